@@ -1,0 +1,100 @@
+#ifndef REDIAL_OPTIONS_H_
+#define REDIAL_OPTIONS_H_
+
+#include <functional>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/time/time.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/support/channel_arguments.h>
+#include <grpcpp/support/client_interceptor.h>
+
+#include "redial/backoff.h"
+#include "redial/event.h"
+
+namespace spdlog {
+class logger;
+}
+
+namespace redial {
+
+// PEM files are read once, when the connection opens.
+struct Tls {
+  std::string ca_file;      // the roots to trust; empty: gRPC's default roots
+  std::string cert_file;    // our certificate chain, for mutual TLS
+  std::string key_file;     // its private key
+  std::string server_name;  // the name to verify; empty: the host dialled
+};
+
+// These defaults are the fastest that a stock server allows.
+struct Keepalive {
+  absl::Duration interval = absl::Minutes(5);  // silence before a ping
+  absl::Duration timeout = absl::Seconds(20);  // an unanswered ping breaks the connection
+  bool while_idle = false;                     // ping even when no call is under way
+};
+
+struct Log {
+  enum class Format { kText, kJson, kOff };
+  Format format = Format::kText;
+  std::shared_ptr<spdlog::logger> logger;     // null: standard error, from level info up
+  std::map<std::string, std::string> labels;  // added to every line, such as job and rank
+};
+
+using InterceptorFactories =
+    std::vector<std::unique_ptr<grpc::experimental::ClientInterceptorFactoryInterface>>;
+
+struct Options {
+  // How long to wait for the first connection. May be infinite. Zero allows one attempt.
+  absl::Duration timeout = absl::Minutes(2);
+  // The same for each later outage.
+  absl::Duration outage_timeout = absl::Minutes(2);
+  // How long one attempt may go unanswered.
+  absl::Duration attempt_timeout = absl::Seconds(5);
+  // Ends the first wait after this many attempts. Zero: no limit.
+  int max_attempts = 0;
+  // Unset: Backoff::Local() while loopback refuses, else Backoff::Remote().
+  std::optional<Backoff> backoff;
+  // Whether a TLS or certificate fault ends the first wait at once.
+  bool stop_on_tls_error = true;
+  // Whether a call begun during an outage waits for the server. If not, it fails as in gRPC.
+  bool calls_wait = true;
+
+  // Set: waits last until grpc.health.v1 says that this service is serving ("": the whole server).
+  std::optional<std::string> health_service;
+
+  // Whether a loopback target may use the other loopback addresses.
+  bool fallback = true;
+  // Whether other targets follow gRPC's proxy variables.
+  bool use_proxy = true;
+
+  // Unset: plaintext, unless the target begins with https:// or grpcs://.
+  std::optional<Tls> tls;
+  // Any credentials, in place of the files in `tls`. They win over the target's scheme.
+  std::shared_ptr<grpc::ChannelCredentials> credentials;
+
+  int max_send_message_bytes = std::numeric_limits<int>::max();
+  int max_receive_message_bytes = std::numeric_limits<int>::max();
+  // Unset: no pings.
+  std::optional<Keepalive> keepalive;
+  // A gRPC service config, as JSON.
+  std::string service_config;
+  // These win over the fields above, except that redial owns the reconnect backoff and the
+  // subchannel pool, and keeps loopback away from proxies.
+  grpc::ChannelArguments channel_arguments;
+  // Called for each channel that redial makes. A call reaches these interceptors after its wait.
+  std::function<InterceptorFactories()> interceptors;
+
+  Log log;
+  // Gets every event, in order and one at a time, on a background thread. It may block, make calls
+  // and close the connection.
+  std::function<void(const Event&)> on_event;
+};
+
+}  // namespace redial
+
+#endif  // REDIAL_OPTIONS_H_

@@ -1,0 +1,97 @@
+#include "options/validate.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include "redial/options.h"
+#include "redial/retry.h"
+#include "target/text.h"
+
+namespace redial::internal {
+namespace {
+
+// Keeps the first broken rule.
+class Rules {
+ public:
+  void Require(bool holds, const char* field, const absl::AlphaNum& value,
+               const absl::AlphaNum& rule) {
+    if (!holds)
+      status_.Update(
+          absl::InvalidArgumentError(absl::StrCat(field, " is ", value, ": it must be ", rule)));
+  }
+  void NotNegative(const char* field, absl::Duration value) {
+    if (value < absl::ZeroDuration()) {
+      Require(false, field, absl::FormatDuration(value), "zero or more");
+    }
+  }
+  void Positive(const char* field, absl::Duration value) {
+    if (value <= absl::ZeroDuration() || value == absl::InfiniteDuration()) {
+      Require(false, field, absl::FormatDuration(value), "above zero and finite");
+    }
+  }
+  void Check(const Backoff& backoff) {
+    Positive("backoff.initial", backoff.initial);
+    Positive("backoff.max", backoff.max);
+    Require(backoff.max >= backoff.initial, "backoff.max", absl::FormatDuration(backoff.max),
+            "at least backoff.initial, " + absl::FormatDuration(backoff.initial));
+    Require(backoff.multiplier >= 1 && std::isfinite(backoff.multiplier), "backoff.multiplier",
+            backoff.multiplier, "1 or more, and finite");
+    Require(backoff.jitter >= 0 && backoff.jitter <= 1, "backoff.jitter", backoff.jitter,
+            "from 0 to 1");
+  }
+  const absl::Status& status() const { return status_; }
+
+ private:
+  absl::Status status_;
+};
+
+void CheckTls(const Tls& tls, bool has_credentials, Rules& rules) {
+  rules.Require(tls.cert_file.empty() || !tls.key_file.empty(), "tls.key_file", "empty",
+                "set along with tls.cert_file");
+  rules.Require(tls.key_file.empty() || !tls.cert_file.empty(), "tls.cert_file", "empty",
+                "set along with tls.key_file");
+  rules.Require(!has_credentials || (tls.ca_file.empty() && tls.cert_file.empty()), "credentials",
+                "set", "null when tls names files");
+  const absl::string_view name = absl::StripAsciiWhitespace(tls.server_name);
+  rules.Require(name.size() <= 253 && std::all_of(name.begin(), name.end(), absl::ascii_isgraph),
+                "tls.server_name", "\"" + Printable(name) + "\"", "a host name");
+}
+
+}  // namespace
+
+absl::Status Validate(const Options& options) {
+  Rules rules;
+  rules.NotNegative("timeout", options.timeout);
+  rules.NotNegative("outage_timeout", options.outage_timeout);
+  rules.Positive("attempt_timeout", options.attempt_timeout);
+  rules.Require(options.max_attempts >= 0, "max_attempts", options.max_attempts, "zero or more");
+  if (options.backoff) rules.Check(*options.backoff);
+  rules.Require(options.max_send_message_bytes > 0, "max_send_message_bytes",
+                options.max_send_message_bytes, "above zero");
+  rules.Require(options.max_receive_message_bytes > 0, "max_receive_message_bytes",
+                options.max_receive_message_bytes, "above zero");
+  if (options.keepalive) {
+    rules.Positive("keepalive.interval", options.keepalive->interval);
+    rules.Positive("keepalive.timeout", options.keepalive->timeout);
+  }
+  if (const auto& service = options.health_service) {
+    rules.Require(std::all_of(service->begin(), service->end(), absl::ascii_isprint),
+                  "health_service", "\"" + Printable(*service) + "\"", "printable ASCII");
+  }
+  if (options.tls) CheckTls(*options.tls, options.credentials != nullptr, rules);
+  return rules.status();
+}
+
+absl::Status Validate(const RetryPolicy& policy) {
+  Rules rules;
+  rules.Check(policy.backoff);
+  rules.Require(policy.max_attempts >= 0, "max_attempts", policy.max_attempts, "zero or more");
+  rules.Require(policy.timeout > absl::ZeroDuration(), "timeout",
+                absl::FormatDuration(policy.timeout), "above zero");
+  return rules.status();
+}
+
+}  // namespace redial::internal
