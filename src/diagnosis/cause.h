@@ -1,0 +1,21 @@
+#ifndef REDIAL_DIAGNOSIS_CAUSE_H_
+#define REDIAL_DIAGNOSIS_CAUSE_H_
+
+#include <optional>
+#include <string_view>
+
+#include "redial/diagnosis.h"
+
+namespace redial::internal {
+
+std::optional<Cause> CauseNamed(std::string_view name);
+
+// Higher for an address that got further. The highest is the overall cause.
+int Rank(Cause cause);
+
+// Whether waiting cannot help.
+bool IsIncurable(Cause cause);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DIAGNOSIS_CAUSE_H_

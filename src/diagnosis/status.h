@@ -1,0 +1,20 @@
+#ifndef REDIAL_DIAGNOSIS_STATUS_H_
+#define REDIAL_DIAGNOSIS_STATUS_H_
+
+#include <string>
+
+#include <absl/status/status.h>
+
+#include "redial/diagnosis.h"
+
+namespace redial::internal {
+
+// "TARGET: CAUSE: HINT", and why the wait stopped if it has.
+std::string Summarize(const Diagnosis& diagnosis);
+
+// The status of a wait that stopped. GetDiagnosis reads the diagnosis back from it.
+absl::Status ToStatus(const Diagnosis& diagnosis);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DIAGNOSIS_STATUS_H_

@@ -1,0 +1,22 @@
+#ifndef REDIAL_LOG_FORMAT_H_
+#define REDIAL_LOG_FORMAT_H_
+
+#include <map>
+#include <string>
+
+#include "redial/event.h"
+
+// One event as one line of printable ASCII.
+namespace redial::internal {
+
+using Labels = std::map<std::string, std::string>;
+
+std::string FormatJson(const Event& event, const Labels& labels);
+// Without the time and the level, which a logger's pattern adds.
+std::string FormatText(const Event& event, const Labels& labels);
+// The time and the level.
+std::string FormatPrefix(const Event& event);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_LOG_FORMAT_H_

@@ -1,0 +1,157 @@
+#include "runtime/loop.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <array>
+#include <cerrno>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+namespace redial::internal {
+
+class Loop {
+ public:
+  bool Start() {
+    if (!epoll_ || !wake_ || !alarm_) return false;
+    Control(EPOLL_CTL_ADD, wake_.get(), EPOLLIN | EPOLLET, 0);
+    Control(EPOLL_CTL_ADD, alarm_.get(), EPOLLIN | EPOLLET, 0);
+    errno = EAGAIN;
+    return StartThread("redial-loop", [this] { Run(); });
+  }
+
+  void Post(Task task) {
+    {
+      const std::lock_guard lock(queue_mutex_);
+      queue_.push_back(std::move(task));
+      if (queue_.size() > 1) return;
+    }
+    eventfd_write(wake_.get(), 1);
+  }
+
+  void Dispatch(Task task) {
+    if (in_turn || !QueueIsEmpty() || !turn_.try_lock()) return Post(std::move(task));
+    const std::lock_guard lock(turn_, std::adopt_lock);
+    in_turn = true;
+    std::exchange(task, nullptr)();
+    SetAlarm();
+    in_turn = false;
+  }
+
+  void Control(int operation, int fd, uint32_t events, uint64_t id) {
+    epoll_event event{};
+    event.events = events;
+    event.data.u64 = id;
+    epoll_ctl(epoll_.get(), operation, fd, &event);
+  }
+
+  std::multimap<Time, Timer*> timers;
+  // By number, not by pointer: an event may outlive its watch.
+  std::unordered_map<uint64_t, Task> watches;
+  uint64_t last_watch = 0;
+
+ private:
+  static constexpr int kBatch = 64;
+
+  [[noreturn]] void Run() {
+    in_turn = true;
+    std::array<epoll_event, kBatch> events;
+    for (;;) {
+      const int ready = epoll_wait(epoll_.get(), events.data(), kBatch, -1);
+      const std::lock_guard lock(turn_);
+      for (int i = 0; i < ready; ++i) {
+        const uint64_t id = events[i].data.u64;
+        const auto watch = watches.find(id);
+        if (watch != watches.end()) Task(watch->second)();
+      }
+      for (Task& task : TakeQueue()) std::exchange(task, nullptr)();
+      RunTimers();
+      SetAlarm();
+    }
+  }
+
+  // A batch at a time, so that a backlog of timers cannot starve sockets and tasks.
+  void RunTimers() {
+    const Time now = Now();
+    if (alarm_at_ <= now) alarm_at_ = absl::InfiniteDuration();
+    for (int i = 0; i < kBatch && !timers.empty() && timers.begin()->first <= now; ++i) {
+      Timer* timer = timers.begin()->second;
+      const Task task = std::move(timer->task_);
+      timer->Cancel();
+      task();
+    }
+  }
+
+  void SetAlarm() {
+    if (timers.empty() || timers.begin()->first >= alarm_at_) return;
+    alarm_at_ = timers.begin()->first;
+    itimerspec setting{};
+    setting.it_value = absl::ToTimespec(std::max(alarm_at_, absl::Nanoseconds(1)));
+    timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+  }
+
+  bool QueueIsEmpty() {
+    const std::lock_guard lock(queue_mutex_);
+    return queue_.empty();
+  }
+
+  std::vector<Task> TakeQueue() {
+    const std::lock_guard lock(queue_mutex_);
+    return std::exchange(queue_, {});
+  }
+
+  static inline thread_local bool in_turn = false;
+
+  Fd epoll_{epoll_create1(EPOLL_CLOEXEC)};
+  Fd wake_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  Fd alarm_{timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+  Time alarm_at_ = absl::InfiniteDuration();
+  std::mutex turn_;  // held by whichever thread is being the loop
+  std::mutex queue_mutex_;
+  std::vector<Task> queue_;
+};
+
+namespace {
+Loop* loop = nullptr;
+}  // namespace
+
+bool StartLoop() {
+  if (loop != nullptr) return true;
+  auto fresh = std::make_unique<Loop>();
+  if (fresh->Start()) loop = fresh.release();
+  return loop != nullptr;
+}
+
+void Post(Task task) { loop->Post(std::move(task)); }
+void Dispatch(Task task) { loop->Dispatch(std::move(task)); }
+
+void Timer::Set(Time at, Task task) {
+  Cancel();
+  if (at == absl::InfiniteDuration()) return;
+  entry_ = loop->timers.emplace(at, this);
+  task_ = std::move(task);
+}
+
+void Timer::Cancel() {
+  if (entry_) loop->timers.erase(*entry_);
+  entry_.reset();
+  task_ = nullptr;
+}
+
+void FdWatch::Set(int fd, uint32_t events, Task task) {
+  Cancel();
+  fd_ = fd;
+  id_ = ++loop->last_watch;
+  loop->watches[id_] = std::move(task);
+  loop->Control(EPOLL_CTL_ADD, fd, events, id_);
+}
+
+void FdWatch::Cancel() {
+  if (fd_ < 0) return;
+  loop->Control(EPOLL_CTL_DEL, std::exchange(fd_, -1), 0, 0);
+  loop->watches.erase(id_);
+}
+
+}  // namespace redial::internal

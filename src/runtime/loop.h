@@ -1,0 +1,59 @@
+#ifndef REDIAL_RUNTIME_LOOP_H_
+#define REDIAL_RUNTIME_LOOP_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "runtime/system.h"
+
+// The one event loop that all connections share. Its tasks run one at a time and must not block, so
+// state that only they touch needs no lock. It is never stopped: joining it at exit can hang.
+namespace redial::internal {
+
+// False, with errno set, if the system has no descriptor or thread to give. Not thread-safe.
+bool StartLoop();
+
+// Runs `task` on the loop, after those posted before it. Thread-safe.
+void Post(Task task);
+// The same, but if the loop is idle the calling thread stands in for it, which saves a wake-up.
+void Dispatch(Task task);
+
+// Runs a task once, at a given time. Loop only, but an unset timer may be destroyed anywhere.
+class Timer {
+ public:
+  Timer() = default;
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+  ~Timer() { Cancel(); }
+
+  // Replaces the earlier setting. The task may destroy the timer.
+  void Set(Time at, Task task);
+  void Cancel();
+
+ private:
+  friend class Loop;
+  std::optional<std::multimap<Time, Timer*>::iterator> entry_;
+  Task task_;
+};
+
+// Runs a task whenever a descriptor is ready. Cancel it before closing the descriptor. Loop only.
+class FdWatch {
+ public:
+  FdWatch() = default;
+  FdWatch(const FdWatch&) = delete;
+  FdWatch& operator=(const FdWatch&) = delete;
+  ~FdWatch() { Cancel(); }
+
+  // `events` are epoll's. The task may destroy the watch.
+  void Set(int fd, uint32_t events, Task task);
+  void Cancel();
+
+ private:
+  int fd_ = -1;
+  uint64_t id_ = 0;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_RUNTIME_LOOP_H_

@@ -1,0 +1,90 @@
+#include "runtime/process.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+
+#include <absl/strings/str_cat.h>
+
+#include "runtime/grpc_queue.h"
+#include "runtime/workers.h"
+
+#ifdef REDIAL_WITH_OPENSSL
+#include <openssl/crypto.h>
+#endif
+
+namespace redial::internal {
+namespace {
+
+std::atomic<bool> forked = false;
+std::atomic<bool> exiting = false;
+
+void OnExit() {
+  if (!forked && !OnOwnThread()) Workers::ForEvents().Drain(absl::Milliseconds(200));
+  exiting = true;
+}
+
+// gRPC aborts if it cannot get its first few descriptors.
+bool HasSpareDescriptors() {
+  std::array<Fd, 8> spare;
+  for (Fd& fd : spare) fd = Fd(eventfd(0, EFD_CLOEXEC));
+  return static_cast<bool>(spare.back());
+}
+
+// The threads run for ever, so a plugin that holds this code must stay loaded.
+void PinLibrary() {
+  Dl_info self{};
+  if (dladdr(reinterpret_cast<void*>(&PinLibrary), &self) != 0) {
+    dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  }
+}
+
+}  // namespace
+
+absl::Status StartRuntime() {
+  if (forked) return ForkedError();
+  static std::mutex mutex;
+  static bool started = false;
+  const std::lock_guard lock(mutex);
+  if (started) return absl::OkStatus();
+#ifdef REDIAL_WITH_OPENSSL
+  // A handshake may be under way while the process exits.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+#endif
+  if (!HasSpareDescriptors()) {
+    return absl::UnavailableError("out_of_resources: " + DescriptorHint());
+  }
+  PinLibrary();
+  if (!StartLoop() || !StartGrpcQueue()) {
+    return absl::UnavailableError(
+        "out_of_resources: This process cannot start a thread. Raise its limit (ulimit -u).");
+  }
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  std::atexit(OnExit);
+  started = true;
+  return absl::OkStatus();
+}
+
+bool Forked() { return forked.load(std::memory_order_relaxed); }
+
+absl::Status ForkedError() {
+  return absl::FailedPreconditionError(
+      "redial cannot run in a process that was forked after it started. Fork before the first "
+      "connection, or call exec.");
+}
+
+bool Exiting() { return exiting; }
+
+std::string DescriptorHint() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return absl::StrCat("This process is out of file descriptors; its limit is ", limit.rlim_cur,
+                      ". Raise the limit (ulimit -n) or open fewer connections.");
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,43 @@
+#include "runtime/system.h"
+
+#include <pthread.h>
+#include <sys/random.h>
+
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+namespace redial::internal {
+namespace {
+thread_local bool own_thread = false;
+}  // namespace
+
+uint64_t FreshSeed() {
+  uint64_t seed = 0;
+  if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) == sizeof(seed)) return seed;
+  return static_cast<uint64_t>(absl::ToInt64Nanoseconds(Now())) * getpid();  // early in a boot
+}
+
+bool StartThread(const char* name, Task body) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) sigdelset(&all, fault);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  bool started = true;
+  try {
+    std::thread([name, body = std::move(body)] {
+      pthread_setname_np(pthread_self(), name);
+      own_thread = true;
+      body();
+    }).detach();
+  } catch (const std::system_error&) {
+    started = false;
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return started;
+}
+
+bool OnOwnThread() { return own_thread; }
+
+}  // namespace redial::internal

@@ -1,0 +1,61 @@
+#ifndef REDIAL_RUNTIME_SYSTEM_H_
+#define REDIAL_RUNTIME_SYSTEM_H_
+
+#include <unistd.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <utility>
+
+#include <absl/time/time.h>
+
+namespace redial::internal {
+
+using Task = std::function<void()>;
+
+// A reading of the monotonic clock.
+using Time = absl::Duration;
+inline Time Now() { return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch()); }
+
+// Different at each call and in each process.
+uint64_t FreshSeed();
+
+// Starts a detached thread that takes no signals. False if the system has no thread to give.
+bool StartThread(const char* name, Task body);
+// Whether StartThread made the calling thread.
+bool OnOwnThread();
+
+// As condition_variable::wait_for, but `limit` may be infinite.
+template <typename Predicate>
+bool WaitFor(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
+             absl::Duration limit, Predicate done) {
+  constexpr absl::Duration kCentury = absl::Hours(24 * 365 * 100);
+  return changed.wait_for(lock, absl::ToChronoNanoseconds(std::min(limit, kCentury)), done);
+}
+
+// Owns a file descriptor.
+class Fd {
+ public:
+  explicit Fd(int fd = -1) : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Fd& operator=(Fd&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Fd() {
+    if (fd_ >= 0) close(fd_);
+  }
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_RUNTIME_SYSTEM_H_
