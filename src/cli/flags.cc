@@ -1,0 +1,165 @@
+#include "cli/flags.h"
+
+#include <algorithm>
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+
+namespace redial::cli {
+namespace {
+
+constexpr const char* kFooter = R"(Examples:
+  redial wait 127.0.0.1:39889                       print the address that works
+  redial wait ps-0:2222 ps-1:2222 --timeout 5m -- python worker.py
+  redial wait aggregator:39889 --ca ca.pem --health --json
+  redial check aggregator:39889                     say why it does not connect
+
+A duration is written 30, 30s, 500ms, 1.5m or inf.
+Exit status: 0 ready, 1 not ready, 2 bad target or usage.)";
+
+// What the flags say, before they are combined.
+struct Given {
+  std::optional<absl::Duration> timeout, initial, max;
+  std::optional<double> multiplier, jitter;
+  std::optional<std::string> service;
+  bool health = false;
+  bool no_fallback = false;
+  bool tls = false;
+  Tls files;
+};
+
+void AddDuration(CLI::App& app, const std::string& flag, std::optional<absl::Duration>& result,
+                 const std::string& help) {
+  const auto parse = [flag, &result](const std::string& typed) {
+    std::string text = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
+    text = absl::StrReplaceAll(text, {{" s", "s"}, {" m", "m"}, {" h", "h"}});
+    if (text.find_first_not_of("0123456789.") == std::string::npos) text += "s";
+    if (!absl::ParseDuration(text, &result.emplace()) || *result < absl::ZeroDuration()) {
+      throw CLI::ValidationError(flag, typed + " is not a duration such as 30, 30s, 1.5m or inf");
+    }
+  };
+  app.add_option_function<std::string>(flag, parse, help)->type_name("DURATION");
+}
+
+// An empty value is most often a shell variable that was not set.
+template <typename T>
+CLI::Option* AddValue(CLI::App& app, const char* flag, T& result, const char* type,
+                      const char* help) {
+  return app.add_option(flag, result, help)->type_name(type)->check([](const std::string& value) {
+    return value.empty() ? "the value is empty" : "";
+  });
+}
+
+void AddFlags(CLI::App& app, Request& request, Given& given) {
+  app.option_defaults()->take_last();
+  app.add_option("target", request.targets, "host:port, [v6]:port, unix:PATH, ...")
+      ->required()
+      ->take_all()
+      ->type_name("");
+  AddDuration(app, "--timeout", given.timeout, "How long to wait (default 30s; 0: one attempt)");
+  app.add_flag("--json", request.json, "Print one JSON object for each target");
+  app.add_option("--print", request.print, "Print the working host:port, or only its host")
+      ->check(CLI::IsMember({"target", "host"}))
+      ->type_name("");
+  app.add_flag("--health", given.health, "Also wait for the gRPC health check to pass");
+  app.add_option_function<std::string>(
+         "--service", [&](const std::string& name) { given.service = name; },
+         "The service to check; implies --health")
+      ->type_name("NAME");
+  app.add_flag("--no-fallback", given.no_fallback, "Do not try the other loopback addresses");
+  app.add_flag("--tls", given.tls, "Use TLS");
+  AddValue(app, "--ca", given.files.ca_file, "FILE", "The roots to trust; implies --tls");
+  AddValue(app, "--cert", given.files.cert_file, "FILE", "A client certificate; implies --tls");
+  AddValue(app, "--key", given.files.key_file, "FILE", "Its private key");
+  AddValue(app, "--server-name", given.files.server_name, "NAME",
+           "The name to verify; implies --tls");
+  AddDuration(app, "--backoff-initial", given.initial, "The first delay (default 100ms)");
+  AddDuration(app, "--backoff-max", given.max, "The longest delay (default 2s)");
+  AddValue(app, "--backoff-multiplier", given.multiplier, "X", "How delays grow (default 2)");
+  AddValue(app, "--backoff-jitter", given.jitter, "X", "From 0 to 1 (default 0.5)");
+}
+
+Options Combine(const Given& given, bool json) {
+  Options options;
+  options.timeout = given.timeout.value_or(absl::Seconds(30));
+  options.outage_timeout = options.timeout;
+  options.fallback = !given.no_fallback;
+  if (given.health || given.service) options.health_service = given.service.value_or("");
+  const Tls& files = given.files;
+  if (given.tls ||
+      !(files.ca_file + files.cert_file + files.key_file + files.server_name).empty()) {
+    options.tls = files;
+  }
+  if (given.initial || given.max || given.multiplier || given.jitter) {
+    Backoff& backoff = options.backoff.emplace();
+    // A bound that was not given makes way for one that was.
+    const bool short_max = given.max > absl::ZeroDuration() && given.max < backoff.initial;
+    backoff.initial = given.initial.value_or(short_max ? *given.max : backoff.initial);
+    backoff.max = given.max.value_or(std::max(backoff.max, backoff.initial));
+    backoff.multiplier = given.multiplier.value_or(backoff.multiplier);
+    backoff.jitter = given.jitter.value_or(backoff.jitter);
+  }
+  if (json) options.log.format = Log::Format::kJson;
+  return options;
+}
+
+int BadUsage(const std::string& message) {
+  std::cerr << "redial: " << absl::CHexEscape(message.substr(0, 300))
+            << "\nRun 'redial --help' for usage.\n";
+  return kBadUsage;
+}
+
+}  // namespace
+
+std::variant<Request, int> ParseFlags(int argc, char** argv) {
+  Request request;
+  Given given;
+  CLI::App app("Waits for gRPC servers, and says why when one cannot be reached.", "redial");
+  app.footer(kFooter);
+  app.set_version_flag("--version", "redial " REDIAL_VERSION);
+  app.require_subcommand(0, 1);
+  CLI::App* wait = app.add_subcommand(
+      "wait", "Wait until every target is ready, then run the COMMAND after --, if there is one");
+  CLI::App* check = app.add_subcommand("check", "Try each address once, and explain each step");
+  AddFlags(*wait, request, given);
+  AddFlags(*check, request, given);
+
+  char** const end = argv + argc;
+  char** const dashes = std::find(argv, end, std::string_view("--"));
+  if (dashes + 1 == end) return BadUsage("a command must follow --");
+  if (dashes != end) request.command.assign(dashes + 1, end);
+  // Checked here because CLI11 would echo the word, which may be a target with a password in it.
+  if (argc < 2 ||
+      (argv[1][0] != '-' && !wait->check_name(argv[1]) && !check->check_name(argv[1]))) {
+    return BadUsage("the first word must be wait or check");
+  }
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::ParseError& error) {
+    return error.get_exit_code() == 0 ? app.exit(error) : BadUsage(error.what());
+  }
+  if (request.targets.empty()) return BadUsage("the first word must be wait or check");
+  request.check = check->parsed();
+  request.options = Combine(given, request.json);
+  return request;
+}
+
+int Refuse(const absl::Status& status) {
+  std::string message(status.message());
+  if (!absl::StartsWith(message, "target")) {
+    message = absl::StrReplaceAll(message, {{"backoff.", "--backoff-"},
+                                            {"tls.ca_file", "--ca"},
+                                            {"tls.cert_file", "--cert"},
+                                            {"tls.key_file", "--key"},
+                                            {"tls.server_name", "--server-name"},
+                                            {"health_service", "--service"}});
+  }
+  std::cerr << "redial: " << message << "\n";
+  return absl::IsInvalidArgument(status) ? kBadUsage : kNotReady;
+}
+
+}  // namespace redial::cli

@@ -1,0 +1,111 @@
+#include "cli/print.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+namespace redial::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+template <typename Enum>
+Json OrNull(const std::optional<Enum>& value) {
+  return value ? Json(Name(*value)) : Json();
+}
+
+Json ToJson(const AddressReport& report) {
+  Json steps = Json::array();
+  for (const Step& step : report.steps) {
+    steps.push_back({{"step", step.name}, {"ok", step.ok}, {"detail", step.detail}});
+  }
+  return {{"address", report.address},
+          {"cause", OrNull(report.cause)},
+          {"detail", report.detail},
+          {"steps", steps}};
+}
+
+Json ToJson(const Recipe& recipe) {
+  Json json = {{"target", recipe.target}, {"options", Json::array()}, {"tls", nullptr}};
+  for (const auto& [name, value] : recipe.arguments) {
+    json["options"].push_back(
+        Json::array({name, std::visit([](const auto& held) { return Json(held); }, value)}));
+  }
+  if (recipe.tls) {
+    json["tls"] = {{"ca_file", OrNull(recipe.tls->ca_file)},
+                   {"cert_file", OrNull(recipe.tls->cert_file)},
+                   {"key_file", OrNull(recipe.tls->key_file)}};
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string ToJson(const Result& result) {
+  const Diagnosis& diagnosis = result.diagnosis;
+  Json json = {{"target", diagnosis.target},
+               {"ready", result.ready},
+               {"address", OrNull(diagnosis.address)},
+               {"cause", OrNull(diagnosis.cause)},
+               {"hint", OrNull(diagnosis.hint)},
+               {"warning", OrNull(diagnosis.warning)},
+               {"attempts", diagnosis.attempts},
+               {"elapsed_ms", absl::ToInt64Milliseconds(diagnosis.elapsed)},
+               {"stopped", OrNull(diagnosis.stopped)},
+               {"addresses", Json::array()},
+               {"grpc", result.recipe ? ToJson(*result.recipe) : Json()}};
+  for (const AddressReport& report : diagnosis.addresses) {
+    json["addresses"].push_back(ToJson(report));
+  }
+  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+std::string ToReport(const Diagnosis& diagnosis, bool colour) {
+  const auto paint = [colour](const char* code, const std::string& text) {
+    return colour ? absl::StrCat("\033[", code, "m", text, "\033[0m") : text;
+  };
+  std::string text = paint("1", diagnosis.target) + "\n";
+  for (const AddressReport& report : diagnosis.addresses) {
+    absl::StrAppend(&text, "  ", report.address, "\n");
+    for (const Step& step : report.steps) {
+      absl::StrAppendFormat(&text, "    %s %-8s %s\n",
+                            step.ok ? paint("32", "ok  ") : paint("31", "FAIL"), step.name,
+                            step.detail);
+    }
+  }
+  if (!diagnosis.warning.empty()) {
+    absl::StrAppend(&text, paint("1;33", "warning"), ": ", diagnosis.warning, "\n");
+  }
+  return diagnosis.cause
+             ? absl::StrCat(text, paint("1;31", std::string(Name(*diagnosis.cause))), ": ",
+                            diagnosis.hint, "\n")
+             : absl::StrCat(text, paint("1;32", "ready"), ": ", diagnosis.address, "\n");
+}
+
+std::string HostOf(const std::string& address) {
+  if (absl::StartsWith(address, "[")) return address.substr(1, address.find(']') - 1);
+  const size_t colon = address.find(':');
+  const bool is_host_port = colon == address.rfind(':') && !absl::StartsWith(address, "unix:") &&
+                            !absl::StartsWith(address, "unix-abstract:") &&
+                            !absl::StrContains(address, '/');
+  return is_host_port ? address.substr(0, colon) : address;
+}
+
+bool IsTerminal(int fd) {
+  const char* term = std::getenv("TERM");
+  return isatty(fd) != 0 && (term == nullptr || std::string_view(term) != "dumb");
+}
+
+bool WantsColour(int fd) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  return IsTerminal(fd) && (no_colour == nullptr || *no_colour == '\0');
+}
+
+}  // namespace redial::cli

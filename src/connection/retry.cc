@@ -1,0 +1,175 @@
+#include "redial/retry.h"
+
+#include <algorithm>
+#include <atomic>
+#include <set>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+
+#include "options/validate.h"
+#include "runtime/process.h"
+#include "runtime/workers.h"
+#include "schedule/delay.h"
+
+namespace redial {
+
+struct Canceller::State {
+  std::atomic<bool> cancelled = false;
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::set<grpc::ClientContext*> running;
+};
+
+Canceller::Canceller() : state_(std::make_shared<State>()) {}
+
+void Canceller::Cancel() const {
+  const std::shared_ptr<State> state = state_;
+  if (state->cancelled.exchange(true)) return;
+  const std::lock_guard lock(state->mutex);
+  for (grpc::ClientContext* context : state->running) context->TryCancel();
+  state->changed.notify_all();
+}
+
+namespace internal {
+namespace {
+
+using grpc::Status;
+using grpc::StatusCode;
+
+// Cancels an attempt when time runs out. A deadline would not do: progress has to lift it.
+struct Fuse {
+  std::mutex mutex;
+  grpc::ClientContext* context = nullptr;  // null once defused
+  bool blown = false;
+  Timer timer;
+};
+
+std::shared_ptr<Fuse> Light(grpc::ClientContext* context, Time at) {
+  auto fuse = std::make_shared<Fuse>();
+  fuse->context = context;
+  Post([fuse, at] {
+    fuse->timer.Set(at, [fuse] {
+      Workers::ForCalls().Run([fuse] {
+        const std::lock_guard lock(fuse->mutex);
+        fuse->blown = fuse->context != nullptr;
+        if (fuse->blown) fuse->context->TryCancel();
+      });
+    });
+  });
+  return fuse;
+}
+
+// Whether it had blown.
+bool Defuse(const std::shared_ptr<Fuse>& fuse) {
+  if (!fuse) return false;
+  Post([fuse] { fuse->timer.Cancel(); });
+  const std::lock_guard lock(fuse->mutex);
+  fuse->context = nullptr;
+  return fuse->blown;
+}
+
+// Infinite if the server asks for no retry, which it does with anything but a whole number.
+std::optional<absl::Duration> Pushback(const grpc::ClientContext& context) {
+  const auto& trailers = context.GetServerTrailingMetadata();
+  const auto found = trailers.find("grpc-retry-pushback-ms");
+  if (found == trailers.end()) return std::nullopt;
+  int64_t milliseconds = 0;
+  const bool valid = absl::SimpleAtoi({found->second.data(), found->second.size()}, &milliseconds);
+  return valid && milliseconds >= 0 ? absl::Milliseconds(milliseconds) : absl::InfiniteDuration();
+}
+
+Status Stopped(StatusCode code, const Status& last, const char* why, int attempts) {
+  return {code,
+          absl::StrCat(last.error_message(), " (retry stopped after ", attempts,
+                       attempts == 1 ? " attempt: " : " attempts: ", why, ")"),
+          last.error_details()};
+}
+
+}  // namespace
+
+class RetryLoop {
+ public:
+  explicit RetryLoop(const RetryPolicy& policy)
+      : policy_(policy), shared_(policy.canceller.state_) {}
+
+  Status Run(const std::function<Status(Attempt&)>& call) {
+    Time deadline = Now() + policy_.timeout;
+    int64_t failures = 0;
+    int64_t delays = 0;
+    Status status;
+    int number = 0;
+    while (!shared_->cancelled) {
+      Attempt attempt(this, number += number < std::numeric_limits<int>::max() ? 1 : 0);
+      status = RunOnce(call, attempt, deadline);
+      const StatusCode code = status.error_code();
+      if (status.ok()) return status;
+      if (shared_->cancelled) break;
+      if (timed_out_ && code == StatusCode::CANCELLED) {
+        return Stopped(StatusCode::DEADLINE_EXCEEDED, status, "out of time", number);
+      }
+      if (std::count(policy_.codes.begin(), policy_.codes.end(), code) == 0) return status;
+      if (progressed_) {
+        deadline = Now() + policy_.timeout;
+        failures = delays = 0;
+      } else if (++failures == policy_.max_attempts) {
+        return Stopped(code, status, "out of attempts", number);
+      }
+      const std::optional<absl::Duration> pushback = Pushback(*attempt.context());
+      if (pushback == absl::InfiniteDuration()) {
+        return Stopped(code, status, "the server asked for no more", number);
+      }
+      const absl::Duration delay =
+          pushback.value_or(Delay(policy_.backoff, delays, random_.Next()));
+      delays = pushback ? 0 : delays + 1;
+      if (Now() + delay >= deadline) return Stopped(code, status, "out of time", number);
+      std::unique_lock lock(shared_->mutex);
+      WaitFor(shared_->changed, lock, delay, [this] { return shared_->cancelled.load(); });
+    }
+    return Stopped(StatusCode::CANCELLED, status, "cancelled", number);
+  }
+
+  void Progress() {
+    if (!progressed_.exchange(true)) Defuse(fuse_);
+  }
+
+ private:
+  Status RunOnce(const std::function<Status(Attempt&)>& call, Attempt& attempt, Time deadline) {
+    grpc::ClientContext* context = attempt.context();
+    progressed_ = false;
+    fuse_ = deadline == absl::InfiniteDuration() ? nullptr : Light(context, deadline);
+    const absl::Cleanup leave = [&] {
+      timed_out_ = Defuse(fuse_);
+      const std::lock_guard lock(shared_->mutex);
+      shared_->running.erase(context);
+    };
+    {
+      const std::lock_guard lock(shared_->mutex);
+      if (shared_->cancelled) return Status::CANCELLED;
+      shared_->running.insert(context);
+    }
+    return call(attempt);
+  }
+
+  const RetryPolicy& policy_;
+  const std::shared_ptr<Canceller::State> shared_;
+  Random random_{FreshSeed()};
+  std::shared_ptr<Fuse> fuse_;
+  std::atomic<bool> progressed_ = false;
+  bool timed_out_ = false;
+};
+
+}  // namespace internal
+
+void Attempt::Progress() { loop_->Progress(); }
+
+grpc::Status Retry(const RetryPolicy& policy, const std::function<grpc::Status(Attempt&)>& call) {
+  absl::Status status = internal::Validate(policy);
+  if (!call) status.Update(absl::InvalidArgumentError("call is empty: it must be a function"));
+  if (status.ok() && policy.timeout != absl::InfiniteDuration()) status = internal::StartRuntime();
+  if (status.ok()) return internal::RetryLoop(policy).Run(call);
+  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+}
+
+}  // namespace redial
