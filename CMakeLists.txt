@@ -27,6 +27,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Proto.cmake)
 add_subdirectory(src)
 
 if(REDIAL_INSTALL)

@@ -1,0 +1,37 @@
+// leave_main LIVE DEAD: returns from main() with connections in every state, some of them static.
+#include <redial/redial.h>
+
+#include "echo.grpc.pb.h"
+
+namespace {
+
+std::vector<redial::Connection> connections;
+
+struct Call {
+  grpc::ClientContext context;
+  redial::test::Request request;
+  redial::test::Response response;
+};
+Call* waiting = nullptr;
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 3) return 2;
+  redial::Options options;
+  options.log.format = redial::Log::Format::kOff;
+  options.on_event = [](const redial::Event&) {};
+  redial::Options handshaking = options;
+  handshaking.tls.emplace();
+  for (const auto& opened :
+       {redial::Connection::Open(argv[1], options), redial::Connection::Open(argv[2], options),
+        redial::Connection::Open(argv[1], handshaking)}) {
+    if (!opened.ok()) return 1;
+    connections.push_back(*opened);
+  }
+  waiting = new Call;
+  redial::test::Echo::NewStub(connections[1].channel())
+      ->async()
+      ->Say(&waiting->context, &waiting->request, &waiting->response, [](const grpc::Status&) {});
+  return connections[0].Wait().ok() ? 0 : 1;
+}

@@ -1,0 +1,18 @@
+redial_add_proto(echo_proto echo.proto)
+
+# Servers and sockets, shared by the tests and the benchmarks.
+add_library(servers STATIC process.cc server.cc sockets.cc)
+target_include_directories(servers PUBLIC ..)
+target_link_libraries(servers PUBLIC echo_proto absl::strings absl::time Threads::Threads)
+
+add_executable(echo_server echo_server.cc)
+target_link_libraries(echo_server PRIVATE servers)
+target_compile_definitions(servers PRIVATE "ECHO_SERVER=\"${CMAKE_CURRENT_BINARY_DIR}/echo_server\"")
+
+if(REDIAL_BUILD_TESTS)
+  find_package(GTest CONFIG REQUIRED)
+  redial_add_proto(health_proto health.proto)
+  add_library(test_support STATIC certificates.cc network.cc testing.cc)
+  target_link_libraries(test_support PUBLIC servers redial_objects GTest::gmock GTest::gtest)
+  add_dependencies(test_support echo_server)
+endif()

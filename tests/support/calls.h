@@ -1,0 +1,80 @@
+#ifndef REDIAL_TESTS_SUPPORT_CALLS_H_
+#define REDIAL_TESTS_SUPPORT_CALLS_H_
+
+#include <future>
+
+#include "echo.grpc.pb.h"
+#include "support/testing.h"
+
+namespace redial::test {
+
+struct Said {
+  grpc::StatusCode code = grpc::StatusCode::OK;
+  std::string message;
+  Response response;
+};
+
+inline Said Say(Echo::Stub& stub, const Request& request = {},
+                absl::Duration deadline = absl::InfiniteDuration()) {
+  grpc::ClientContext context;
+  context.set_deadline(absl::ToChronoTime(absl::Now() + deadline));
+  Said said;
+  const grpc::Status status = stub.Say(&context, request, &said.response);
+  said.code = status.error_code();
+  said.message = status.error_message();
+  return said;
+}
+
+inline Said Say(const Connection& connection, const Request& request = {},
+                absl::Duration deadline = absl::InfiniteDuration()) {
+  return Say(*Echo::NewStub(connection.channel()), request, deadline);
+}
+
+// A callback call, which has begun by the time that the constructor returns.
+class PendingCall {
+ public:
+  explicit PendingCall(const std::shared_ptr<grpc::Channel>& channel, Request request = {})
+      : request_(std::move(request)) {
+    Echo::NewStub(channel)->async()->Say(
+        &context, &request_, &response_, [this](const grpc::Status& status) {
+          std::promise(std::move(promise_))
+              .set_value({status.error_code(), status.error_message(), response_});
+        });
+  }
+  PendingCall(const PendingCall&) = delete;
+  PendingCall& operator=(const PendingCall&) = delete;
+  ~PendingCall() {
+    if (!future_.valid()) return;
+    context.TryCancel();
+    future_.wait();
+  }
+
+  Said Get() { return future_.get(); }
+  bool done() const {
+    return future_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  }
+
+  grpc::ClientContext context;
+
+ private:
+  const Request request_;
+  Response response_;
+  std::promise<Said> promise_;
+  std::future<Said> future_ = promise_.get_future();
+};
+
+inline Request WithPayload(std::string payload) {
+  Request request;
+  request.set_payload(std::move(payload));
+  return request;
+}
+
+inline Request Blocking() {
+  Request request;
+  request.set_block(true);
+  return request;
+}
+
+}  // namespace redial::test
+
+#endif  // REDIAL_TESTS_SUPPORT_CALLS_H_
