@@ -1,0 +1,17 @@
+redial_add_proto(greeter_proto basics/greeter.proto)
+redial_add_proto(federated_proto federated/federated.proto)
+
+function(redial_add_example source)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+redial_add_example(with_port.cc)
+redial_add_example(basics/greeter_server.cc greeter_proto)
+redial_add_example(basics/raw_client.cc greeter_proto)
+redial_add_example(basics/redial_client.cc greeter_proto redial::redial)
+redial_add_example(basics/tuned_backoff.cc redial::redial)
+redial_add_example(basics/shards.cc greeter_proto redial::redial)
+redial_add_example(federated/aggregator.cc federated_proto absl::strings)
+redial_add_example(federated/worker.cc federated_proto absl::strings redial::redial)

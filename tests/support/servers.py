@@ -1,0 +1,54 @@
+"""Real servers for the tests of the command and of the Python module."""
+
+import contextlib
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
+
+PATIENCE = 30
+
+
+def reserve_port(test):
+    """A port that the system picked. It refuses connections until a server binds it."""
+    holder = test.enterContext(socket.socket(socket.AF_INET6))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("::", 0))
+    return holder.getsockname()[1]
+
+
+@contextlib.contextmanager
+def serve(address, certificate=None, serving=True):
+    """A stock server with /test/Echo and a health service. `certificate` has no suffix."""
+    handlers = {
+        "test": ("Echo", lambda request, _: request),
+        "grpc.health.v1.Health": ("Check", lambda *_: b"\x08\x01" if serving else b"\x08\x02"),
+    }
+    server = grpc.server(ThreadPoolExecutor(2), options=[("grpc.max_receive_message_length", -1)])
+    for service, (method, function) in handlers.items():
+        methods = {method: grpc.unary_unary_rpc_method_handler(function)}
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, methods)])
+    if certificate:
+        pair = (Path(f"{certificate}.key").read_bytes(), Path(f"{certificate}.pem").read_bytes())
+        server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+    else:
+        server.add_insecure_port(address)
+    server.start()
+    try:
+        yield
+    finally:
+        server.stop(0).wait()
+
+
+def self_signed(directory, names):
+    stem = f"{directory}/server"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    files = ["-keyout", f"{stem}.key", "-out", f"{stem}.pem"]
+    subprocess.run(
+        [*command.split(), "-addext", f"subjectAltName={names}", *files],
+        check=True,
+        capture_output=True,
+    )
+    return stem
