@@ -33,3 +33,35 @@ add_executable(leave_main connection/leave_main.cc)
 target_link_libraries(leave_main PRIVATE redial echo_proto)
 target_compile_definitions(server_tests PRIVATE "LEAVE_MAIN=\"$<TARGET_FILE:leave_main>\"")
 add_dependencies(server_tests leave_main)
+
+# Debian installs grpcio for its own Python, which may not be the first on PATH.
+find_program(REDIAL_PYTHON python3 HINTS /usr/bin NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH REQUIRED)
+set(programs
+  PATH=path_list_prepend:${PROJECT_BINARY_DIR}
+  PATH=path_list_prepend:${PROJECT_BINARY_DIR}/examples)
+
+foreach(script cli/command_test examples/demos_test examples/python_test)
+  add_test(NAME ${script} COMMAND ${REDIAL_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py)
+  set_tests_properties(${script} PROPERTIES TIMEOUT 300 LABELS programs
+    ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support:${PROJECT_SOURCE_DIR}/examples/python
+    ENVIRONMENT_MODIFICATION "${programs}")
+endforeach()
+
+option(REDIAL_TEST_PACKAGING "Test the ways to depend on redial, which builds it twice more" ON)
+if(REDIAL_TEST_PACKAGING)
+  foreach(route installed shared fetched)
+    add_test(NAME packaging/${route}
+             COMMAND with_port ${CMAKE_CURRENT_SOURCE_DIR}/packaging/route.sh ${route}
+                     ${PROJECT_BINARY_DIR})
+    set_tests_properties(packaging/${route} PROPERTIES TIMEOUT 1200 LABELS packaging RUN_SERIAL ON
+                         ENVIRONMENT_MODIFICATION "${programs}")
+  endforeach()
+endif()
+
+# The C++ in the manual has to compile.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+add_custom_command(OUTPUT manual.cc DEPENDS docs/extract.py ${pages}
+  COMMAND ${REDIAL_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/docs/extract.py manual.cc ${pages})
+add_library(manual OBJECT manual.cc)
+target_link_libraries(manual PRIVATE redial greeter_proto spdlog::spdlog)
+target_compile_options(manual PRIVATE -O0)
