@@ -64,7 +64,7 @@ void AddFlags(CLI::App& app, Request& request, Given& given) {
   app.add_flag("--json", request.json, "Print one JSON object for each target");
   app.add_option("--print", request.print, "Print the working host:port, or only its host")
       ->check(CLI::IsMember({"target", "host"}))
-      ->type_name("");
+      ->option_text("target|host");
   app.add_flag("--health", given.health, "Also wait for the gRPC health check to pass");
   app.add_option_function<std::string>(
          "--service", [&](const std::string& name) { given.service = name; },

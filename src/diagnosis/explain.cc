@@ -79,7 +79,7 @@ Diagnosis ExplainAddresses(const Plan& plan, const Observation& seen) {
     diagnosis.hint =
         StrCat("Nothing listens on ", FailingAddress(diagnosis),
                ", but this machine has that port open on ", Join(seen.open_elsewhere),
-               ". Dial that address, or make the server listen on [::] for all of them.");
+               ". Dial that address, or make the server listen on this one too.");
   }
   return diagnosis;
 }
