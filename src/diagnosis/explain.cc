@@ -76,10 +76,9 @@ Diagnosis ExplainAddresses(const Plan& plan, const Observation& seen) {
   }
   if (diagnosis.cause == Cause::kRefused && !seen.open_elsewhere.empty()) {
     diagnosis.cause = Cause::kBoundElsewhere;
-    diagnosis.hint =
-        StrCat("Nothing listens on ", FailingAddress(diagnosis),
-               ", but this machine has that port open on ", Join(seen.open_elsewhere),
-               ". Dial that address, or make the server listen on this one too.");
+    diagnosis.hint = StrCat("Nothing listens on ", FailingAddress(diagnosis),
+                            ", but this machine has that port open on ", Join(seen.open_elsewhere),
+                            ". Dial that address, or make the server listen on this one too.");
   }
   return diagnosis;
 }

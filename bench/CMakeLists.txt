@@ -1,0 +1,11 @@
+find_package(benchmark CONFIG REQUIRED)
+
+add_executable(bench_client client.cc meter.cc)
+target_link_libraries(bench_client PRIVATE redial servers ${CMAKE_DL_LIBS})
+# So that gRPC's shared library calls the socket functions in meter.cc.
+set_target_properties(bench_client PROPERTIES ENABLE_EXPORTS ON)
+
+add_executable(benchmarks fleet.cc main.cc overhead.cc recovery.cc scale.cc)
+target_link_libraries(benchmarks PRIVATE redial_objects servers benchmark::benchmark)
+target_compile_definitions(benchmarks PRIVATE "BENCH_CLIENT=\"$<TARGET_FILE:bench_client>\"")
+add_dependencies(benchmarks bench_client echo_server)

@@ -1,0 +1,60 @@
+// What redial costs while the server is up.
+#include <deque>
+#include <functional>
+
+#include "harness.h"
+
+namespace redial::bench {
+namespace {
+
+// Takes turns between redial and two raw clients, in fresh processes for each batch. The ratio of
+// the two raw ones shows the noise. `measure` gives a time in seconds.
+void Compare(benchmark::State& state, int batches, int rounds, bool open,
+             const std::function<double(const Client&, const std::string& target)>& measure) {
+  const Port port;
+  const ServerProcess server(port.v4());
+  server.Listen();
+  std::vector<Numbers> times(3);
+  while (state.KeepRunning()) {
+    for (int batch = 0; batch < batches; ++batch) {
+      std::deque<Client> clients;
+      for (const char* kind : {"redial", "grpc", "grpc"}) {
+        clients.emplace_back(kind).Ask("open", open ? 1 : 0, port.v4());
+        clients.back().Ask("touch");
+        measure(clients.back(), port.v4());  // to warm up
+      }
+      for (int turn = 0; turn < 3 * rounds; ++turn) {
+        const int who = (turn + turn / 3 + batch) % 3;
+        times[who].push_back(measure(clients[who], port.v4()));
+      }
+    }
+  }
+  const auto ratio = [&](int who) {
+    Numbers ratios;
+    for (size_t i = 0; i < times[1].size(); ++i) ratios.push_back(times[who][i] / times[1][i]);
+    return Median(ratios);
+  };
+  state.counters["redial.us"] = 1e6 * Median(times[0]);
+  state.counters["grpc.us"] = 1e6 * Median(times[1]);
+  state.counters["time_ratio"] = ratio(0);
+  state.counters["noise_ratio"] = ratio(2);
+}
+
+void ConnectAndFirstCall(benchmark::State& state) {
+  Compare(state, 8, 6, false, [](const Client& client, const std::string& target) {
+    return Median(client.Ask("connect", target, 15));
+  });
+}
+BENCHMARK(ConnectAndFirstCall)->Apply(Once);
+
+void Calls(benchmark::State& state, int rounds, int threads, int each, int bytes) {
+  Compare(state, 8, rounds, true, [=](const Client& client, const std::string& /*target*/) {
+    return client.Ask("calls", threads, each, bytes).at(0) / (threads * each);
+  });
+}
+BENCHMARK_CAPTURE(Calls, one_thread, 20, 1, 300, 0)->Apply(Once);
+BENCHMARK_CAPTURE(Calls, eight_threads, 20, 8, 100, 0)->Apply(Once);
+BENCHMARK_CAPTURE(Calls, 64_MiB, 4, 1, 1, 64 << 20)->Apply(Once);
+
+}  // namespace
+}  // namespace redial::bench

@@ -1,0 +1,160 @@
+// Recovery lag: from the server listening again to the first call that succeeds. All the kinds of
+// client sit through the same outages.
+#include <deque>
+#include <fstream>
+#include <map>
+#include <memory>
+#include <random>
+
+#include "harness.h"
+
+namespace redial::bench {
+namespace {
+
+struct Contender : Client {
+  using Client::Client;
+
+  void Count(const Usage& before) {
+    const Usage after = usage();
+    waited += after.time - before.time;
+    cpu += after.cpu - before.cpu;
+    attempts += after.attempts - before.attempts;
+  }
+  void Report(benchmark::State& state, double connections) const {
+    state.counters[kind + ".lag_ms"] = 1000 * Median(lags);
+    state.counters[kind + ".lag_p90_ms"] = 1000 * Quantile(lags, 0.9);
+    state.counters[kind + ".attempts_per_s"] = attempts / waited / connections;
+    state.counters[kind + ".cpu_percent"] = 100 * cpu / waited / connections;
+  }
+
+  Numbers lags;
+  double waited = 0;
+  double cpu = 0;
+  double attempts = 0;
+};
+
+std::deque<Contender> Enter(const std::vector<std::string>& kinds, int copies,
+                            const std::string& targets) {
+  std::deque<Contender> contenders;
+  for (const std::string& kind : kinds) {
+    contenders.emplace_back(kind).Ask("open", copies, targets);
+    contenders.back().Ask("touch");
+  }
+  return contenders;
+}
+
+// Starts their calls, and measures their waiting for `seconds`.
+void SitOut(const std::vector<Contender*>& waiting, double seconds) {
+  for (const Contender* one : waiting) one->Ask("begin");
+  Sleep(0.1);
+  std::vector<Usage> before(waiting.size());
+  for (size_t i = 0; i < waiting.size(); ++i) before[i] = waiting[i]->usage();
+  Sleep(seconds);
+  for (size_t i = 0; i < waiting.size(); ++i) waiting[i]->Count(before[i]);
+}
+
+void RecoveryOnLoopback(benchmark::State& state) {
+  std::mt19937 random(std::random_device{}());
+  const Port port;
+  auto server = std::make_unique<ServerProcess>(port.v4());
+  server->Listen();
+  std::deque<Contender> all = Enter({"redial", "grpc_floor", "grpc", "fixed_5s"}, 1, port.v4());
+  while (state.KeepRunning()) {
+    for (int outage = 0; outage < 100; ++outage) {
+      std::vector<Contender*> waiting = {&all[0], &all[1]};
+      if (outage % 10 == 0) waiting.insert(waiting.end(), {&all[2], &all[3]});  // they are slow
+      server = std::make_unique<ServerProcess>(port.v4());
+      SitOut(waiting, std::uniform_real_distribution(0.3, 1.1)(random));
+      const double back = absl::ToDoubleSeconds(server->Listen());
+      for (Contender* one : waiting) one->lags.push_back(one->Ask("end").at(0) - back);
+    }
+  }
+  for (const Contender& one : all) one.Report(state, 1);
+  state.counters["lag_ratio"] = Median(all[0].lags) / Median(all[1].lags);
+  state.counters["cpu_ratio"] = (all[0].cpu / all[0].waited) / (all[1].cpu / all[1].waited);
+}
+BENCHMARK(RecoveryOnLoopback)->Apply(Once);
+
+void RecoveryAfterAMinute(benchmark::State& state) {
+  constexpr int kServers = 60;
+  std::mt19937 random(std::random_device{}());
+  const std::vector<Port> ports(kServers);
+  std::vector<std::string> targets;
+  std::deque<ServerProcess> servers;
+  for (const Port& port : ports) {
+    targets.push_back(port.On("127.0.0.2"));  // one address, as a remote host has
+    servers.emplace_back(targets.back()).Listen();
+  }
+  std::deque<Contender> all =
+      Enter({"redial_remote", "grpc", "grpc_floor", "fixed_5s", "redial_local", "redial_grpc_spec"},
+            1, absl::StrJoin(targets, " "));
+  std::vector<Contender*> waiting(all.size());
+  std::transform(all.begin(), all.end(), waiting.begin(), [](Contender& one) { return &one; });
+  while (state.KeepRunning()) {
+    std::deque<ServerProcess> next(targets.begin(), targets.end());
+    Sleep(3);  // so that the connections count as stable
+    servers.clear();
+    const double lost = Clock();
+    SitOut(waiting, 54.8);
+    Numbers back(kServers);
+    for (double& time : back) time = lost + std::uniform_real_distribution(55.0, 65.0)(random);
+    std::sort(back.begin(), back.end());
+    for (int i = 0; i < kServers; ++i) {
+      Sleep(back[i] - Clock());
+      back[i] = absl::ToDoubleSeconds(next[i].Listen());
+    }
+    for (Contender& one : all) {
+      const Numbers times = one.Ask("end");
+      for (int i = 0; i < kServers; ++i) one.lags.push_back(times.at(i) - back[i]);
+    }
+  }
+  for (const Contender& one : all) one.Report(state, kServers);
+  state.counters["lag_ratio"] = Median(all[0].lags) / Median(all[1].lags);
+}
+BENCHMARK(RecoveryAfterAMinute)->Apply(Once);
+
+// The most of `times`, which are sorted, in any 100 ms.
+double Peak(const Numbers& times) {
+  ptrdiff_t peak = 0;
+  for (auto first = times.begin(); first != times.end(); ++first) {
+    peak = std::max(peak, std::lower_bound(first, times.end(), *first + 0.1) - first);
+  }
+  return static_cast<double>(peak);
+}
+
+// One kind at a time, or they would compete for the machine. Writes arrivals.csv for the plot.
+void ArrivalsAfterARestart(benchmark::State& state) {
+  constexpr int kClients = 1000;
+  std::mt19937 random(std::random_device{}());
+  const double outage = std::uniform_real_distribution(11.0, 14.0)(random);
+  std::ofstream file("arrivals.csv");
+  while (state.KeepRunning()) {
+    for (const std::string kind : {"redial_remote", "fixed_5s"}) {
+      const Port port;
+      const std::string target = port.On("127.0.0.2");
+      ServerProcess first(target);
+      const ServerProcess second(target);
+      first.Listen();
+      std::deque<Contender> herd = Enter({kind}, kClients, target);
+      Sleep(3);
+      first.Kill();
+      SitOut({&herd[0]}, outage);
+      const double back = absl::ToDoubleSeconds(second.Listen());
+      for (const double time : herd[0].Ask("end")) herd[0].lags.push_back(time - back);
+      Numbers arrivals;
+      for (const double time : herd[0].Ask("dials")) {
+        if (time >= back) arrivals.push_back(time - back);
+      }
+      file << kind << "," << absl::StrJoin(arrivals, ",") << "\n";
+      herd[0].Report(state, kClients);
+      state.counters[kind + ".returned"] = static_cast<double>(herd[0].lags.size());
+      state.counters[kind + ".peak"] = Peak(arrivals);
+    }
+  }
+  state.counters["peak_ratio"] =
+      state.counters["redial_remote.peak"] / state.counters["fixed_5s.peak"];
+}
+BENCHMARK(ArrivalsAfterARestart)->Apply(Once);
+
+}  // namespace
+}  // namespace redial::bench
