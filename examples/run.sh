@@ -4,6 +4,7 @@ set -euo pipefail
 # shellcheck source=cmake/bootstrap.sh
 source "$(dirname "$0")/../cmake/bootstrap.sh"
 
+# shellcheck disable=SC2119 # the library's packages are enough
 install_packages
 build -DREDIAL_BUILD_EXAMPLES=ON
 export PATH=$BUILD/examples:$PATH
