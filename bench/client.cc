@@ -84,9 +84,11 @@ class Client {
   Numbers Open(int copies, const std::vector<std::string>& targets) {
     for (int copy = 0; copy < copies; ++copy) {
       for (const std::string& target : targets) {
+        const Channel channel =
+            redial() ? Connection::Open(target, options_)->channel() : RawChannel(target);
+        if (!redial()) channel->GetState(/*try_to_connect=*/true);  // as Open does
         targets_.push_back(target);
-        stubs_.push_back(Echo::NewStub(redial() ? Connection::Open(target, options_)->channel()
-                                                : RawChannel(target)));
+        stubs_.push_back(Echo::NewStub(channel));
       }
     }
     return {};

@@ -11,26 +11,45 @@
 namespace redial::bench {
 namespace {
 
-struct Contender : Client {
+class Contender : public Client {
+ public:
   using Client::Client;
 
-  void Count(const Usage& before) {
-    const Usage after = usage();
-    waited += after.time - before.time;
-    cpu += after.cpu - before.cpu;
-    attempts += after.attempts - before.attempts;
+  void BeginCalls() {
+    before_ = usage();
+    Ask("begin");
   }
-  void Report(benchmark::State& state, double connections) const {
+  // `back` says when the server of each connection listened again.
+  void EndCalls(const Numbers& back) {
+    const Numbers times = Ask("end");
+    for (size_t i = 0; i < back.size(); ++i) {
+      lags.push_back(times.at(i) - back[i]);
+      connection_seconds_ += times[i] - before_.time;
+    }
+    attempts_ += usage().attempts - before_.attempts;
+  }
+  void CountCpu(const Usage& before) {
+    const Usage after = usage();
+    waited_ += after.time - before.time;
+    cpu_ += after.cpu - before.cpu;
+  }
+  double cpu_percent() const { return 100 * cpu_ / waited_; }
+
+  void Report(benchmark::State& state) const {
     state.counters[kind + ".lag_ms"] = 1000 * Median(lags);
     state.counters[kind + ".lag_p90_ms"] = 1000 * Quantile(lags, 0.9);
-    state.counters[kind + ".attempts_per_s"] = attempts / waited / connections;
-    state.counters[kind + ".cpu_percent"] = 100 * cpu / waited / connections;
+    state.counters[kind + ".attempts_per_s"] = attempts_ / connection_seconds_;
+    state.counters[kind + ".cpu_percent"] = cpu_percent();
   }
 
   Numbers lags;
-  double waited = 0;
-  double cpu = 0;
-  double attempts = 0;
+
+ private:
+  Usage before_{};
+  double attempts_ = 0;
+  double connection_seconds_ = 0;
+  double cpu_ = 0;
+  double waited_ = 0;
 };
 
 std::deque<Contender> Enter(const std::vector<std::string>& kinds, int copies,
@@ -43,14 +62,14 @@ std::deque<Contender> Enter(const std::vector<std::string>& kinds, int copies,
   return contenders;
 }
 
-// Starts their calls, and measures their waiting for `seconds`.
+// Starts their calls, and measures the CPU time of their waiting for `seconds`.
 void SitOut(const std::vector<Contender*>& waiting, double seconds) {
-  for (const Contender* one : waiting) one->Ask("begin");
+  for (Contender* one : waiting) one->BeginCalls();
   Sleep(0.1);
   std::vector<Usage> before(waiting.size());
   for (size_t i = 0; i < waiting.size(); ++i) before[i] = waiting[i]->usage();
   Sleep(seconds);
-  for (size_t i = 0; i < waiting.size(); ++i) waiting[i]->Count(before[i]);
+  for (size_t i = 0; i < waiting.size(); ++i) waiting[i]->CountCpu(before[i]);
 }
 
 void RecoveryOnLoopback(benchmark::State& state) {
@@ -60,23 +79,23 @@ void RecoveryOnLoopback(benchmark::State& state) {
   server->Listen();
   std::deque<Contender> all = Enter({"redial", "grpc_floor", "grpc", "fixed_5s"}, 1, port.v4());
   while (state.KeepRunning()) {
-    for (int outage = 0; outage < 100; ++outage) {
+    for (int outage = 0; outage < 200; ++outage) {
       std::vector<Contender*> waiting = {&all[0], &all[1]};
-      if (outage % 10 == 0) waiting.insert(waiting.end(), {&all[2], &all[3]});  // they are slow
+      if (outage % 20 == 0) waiting.insert(waiting.end(), {&all[2], &all[3]});  // they are slow
       server = std::make_unique<ServerProcess>(port.v4());
       SitOut(waiting, std::uniform_real_distribution(0.3, 1.1)(random));
       const double back = absl::ToDoubleSeconds(server->Listen());
-      for (Contender* one : waiting) one->lags.push_back(one->Ask("end").at(0) - back);
+      for (Contender* one : waiting) one->EndCalls({back});
     }
   }
-  for (const Contender& one : all) one.Report(state, 1);
+  for (const Contender& one : all) one.Report(state);
   state.counters["lag_ratio"] = Median(all[0].lags) / Median(all[1].lags);
-  state.counters["cpu_ratio"] = (all[0].cpu / all[0].waited) / (all[1].cpu / all[1].waited);
+  state.counters["cpu_ratio"] = all[0].cpu_percent() / all[1].cpu_percent();
 }
 BENCHMARK(RecoveryOnLoopback)->Apply(Once);
 
 void RecoveryAfterAMinute(benchmark::State& state) {
-  constexpr int kServers = 60;
+  constexpr int kServers = 100;
   std::mt19937 random(std::random_device{}());
   const std::vector<Port> ports(kServers);
   std::vector<std::string> targets;
@@ -103,12 +122,9 @@ void RecoveryAfterAMinute(benchmark::State& state) {
       Sleep(back[i] - Clock());
       back[i] = absl::ToDoubleSeconds(next[i].Listen());
     }
-    for (Contender& one : all) {
-      const Numbers times = one.Ask("end");
-      for (int i = 0; i < kServers; ++i) one.lags.push_back(times.at(i) - back[i]);
-    }
+    for (Contender& one : all) one.EndCalls(back);
   }
-  for (const Contender& one : all) one.Report(state, kServers);
+  for (const Contender& one : all) one.Report(state);
   state.counters["lag_ratio"] = Median(all[0].lags) / Median(all[1].lags);
 }
 BENCHMARK(RecoveryAfterAMinute)->Apply(Once);
@@ -140,13 +156,13 @@ void ArrivalsAfterARestart(benchmark::State& state) {
       first.Kill();
       SitOut({&herd[0]}, outage);
       const double back = absl::ToDoubleSeconds(second.Listen());
-      for (const double time : herd[0].Ask("end")) herd[0].lags.push_back(time - back);
+      herd[0].EndCalls(Numbers(kClients, back));
       Numbers arrivals;
       for (const double time : herd[0].Ask("dials")) {
         if (time >= back) arrivals.push_back(time - back);
       }
       file << kind << "," << absl::StrJoin(arrivals, ",") << "\n";
-      herd[0].Report(state, kClients);
+      herd[0].Report(state);
       state.counters[kind + ".returned"] = static_cast<double>(herd[0].lags.size());
       state.counters[kind + ".peak"] = Peak(arrivals);
     }

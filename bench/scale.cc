@@ -31,13 +31,13 @@ void ThousandIdleConnections(benchmark::State& state) {
 BENCHMARK(ThousandIdleConnections)->Apply(Once);
 
 // Connected, the time includes one call on each connection. The first connection is not counted.
-void Growth(benchmark::State& state, bool connected) {
+void Growth(benchmark::State& state, const std::string& kind, bool connected) {
   const auto count = static_cast<double>(state.range(0));
   const Port port;
   const Port closed;
   const ServerProcess server(port.v4());
   if (connected) server.Listen();
-  const Client client("redial");
+  const Client client(kind);
   const auto open = [&](int64_t copies) {
     client.Ask("open", copies, port.v4());
     if (connected) client.Ask("touch");
@@ -53,11 +53,17 @@ void Growth(benchmark::State& state, bool connected) {
     const Usage after = client.usage();
     state.counters["KiB_each"] = (after.memory_kib - empty.memory_kib) / count;
     state.counters["cpu_percent"] = CpuPercent(before, after);
+    if (kind != "redial") continue;
     state.counters["loop_p99_ms"] = 1000 * Quantile(client.Ask("ping", closed.v4(), 200), 0.99);
   }
 }
-BENCHMARK_CAPTURE(Growth, connected, true)->RangeMultiplier(10)->Range(100, 10000)->Apply(Once);
-BENCHMARK_CAPTURE(Growth, waiting, false)->RangeMultiplier(10)->Range(100, 10000)->Apply(Once);
+
+void Sizes(benchmark::internal::Benchmark* growth) {
+  Once(growth->RangeMultiplier(10)->Range(100, 10000));
+}
+BENCHMARK_CAPTURE(Growth, connected, "redial", true)->Apply(Sizes);
+BENCHMARK_CAPTURE(Growth, connected_grpc, "grpc", true)->Apply(Sizes);
+BENCHMARK_CAPTURE(Growth, waiting, "redial", false)->Apply(Sizes);
 
 void TenThousandConnectionsWith1024Descriptors(benchmark::State& state) {
   const Port port;
