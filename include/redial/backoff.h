@@ -14,7 +14,7 @@ struct Backoff {
   double jitter = 0.5;
 
   // For a server on this machine, where a refused attempt costs almost nothing.
-  static Backoff Local() { return {absl::Milliseconds(5), 1.5, absl::Milliseconds(25), 0.2}; }
+  static Backoff Local() { return {absl::Milliseconds(5), 1.5, absl::Milliseconds(28), 0.2}; }
   // For a server that many clients share. The same as Backoff{}.
   static Backoff Remote() { return {}; }
   // The figures that gRPC itself uses.
