@@ -159,6 +159,7 @@ class Factory : public grpc::experimental::ClientInterceptorFactoryInterface {
 
   grpc::experimental::Interceptor* CreateClientInterceptor(ClientRpcInfo* call) override {
     if (Forked()) return nullptr;
+    BeforeCall();
     const bool closed = supervisor_->board().closed();
     if (!closed && IsConnected(*call)) return nullptr;
     if (!closed && !supervisor_->plan().options.calls_wait) return new Interceptor(supervisor_, {});

@@ -1,7 +1,9 @@
 #include "runtime/grpc_queue.h"
 
+#include <atomic>
 #include <memory>
 
+#include <grpcpp/alarm.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/completion_queue.h>
 
@@ -10,37 +12,107 @@
 namespace redial::internal {
 namespace {
 
-void Deliver(void* tag) {
-  const std::unique_ptr<Task> task(static_cast<Task*>(tag));
-  Dispatch(std::move(*task));
-}
+using Clock = std::chrono::steady_clock;
+constexpr auto kAsideFor = std::chrono::seconds(2);  // after the latest call began
+constexpr auto kNap = std::chrono::milliseconds(5);
 
-void Run() {
-  void* tag = nullptr;
-  bool ok = false;
-  while (GrpcQueue()->Next(&tag, &ok)) Deliver(tag);
-}
+struct Completion {
+  Task task;
+  bool urgent;
+};
+
+// Never destroyed, which also keeps gRPC from shutting down under the loop.
+class Watcher {
+ public:
+  static Watcher& Get() {
+    static auto* const kWatcher = new Watcher;
+    return *kWatcher;
+  }
+
+  [[noreturn]] void Run() {
+    for (;;) {
+      attentive_ = true;
+      if (StaysAside()) {
+        attentive_ = false;
+        Nap();
+        Poll(Dispatch);
+      } else if (void* tag = Next(gpr_inf_future(GPR_CLOCK_MONOTONIC))) {
+        Dispatch(Take(tag));
+      }
+    }
+  }
+
+  void* Tag(Task task, bool urgent) {
+    const std::lock_guard lock(mutex_);
+    if (urgent && urgent_++ == 0) wanted_.notify_one();
+    return new Completion{std::move(task), urgent};
+  }
+
+  void BeforeCall() {
+    last_call_ = Clock::now();
+    if (!attentive_) {
+      // A poll handles one socket event, and the first may be left over from the previous call.
+      Poll(Post);
+      Poll(Post);
+    } else if (urgent_ == 0) {
+      const auto wake = std::make_shared<grpc::Alarm>();
+      wake->Set(&queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), Tag([wake] {}, /*urgent=*/false));
+    }
+  }
+
+  grpc::CompletionQueue queue;
+
+ private:
+  bool StaysAside() const { return urgent_ == 0 && Clock::now() < last_call_.load() + kAsideFor; }
+
+  void Nap() {
+    std::unique_lock lock(mutex_);
+    wanted_.wait_for(lock, kNap, [this] { return urgent_ > 0; });
+  }
+
+  // Lets gRPC read what has already arrived.
+  void Poll(void (*run)(Task)) {
+    while (void* tag = Next(gpr_inf_past(GPR_CLOCK_MONOTONIC))) run(Take(tag));
+  }
+
+  void* Next(gpr_timespec deadline) {
+    void* tag = nullptr;
+    bool ok = false;
+    return queue.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT ? tag : nullptr;
+  }
+
+  Task Take(void* tag) {
+    const std::lock_guard lock(mutex_);
+    const std::unique_ptr<Completion> completion(static_cast<Completion*>(tag));
+    if (completion->urgent) --urgent_;
+    return std::move(completion->task);
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wanted_;
+  std::atomic<int64_t> urgent_ = 0;  // completions that someone is waiting for
+  std::atomic<bool> attentive_ = true;
+  std::atomic<Clock::time_point> last_call_{Clock::now() - kAsideFor};
+};
 
 }  // namespace
 
 bool StartGrpcQueue() {
   static bool started = false;
-  GrpcQueue();
-  if (!started) started = StartThread("redial-grpc", Run);
+  if (!started)
+    started = StartThread("redial-grpc", [&watcher = Watcher::Get()] { watcher.Run(); });
   return started;
 }
 
-// Never destroyed, which also keeps gRPC from shutting down under the loop.
-grpc::CompletionQueue* GrpcQueue() {
-  static auto* const kQueue = new grpc::CompletionQueue;
-  return kQueue;
-}
+grpc::CompletionQueue* GrpcQueue() { return &Watcher::Get().queue; }
 
-void* Tag(Task task) { return new Task(std::move(task)); }
+void* Tag(Task task) { return Watcher::Get().Tag(std::move(task), /*urgent=*/true); }
 
 void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task task) {
   channel.NotifyOnStateChange(state, gpr_inf_future(GPR_CLOCK_MONOTONIC), GrpcQueue(),
-                              Tag(std::move(task)));
+                              Watcher::Get().Tag(std::move(task), state != GRPC_CHANNEL_READY));
 }
+
+void BeforeCall() { Watcher::Get().BeforeCall(); }
 
 }  // namespace redial::internal

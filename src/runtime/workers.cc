@@ -38,13 +38,7 @@ void Workers::Drain(absl::Duration limit) {
 
 void Workers::Work() {
   std::unique_lock lock(mutex_);
-  for (;;) {
-    const absl::Duration limit = threads_ > 1 ? kRetireAfter : absl::InfiniteDuration();
-    if (!WaitFor(queued_, lock, limit, [this] { return !queue_.empty(); })) {
-      if (threads_ == 1) continue;
-      --threads_;
-      return;
-    }
+  while (WaitFor(queued_, lock, kRetireAfter, [this] { return !queue_.empty(); })) {
     Task task = std::move(queue_.front());
     queue_.pop_front();
     ++busy_;
@@ -54,6 +48,7 @@ void Workers::Work() {
     lock.lock();
     if (--busy_ == 0 && queue_.empty()) drained_.notify_all();
   }
+  --threads_;
 }
 
 void Workers::AddThread() {

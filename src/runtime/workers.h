@@ -8,8 +8,8 @@
 
 namespace redial::internal {
 
-// Runs what might block, such as the user's code, away from the loop. A pool keeps one thread, and
-// adds more for as long as its queue is stuck behind slow tasks. Thread-safe.
+// Runs what might block, such as the user's code, away from the loop. A pool has no thread while
+// idle and one while busy, and adds more while its queue is stuck behind slow tasks. Thread-safe.
 class Workers {
  public:
   // Two pools, so that a slow log never delays a call.
