@@ -37,6 +37,9 @@ REDIAL_EXPORT absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> Connec
 // is a diagnosis with a cause. Thread-safe.
 REDIAL_EXPORT absl::StatusOr<Diagnosis> Check(std::string_view target, const Options& options = {});
 
+// Fails as Connect would for a malformed target, but looks nothing up and dials nothing.
+REDIAL_EXPORT absl::Status ValidateTarget(std::string_view target);
+
 }  // namespace redial
 
 #endif  // REDIAL_REDIAL_H_

@@ -65,6 +65,9 @@ int Execute(std::vector<std::string> command) {
 }
 
 int Run(const Request& request) {
+  for (const std::string& target : request.targets) {
+    if (const absl::Status status = ValidateTarget(target); !status.ok()) return Refuse(status);
+  }
   // gRPC's own log would say, less clearly, what the diagnosis does.
   const bool quieted = std::getenv("GRPC_VERBOSITY") == nullptr;
   if (quieted) setenv("GRPC_VERBOSITY", "NONE", 1);

@@ -52,4 +52,8 @@ absl::StatusOr<Diagnosis> Check(std::string_view target, const Options& options)
   return diagnosis;
 }
 
+absl::Status ValidateTarget(std::string_view target) {
+  return internal::ParseTarget({target.data(), target.size()}).status();
+}
+
 }  // namespace redial

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 import tempfile
 import unittest
@@ -120,6 +121,15 @@ class CommandTest(unittest.TestCase):
             self.assertEqual((done.returncode, done.stdout), (2, ""), arguments)
             self.assertRegex(done.stderr, "^redial: ")
             self.assertNotRegex(done.stderr, "hunter2|\x1b")
+
+    def test_one_bad_target_stops_the_others_from_being_dialled(self):
+        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        listener.setblocking(False)
+        for verb in ("wait", "check"):
+            done = redial(verb, f"127.0.0.1:{listener.getsockname()[1]}", "no-port")
+            self.assertEqual(done.returncode, 2)
+            self.assertRegex(done.stderr, '^redial: target "no-port"')
+            self.assertRaises(BlockingIOError, listener.accept)
 
     def test_help_has_examples_and_version_has_a_number(self):
         for arguments in (["--help"], ["wait", "--help"], ["check", "-h"]):
