@@ -157,11 +157,12 @@ MaybeFinding JudgeProtocol(const Plan& plan, const AddressObservation& seen,
       return NotGrpc(step, where, Describe(*reply));
     }
   }
-  // These credentials may speak something that was not tried.
-  if (tls && (!asked_tls || plan.security == Security::kOpaque) &&
-      !(first.kind == Kind::kClosed && Mentions(seen.grpc, {"closed", "reset", "broken pipe"}))) {
-    if (seen.grpc.kind != Verdict::Kind::kNotAsked) return std::nullopt;
-  }
+  // The channel may speak something that was not tried: TLS in a build without OpenSSL, or
+  // whatever opaque credentials do.
+  const bool both_closed =
+      first.kind == Kind::kClosed && Mentions(seen.grpc, {"closed", "reset", "broken pipe"});
+  const bool untried = !asked_tls || (plan.security == Security::kOpaque && !both_closed);
+  if (tls && untried && seen.grpc.kind != Verdict::Kind::kNotAsked) return std::nullopt;
   if (first.kind == Kind::kSilent) return Silent(step, where);
   const bool untested = !tls && second.kind == Kind::kNotAsked;
   return Finding{
