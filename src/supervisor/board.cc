@@ -1,5 +1,7 @@
 #include "supervisor/board.h"
 
+#include <tuple>
+
 #include "diagnosis/status.h"
 
 namespace redial::internal {
@@ -60,6 +62,7 @@ void Board::SetGaveUp(StopReason reason) {
   Update([&] {
     state_ = State::kGaveUp;
     diagnosis_.stopped = reason;
+    spent_ = {diagnosis_.attempts, Now() - began_};
   });
 }
 
@@ -82,7 +85,10 @@ absl::Status Board::Wait(absl::Duration limit) const {
   if (!WaitFor(changed_, lock, limit, [&] { return was_ready() || diagnosis_.stopped; })) {
     return absl::DeadlineExceededError("still waiting for " + Summarize(diagnosis_));
   }
-  return was_ready() && !closed_ ? absl::OkStatus() : ToStatus(Snapshot());
+  if (was_ready() && !closed_) return absl::OkStatus();
+  Diagnosis failure = Snapshot();
+  if (state_ == State::kGaveUp) std::tie(failure.attempts, failure.elapsed) = spent_;
+  return ToStatus(failure);
 }
 
 Board::State Board::state() const {

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include <absl/status/status.h>
 
@@ -53,6 +54,8 @@ class Board {
   std::optional<Address> peer_;
   Time began_;
   std::optional<Time> ended_;
+  // The attempts and time of the wait that failed. Dialling goes on after it.
+  std::pair<int64_t, absl::Duration> spent_;
 };
 
 }  // namespace redial::internal

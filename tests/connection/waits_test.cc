@@ -39,6 +39,7 @@ TEST(Wait, AttemptLimitEndsItAndDiallingGoesOn) {
   EXPECT_TRUE(absl::IsUnavailable(connection.Wait()));
   EXPECT_EQ(connection.state(), State::kGaveUp);
   EXPECT_TRUE(Eventually([&] { return connection.counters().attempts > 4; }));
+  EXPECT_EQ(GetDiagnosis(connection.Wait()).value().attempts, 4);
 }
 
 TEST(Wait, OwnLimitEndsItWithoutGivingUp) {
