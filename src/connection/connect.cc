@@ -21,7 +21,7 @@ class Group {
       auto plan = internal::Prepare(targets[i], options);
       if (!plan.ok()) return plan.status();
       auto made = internal::Assemble(
-          *std::move(plan), options, began_,
+          *plan, options, began_,
           [outcomes = outcomes_, i](const absl::Status& status) { outcomes->Set(i, status); });
       if (!made.ok()) return made.status();
       members_.push_back(*std::move(made));

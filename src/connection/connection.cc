@@ -9,7 +9,7 @@ namespace redial {
 absl::StatusOr<Connection> Connection::Open(std::string_view target, const Options& options) {
   auto plan = internal::Prepare(target, options);
   if (!plan.ok()) return plan.status();
-  auto made = internal::Assemble(*std::move(plan), options, internal::Now());
+  auto made = internal::Assemble(*plan, options, internal::Now());
   if (!made.ok()) return made.status();
   made->supervisor->Start(made->channel);
   return Connection(std::move(made->channel), std::move(made->supervisor));

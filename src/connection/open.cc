@@ -43,7 +43,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Prepare(std::string_view target,
   return MakePlan({target.data(), target.size()}, options);
 }
 
-absl::StatusOr<Supervised> Assemble(std::shared_ptr<const Plan> plan, const Options& options,
+absl::StatusOr<Supervised> Assemble(const std::shared_ptr<const Plan>& plan, const Options& options,
                                     Time began, Supervisor::OnSettled on_settled) {
   try {
     const auto supervisor = std::make_shared<Supervisor>(

@@ -21,7 +21,7 @@ struct Supervised {
 
 // Makes the channel, ready for Supervisor::Start. `options` gives the log and the callback.
 // The first wait counts from `began`.
-absl::StatusOr<Supervised> Assemble(std::shared_ptr<const Plan> plan, const Options& options,
+absl::StatusOr<Supervised> Assemble(const std::shared_ptr<const Plan>& plan, const Options& options,
                                     Time began, Supervisor::OnSettled on_settled = nullptr);
 
 }  // namespace redial::internal

@@ -32,7 +32,7 @@ void RerunInOwnNetwork() {
   const std::string script = absl::StrCat(
       kTools, "exec 2>&1; set -e; ip link set lo up; ip address add ", kHostA,
       " dev lo; ip address add ", kHostB, " dev lo; mount --bind \"$1\" /etc/hosts; ",
-      "mount --bind \"$2\" /etc/resolv.conf; REDIAL_TEST_OWN_NETWORK=1 exec \"$3\" \"$4\"");
+      R"(mount --bind "$2" /etc/resolv.conf; REDIAL_TEST_OWN_NETWORK=1 exec "$3" "$4")");
   std::string output;
   const int code =
       Process({"unshare", "-rnm", "sh", "-c", script, "sh",
