@@ -15,6 +15,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr auto kAsideFor = std::chrono::seconds(2);  // after the latest call began
 constexpr auto kNap = std::chrono::milliseconds(5);
+constexpr auto kBackToBack = std::chrono::microseconds(500);
 
 struct Completion {
   Task task;
@@ -49,8 +50,10 @@ class Watcher {
   }
 
   void BeforeCall() {
-    last_call_ = Clock::now();
+    const Clock::time_point now = Clock::now();
+    const bool back_to_back = now - last_call_.exchange(now) < kBackToBack;
     if (!attentive_) {
+      if (back_to_back) return;  // the previous call has only just polled
       // A poll handles one socket event, and the first may be left over from the previous call.
       Poll(Post);
       Poll(Post);
