@@ -1,7 +1,7 @@
 find_package(benchmark CONFIG REQUIRED)
 
 add_executable(bench_client client.cc meter.cc)
-target_link_libraries(bench_client PRIVATE redial servers ${CMAKE_DL_LIBS})
+target_link_libraries(bench_client PRIVATE redial servers absl::synchronization ${CMAKE_DL_LIBS})
 # So that gRPC's shared library calls the socket functions in meter.cc.
 set_target_properties(bench_client PROPERTIES ENABLE_EXPORTS ON)
 

@@ -11,6 +11,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/grpcpp.h>
 #include <redial/redial.h>
 
@@ -62,6 +63,10 @@ class Client {
     if (verb == "calls") return Calls(number(1), number(2), number(3));
     if (verb == "ping") return PingLoop(words.at(1), number(2));
     if (verb == "limit") return Limit(number(1), number(2), words.at(3));
+    if (verb == "no_deadlock_detection") {
+      absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+      return {};
+    }
     if (verb == "dials") return DialTimes();
     if (verb != "usage") throw std::runtime_error("no such command: " + verb);
     return {Clock(), CpuSeconds(), TcpAttempts(), StatusField("VmRSS"), StatusField("Threads")};
@@ -102,11 +107,11 @@ class Client {
 
   // Each channel calls until it succeeds, as well as its kind can.
   Numbers Begin() {
+    const auto lost = std::chrono::steady_clock::now();  // shared, so that loops stay in step
     for (size_t i = 0; i < stubs_.size(); ++i) {
-      recoveries_.push_back(std::async(std::launch::async, [this, i] {
+      recoveries_.push_back(std::async(std::launch::async, [this, i, lost] {
         if (kind_ == "fixed_5s") {
-          for (auto next = std::chrono::steady_clock::now();
-               !Call(*Echo::NewStub(RawChannel(targets_[i])));) {
+          for (auto next = lost; !Call(*Echo::NewStub(RawChannel(targets_[i])));) {
             std::this_thread::sleep_until(next += std::chrono::seconds(5));
           }
         } else {

@@ -28,8 +28,7 @@ def plot_lag(counters: dict[str, Any], output: Path) -> None:
     for kind, name in NAMES.items():
         point = (counters[f"{kind}.attempts_per_s"], counters[f"{kind}.lag_ms"])
         axes.loglog(*point, "o", color=colour(kind))
-        below = kind == "redial_grpc_spec"  # it lies on top of default gRPC
-        axes.annotate(name, point, xytext=(7, -10 if below else 3), textcoords="offset points")
+        axes.annotate(name, point, xytext=(7, -3), textcoords="offset points")
     axes.set(xlabel="attempts a second, for each client", ylabel="median recovery lag (ms)")
     axes.set_title("Outages of about a minute")
     axes.margins(0.15)

@@ -31,13 +31,16 @@ void ThousandIdleConnections(benchmark::State& state) {
 BENCHMARK(ThousandIdleConnections)->Apply(Once);
 
 // Connected, the time includes one call on each connection. The first connection is not counted.
-void Growth(benchmark::State& state, const std::string& kind, bool connected) {
+void Growth(benchmark::State& state, const std::string& kind, bool connected,
+            bool detector = true) {
   const auto count = static_cast<double>(state.range(0));
   const Port port;
   const Port closed;
   const ServerProcess server(port.v4());
   if (connected) server.Listen();
   const Client client(kind);
+  // Debian's abseil tracks every mutex in a table of fixed size, which makes gRPC itself quadratic.
+  if (!detector) client.Ask("no_deadlock_detection");
   const auto open = [&](int64_t copies) {
     client.Ask("open", copies, port.v4());
     if (connected) client.Ask("touch");
@@ -63,6 +66,7 @@ void Sizes(benchmark::internal::Benchmark* growth) {
 }
 BENCHMARK_CAPTURE(Growth, connected, "redial", true)->Apply(Sizes);
 BENCHMARK_CAPTURE(Growth, connected_grpc, "grpc", true)->Apply(Sizes);
+BENCHMARK_CAPTURE(Growth, connected_no_detector, "redial", true, false)->Apply(Sizes);
 BENCHMARK_CAPTURE(Growth, waiting, "redial", false)->Apply(Sizes);
 
 void TenThousandConnectionsWith1024Descriptors(benchmark::State& state) {
