@@ -10,7 +10,7 @@ redial_find(Threads::Threads Threads REQUIRED)
 redial_find(gRPC::grpc++ gRPC CONFIG REQUIRED)
 redial_find(protobuf::libprotobuf Protobuf REQUIRED)
 redial_find(absl::statusor absl CONFIG REQUIRED)
-redial_find(c-ares::cares c-ares REQUIRED QUIET)
+redial_find(c-ares::cares c-ares REQUIRED)
 redial_find(spdlog::spdlog spdlog CONFIG REQUIRED)
 redial_find(nlohmann_json::nlohmann_json nlohmann_json 3.9 CONFIG REQUIRED)
 
