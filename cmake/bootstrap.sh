@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the run.sh scripts. Sets ROOT and BUILD, and defines install_packages and build.
+# Sourced by the run.sh scripts. Sets ROOT and BUILD, and defines the functions below.
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD=${REDIAL_BUILD_DIR:-$ROOT/build}
 
@@ -25,10 +25,15 @@ install_packages() {
     "${missing[@]}" >/dev/null
 }
 
-# Configures with these CMake arguments, and builds.
-build() {
+# Configures with these CMake arguments.
+configure() {
   local fresh=()
   [[ -f $BUILD/CMakeCache.txt ]] || fresh=(-G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
   cmake -S "$ROOT" -B "$BUILD" --log-level=WARNING "${fresh[@]}" "$@"
+}
+
+# The same, and builds.
+build() {
+  configure "$@"
   cmake --build "$BUILD" --parallel "$(nproc)"
 }

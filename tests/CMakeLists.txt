@@ -3,6 +3,8 @@ include(GoogleTest)
 function(redial_add_tests name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE test_support redial_objects)
+  target_include_directories(${name} BEFORE PRIVATE .)
+  redial_compile_by_folder(${name})
   # Optimising the tests would take longer than running them.
   target_compile_options(${name} PRIVATE -O0)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
@@ -14,19 +16,35 @@ redial_add_tests(offline_tests
   connection/waits_test.cc
   diagnosis/explain_test.cc
   log/log_test.cc
+  options/environment_test.cc
   options/options_test.cc
+  probe/reply_test.cc
+  route/route_test.cc
+  route/target_test.cc
   runtime/runtime_test.cc
-  schedule/schedule_test.cc
-  target/route_test.cc
-  target/target_test.cc)
+  supervisor/fake_world.cc
+  supervisor/simulation_test.cc
+  supervisor/timing_test.cc)
 
 redial_add_tests(server_tests
+  channel/certificates_test.cc
+  channel/steering_test.cc
   connection/connect_test.cc
+  connection/create_channel_test.cc
+  connection/group_test.cc
   connection/kills_test.cc
+  connection/readiness_test.cc
   connection/retry_test.cc
+  connection/soak_test.cc
+  connection/supervision_test.cc
+  connection/users_code_test.cc
   connection/waiting_calls_test.cc
   diagnosis/causes_test.cc
-  supervisor/supervisor_test.cc)
+  diagnosis/tls_causes_test.cc
+  probe/lookup_test.cc)
+if(REDIAL_USES_OPENSSL)
+  target_sources(server_tests PRIVATE diagnosis/fronts_test.cc)
+endif()
 target_link_libraries(server_tests PRIVATE health_proto)
 
 add_executable(leave_main connection/leave_main.cc)

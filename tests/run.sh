@@ -4,6 +4,7 @@ set -euo pipefail
 # shellcheck source=cmake/bootstrap.sh
 source "$(dirname "$0")/../cmake/bootstrap.sh"
 
-install_packages libgtest-dev libgmock-dev git openssl iproute2 nftables python3-grpcio
+install_packages libgtest-dev libgmock-dev git openssl iproute2 nftables nginx-light haproxy \
+  python3-grpcio
 build -DREDIAL_BUILD_TESTS=ON "$@"
 ctest --test-dir "$BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error

@@ -20,7 +20,7 @@
 
 namespace redial {
 namespace internal {
-class Supervisor;
+class Link;
 }
 
 // What a plain gRPC channel, in any language, needs to take the same route. Pass it on unread.
@@ -38,13 +38,17 @@ class REDIAL_EXPORT Connection {
     kConnecting,    // before the first connection
     kReady,         //
     kReconnecting,  // in an outage
-    kGaveUp,        // waits and calls fail at once; dialling goes on
+    kGaveUp,        // waits and calls fail at once; dialling goes on if `reconnect` is set
     kClosed,
   };
 
   struct Counters {
     int64_t attempts = 0;
     int64_t connections = 0;
+    int64_t outages = 0;               // connections lost, and not replaced at the first attempt
+    absl::Duration downtime = {};      // in those outages, including the present one
+    int64_t calls_waited = 0;          // calls that have had to wait for the server
+    int64_t calls_failed_waiting = 0;  // those of them that ended while they waited
   };
 
   // Starts connecting and returns without waiting.
@@ -60,7 +64,7 @@ class REDIAL_EXPORT Connection {
   State state() const;
   Diagnosis diagnosis() const;
   Counters counters() const;
-  // Unset if the target holds a secret or `Options::credentials` is set.
+  // Unset if the target holds a secret, or the options hold credentials or PEM text.
   std::optional<Recipe> recipe() const;
 
   // Ends supervision. Waits, waiting calls and later calls fail with CANCELLED; calls under way go
@@ -68,12 +72,12 @@ class REDIAL_EXPORT Connection {
   void Close() const;
 
  private:
-  Connection(std::shared_ptr<grpc::Channel> channel,
-             std::shared_ptr<internal::Supervisor> supervisor)
-      : channel_(std::move(channel)), supervisor_(std::move(supervisor)) {}
+  friend class Group;
+  Connection(std::shared_ptr<grpc::Channel> channel, std::shared_ptr<internal::Link> link)
+      : channel_(std::move(channel)), link_(std::move(link)) {}
 
   std::shared_ptr<grpc::Channel> channel_;
-  std::shared_ptr<internal::Supervisor> supervisor_;
+  std::shared_ptr<internal::Link> link_;
 };
 
 }  // namespace redial

@@ -34,10 +34,14 @@ enum class Cause {
   kNotServing,
   kOutOfResources,
   kUnknown,
+  kNoBackend,
+  kPermissionDenied,
+  kTlsIncompatible,
+  kOnConnectFailed,
 };
 
 // Why a wait ended without a connection.
-enum class StopReason { kTimeout, kAttemptLimit, kIncurable, kClosed };
+enum class StopReason { kTimeout, kAttemptLimit, kIncurable, kClosed, kLost };
 
 // The stable names used in logs and JSON, such as "name_not_found" and "attempt_limit".
 REDIAL_EXPORT std::string_view Name(Cause cause);
@@ -45,7 +49,7 @@ REDIAL_EXPORT std::string_view Name(StopReason reason);
 
 // One thing that was tried on an address.
 struct Step {
-  std::string name;  // "dns", "connect", "proxy", "tls", "http2", "grpc" or "health"
+  std::string name;  // "dns", "connect", "proxy", "tls", "http2", "grpc", "health", "on_connect"
   bool ok = false;
   std::string detail;
 };
@@ -73,6 +77,10 @@ struct Diagnosis {
 
 // The diagnosis inside a failed status from Connect or Connection::Wait, if it has one.
 REDIAL_EXPORT std::optional<Diagnosis> GetDiagnosis(const absl::Status& status);
+
+// The diagnosis of each missing target, in order, inside a failed status from ConnectAll,
+// Group::WaitAll or Group::WaitAny.
+REDIAL_EXPORT std::vector<Diagnosis> GetDiagnoses(const absl::Status& status);
 
 }  // namespace redial
 

@@ -15,7 +15,15 @@ namespace redial {
 
 // One line of the log, as a value. docs/logging.md says when each type occurs.
 struct Event {
-  enum class Type { kAttemptFailed, kFallbackUsed, kReady, kLost, kRecovered, kGaveUp };
+  enum class Type {
+    kAttemptFailed,
+    kFallbackUsed,
+    kReady,
+    kLost,
+    kRecovered,
+    kGaveUp,
+    kCertificatesIgnored,
+  };
   enum class Level { kDebug, kInfo, kWarning, kError };
 
   absl::Time time;

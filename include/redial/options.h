@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <absl/status/statusor.h>
 #include <absl/time/time.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
@@ -16,6 +17,7 @@
 
 #include "redial/backoff.h"
 #include "redial/event.h"
+#include "redial/export.h"
 
 namespace spdlog {
 class logger;
@@ -23,12 +25,16 @@ class logger;
 
 namespace redial {
 
-// PEM files are read once, when the connection opens.
+// The files may be renewed while the connection is open: new connections use the current ones.
 struct Tls {
   std::string ca_file;      // the roots to trust; empty: gRPC's default roots
   std::string cert_file;    // our certificate chain, for mutual TLS
   std::string key_file;     // its private key
   std::string server_name;  // the name to verify; empty: the host dialled
+  // PEM text, each in place of its file.
+  std::string ca_pem = {};
+  std::string cert_pem = {};
+  std::string key_pem = {};
 };
 
 // These defaults are the fastest that a stock server allows.
@@ -41,8 +47,10 @@ struct Keepalive {
 struct Log {
   enum class Format { kText, kJson, kOff };
   Format format = Format::kText;
-  std::shared_ptr<spdlog::logger> logger;     // null: standard error, from level info up
+  std::shared_ptr<spdlog::logger> logger;     // null: standard error
   std::map<std::string, std::string> labels;  // added to every line, such as job and rank
+  // The lowest level to write. Unset: info, or the level of `logger`.
+  std::optional<Event::Level> level = {};
 };
 
 using InterceptorFactories =
@@ -53,7 +61,7 @@ struct Options {
   absl::Duration timeout = absl::Minutes(2);
   // The same for each later outage.
   absl::Duration outage_timeout = absl::Minutes(2);
-  // How long one attempt may go unanswered.
+  // How long one attempt may go unanswered. A slow handshake gets up to four times this.
   absl::Duration attempt_timeout = absl::Seconds(5);
   // Ends the first wait after this many attempts. Zero: no limit.
   int max_attempts = 0;
@@ -93,7 +101,22 @@ struct Options {
   // Gets every event, in order and one at a time, on a background thread. It may block, make calls
   // and close the connection.
   std::function<void(const Event&)> on_event;
+
+  // Runs on a background thread after each new connection and its health check. Calls started on
+  // that thread go through; all other calls, and all waits, are held until it returns OK. After a
+  // failure or an exception it runs again on the backoff, so it must be safe to repeat.
+  std::function<absl::Status(const std::shared_ptr<grpc::Channel>&)> on_connect = {};
+  // With `health_service`: a server that stops serving is an outage, so calls wait.
+  bool follow_health = false;
+  // False: the end of the first connection is final, and nothing is dialled again.
+  bool reconnect = true;
+  // Sent with every call. They need TLS.
+  std::shared_ptr<grpc::CallCredentials> call_credentials = {};
 };
+
+// `options`, with the REDIAL_* environment variables of docs/options.md laid over them. Fails with
+// InvalidArgument, naming the variable.
+REDIAL_EXPORT absl::StatusOr<Options> FromEnvironment(Options options = {});
 
 }  // namespace redial
 

@@ -14,11 +14,23 @@
 #include "redial/connection.h"
 #include "redial/diagnosis.h"
 #include "redial/export.h"
+#include "redial/group.h"
 #include "redial/options.h"
 #include "redial/retry.h"
 #include "redial/version.h"
 
 namespace redial {
+
+// As gRPC's functions of these names, and like them they never block and never fail. Calls wait for
+// the server; with a bad target or argument they fail, and say what is wrong. The first two take
+// their options from FromEnvironment, and a target with no port means 443. Thread-safe.
+REDIAL_EXPORT std::shared_ptr<grpc::Channel> CreateChannel(
+    const std::string& target, const std::shared_ptr<grpc::ChannelCredentials>& credentials);
+REDIAL_EXPORT std::shared_ptr<grpc::Channel> CreateCustomChannel(
+    const std::string& target, const std::shared_ptr<grpc::ChannelCredentials>& credentials,
+    const grpc::ChannelArguments& arguments);
+REDIAL_EXPORT std::shared_ptr<grpc::Channel> CreateChannel(const std::string& target,
+                                                           const Options& options = {});
 
 // Blocks until the server answers or `options.timeout` passes. The channel stays supervised until
 // its last reference goes. Fails with InvalidArgument (target or options), Unavailable (time or
@@ -32,12 +44,12 @@ REDIAL_EXPORT absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(std::string
 REDIAL_EXPORT absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> ConnectAll(
     const std::vector<std::string>& targets, const Options& options = {});
 
-// Examines each of the target's addresses once, step by step. Blocks for at most the shorter of
-// `options.timeout` and `options.attempt_timeout`. A server that is down is not an error here: it
-// is a diagnosis with a cause. Thread-safe.
+// Examines each of the target's addresses once, step by step, with one health call. Blocks for at
+// most the shorter of `options.timeout` and `options.attempt_timeout`. A server that is down is not
+// an error here: it is a diagnosis with a cause. Thread-safe.
 REDIAL_EXPORT absl::StatusOr<Diagnosis> Check(std::string_view target, const Options& options = {});
 
-// Fails as Connect would for a malformed target, but looks nothing up and dials nothing.
+// Fails as Connect with default options would for a malformed target, but dials nothing.
 REDIAL_EXPORT absl::Status ValidateTarget(std::string_view target);
 
 }  // namespace redial

@@ -1,13 +1,15 @@
 #include "cli/flags.h"
 
 #include <algorithm>
-#include <iostream>
 
 #include <CLI/CLI.hpp>
-#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
+
+#include "cli/terminal.h"
+#include "options/backoff_changes.h"
+#include "options/duration.h"
 
 namespace redial::cli {
 namespace {
@@ -16,6 +18,7 @@ constexpr const char* kFooter = R"(Examples:
   redial wait 127.0.0.1:39889                       print the address that works
   redial wait ps-0:2222 ps-1:2222 --timeout 5m -- python worker.py
   redial wait aggregator:39889 --ca ca.pem --health --json
+  redial wait --any primary:4670 standby:4670       print the target that answers
   redial check aggregator:39889                     say why it does not connect
 
 A duration is written 30, 30s, 500ms, 1.5m or inf.
@@ -23,8 +26,9 @@ Exit status: 0 ready, 1 not ready, 2 bad target or usage.)";
 
 // What the flags say, before they are combined.
 struct Given {
-  std::optional<absl::Duration> timeout, initial, max;
-  std::optional<double> multiplier, jitter;
+  std::optional<absl::Duration> timeout;
+  std::optional<absl::Duration> attempt_timeout;
+  internal::BackoffChanges backoff;
   std::optional<std::string> service;
   bool health = false;
   bool no_fallback = false;
@@ -35,12 +39,8 @@ struct Given {
 void AddDuration(CLI::App& app, const std::string& flag, std::optional<absl::Duration>& result,
                  const std::string& help) {
   const auto parse = [flag, &result](const std::string& typed) {
-    std::string text = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
-    text = absl::StrReplaceAll(text, {{" s", "s"}, {" m", "m"}, {" h", "h"}});
-    if (text.find_first_not_of("0123456789.") == std::string::npos) text += "s";
-    if (!absl::ParseDuration(text, &result.emplace()) || *result < absl::ZeroDuration()) {
-      throw CLI::ValidationError(flag, typed + " is not a duration such as 30, 30s, 1.5m or inf");
-    }
+    result = internal::ParseTypedDuration(typed);
+    if (!result) throw CLI::ValidationError(flag, typed + " is not " + internal::kDurationExamples);
   };
   app.add_option_function<std::string>(flag, parse, help)->type_name("DURATION");
 }
@@ -61,6 +61,8 @@ void AddFlags(CLI::App& app, Request& request, Given& given) {
       ->take_all()
       ->type_name("");
   AddDuration(app, "--timeout", given.timeout, "How long to wait (default 30s; 0: one attempt)");
+  AddDuration(app, "--attempt-timeout", given.attempt_timeout,
+              "How long one attempt may go unanswered (default 5s)");
   app.add_flag("--json", request.json, "Print one JSON object for each target");
   app.add_option("--print", request.print, "Print the working host:port, or only its host")
       ->check(CLI::IsMember({"target", "host"}))
@@ -77,16 +79,18 @@ void AddFlags(CLI::App& app, Request& request, Given& given) {
   AddValue(app, "--key", given.files.key_file, "FILE", "Its private key");
   AddValue(app, "--server-name", given.files.server_name, "NAME",
            "The name to verify; implies --tls");
-  AddDuration(app, "--backoff-initial", given.initial, "The first delay (default 100ms)");
-  AddDuration(app, "--backoff-max", given.max, "The longest delay (default 2s)");
-  AddValue(app, "--backoff-multiplier", given.multiplier, "X", "How delays grow (default 2)");
-  AddValue(app, "--backoff-jitter", given.jitter, "X", "From 0 to 1 (default 0.5)");
+  AddDuration(app, "--backoff-initial", given.backoff.initial, "The first delay (default 100ms)");
+  AddDuration(app, "--backoff-max", given.backoff.max, "The longest delay (default 2s)");
+  AddValue(app, "--backoff-multiplier", given.backoff.multiplier, "X",
+           "How delays grow (default 2)");
+  AddValue(app, "--backoff-jitter", given.backoff.jitter, "X", "From 0 to 1 (default 0.5)");
 }
 
 Options Combine(const Given& given, bool json) {
   Options options;
   options.timeout = given.timeout.value_or(absl::Seconds(30));
   options.outage_timeout = options.timeout;
+  options.attempt_timeout = given.attempt_timeout.value_or(options.attempt_timeout);
   options.fallback = !given.no_fallback;
   if (given.health || given.service) options.health_service = given.service.value_or("");
   const Tls& files = given.files;
@@ -94,22 +98,13 @@ Options Combine(const Given& given, bool json) {
       !(files.ca_file + files.cert_file + files.key_file + files.server_name).empty()) {
     options.tls = files;
   }
-  if (given.initial || given.max || given.multiplier || given.jitter) {
-    Backoff& backoff = options.backoff.emplace();
-    // A bound that was not given makes way for one that was.
-    const bool short_max = given.max > absl::ZeroDuration() && given.max < backoff.initial;
-    backoff.initial = given.initial.value_or(short_max ? *given.max : backoff.initial);
-    backoff.max = given.max.value_or(std::max(backoff.max, backoff.initial));
-    backoff.multiplier = given.multiplier.value_or(backoff.multiplier);
-    backoff.jitter = given.jitter.value_or(backoff.jitter);
-  }
+  given.backoff.ApplyTo(options.backoff);
   if (json) options.log.format = Log::Format::kJson;
   return options;
 }
 
 int BadUsage(const std::string& message) {
-  std::cerr << "redial: " << absl::CHexEscape(message.substr(0, 300))
-            << "\nRun 'redial --help' for usage.\n";
+  Complain(absl::CHexEscape(message.substr(0, 300)) + "\nRun 'redial --help' for usage.");
   return kBadUsage;
 }
 
@@ -127,6 +122,7 @@ std::variant<Request, int> ParseFlags(int argc, char** argv) {
   CLI::App* check = app.add_subcommand("check", "Try each address once, and explain each step");
   AddFlags(*wait, request, given);
   AddFlags(*check, request, given);
+  wait->add_flag("--any", request.any, "Wait for any one target, and print the one that answered");
 
   char** const end = argv + argc;
   char** const dashes = std::find(argv, end, std::string_view("--"));
@@ -152,13 +148,14 @@ int Refuse(const absl::Status& status) {
   std::string message(status.message());
   if (!absl::StartsWith(message, "target")) {
     message = absl::StrReplaceAll(message, {{"backoff.", "--backoff-"},
+                                            {"attempt_timeout", "--attempt-timeout"},
                                             {"tls.ca_file", "--ca"},
                                             {"tls.cert_file", "--cert"},
                                             {"tls.key_file", "--key"},
                                             {"tls.server_name", "--server-name"},
                                             {"health_service", "--service"}});
   }
-  std::cerr << "redial: " << message << "\n";
+  Complain(message);
   return absl::IsInvalidArgument(status) ? kBadUsage : kNotReady;
 }
 

@@ -15,6 +15,7 @@ constexpr int kBadUsage = 2;
 
 struct Request {
   bool check = false;  // otherwise wait
+  bool any = false;    // one target is enough
   std::vector<std::string> targets;
   Options options;
   bool json = false;

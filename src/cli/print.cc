@@ -1,9 +1,5 @@
 #include "cli/print.h"
 
-#include <unistd.h>
-
-#include <cstdlib>
-
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -96,16 +92,6 @@ std::string HostOf(const std::string& address) {
                             !absl::StartsWith(address, "unix-abstract:") &&
                             !absl::StrContains(address, '/');
   return is_host_port ? address.substr(0, colon) : address;
-}
-
-bool IsTerminal(int fd) {
-  const char* term = std::getenv("TERM");
-  return isatty(fd) != 0 && (term == nullptr || std::string_view(term) != "dumb");
-}
-
-bool WantsColour(int fd) {
-  const char* no_colour = std::getenv("NO_COLOR");
-  return IsTerminal(fd) && (no_colour == nullptr || *no_colour == '\0');
 }
 
 }  // namespace redial::cli

@@ -21,10 +21,6 @@ std::string ToReport(const Diagnosis& diagnosis, bool colour);
 // "::1" for "[::1]:80". A unix socket has no host, and stays whole.
 std::string HostOf(const std::string& address);
 
-// Whether `fd` is a terminal that understands escape sequences.
-bool IsTerminal(int fd);
-bool WantsColour(int fd);
-
 }  // namespace redial::cli
 
 #endif  // REDIAL_CLI_PRINT_H_

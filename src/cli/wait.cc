@@ -5,13 +5,13 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
-#include <iostream>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/ansicolor_sink.h>
+
+#include "cli/terminal.h"
 
 namespace redial::cli {
 namespace {
@@ -19,8 +19,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr const char* kEraseLine = "\r\033[K";
 constexpr absl::Duration kTick = absl::Milliseconds(50);
-
-volatile std::sig_atomic_t interruption = 0;
+constexpr absl::Duration kLongestTick = absl::Milliseconds(300);
+// Once one target is beyond cure, the rest get this long to show their causes.
+constexpr absl::Duration kWaitForOtherCauses = absl::Seconds(1);
 
 // Each log line first erases the status line, which the next tick draws again.
 std::shared_ptr<spdlog::logger> TerminalLogger(bool json) {
@@ -46,7 +47,7 @@ void DrawStatus(const Diagnosis& diagnosis, size_t others, absl::Duration timeou
   ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
   // A line that wraps cannot be erased. The end of it is the part that changes.
   const size_t width = window.ws_col > 1 ? window.ws_col - 1 : line.size();
-  std::cerr << kEraseLine + line.substr(line.size() - std::min(line.size(), width));
+  WriteError(kEraseLine + line.substr(line.size() - std::min(line.size(), width)));
 }
 
 // Unset while the first wait goes on.
@@ -59,63 +60,95 @@ std::optional<Result> Settled(const Connection& connection) {
   return Result{true, std::move(diagnosis), connection.recipe()};
 }
 
-// Until every wait has ended. One that is beyond cure leaves the others a second to show a cause.
-void Follow(const std::vector<Connection>& connections, absl::Duration timeout, bool live,
-            std::vector<std::optional<Result>>& results) {
-  const Clock::time_point began = Clock::now();
-  // A server that keeps dropping its connections renews the library's wait, but not this one.
-  absl::Duration limit = timeout + Options{}.attempt_timeout + absl::Seconds(1);
-  for (absl::Duration elapsed; interruption == 0 && elapsed < limit;
-       elapsed = absl::FromChrono(Clock::now() - began)) {
-    std::vector<const Connection*> waiting;
-    for (size_t i = 0; i < connections.size(); ++i) {
-      if (!results[i] && (results[i] = Settled(connections[i]))) connections[i].Close();
-      if (!results[i]) {
-        waiting.push_back(&connections[i]);
-      } else if (results[i]->diagnosis.stopped == StopReason::kIncurable) {
-        limit = std::min(limit, elapsed + absl::Seconds(1));
+// Counts the time for which the process has been running, so that a suspension uses none up.
+class RunningTime {
+ public:
+  absl::Duration Read() {
+    const Clock::time_point now = Clock::now();
+    return total_ += std::min(absl::FromChrono(now - std::exchange(last_, now)), kLongestTick);
+  }
+
+ private:
+  Clock::time_point last_ = Clock::now();
+  absl::Duration total_;
+};
+
+// A server that keeps dropping its connections renews the library's wait, but not the command's.
+absl::Duration OverallLimit(const Options& options) {
+  return options.timeout + options.attempt_timeout + kWaitForOtherCauses;
+}
+
+// Until every wait has ended.
+void FollowAll(const std::vector<Connection>& connections, const Options& options, bool live,
+               std::vector<std::optional<Result>>& results) {
+  absl::Duration limit = OverallLimit(options);
+  RunningTime elapsed;
+  for (size_t first = 0; Interruption() == 0 && elapsed.Read() < limit;) {
+    size_t waiting = 0;
+    for (size_t i = first; i < connections.size(); ++i) {
+      if (!results[i] && (results[i] = Settled(connections[i]))) {
+        connections[i].Close();
+        if (results[i]->diagnosis.stopped == StopReason::kIncurable)
+          limit = std::min(limit, elapsed.Read() + kWaitForOtherCauses);
       }
+      if (!results[i] && waiting++ == 0) first = i;
     }
-    if (waiting.empty()) return;
-    if (absl::IsDeadlineExceeded(waiting[0]->Wait(kTick)) && live) {
-      DrawStatus(waiting[0]->diagnosis(), waiting.size() - 1, timeout);
+    if (waiting == 0) return;
+    if (absl::IsDeadlineExceeded(connections[first].Wait(kTick)) && live) {
+      DrawStatus(connections[first].diagnosis(), waiting - 1, options.timeout);
     }
   }
+}
+
+// Until one is ready, or every wait has ended.
+std::optional<Result> FollowAny(const Group& group, const Options& options, bool live) {
+  const std::vector<Connection>& connections = group.connections();
+  for (RunningTime elapsed; Interruption() == 0 && elapsed.Read() < OverallLimit(options);) {
+    // Longer than the library gives an earlier target to overtake a later one.
+    const absl::StatusOr<size_t> index = group.WaitAny(kLongestTick);
+    if (!index.ok() && !absl::IsDeadlineExceeded(index.status())) break;
+    if (std::optional<Result> result = index.ok() ? Settled(connections[*index]) : std::nullopt)
+      return result;
+    if (live) DrawStatus(connections[0].diagnosis(), connections.size() - 1, options.timeout);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<Result>> Wait(const Request& request) {
-  for (const int number : {SIGINT, SIGTERM}) {
-    std::signal(number, [](int received) { interruption = received; });
-  }
   const bool live = IsTerminal(STDERR_FILENO);
   Options options = request.options;
   if (live) options.log.logger = TerminalLogger(request.json);
-  std::vector<Connection> connections;
-  for (const std::string& target : request.targets) {
-    absl::StatusOr<Connection> connection = Connection::Open(target, options);
-    if (!connection.ok()) return connection.status();
-    connections.push_back(*std::move(connection));
-  }
+  const absl::StatusOr<Group> group = Group::Open(request.targets, options);
+  if (!group.ok()) return group.status();
+  const std::vector<Connection>& connections = group->connections();
 
+  CatchInterruptions();
   std::vector<std::optional<Result>> settled(connections.size());
-  Follow(connections, options.timeout, live, settled);
-  if (live) std::cerr << kEraseLine;
+  std::optional<Result> chosen;
+  if (request.any) {
+    chosen = FollowAny(*group, options, live);
+    if (!chosen) std::transform(connections.begin(), connections.end(), settled.begin(), Settled);
+  } else {
+    FollowAll(connections, options, live, settled);
+  }
+  if (live) WriteError(kEraseLine);
+  group->Close();
+  if (chosen && chosen->ready) return std::vector{*chosen};
+
   std::vector<Result> results;
   for (size_t i = 0; i < connections.size(); ++i) {
-    connections[i].Close();
     results.push_back(settled[i].value_or(Result{false, connections[i].diagnosis(), std::nullopt}));
     if (!results[i].ready) results[i].diagnosis.address.clear();
     if (settled[i] || request.json) continue;
     const Diagnosis& diagnosis = results[i].diagnosis;
-    std::cerr << "redial: stopped waiting for " << diagnosis.target;
-    if (diagnosis.cause) std::cerr << ": " << Name(*diagnosis.cause) << ": " << diagnosis.hint;
-    std::cerr << "\n";
+    Complain("stopped waiting for " + diagnosis.target +
+             (diagnosis.cause
+                  ? absl::StrCat(": ", std::string(Name(*diagnosis.cause)), ": ", diagnosis.hint)
+                  : ""));
   }
   return results;
 }
-
-int Interruption() { return interruption; }
 
 }  // namespace redial::cli

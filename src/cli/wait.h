@@ -8,12 +8,10 @@
 
 namespace redial::cli {
 
-// Waits for all of the targets at once, with a status line if standard error is a terminal. SIGINT
-// or SIGTERM ends the wait early.
+// Waits for all of the targets at once, or for any one of them, with a status line if standard
+// error is a terminal. SIGINT or SIGTERM ends the wait early. If any one will do and one is ready,
+// the result holds that alone.
 absl::StatusOr<std::vector<Result>> Wait(const Request& request);
-
-// The signal that ended the wait, or zero.
-int Interruption();
 
 }  // namespace redial::cli
 

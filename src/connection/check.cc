@@ -2,32 +2,32 @@
 
 #include "connection/open.h"
 #include "diagnosis/explain.h"
-#include "diagnosis/listeners.h"
-#include "diagnosis/survey.h"
+#include "probe/listeners.h"
+#include "probe/probe.h"
 #include "redial/redial.h"
 
 namespace redial {
 namespace {
 
 using internal::Observation;
-using internal::Plan;
-using internal::Survey;
 
-Observation Observe(const std::shared_ptr<const Plan>& plan) {
-  const Options& options = plan->options;
+Observation Observe(const std::shared_ptr<const internal::ChannelMaker>& maker) {
+  const Options& options = maker->plan()->options;
   const absl::Duration limit = options.timeout == absl::ZeroDuration()
                                    ? options.attempt_timeout
                                    : std::min(options.timeout, options.attempt_timeout);
-  struct Job {
-    std::unique_ptr<Survey> survey;
+  struct Pending {
+    std::unique_ptr<internal::Observer> probe;
     std::promise<Observation> result;
   };
-  const auto job = std::make_shared<Job>();
-  std::future<Observation> result = job->result.get_future();
-  internal::Post([job, plan, limit] {
-    const auto finish = [job] { job->result.set_value(std::exchange(job->survey, {})->Report()); };
-    job->survey = std::make_unique<Survey>(plan, Survey::Depth::kFull, limit, finish);
-    if (job->survey->done()) finish();
+  const auto pending = std::make_shared<Pending>();
+  std::future<Observation> result = pending->result.get_future();
+  maker->GetTlsClient();  // here it needs no worker, and is not counted against the limit
+  internal::Post([pending, maker, limit] {
+    pending->probe = StartProbe(maker, {{}, limit, /*thorough=*/true}, [pending](Observation seen) {
+      pending->probe.reset();
+      pending->result.set_value(std::move(seen));
+    });
   });
   return result.get();
 }
@@ -36,14 +36,14 @@ Observation Observe(const std::shared_ptr<const Plan>& plan) {
 
 absl::StatusOr<Diagnosis> Check(std::string_view target, const Options& options) {
   const internal::Time began = internal::Now();
-  const auto plan = internal::Prepare(target, options);
-  if (!plan.ok()) return plan.status();
   // So that Check refuses exactly what Connect does.
-  if (const auto made = internal::Assemble(*plan, {}, began); !made.ok()) return made.status();
-  const Observation seen = Observe(*plan);
-  Diagnosis diagnosis = internal::Explain(**plan, seen);
+  const auto prepared = internal::Prepare({std::string(target)}, options);
+  if (!prepared.ok()) return prepared.status();
+  const internal::Link& link = *prepared->front().link;
+  const Observation seen = Observe(link.maker());
+  Diagnosis diagnosis = internal::Explain(link.plan(), seen).diagnosis;
   for (const internal::AddressObservation& one : seen.addresses) {
-    if (one.connect_error == 0 && diagnosis.warning.empty() && !(*plan)->route.proxy) {
+    if (one.connect_error == 0 && diagnosis.warning.empty() && !link.plan().route.proxy) {
       diagnosis.warning = internal::SharedPortWarning(*one.address);
     }
   }

@@ -2,27 +2,32 @@
 #define REDIAL_CONNECTION_OPEN_H_
 
 #include <memory>
-#include <string_view>
+#include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
-#include "supervisor/supervisor.h"
+#include "connection/link.h"
 
 namespace redial::internal {
 
-// Starts the runtime, then checks the target and the options.
-absl::StatusOr<std::shared_ptr<const Plan>> Prepare(std::string_view target,
-                                                    const Options& options);
+constexpr size_t kMostTargets = 100000;
 
-struct Supervised {
+struct Opened {
   std::shared_ptr<grpc::Channel> channel;
-  std::shared_ptr<Supervisor> supervisor;
+  std::shared_ptr<Link> link;
 };
 
-// Makes the channel, ready for Supervisor::Start. `options` gives the log and the callback.
-// The first wait counts from `began`.
-absl::StatusOr<Supervised> Assemble(const std::shared_ptr<const Plan>& plan, const Options& options,
-                                    Time began, Supervisor::OnSettled on_settled = nullptr);
+// Starts the runtime, checks the targets and the options, and makes the channels. Nothing is
+// dialled.
+absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targets,
+                                            const Options& options, int default_port = 0);
+// The same, and then starts them all.
+absl::StatusOr<std::vector<Opened>> Open(const std::vector<std::string>& targets,
+                                         const Options& options, int default_port = 0);
+
+// They share the time allowed for delivering events.
+void CloseAll(const std::vector<Link*>& links);
 
 }  // namespace redial::internal
 

@@ -8,10 +8,10 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
+#include "options/delay.h"
 #include "options/validate.h"
 #include "runtime/process.h"
 #include "runtime/workers.h"
-#include "schedule/delay.h"
 
 namespace redial {
 
@@ -39,35 +39,35 @@ using grpc::Status;
 using grpc::StatusCode;
 
 // Cancels an attempt when time runs out. A deadline would not do: progress has to lift it.
-struct Fuse {
+struct AttemptTimer {
   std::mutex mutex;
-  grpc::ClientContext* context = nullptr;  // null once defused
-  bool blown = false;
+  grpc::ClientContext* context = nullptr;  // null once stopped
+  bool fired = false;
   Timer timer;
 };
 
-std::shared_ptr<Fuse> Light(grpc::ClientContext* context, Time at) {
-  auto fuse = std::make_shared<Fuse>();
-  fuse->context = context;
-  Post([fuse, at] {
-    fuse->timer.Set(at, [fuse] {
-      Workers::ForCalls().Run([fuse] {
-        const std::lock_guard lock(fuse->mutex);
-        fuse->blown = fuse->context != nullptr;
-        if (fuse->blown) fuse->context->TryCancel();
+std::shared_ptr<AttemptTimer> StartTimer(grpc::ClientContext* context, Time at) {
+  auto limit = std::make_shared<AttemptTimer>();
+  limit->context = context;
+  Post([limit, at] {
+    limit->timer.Set(at, [limit] {
+      Workers::ForCalls().Run([limit] {
+        const std::lock_guard lock(limit->mutex);
+        limit->fired = limit->context != nullptr;
+        if (limit->fired) limit->context->TryCancel();
       });
     });
   });
-  return fuse;
+  return limit;
 }
 
-// Whether it had blown.
-bool Defuse(const std::shared_ptr<Fuse>& fuse) {
-  if (!fuse) return false;
-  Post([fuse] { fuse->timer.Cancel(); });
-  const std::lock_guard lock(fuse->mutex);
-  fuse->context = nullptr;
-  return fuse->blown;
+// Whether it had fired.
+bool StopTimer(const std::shared_ptr<AttemptTimer>& limit) {
+  if (!limit) return false;
+  Post([limit] { limit->timer.Cancel(); });
+  const std::lock_guard lock(limit->mutex);
+  limit->context = nullptr;
+  return limit->fired;
 }
 
 // Infinite if the server asks for no retry, which it does with anything but a whole number.
@@ -131,16 +131,16 @@ class RetryLoop {
   }
 
   void Progress() {
-    if (!progressed_.exchange(true)) Defuse(fuse_);
+    if (!progressed_.exchange(true)) StopTimer(timer_);
   }
 
  private:
   Status RunOnce(const std::function<Status(Attempt&)>& call, Attempt& attempt, Time deadline) {
     grpc::ClientContext* context = attempt.context();
     progressed_ = false;
-    fuse_ = deadline == absl::InfiniteDuration() ? nullptr : Light(context, deadline);
+    timer_ = deadline == absl::InfiniteDuration() ? nullptr : StartTimer(context, deadline);
     const absl::Cleanup leave = [&] {
-      timed_out_ = Defuse(fuse_);
+      timed_out_ = StopTimer(timer_);
       const std::lock_guard lock(shared_->mutex);
       shared_->running.erase(context);
     };
@@ -155,7 +155,7 @@ class RetryLoop {
   const RetryPolicy& policy_;
   const std::shared_ptr<Canceller::State> shared_;
   Random random_{FreshSeed()};
-  std::shared_ptr<Fuse> fuse_;
+  std::shared_ptr<AttemptTimer> timer_;
   std::atomic<bool> progressed_ = false;
   bool timed_out_ = false;
 };

@@ -10,36 +10,39 @@ struct Entry {
   Cause cause;
   std::string_view name;
   int rank;
-  bool incurable;
 };
 
-constexpr std::array<Entry, 18> kCauses = {{
-    {Cause::kNameNotFound, "name_not_found", 0, false},
-    {Cause::kDnsUnavailable, "dns_unavailable", 0, false},
-    {Cause::kUnreachable, "unreachable", 1, false},
-    {Cause::kRefused, "refused", 2, false},
-    {Cause::kBoundElsewhere, "bound_elsewhere", 2, false},
-    {Cause::kTimedOut, "timed_out", 3, false},
-    {Cause::kProxyFailed, "proxy_failed", 4, false},
+constexpr std::array<Entry, 22> kCauses = {{
+    {Cause::kNameNotFound, "name_not_found", 0},
+    {Cause::kDnsUnavailable, "dns_unavailable", 0},
+    {Cause::kUnreachable, "unreachable", 1},
+    {Cause::kRefused, "refused", 2},
+    {Cause::kBoundElsewhere, "bound_elsewhere", 2},
+    {Cause::kTimedOut, "timed_out", 3},
+    {Cause::kProxyFailed, "proxy_failed", 4},
     // An address that fails strangely may be the real server, so a refusal must not hide it.
-    {Cause::kUnknown, "unknown", 5, false},
-    {Cause::kClosedByPeer, "closed_by_peer", 6, false},
-    {Cause::kNotGrpc, "not_grpc", 7, false},
-    {Cause::kTlsRequired, "tls_required", 8, true},
-    {Cause::kTlsNotOffered, "tls_not_offered", 8, true},
-    {Cause::kTlsUntrusted, "tls_untrusted", 9, true},
-    {Cause::kTlsExpired, "tls_expired", 9, true},
-    {Cause::kTlsNameMismatch, "tls_name_mismatch", 9, true},
-    {Cause::kClientCertificateRequired, "client_certificate_required", 9, true},
-    {Cause::kNotServing, "not_serving", 10, false},
+    {Cause::kUnknown, "unknown", 5},
+    {Cause::kClosedByPeer, "closed_by_peer", 6},
+    {Cause::kNotGrpc, "not_grpc", 7},
+    {Cause::kTlsRequired, "tls_required", 8},
+    {Cause::kTlsNotOffered, "tls_not_offered", 8},
+    {Cause::kTlsIncompatible, "tls_incompatible", 8},
+    {Cause::kTlsUntrusted, "tls_untrusted", 9},
+    {Cause::kTlsExpired, "tls_expired", 9},
+    {Cause::kTlsNameMismatch, "tls_name_mismatch", 9},
+    {Cause::kClientCertificateRequired, "client_certificate_required", 9},
+    {Cause::kNoBackend, "no_backend", 10},
+    {Cause::kPermissionDenied, "permission_denied", 10},
+    {Cause::kNotServing, "not_serving", 11},
+    {Cause::kOnConnectFailed, "on_connect_failed", 12},
     // An address that could not be tried might have worked.
-    {Cause::kOutOfResources, "out_of_resources", 11, false},
+    {Cause::kOutOfResources, "out_of_resources", 13},
 }};
 
 Entry Find(Cause cause) {
   const auto* found = std::find_if(kCauses.begin(), kCauses.end(),
                                    [&](const Entry& entry) { return entry.cause == cause; });
-  return found != kCauses.end() ? *found : Entry{cause, "unknown", 0, false};
+  return found != kCauses.end() ? *found : Entry{cause, "unknown", 0};
 }
 
 }  // namespace
@@ -56,6 +59,8 @@ std::string_view Name(StopReason reason) {
       return "incurable";
     case StopReason::kClosed:
       return "closed";
+    case StopReason::kLost:
+      return "lost";
   }
   return "unknown";
 }
@@ -70,7 +75,6 @@ std::optional<Cause> CauseNamed(std::string_view name) {
 }
 
 int Rank(Cause cause) { return Find(cause).rank; }
-bool IsIncurable(Cause cause) { return Find(cause).incurable; }
 
 }  // namespace internal
 }  // namespace redial

@@ -13,9 +13,6 @@ std::optional<Cause> CauseNamed(std::string_view name);
 // Higher for an address that got further. The highest is the overall cause.
 int Rank(Cause cause);
 
-// Whether waiting cannot help.
-bool IsIncurable(Cause cause);
-
 }  // namespace redial::internal
 
 #endif  // REDIAL_DIAGNOSIS_CAUSE_H_

@@ -5,8 +5,7 @@
 
 #include "diagnosis/cause.h"
 #include "diagnosis/finding.h"
-#include "diagnosis/reply.h"
-#include "target/text.h"
+#include "route/text.h"
 
 namespace redial::internal {
 namespace {
@@ -19,13 +18,13 @@ std::string Join(const std::vector<Address>& addresses) {
   }));
 }
 
-std::string NameOf(const Plan& plan, const AddressObservation& seen) {
-  return seen.address && !plan.route.proxy ? seen.address->ToString() : plan.target.text;
+std::string NameOf(const Destination& to, const AddressObservation& seen) {
+  return seen.address && !to.route.proxy ? seen.address->ToString() : to.target.text;
 }
 
 // The steps that succeeded, up to the one that failed.
 std::vector<Step> ListSteps(const Lookup& lookup, const AddressObservation& seen,
-                            const std::optional<Finding>& finding) {
+                            const MaybeFinding& finding) {
   std::vector<Step> steps;
   bool stopped = false;
   const auto add = [&](const char* name, bool ok, const std::string& detail) {
@@ -33,70 +32,99 @@ std::vector<Step> ListSteps(const Lookup& lookup, const AddressObservation& seen
     if (ok && !stopped) steps.push_back({name, true, detail});
   };
   const Handshake& handshake = seen.handshake;
+  const Certificate shown = handshake.certificate.value_or(Certificate{});
   add("dns", lookup.kind == Lookup::Kind::kFound, seen.address ? seen.address->Host() : "");
   add("connect", seen.connect_error == 0, "open");
-  add("proxy", IsOpenTunnel(seen.tunnel), "tunnel open");
+  add("proxy", seen.tunnel.open(), "tunnel open");
   add("tls", handshake.finished && seen.plaintext.kind == Reply::Kind::kNotAsked,
-      StrCat("certificate for ", handshake.names, ", issued by \"", handshake.issuer, "\""));
+      StrCat("certificate for ", NamesIn(shown), ", issued by \"", shown.issuer, "\""));
   add("http2",
       seen.plaintext.kind == Reply::Kind::kHttp2 || handshake.inner.kind == Reply::Kind::kHttp2,
       "answered");
   add("grpc", seen.grpc.kind == Verdict::Kind::kConnected, "connected");
-  add("health", seen.health.kind == Health::Kind::kServing,
-      seen.health.text.empty() ? "serving" : seen.health.text);
+  add("health", seen.health.passes(),
+      seen.health.kind == Health::Kind::kServing ? "serving" : "the server has no health service");
   if (finding) steps.push_back({finding->step, false, finding->detail});
   return steps;
 }
 
+// A proxy variable matters only to a connection that never got through to the server.
+std::string MakeHint(const Destination& to, const Finding& finding) {
+  const bool got_through =
+      finding.step != "dns" && finding.step != "connect" && finding.step != "proxy";
+  const bool blames_proxy = !got_through && finding.cause != Cause::kOutOfResources;
+  std::string hint = finding.problem;
+  for (const std::string& sentence : {finding.remedy, blames_proxy ? to.route.proxy_note : ""}) {
+    if (!sentence.empty()) absl::StrAppend(&hint, " ", sentence);
+  }
+  return hint;
+}
+
 // Reports every address, and takes the cause from the failing one that got furthest.
-Diagnosis ExplainAddresses(const Plan& plan, const Observation& seen) {
+Explanation ExplainAddresses(const Destination& to, const Observation& seen) {
   Diagnosis diagnosis;
-  diagnosis.target = plan.target.text;
-  const auto consider = [&](const Finding& finding) {
-    if (diagnosis.cause && Rank(finding.cause) <= Rank(*diagnosis.cause)) return;
-    diagnosis.cause = finding.cause;
-    diagnosis.hint = finding.hint;
-  };
+  diagnosis.target = to.target.text;
+  MaybeFinding furthest;
+  // The least of them, over the addresses that accept connections.
+  std::optional<absl::Duration> hopeless_for;
   if (seen.addresses.empty()) {
-    const Finding finding = JudgeLookup(plan, seen.lookup);
-    consider(finding);
-    diagnosis.addresses.push_back(
-        {plan.target.text, finding.cause, finding.detail, {{finding.step, false, finding.detail}}});
+    furthest = JudgeLookup(to, seen.lookup, seen.local);
+    diagnosis.addresses.push_back({to.target.text,
+                                   furthest->cause,
+                                   furthest->detail,
+                                   {{furthest->step, false, furthest->detail}}});
   }
   for (const AddressObservation& one : seen.addresses) {
-    const std::string address = NameOf(plan, one);
-    const bool by_name = seen.lookup.kind == Lookup::Kind::kFound && !plan.route.proxy;
-    const std::optional<Finding> finding =
-        Judge(plan, one, by_name ? StrCat(plan.target.host, " (", address, ")") : address);
-    if (finding) consider(*finding);
-    if (!finding && diagnosis.address.empty()) diagnosis.address = address;
+    const std::string address = NameOf(to, one);
+    const bool by_name = seen.lookup.kind == Lookup::Kind::kFound && !to.route.proxy;
+    const Evidence evidence{to, one, seen.local,
+                            by_name ? StrCat(to.target.host, " (", address, ")") : address};
+    const MaybeFinding finding = Judge(evidence);
+    if (!finding && diagnosis.address.empty()) {
+      diagnosis.address = address;
+      diagnosis.warning = Warn(evidence);
+    }
+    if (finding && (!furthest || Rank(finding->cause) > Rank(furthest->cause))) furthest = finding;
+    if (!finding || finding->step != "connect") {
+      hopeless_for = std::min(hopeless_for.value_or(absl::InfiniteDuration()),
+                              finding ? finding->hopeless_for : absl::ZeroDuration());
+    }
     diagnosis.addresses.push_back({address, finding ? std::optional(finding->cause) : std::nullopt,
                                    finding ? finding->detail : "works",
                                    ListSteps(seen.lookup, one, finding)});
   }
-  if (diagnosis.cause == Cause::kRefused && !seen.open_elsewhere.empty()) {
-    diagnosis.cause = Cause::kBoundElsewhere;
-    diagnosis.hint = StrCat("Nothing listens on ", FailingAddress(diagnosis),
-                            ", but this machine has that port open on ", Join(seen.open_elsewhere),
-                            ". Dial that address, or make the server listen on this one too.");
+  if (furthest) {
+    diagnosis.cause = furthest->cause;
+    diagnosis.hint = MakeHint(to, *furthest);
   }
-  return diagnosis;
+  if (diagnosis.cause == Cause::kRefused && !seen.local.open_elsewhere.empty()) {
+    diagnosis.cause = Cause::kBoundElsewhere;
+    diagnosis.hint =
+        StrCat("Nothing listens on ", FailingAddress(diagnosis),
+               ", but this machine has that port open on ", Join(seen.local.open_elsewhere),
+               ". Dial that address, or make the server listen on this one too.");
+  }
+  if (diagnosis.cause == Cause::kOutOfResources) hopeless_for.reset();
+  return {std::move(diagnosis), hopeless_for.value_or(absl::ZeroDuration())};
 }
 
 }  // namespace
 
-Diagnosis Explain(const Plan& plan, const Observation& seen) {
-  Diagnosis diagnosis = ExplainAddresses(plan, seen);
+Explanation Explain(const Destination& to, const Observation& seen) {
+  Explanation explanation = ExplainAddresses(to, seen);
+  Diagnosis& diagnosis = explanation.diagnosis;
   if (!diagnosis.address.empty()) {
     diagnosis.cause.reset();
     diagnosis.hint.clear();
   }
-  return diagnosis;
+  return explanation;
 }
 
-Diagnosis ExplainFailure(const Plan& plan, const Observation& seen) {
-  Diagnosis diagnosis = ExplainAddresses(plan, seen);
+Explanation ExplainFailure(const Destination& to, const Observation& seen) {
+  Explanation explanation = ExplainAddresses(to, seen);
+  Diagnosis& diagnosis = explanation.diagnosis;
   const std::string working = std::exchange(diagnosis.address, "");
+  diagnosis.warning.clear();
   // A silent address holds up those after it. No other failure does.
   if (!working.empty() && diagnosis.cause != Cause::kTimedOut) {
     diagnosis.cause = Cause::kUnknown;
@@ -104,7 +132,7 @@ Diagnosis ExplainFailure(const Plan& plan, const Observation& seen) {
                             " answered a probe, but the channel has not connected yet. "
                             "The server may have only just started: allow more time.");
   }
-  return diagnosis;
+  return explanation;
 }
 
 std::string FailingAddress(const Diagnosis& diagnosis) {

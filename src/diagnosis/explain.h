@@ -2,17 +2,23 @@
 #define REDIAL_DIAGNOSIS_EXPLAIN_H_
 
 #include "diagnosis/observation.h"
-#include "options/plan.h"
+#include "options/destination.h"
 #include "redial/diagnosis.h"
 
 namespace redial::internal {
 
-// The pure step from a whole observation to a diagnosis. If an address works, the result has that
-// address and no cause.
-Diagnosis Explain(const Plan& plan, const Observation& seen);
+struct Explanation {
+  // If an address works, this has that address, and perhaps a warning, but no cause.
+  Diagnosis diagnosis;
+  // How long waiting cannot help. Zero if it might at any moment.
+  absl::Duration hopeless_for;
+};
+
+// The pure step from a whole observation to a diagnosis.
+Explanation Explain(const Destination& to, const Observation& seen);
 
 // The same for a channel that has not connected, so the result always has a cause.
-Diagnosis ExplainFailure(const Plan& plan, const Observation& seen);
+Explanation ExplainFailure(const Destination& to, const Observation& seen);
 
 // The address that `diagnosis.cause` comes from.
 std::string FailingAddress(const Diagnosis& diagnosis);

@@ -1,29 +1,72 @@
 #ifndef REDIAL_DIAGNOSIS_FINDING_H_
 #define REDIAL_DIAGNOSIS_FINDING_H_
 
+#include <initializer_list>
 #include <optional>
 #include <string>
 
 #include "diagnosis/observation.h"
-#include "options/plan.h"
+#include "options/destination.h"
 #include "redial/diagnosis.h"
 
-// The pure step from what was seen at one address to its cause and remedy.
+// The rules that lead from what was seen at one address to its cause and remedy. They are pure.
+// Each of the Judge functions is a table of rules, and the first that applies decides.
 namespace redial::internal {
+
+struct Evidence {
+  const Destination& to;
+  const AddressObservation& seen;
+  const LocalFacts& local;
+  std::string where;  // names the server in a hint
+};
 
 struct Finding {
   Cause cause;
-  std::string step;    // the one that failed
-  std::string detail;  // what happened
-  std::string hint;    // what to do
+  std::string step;     // the one that failed
+  std::string detail;   // a few words on what happened
+  std::string problem;  // one sentence
+  std::string remedy;   // one sentence
+  // Waiting cannot help for this long. Zero if it might at any moment.
+  absl::Duration hopeless_for = {};
 };
 
-// `where` names the server. Unset if the address works.
-std::optional<Finding> Judge(const Plan& plan, const AddressObservation& seen,
-                             const std::string& where);
+using MaybeFinding = std::optional<Finding>;
+using Rule = MaybeFinding (*)(const Evidence&);
 
+inline MaybeFinding FirstOf(std::initializer_list<Rule> rules, const Evidence& evidence) {
+  for (const Rule rule : rules) {
+    if (MaybeFinding finding = rule(evidence)) return finding;
+  }
+  return std::nullopt;
+}
+
+// Unset if the address works.
+MaybeFinding Judge(const Evidence& evidence);
+// Something amiss with an address that works. Empty if there is nothing.
+std::string Warn(const Evidence& evidence);
 // For a look-up that gave no address.
-Finding JudgeLookup(const Plan& plan, const Lookup& lookup);
+Finding JudgeLookup(const Destination& to, const Lookup& lookup, const LocalFacts& local);
+
+// The parts of Judge, in the order of a connection's steps.
+MaybeFinding JudgeConnect(const Evidence& evidence);
+MaybeFinding JudgeTunnel(const Evidence& evidence);
+MaybeFinding JudgeProtocol(const Evidence& evidence);
+MaybeFinding JudgeTls(const Evidence& evidence);
+MaybeFinding JudgeHealth(const Evidence& evidence);
+
+// Whether `text` holds one of `phrases`, in any case. OpenSSL writes "certificate verify failed"
+// where BoringSSL writes "CERTIFICATE_VERIFY_FAILED".
+bool Mentions(absl::string_view text, std::initializer_list<const char*> phrases);
+// Whether it is gRPC's way to say that the peer hung up.
+bool MentionsHangUp(absl::string_view text);
+
+// Findings that several tables share.
+Finding Unknown(const Evidence& evidence, const char* step, const std::string& text);
+Finding Silent(const Evidence& evidence, const char* step);
+Finding ProxyFailed(const Destination& to, const std::string& what, const std::string& fix);
+
+// The names in a certificate, for a hint.
+std::string NamesIn(const Certificate& certificate);
 
 }  // namespace redial::internal
 

@@ -1,11 +1,14 @@
 #ifndef REDIAL_DIAGNOSIS_OBSERVATION_H_
 #define REDIAL_DIAGNOSIS_OBSERVATION_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "target/address.h"
+#include <absl/time/time.h>
+
+#include "route/address.h"
 
 // What was seen on the network, with no conclusion drawn. All text is printable. A step that has
 // begun and has no answer yet reads as silent, so an observation can be explained at any moment.
@@ -19,19 +22,67 @@ struct Reply {
   int status = 0;    // for kHttp1
 };
 
+// A proxy's answer to CONNECT. Its own words are never kept: they could echo the password.
+struct Tunnel {
+  Reply::Kind kind = Reply::Kind::kNotAsked;
+  int status = 0;
+  std::string schemes;        // of the authentication that it offers, such as "NTLM or Negotiate"
+  bool unknown_name = false;  // it says that it cannot resolve the server's name
+
+  bool open() const { return status / 100 == 2; }
+};
+
+// What followed a peer's HTTP/2 greeting.
+enum class Http2Fault {
+  kNone,
+  kOpeningRejected,  // it hung up instead of acknowledging our settings
+  kLargeFrameLost,   // it acknowledged those, and has not answered a ping behind a large frame
+};
+
+// A certificate's failure to be in date.
+struct BadDate {
+  std::string text;  // such as "expired on 2024-01-31 00:00 UTC"
+  absl::Duration valid_in = absl::InfiniteDuration();
+};
+
+// The certificate that a server showed.
+struct Certificate {
+  std::string issuer;
+  std::string common_name;
+  std::vector<std::string> alt_names;  // DNS names and IP addresses
+  bool has_alt_names = false;          // of any type
+  bool name_matches = false;
+  bool roots_known = false;  // it was checked against the roots that gRPC uses
+  bool unknown_issuer = false;
+  bool self_signed = false;
+  bool namesake_root = false;  // a trusted root has the issuer's name, but did not sign it
+  bool wrong_usage = false;
+  std::optional<BadDate> bad_date;
+  std::string weakness;  // a key or a signature that is too weak
+  std::string other_flaw;
+};
+
+// What can be seen, from this side, to be wrong with the client's own certificate.
+struct OwnCertificate {
+  std::optional<BadDate> bad_date;
+  bool wrong_usage = false;
+  bool weak = false;
+  std::string issuer;
+  std::string wanted_issuers;  // those that the server lists, if ours is not among them
+};
+
 // What a TLS handshake showed.
 struct Handshake {
-  bool has_certificate = false;
-  std::string issuer;
-  std::string names;
-  std::string bad_date;  // such as "expired on 2024-01-31 00:00 UTC"; empty if the dates hold
-  std::string flaw;      // a reason to reject the chain, other than its issuer or its dates
-  bool unknown_issuer = false;
+  std::optional<Certificate> certificate;
+  OwnCertificate own;
   bool wants_certificate = false;
+  bool sent_certificate = false;
+  bool accepted = false;  // the server went on in a way that it would not after a rejection
   bool finished = false;
-  bool speaks_h2 = false;
-  std::string error;  // why it broke off
-  Reply inner;        // the answer to HTTP/2, inside
+  std::string agreed;  // the version and the cipher
+  std::string alert;   // from the server, in OpenSSL's words
+  std::string error;   // why it broke off
+  Reply inner;         // the answer to HTTP/2, inside
 };
 
 // What a gRPC channel to one address, with the user's credentials, made of it.
@@ -42,21 +93,35 @@ struct Verdict {
 };
 
 struct Health {
-  enum class Kind { kNotAsked, kSilent, kServing, kNotServing, kNoSuchService, kFailed };
+  enum class Kind {
+    kNotAsked,
+    kSilent,
+    kServing,
+    kNoHealthService,  // a gRPC server said so; this counts as serving
+    kNotServing,
+    kNoSuchService,
+    kDenied,  // UNAUTHENTICATED or PERMISSION_DENIED
+    kFailed,
+  };
   Kind kind = Kind::kNotAsked;
-  std::string text;
+  std::string text;     // for kDenied and kFailed: the code and the message
+  int http_status = 0;  // if the answer was HTTP's, not gRPC's
+
+  bool passes() const { return kind == Kind::kServing || kind == Kind::kNoHealthService; }
 };
 
 struct AddressObservation {
   // The proxy's, if there is one. Unset if only gRPC knows it.
   std::optional<Address> address;
   std::optional<int> connect_error;  // an errno; zero: open; unset: silent
-  Reply tunnel;                      // to CONNECT; its text is never kept
-  Reply plaintext;                   // to the HTTP/2 preface
-  Reply tls;                         // to a TLS ClientHello
+  Tunnel tunnel;
+  Reply plaintext;  // to the HTTP/2 preface
+  Reply tls;        // to a TLS ClientHello
   Handshake handshake;
+  Http2Fault http2 = Http2Fault::kNone;
   Verdict grpc;
   Health health;
+  std::optional<std::string> on_connect_error;
 };
 
 struct Lookup {
@@ -64,13 +129,28 @@ struct Lookup {
   Kind kind = Kind::kNotAsked;
   std::string text;
   std::vector<Address> addresses;
+  // For kFound and kNotFound: the address family, if any, of which nothing was learnt.
+  int unanswered_family = AF_UNSPEC;
+};
+
+// What this machine says about itself.
+struct LocalFacts {
+  std::vector<Address> open_elsewhere;  // where else a port that refused is open
+  bool queue_full = false;              // a listener that is silent has no room for connections
+  uint64_t descriptor_limit = 0;
+  bool out_of_threads = false;
+
+  bool operator==(const LocalFacts& other) const {
+    return open_elsewhere == other.open_elsewhere && queue_full == other.queue_full;
+  }
 };
 
 struct Observation {
   Lookup lookup;
   std::vector<AddressObservation> addresses;
-  // Where else the port is open, if the host is this machine.
-  std::vector<Address> open_elsewhere;
+  LocalFacts local;
+
+  bool empty() const { return lookup.kind == Lookup::Kind::kNotAsked && addresses.empty(); }
 };
 
 }  // namespace redial::internal

@@ -13,6 +13,8 @@ namespace {
 using nlohmann::json;
 // The payload is private to one build of the library, not a stored format.
 constexpr const char* kPayload = "redial/diagnosis";
+constexpr const char* kGroupPayload = "redial/diagnoses";
+constexpr int kNotStopped = -1;
 
 std::string NameOrEmpty(const std::optional<Cause>& cause) {
   return cause ? std::string(Name(*cause)) : "";
@@ -31,7 +33,7 @@ json Encode(const Diagnosis& diagnosis) {
           {"addresses", addresses},
           {"attempts", diagnosis.attempts},
           {"elapsed_ns", absl::ToInt64Nanoseconds(diagnosis.elapsed)},
-          {"stopped", diagnosis.stopped.value_or(StopReason::kTimeout)}};
+          {"stopped", diagnosis.stopped ? static_cast<int>(*diagnosis.stopped) : kNotStopped}};
 }
 
 Diagnosis Decode(const json& encoded) {
@@ -41,7 +43,8 @@ Diagnosis Decode(const json& encoded) {
   diagnosis.hint = encoded.at("hint");
   diagnosis.attempts = encoded.at("attempts");
   diagnosis.elapsed = absl::Nanoseconds(encoded.at("elapsed_ns").get<int64_t>());
-  diagnosis.stopped = encoded.at("stopped").get<StopReason>();
+  if (encoded.at("stopped") != kNotStopped)
+    diagnosis.stopped = encoded.at("stopped").get<StopReason>();
   for (const json& address : encoded.at("addresses")) {
     AddressReport& report = diagnosis.addresses.emplace_back();
     report.address = address.at(0);
@@ -59,16 +62,36 @@ const char* Describe(StopReason reason) {
   return reason == StopReason::kAttemptLimit ? "out of attempts" : "out of time";
 }
 
+absl::StatusCode CodeOf(const Diagnosis& diagnosis) {
+  if (diagnosis.stopped == StopReason::kIncurable) return absl::StatusCode::kFailedPrecondition;
+  if (diagnosis.stopped == StopReason::kClosed) return absl::StatusCode::kCancelled;
+  return diagnosis.stopped ? absl::StatusCode::kUnavailable : absl::StatusCode::kDeadlineExceeded;
+}
+
+absl::Cord Dump(const json& payload) {
+  return absl::Cord(payload.dump(-1, ' ', true, json::error_handler_t::replace));
+}
+
+std::vector<Diagnosis> Load(const absl::Status& status, const char* key) {
+  std::vector<Diagnosis> diagnoses;
+  try {
+    const std::string text(status.GetPayload(key).value_or(absl::Cord("[]")));
+    for (const json& encoded : json::parse(text)) diagnoses.push_back(Decode(encoded));
+  } catch (const json::exception&) {
+    return {};
+  }
+  return diagnoses;
+}
+
 }  // namespace
 
 std::optional<Diagnosis> GetDiagnosis(const absl::Status& status) {
-  const auto payload = status.GetPayload(kPayload);
-  if (!payload) return std::nullopt;
-  try {
-    return Decode(json::parse(std::string(*payload)));
-  } catch (const json::exception&) {
-    return std::nullopt;
-  }
+  const std::vector<Diagnosis> one = Load(status, kPayload);
+  return one.empty() ? std::nullopt : std::optional(one[0]);
+}
+
+std::vector<Diagnosis> GetDiagnoses(const absl::Status& status) {
+  return Load(status, status.GetPayload(kPayload) ? kPayload : kGroupPayload);
 }
 
 namespace internal {
@@ -80,7 +103,7 @@ std::string Summarize(const Diagnosis& diagnosis) {
   } else {
     text += "not connected";
   }
-  if (diagnosis.stopped) {
+  if (diagnosis.stopped && diagnosis.stopped != StopReason::kLost) {
     absl::StrAppendFormat(&text, " (%s after %d attempt%s in %.1f s)", Describe(*diagnosis.stopped),
                           diagnosis.attempts, diagnosis.attempts == 1 ? "" : "s",
                           absl::ToDoubleSeconds(diagnosis.elapsed));
@@ -89,12 +112,22 @@ std::string Summarize(const Diagnosis& diagnosis) {
 }
 
 absl::Status ToStatus(const Diagnosis& diagnosis) {
-  absl::StatusCode code = absl::StatusCode::kUnavailable;
-  if (diagnosis.stopped == StopReason::kIncurable) code = absl::StatusCode::kFailedPrecondition;
-  if (diagnosis.stopped == StopReason::kClosed) code = absl::StatusCode::kCancelled;
-  absl::Status status(code, Summarize(diagnosis));
-  status.SetPayload(
-      kPayload, absl::Cord(Encode(diagnosis).dump(-1, ' ', true, json::error_handler_t::replace)));
+  absl::Status status(CodeOf(diagnosis),
+                      (diagnosis.stopped ? "" : "still waiting for ") + Summarize(diagnosis));
+  status.SetPayload(kPayload, Dump(json::array({Encode(diagnosis)})));
+  return status;
+}
+
+absl::Status ToStatus(const std::vector<Diagnosis>& missing, size_t targets,
+                      absl::StatusCode code) {
+  std::string message = absl::StrCat(missing.size(), " of ", targets, " targets missing:");
+  json payload = json::array();
+  for (const Diagnosis& diagnosis : missing) {
+    absl::StrAppend(&message, "\n  ", Summarize(diagnosis));
+    payload.push_back(Encode(diagnosis));
+  }
+  absl::Status status(code, message);
+  status.SetPayload(kGroupPayload, Dump(payload));
   return status;
 }
 

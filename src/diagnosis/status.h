@@ -2,6 +2,7 @@
 #define REDIAL_DIAGNOSIS_STATUS_H_
 
 #include <string>
+#include <vector>
 
 #include <absl/status/status.h>
 
@@ -12,8 +13,10 @@ namespace redial::internal {
 // "TARGET: CAUSE: HINT", and why the wait stopped if it has.
 std::string Summarize(const Diagnosis& diagnosis);
 
-// The status of a wait that stopped. GetDiagnosis reads the diagnosis back from it.
+// The status of a wait that failed. GetDiagnosis reads the diagnosis back from it.
 absl::Status ToStatus(const Diagnosis& diagnosis);
+// The same for a wait on several `targets`, and GetDiagnoses.
+absl::Status ToStatus(const std::vector<Diagnosis>& missing, size_t targets, absl::StatusCode code);
 
 }  // namespace redial::internal
 

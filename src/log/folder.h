@@ -20,7 +20,7 @@ class Folder {
     event.repeats = std::max<int64_t>(event.attempt - attempt_ - 1, 0);
     attempt_ = event.attempt;
     cause_ = event.cause;
-    if (due) due_ = std::max(absl::Seconds(2), 2 * event.elapsed);
+    if (due) due_ = std::max(kRepeatNoSoonerThan, 2 * event.elapsed);
     return true;
   }
 
@@ -28,6 +28,8 @@ class Folder {
   bool used() const { return cause_.has_value(); }
 
  private:
+  static constexpr absl::Duration kRepeatNoSoonerThan = absl::Seconds(2);
+
   std::optional<Cause> cause_;
   int64_t attempt_ = 0;
   absl::Duration due_;

@@ -4,15 +4,17 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
 
-#include "target/text.h"
+#include "route/text.h"
 
 namespace redial {
 
 std::string_view Name(Event::Type type) {
-  constexpr std::array kNames = {"attempt_failed", "fallback_used", "ready",
-                                 "lost",           "recovered",     "gave_up"};
+  constexpr std::array kNames = {
+      "attempt_failed", "fallback_used",       "ready", "lost", "recovered",
+      "gave_up",        "certificates_ignored"};
   const auto index = static_cast<size_t>(type);
   return index < kNames.size() ? kNames[index] : "unknown";
 }
@@ -90,6 +92,15 @@ std::string FormatText(const Event& event, const Labels& labels) {
 
 std::string FormatPrefix(const Event& event) {
   return absl::StrCat(Timestamp(event.time), " ", std::string(Name(event.level)), " redial: ");
+}
+
+std::string FormatWarning(const std::string& warning, bool json) {
+  Event event;
+  event.time = absl::Now();
+  event.level = Event::Level::kWarning;
+  if (!json) return FormatPrefix(event) + warning;
+  return Json{{"time", Timestamp(event.time)}, {"level", Name(event.level)}, {"warning", warning}}
+      .dump();
 }
 
 }  // namespace internal

@@ -17,6 +17,9 @@ std::string FormatText(const Event& event, const Labels& labels);
 // The time and the level.
 std::string FormatPrefix(const Event& event);
 
+// A whole line for a warning that belongs to no connection.
+std::string FormatWarning(const std::string& warning, bool json);
+
 }  // namespace redial::internal
 
 #endif  // REDIAL_LOG_FORMAT_H_

@@ -3,6 +3,7 @@
 
 // Ownership and PEM reading for OpenSSL. Include only where REDIAL_WITH_OPENSSL is defined.
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -26,11 +27,12 @@ using Owned = std::unique_ptr<T, OpenSslFree>;
 // An empty passphrase keeps OpenSSL from asking for one on the terminal.
 inline void* NoPassphrase() { return const_cast<char*>(""); }
 
-inline std::vector<Owned<X509>> ParseCertificates(const std::string& pem) {
+inline std::vector<Owned<X509>> ParseCertificates(const std::string& pem, size_t most = SIZE_MAX) {
   const Owned<BIO> bio(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
   std::vector<Owned<X509>> certificates;
   while (X509* certificate = PEM_read_bio_X509_AUX(bio.get(), nullptr, nullptr, NoPassphrase())) {
     certificates.emplace_back(certificate);
+    if (certificates.size() == most) break;
   }
   ERR_clear_error();
   return certificates;

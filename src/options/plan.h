@@ -7,35 +7,26 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/string_view.h>
 
+#include "options/destination.h"
+#include "options/service_config.h"
 #include "redial/options.h"
-#include "target/route.h"
-#include "target/target.h"
 
 namespace redial::internal {
 
-enum class Security {
-  kPlaintext,
-  kTls,
-  kOpaque,  // the user's own credentials: only gRPC can say what they accept
-};
-
 // A target and its options, checked and worked out. It never changes, so any thread may read it.
-struct Plan {
-  Target target;
-  Route route;
-  Options options;  // without `log` and `on_event`, which the log owns
-  Security security = Security::kPlaintext;
-  grpc::SslCredentialsOptions pems;
-  std::shared_ptr<grpc::ChannelCredentials> credentials;
-  std::string verified_name;  // the name that the server's certificate must hold
-
-  // Makes text from gRPC fit to show: printable, and without the target's or the proxy's secrets.
-  std::string Scrub(absl::string_view text) const;
+struct Plan : Destination {
+  Options options;  // without the log and the callbacks, which go when the connection closes
+  ServiceConfig service_config;
+  std::string name_override;  // the name to verify, if it is not the one dialled
+  std::string authority;      // of each call; empty if gRPC decides
+  bool balanced = false;      // the user's own policy spreads calls over the addresses
+  bool steerable = false;     // nothing in the target or the options rules steering out
 };
 
-// Reads the environment and the PEM files. Fails with InvalidArgument.
+// Reads the proxy variables. Fails with InvalidArgument. A target with no port gets 443 under TLS,
+// and otherwise `default_port`, unless that is zero.
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
-                                                     const Options& options);
+                                                     const Options& options, int default_port = 0);
 
 }  // namespace redial::internal
 

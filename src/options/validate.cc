@@ -8,7 +8,7 @@
 
 #include "redial/options.h"
 #include "redial/retry.h"
-#include "target/text.h"
+#include "route/text.h"
 
 namespace redial::internal {
 namespace {
@@ -49,12 +49,22 @@ class Rules {
 };
 
 void CheckTls(const Tls& tls, bool has_credentials, Rules& rules) {
-  rules.Require(tls.cert_file.empty() || !tls.key_file.empty(), "tls.key_file", "empty",
-                "set along with tls.cert_file");
-  rules.Require(tls.key_file.empty() || !tls.cert_file.empty(), "tls.cert_file", "empty",
-                "set along with tls.key_file");
-  rules.Require(!has_credentials || (tls.ca_file.empty() && tls.cert_file.empty()), "credentials",
-                "set", "null when tls names files");
+  const bool has_roots = !tls.ca_file.empty() || !tls.ca_pem.empty();
+  const bool has_cert = !tls.cert_file.empty() || !tls.cert_pem.empty();
+  const bool has_key = !tls.key_file.empty() || !tls.key_pem.empty();
+  const bool text = !tls.cert_pem.empty() || !tls.key_pem.empty();
+  const char* cert = text ? "tls.cert_pem" : "tls.cert_file";
+  const char* key = text ? "tls.key_pem" : "tls.key_file";
+  rules.Require(!has_cert || has_key, key, "empty", absl::StrCat("set along with ", cert));
+  rules.Require(!has_key || has_cert, cert, "empty", absl::StrCat("set along with ", key));
+  rules.Require(tls.ca_file.empty() || tls.ca_pem.empty(), "tls.ca_pem", "set",
+                "empty when tls.ca_file is set");
+  rules.Require(tls.cert_file.empty() || tls.cert_pem.empty(), "tls.cert_pem", "set",
+                "empty when tls.cert_file is set");
+  rules.Require(tls.key_file.empty() || tls.key_pem.empty(), "tls.key_pem", "set",
+                "empty when tls.key_file is set");
+  rules.Require(!has_credentials || (!has_roots && !has_cert), "credentials", "set",
+                "null when tls names files or holds PEM text");
   const absl::string_view name = absl::StripAsciiWhitespace(tls.server_name);
   rules.Require(name.size() <= 253 && std::all_of(name.begin(), name.end(), absl::ascii_isgraph),
                 "tls.server_name", "\"" + Printable(name) + "\"", "a host name");
@@ -81,6 +91,8 @@ absl::Status Validate(const Options& options) {
     rules.Require(std::all_of(service->begin(), service->end(), absl::ascii_isprint),
                   "health_service", "\"" + Printable(*service) + "\"", "printable ASCII");
   }
+  rules.Require(!options.follow_health || options.health_service, "health_service", "unset",
+                "set along with follow_health (\"\" means the whole server)");
   if (options.tls) CheckTls(*options.tls, options.credentials != nullptr, rules);
   return rules.status();
 }

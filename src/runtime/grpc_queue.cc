@@ -8,13 +8,16 @@
 #include <grpcpp/completion_queue.h>
 
 #include "runtime/loop.h"
+#include "runtime/process.h"
 
 namespace redial::internal {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+// From here on, gRPC reads its sockets on threads of its own.
+constexpr int kFirstReleaseWithOwnPoller = 1072;
 constexpr auto kAsideFor = std::chrono::seconds(2);  // after the latest call began
-constexpr auto kNap = std::chrono::milliseconds(5);
+constexpr auto kLookInEvery = std::chrono::milliseconds(5);
 constexpr auto kBackToBack = std::chrono::microseconds(500);
 
 struct Completion {
@@ -35,7 +38,7 @@ class Watcher {
       attentive_ = true;
       if (StaysAside()) {
         attentive_ = false;
-        Nap();
+        StandAside();
         Poll(Dispatch);
       } else if (void* tag = Next(gpr_inf_future(GPR_CLOCK_MONOTONIC))) {
         Dispatch(Take(tag));
@@ -68,9 +71,9 @@ class Watcher {
  private:
   bool StaysAside() const { return urgent_ == 0 && Clock::now() < last_call_.load() + kAsideFor; }
 
-  void Nap() {
+  void StandAside() {
     std::unique_lock lock(mutex_);
-    wanted_.wait_for(lock, kNap, [this] { return urgent_ > 0; });
+    wanted_.wait_for(lock, kLookInEvery, [this] { return urgent_ > 0; });
   }
 
   // Lets gRPC read what has already arrived.
@@ -111,11 +114,15 @@ grpc::CompletionQueue* GrpcQueue() { return &Watcher::Get().queue; }
 
 void* Tag(Task task) { return Watcher::Get().Tag(std::move(task), /*urgent=*/true); }
 
+void* BackgroundTag(Task task) { return Watcher::Get().Tag(std::move(task), /*urgent=*/false); }
+
 void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task task) {
   channel.NotifyOnStateChange(state, gpr_inf_future(GPR_CLOCK_MONOTONIC), GrpcQueue(),
                               Watcher::Get().Tag(std::move(task), state != GRPC_CHANNEL_READY));
 }
 
-void BeforeCall() { Watcher::Get().BeforeCall(); }
+void BeforeCall() {
+  if (GrpcRelease() < kFirstReleaseWithOwnPoller) Watcher::Get().BeforeCall();
+}
 
 }  // namespace redial::internal

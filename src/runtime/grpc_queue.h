@@ -10,8 +10,8 @@ class Channel;
 class CompletionQueue;
 }  // namespace grpc
 
-// Brings gRPC's completions to the loop. One thread waits on one completion queue, and in gRPC 1.51
-// that thread is also what drives a channel on which no call is under way.
+// Brings gRPC's completions to the loop. One thread waits on one completion queue, and before gRPC
+// 1.72 that thread is also what drives a channel on which no call is under way.
 //
 // There it would also take reads away from a calling thread, and every handover costs a wake-up. So
 // while calls are being made and every channel is READY, it stands aside and only looks in briefly.
@@ -23,6 +23,8 @@ bool StartGrpcQueue();
 grpc::CompletionQueue* GrpcQueue();
 // A tag for GrpcQueue() that runs `task` on the loop.
 void* Tag(Task task);
+// The same for a completion that may be long in coming, and so must not keep the thread attentive.
+void* BackgroundTag(Task task);
 
 // Runs `task` on the loop once the channel has left `state`, or has been released. A watch cannot
 // be cancelled, so the task must own, or check, what it touches.

@@ -75,7 +75,7 @@ class Loop {
   // A batch at a time, so that a backlog of timers cannot starve sockets and tasks.
   void RunTimers() {
     const Time now = Now();
-    if (alarm_at_ <= now) alarm_at_ = absl::InfiniteDuration();
+    if (alarm_at_ <= now) alarm_at_ = kNever;
     for (int i = 0; i < kBatch && !timers.empty() && timers.begin()->first <= now; ++i) {
       Timer* timer = timers.begin()->second;
       const Task task = std::move(timer->task_);
@@ -107,7 +107,7 @@ class Loop {
   Fd epoll_{epoll_create1(EPOLL_CLOEXEC)};
   Fd wake_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   Fd alarm_{timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
-  Time alarm_at_ = absl::InfiniteDuration();
+  Time alarm_at_ = kNever;
   std::mutex turn_;  // held by whichever thread is being the loop
   std::mutex queue_mutex_;
   std::vector<Task> queue_;
@@ -129,7 +129,7 @@ void Dispatch(Task task) { loop->Dispatch(std::move(task)); }
 
 void Timer::Set(Time at, Task task) {
   Cancel();
-  if (at == absl::InfiniteDuration()) return;
+  if (at == kNever) return;
   entry_ = loop->timers.emplace(at, this);
   task_ = std::move(task);
 }

@@ -10,6 +10,8 @@
 #include <cstdlib>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <grpcpp/grpcpp.h>
 
 #include "runtime/grpc_queue.h"
 #include "runtime/workers.h"
@@ -24,8 +26,10 @@ namespace {
 std::atomic<bool> forked = false;
 std::atomic<bool> exiting = false;
 
+constexpr absl::Duration kFlushLogsAtExitFor = absl::Milliseconds(200);
+
 void OnExit() {
-  if (!forked && !OnOwnThread()) Workers::ForEvents().Drain(absl::Milliseconds(200));
+  if (!forked && !OnOwnThread()) Workers::ForEvents().Drain(kFlushLogsAtExitFor);
   exiting = true;
 }
 
@@ -57,7 +61,9 @@ absl::Status StartRuntime() {
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 #endif
   if (!HasSpareDescriptors()) {
-    return absl::UnavailableError("out_of_resources: " + DescriptorHint());
+    return absl::UnavailableError(
+        absl::StrCat("out_of_resources: This process is out of file descriptors; its limit is ",
+                     DescriptorLimit(), ". Raise the limit (ulimit -n)."));
   }
   PinLibrary();
   if (!StartLoop() || !StartGrpcQueue()) {
@@ -80,11 +86,18 @@ absl::Status ForkedError() {
 
 bool Exiting() { return exiting; }
 
-std::string DescriptorHint() {
+uint64_t DescriptorLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  return absl::StrCat("This process is out of file descriptors; its limit is ", limit.rlim_cur,
-                      ". Raise the limit (ulimit -n) or open fewer connections.");
+  return limit.rlim_cur;
+}
+
+int GrpcRelease() {
+  static const int kRelease = [] {
+    const std::vector<std::string> parts = absl::StrSplit(grpc::Version(), '.');
+    return 1000 * std::stoi(parts.at(0)) + std::stoi(parts.at(1));
+  }();
+  return kRelease;
 }
 
 }  // namespace redial::internal

@@ -1,7 +1,7 @@
 #ifndef REDIAL_RUNTIME_PROCESS_H_
 #define REDIAL_RUNTIME_PROCESS_H_
 
-#include <string>
+#include <cstdint>
 
 #include <absl/status/status.h>
 
@@ -18,8 +18,11 @@ absl::Status ForkedError();
 // Whether the process is leaving main(). The user's objects may be gone.
 bool Exiting();
 
-// The remedy for running out of descriptors, with the present limit.
-std::string DescriptorHint();
+// How many descriptors the process may have.
+uint64_t DescriptorLimit();
+
+// The version of the gRPC that is linked: 1051 for 1.51.
+int GrpcRelease();
 
 }  // namespace redial::internal
 

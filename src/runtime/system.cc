@@ -7,6 +7,8 @@
 #include <system_error>
 #include <thread>
 
+#include <absl/cleanup/cleanup.h>
+
 namespace redial::internal {
 namespace {
 thread_local bool own_thread = false;
@@ -39,5 +41,20 @@ bool StartThread(const char* name, Task body) {
 }
 
 bool OnOwnThread() { return own_thread; }
+
+SignalMask::SignalMask() { pthread_sigmask(SIG_SETMASK, nullptr, &blocked_); }
+
+void SignalMask::Run(const Task& task) const {
+  // A write to a closed pipe may have left this pending on the thread.
+  sigset_t broken_pipe;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  const timespec no_wait{};
+  sigtimedwait(&broken_pipe, nullptr, &no_wait);
+  sigset_t before;
+  pthread_sigmask(SIG_SETMASK, &blocked_, &before);
+  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  task();
+}
 
 }  // namespace redial::internal

@@ -5,8 +5,10 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -16,8 +18,12 @@ namespace redial::internal {
 
 using Task = std::function<void()>;
 
+// Work that is under way. Dropping the handle abandons it.
+using Job = std::shared_ptr<void>;
+
 // A reading of the monotonic clock.
 using Time = absl::Duration;
+constexpr Time kNever = absl::InfiniteDuration();
 inline Time Now() { return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch()); }
 
 // Different at each call and in each process.
@@ -27,6 +33,17 @@ uint64_t FreshSeed();
 bool StartThread(const char* name, Task body);
 // Whether StartThread made the calling thread.
 bool OnOwnThread();
+
+// The signals that the thread which made this object blocks.
+class SignalMask {
+ public:
+  SignalMask();
+  // Runs the user's code under this mask, which any program that it starts inherits.
+  void Run(const Task& task) const;
+
+ private:
+  sigset_t blocked_{};
+};
 
 // As condition_variable::wait_for, but `limit` may be infinite.
 template <typename Predicate>

@@ -3,21 +3,34 @@
 namespace redial::internal {
 namespace {
 
-// A queue that starts fewer than kBrisk tasks in kPatience is stuck.
-constexpr absl::Duration kPatience = absl::Milliseconds(20);
-constexpr size_t kBrisk = 4;
-constexpr size_t kMostThreads = 128;
+// A queue is stuck if each thread starts fewer than kTasksPerCheck tasks between two checks.
+constexpr absl::Duration kCheckEvery = absl::Milliseconds(20);
+constexpr size_t kTasksPerCheck = 4;
+// Each stuck callback keeps one thread, so any limit would let some starve the rest.
+constexpr size_t kNoLimit = SIZE_MAX;
+constexpr size_t kMostFileThreads = 4;
+constexpr size_t kMostLookupThreads = 16;
 constexpr absl::Duration kRetireAfter = absl::Milliseconds(500);
 
 }  // namespace
 
 Workers& Workers::ForCalls() {
-  static auto* const kPool = new Workers("redial-calls");
+  static auto* const kPool = new Workers("redial-calls", kNoLimit);
   return *kPool;
 }
 
 Workers& Workers::ForEvents() {
-  static auto* const kPool = new Workers("redial-events");
+  static auto* const kPool = new Workers("redial-events", kNoLimit);
+  return *kPool;
+}
+
+Workers& Workers::ForFiles() {
+  static auto* const kPool = new Workers("redial-files", kMostFileThreads);
+  return *kPool;
+}
+
+Workers& Workers::ForSystemLookups() {
+  static auto* const kPool = new Workers("redial-lookups", kMostLookupThreads);
   return *kPool;
 }
 
@@ -29,6 +42,11 @@ void Workers::Run(Task task) {
     if (queue_.size() + busy_ > threads_ && !std::exchange(checking_, true)) CheckLater();
   }
   queued_.notify_one();
+}
+
+bool Workers::IsStarved() {
+  const std::lock_guard lock(mutex_);
+  return threads_ == 0 && !queue_.empty();
 }
 
 void Workers::Drain(absl::Duration limit) {
@@ -52,19 +70,19 @@ void Workers::Work() {
 }
 
 void Workers::AddThread() {
-  if (threads_ < kMostThreads && StartThread(name_, [this] { Work(); })) ++threads_;
+  if (threads_ < most_threads_ && StartThread(name_, [this] { Work(); })) ++threads_;
 }
 
 void Workers::CheckLater() {
   started_ = 0;
-  Post([this] { check_.Set(Now() + kPatience, [this] { Check(); }); });
+  Post([this] { check_.Set(Now() + kCheckEvery, [this] { Check(); }); });
 }
 
 void Workers::Check() {
   const std::lock_guard lock(mutex_);
   checking_ = !queue_.empty();
   if (!checking_) return;
-  if (busy_ == threads_ && started_ < kBrisk * std::max<size_t>(threads_, 1)) {
+  if (busy_ == threads_ && started_ < kTasksPerCheck * std::max<size_t>(threads_, 1)) {
     // Doubling reaches a task behind many stuck ones in a few checks.
     for (size_t more = std::min(queue_.size(), threads_ + 1); more > 0; --more) AddThread();
   }

@@ -12,22 +12,27 @@ namespace redial::internal {
 // idle and one while busy, and adds more while its queue is stuck behind slow tasks. Thread-safe.
 class Workers {
  public:
-  // Two pools, so that a slow log never delays a call.
+  // Separate pools, so that a slow log or name server never delays a call.
   static Workers& ForCalls();
   static Workers& ForEvents();
+  static Workers& ForFiles();
+  static Workers& ForSystemLookups();
 
   void Run(Task task);
+  // Whether tasks are waiting because the system will give no thread.
+  bool IsStarved();
   // Blocks until no task is queued or running, for at most `limit`.
   void Drain(absl::Duration limit);
 
  private:
-  explicit Workers(const char* name) : name_(name) {}
+  Workers(const char* name, size_t most_threads) : name_(name), most_threads_(most_threads) {}
   void Work();
   void AddThread();
   void CheckLater();
   void Check();
 
   const char* const name_;
+  const size_t most_threads_;
   std::mutex mutex_;
   std::condition_variable queued_;
   std::condition_variable drained_;

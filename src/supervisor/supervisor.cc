@@ -1,304 +1,181 @@
+// The supervisor's clock: waits, and what is due when.
 #include "supervisor/supervisor.h"
 
-#include <grpcpp/channel.h>
-
-#include "diagnosis/cause.h"
-#include "diagnosis/listeners.h"
-#include "diagnosis/status.h"
-#include "runtime/grpc_queue.h"
-#include "runtime/process.h"
+#include <cassert>
 
 namespace redial::internal {
 namespace {
 
-using Action = Schedule::Action;
-using Failure = Schedule::Failure;
-using Outcome = Inquiry::Outcome;
-
-int local_pollers = 0;
-
-Schedule::Limits LimitsOf(const Plan& plan) {
-  const Options& options = plan.options;
-  Schedule::Limits limits;
-  limits.backoff = options.backoff;
-  limits.timeout = options.timeout;
-  limits.outage_timeout = options.outage_timeout;
-  limits.attempt_timeout = options.attempt_timeout;
-  limits.max_attempts = options.max_attempts;
-  limits.stop_when_incurable = options.stop_on_tls_error;
-  limits.can_peek =
-      plan.route.local && !plan.route.opaque && plan.target.kind != Target::Kind::kUnix;
-  return limits;
-}
-
-bool RefusedLocally(const Plan& plan, const Diagnosis& failure) {
-  return plan.route.local &&
-         (failure.cause == Cause::kRefused || failure.cause == Cause::kBoundElsewhere);
-}
+// A timer that is this late did not run because the process did not.
+constexpr absl::Duration kSuspendedIfLateBy = absl::Milliseconds(500);
+constexpr absl::Duration kFinalProbeLead = absl::Seconds(1);
+constexpr double kFinalProbeShareOfWait = 0.25;
 
 }  // namespace
 
-Supervisor::Supervisor(std::shared_ptr<const Plan> plan, std::shared_ptr<EventLog> log, Time began,
-                       OnSettled on_settled)
-    : plan_(std::move(plan)),
-      log_(std::move(log)),
-      peer_finder_(plan_->route),
-      on_settled_(std::move(on_settled)),
-      schedule_(LimitsOf(*plan_), began, FreshSeed()),
-      board_(plan_->target.text, schedule_.began()),
-      narrator_(*plan_, schedule_, log_),
-      inquiry_(
-          plan_, [this](Outcome outcome) { OnOutcome(outcome); }, [this] { Advance(); }) {}
-
-void Supervisor::Start(const std::shared_ptr<grpc::Channel>& channel) {
-  channel_ = channel;
-  Dispatch([self = shared_from_this()] {
-    self->Advance();
-    self->Watch();
-    self->Advance();
-  });
+Supervisor::Supervisor(const Destination& to, const Settings& settings, World& world, Time began,
+                       uint64_t seed)
+    : to_(to),
+      settings_(settings),
+      world_(world),
+      delays_(settings.backoff, seed),
+      answer_(to.route.addresses),
+      now_(began) {
+  BeginWait(settings.timeout, settings.max_attempts);
 }
 
-void Supervisor::Close() {
-  if (Forked()) return;
-  if (!OnOwnThread()) {
-    const std::lock_guard wait_for_announcement(announcing_);
-  }
-  if (board_.Close()) Post([self = shared_from_this()] { self->Stop(); });
-  log_->Finish();
-}
-
-template <typename Step>
-void Supervisor::OnLoop(Step step) {
-  Post([self = shared_from_this(), step = std::move(step)]() mutable {
-    step();
-    self->Advance();
-  });
-}
-
-void Supervisor::Hold(Waiter waiter) {
-  OnLoop([this, waiter = std::move(waiter)]() mutable {
-    Refresh();  // the call may have seen the loss before the watch did
-    waiting_.Add(std::move(waiter));
-    if (board_.closed()) return waiting_.ReleaseAll(grpc::StatusCode::CANCELLED);
-    if (connected_) return waiting_.ReleaseAll(grpc::StatusCode::OK);
-    if (schedule_.gave_up()) return waiting_.ReleaseAll(grpc::StatusCode::UNAVAILABLE);
-    schedule_.CallWaiting(Now());
-  });
-}
-
-void Supervisor::Forget(uint64_t ticket) {
-  OnLoop([this, ticket] { waiting_.Remove(ticket); });
-}
-
-void Supervisor::CallAnswered() {
-  OnLoop([this] { schedule_.CallAnswered(); });
-}
-
-Diagnosis Supervisor::diagnosis() const {
-  std::unique_lock lock(announcing_);
-  Diagnosis diagnosis = board_.diagnosis();
-  const std::optional<Address> peer = board_.peer();
-  lock.unlock();
-  if (peer) diagnosis.warning = SharedPortWarning(*peer);
-  return diagnosis;
-}
-
-void Supervisor::Advance() {
-  if (stopped_) return;
-  const Time now = Now();
-  for (Action action = schedule_.Next(now); action != Action::kNone; action = schedule_.Next(now)) {
-    if (action == Action::kAttempt) {
-      Attempt();
-    } else if (action == Action::kGiveUp) {
-      GiveUp();
-    } else if (connected_) {
-      continue;  // only the health check is outstanding
-    } else if (action == Action::kDiagnose) {
-      inquiry_.Diagnose();
-    } else if (action == Action::kPeek) {
-      peeking_ = true;
-      inquiry_.Knock();
-    } else {
-      // gRPC can try the other addresses while this one stays silent.
-      if (inquiry_.knock_unanswered() && !dialled_) Dial();
-      if (inquiry_.Review()) Report();
-    }
-  }
-  timer_.Set(schedule_.wake_time(), [this] { Advance(); });
-}
-
-void Supervisor::Stop() {
-  stopped_ = true;
-  timer_.Cancel();
-  inquiry_.Reset();
-  health_.reset();
-  SetPollingLocally(false);
-  waiting_.ReleaseAll(grpc::StatusCode::CANCELLED);
-  on_settled_ = nullptr;
-}
-
-// gRPC is left idle until a knock finds an open port. A knock is far cheaper than a dial, says why
-// it failed, and never sets off the backoff of gRPC's resolver, which cannot be reset.
-void Supervisor::Attempt() {
-  dialled_ = peeking_ = false;
-  board_.SetAttempts(schedule_.attempts());
-  if (connected_) {
-    const std::shared_ptr<grpc::Channel> channel = channel_.lock();
-    if (!channel) return;
-    if (health_) RecordSilentHealth();
-    health_ = std::make_unique<HealthCheck>(plan_, channel, [this](const Health& health) {
-      OnHealth(health);
-      Advance();
-    });
+void Supervisor::Handle(const Input& input) {
+  if (state_ == State::kClosed ||
+      (state_ == State::kLost && !std::holds_alternative<CloseAsked>(input)))
     return;
+  now_ = world_.Now();
+  AllowForSuspension();
+  std::visit([this](const auto& one) { On(one); }, input);
+  while (WakeTime() <= now_ || ReasonToStop()) RunDueSteps();
+  report_.admission = ChooseAdmission();
+  wake_at_ = WakeTime();
+  CheckInvariants();
+  world_.WakeAt(wake_at_);
+  world_.Publish(report_, events_.Take());
+}
+
+// A server that closes idle or old connections looks as if it flaps, and only a call can tell them
+// apart. A call also has no use for health, unless it was told to follow it.
+void Supervisor::On(const CallHeld& /*unused*/) {
+  if (state_ != State::kBackingOff) return;
+  const bool skips_delay = report_.attempts == 0 && next_attempt_at_ > now_ &&
+                           std::exchange(call_may_skip_delay_, false);
+  if (skips_delay || (unhealthy_ && !CallsNeedReady())) next_attempt_at_ = now_;
+}
+
+void Supervisor::On(const CloseAsked& /*unused*/) {
+  Finish(State::kClosed);
+  report_.stopped = StopReason::kClosed;
+}
+
+void Supervisor::BeginWait(absl::Duration budget, int max_attempts) {
+  const bool once = budget == absl::ZeroDuration();
+  wait_ = {};
+  wait_.max_attempts = once ? 1 : max_attempts;
+  if (!once) wait_.deadline = now_ + budget;
+  wait_.final_probe_at =
+      wait_.deadline - std::min(kFinalProbeLead, budget * kFinalProbeShareOfWait);
+  report_.began = next_attempt_at_ = now_;
+  report_.ended.reset();
+  report_.attempts = 0;
+  events_.NewWait();
+}
+
+// The time that passed says nothing about the server, which may have been up throughout.
+void Supervisor::AllowForSuspension() {
+  if (now_ < wait_.deadline || now_ - wake_at_ < kSuspendedIfLateBy ||
+      std::exchange(wait_.extended, true))
+    return;
+  wait_.deadline = now_ + kLastAttemptAfterSuspension;
+  wait_.final_probe_at = kNever;
+  wait_.max_attempts = report_.attempts + 1;
+  probe_.reset();
+  // A dial cannot be called back, so it runs its course first.
+  if (state_ != State::kDialling && state_ != State::kRunningOnConnect) {
+    Enter(IsConnected() ? State::kNotReady : State::kBackingOff);
   }
-  if (inquiry_.Review()) Report();
-  if (inquiry_.can_knock()) return inquiry_.Knock();
-  OnOutcome(Outcome::kOpen);
+  next_attempt_at_ = now_;
 }
 
-// True if gRPC had already failed, and so will not report another failure.
-bool Supervisor::Dial() {
-  const std::shared_ptr<grpc::Channel> channel = channel_.lock();
-  dialled_ = true;
-  if (!channel || channel->GetState(/*try_to_connect=*/true) != GRPC_CHANNEL_TRANSIENT_FAILURE) {
-    return false;
+void Supervisor::RunDueSteps() {
+  // However late it is, a wait makes its first attempt.
+  const bool attempt_is_due = IsPausing() && now_ >= next_attempt_at_;
+  if (attempt_is_due && report_.attempts == 0) {
+    BeginAttempt();
+  } else if (const std::optional<StopReason> reason = ReasonToStop()) {
+    Stop(*reason);
   }
-  grpc::experimental::ChannelResetConnectionBackoff(channel.get());
-  return true;
-}
-
-void Supervisor::OnOutcome(Outcome outcome) {
-  const Diagnosis& failure = inquiry_.failure();
-  switch (outcome) {
-    case Outcome::kOpen:
-      if (peeking_) return;
-      SetPollingLocally(false);
-      if (Dial() && failure.cause != Cause::kTimedOut) Fail(Failure::kPresumed);
-      return;
-    case Outcome::kDeclined:
-      dialled_ = false;
-      Fail(RefusedLocally(*plan_, failure) ? Failure::kRefusedLocally : Failure::kExplained);
-      break;
-    case Outcome::kSilent:  // perhaps from a name server that is slower than an attempt
-      if (!dialled_ && !peeking_) Dial();
-      break;
-    case Outcome::kWorks:
-      Dial();
-      break;
-    case Outcome::kFailed:
-      if (RefusedLocally(*plan_, failure)) Fail(Failure::kRefusedLocally);
-      schedule_.Diagnosed(Now(), IsIncurable(*failure.cause));
-      break;
+  if (IsPausing() && now_ >= next_attempt_at_ && !OutOfAttempts()) BeginAttempt();
+  if (state_ == State::kLookingUp && now_ >= LookupDeadline())
+    TryAddresses({Lookup::Kind::kSilent, "", {}});
+  if (now_ >= look_up_again_at_) {
+    look_up_again_at_ = kNever;
+    StartLookup(++last_request_);
   }
-  Report();
-}
-
-void Supervisor::OnHealth(const Health& health) {
-  health_.reset();
-  if (Refresh() != GRPC_CHANNEL_READY) return;
-  if (health.kind == Health::Kind::kServing) return OnReady();
-  inquiry_.Record(health, peer_finder_.Find());
-  Fail(Failure::kExplained);
-  Report();
-}
-
-void Supervisor::RecordSilentHealth() {
-  inquiry_.Record({Health::Kind::kSilent, ""}, peer_finder_.Find());
-  Report();
-}
-
-void Supervisor::Fail(Failure failure) {
-  SetPollingLocally(failure == Failure::kRefusedLocally);
-  schedule_.Failed(Now(), failure, local_pollers);
-  board_.SetAttempts(schedule_.attempts());
-}
-
-void Supervisor::Report() {
-  if (published_ != inquiry_.version()) board_.SetFailure(inquiry_.failure());
-  published_ = inquiry_.version();
-  if (inquiry_.worth_logging()) narrator_.Failed(inquiry_.failure());
-}
-
-void Supervisor::GiveUp() {
-  if (connected_ && !inquiry_.failure().cause) RecordSilentHealth();
-  inquiry_.Conclude(schedule_.pending());
-  board_.SetFailure(inquiry_.failure());
-  narrator_.GaveUp(inquiry_.failure());
-  board_.SetGaveUp(schedule_.stop_reason());
-  waiting_.ReleaseAll(grpc::StatusCode::UNAVAILABLE);
-  if (on_settled_) std::exchange(on_settled_, nullptr)(ToStatus(board_.diagnosis()));
-}
-
-// A watch is always pending: without one, gRPC 1.51 neither connects nor sees a socket close.
-void Supervisor::Watch() {
-  const grpc_connectivity_state state = Refresh();
-  const std::shared_ptr<grpc::Channel> channel = channel_.lock();
-  if (stopped_ || !channel) return;
-  WatchChannel(*channel, state, [self = shared_from_this(), state, transport = transports_] {
-    self->OnLeft(state, transport);
-  });
-}
-
-// By now the channel may have been through other states, or be back in this one.
-void Supervisor::OnLeft(grpc_connectivity_state state, int64_t transport) {
-  if (stopped_ || channel_.expired()) return;
-  if (state == GRPC_CHANNEL_READY && connected_ && transport == transports_) OnLost();
-  const grpc_connectivity_state current = Refresh();
-  if (dialled_ && state != GRPC_CHANNEL_READY && transport == transports_ &&
-      (current == GRPC_CHANNEL_IDLE || current == GRPC_CHANNEL_TRANSIENT_FAILURE)) {
-    Fail(Failure::kUnexplained);
+  if (now_ >= explain_at_) ExplainSilence(/*must=*/false);
+  if (now_ >= wait_.final_probe_at) {
+    wait_.final_probe_at = kNever;
+    if (!probe_ && !IsConnected()) StartProbe();
   }
-  Watch();
-  Advance();
+  if (const std::optional<StopReason> reason = ReasonToStop()) Stop(*reason);
 }
 
-grpc_connectivity_state Supervisor::Refresh() {
-  const std::shared_ptr<grpc::Channel> channel = channel_.lock();
-  if (stopped_ || !channel) return GRPC_CHANNEL_SHUTDOWN;
-  const grpc_connectivity_state state = channel->GetState(/*try_to_connect=*/false);
-  if (state == GRPC_CHANNEL_READY && !connected_) OnConnected();
-  if (state != GRPC_CHANNEL_READY && connected_) OnLost();
-  return state;
+std::optional<StopReason> Supervisor::ReasonToStop() const {
+  if (!IsWaiting() || report_.stopped) return std::nullopt;
+  // An attempt that is under way may yet show that the server has been mended.
+  const bool hopeless = state_ == State::kBackingOff && probes_.step() == Step::kDial &&
+                        hopeless_until_ > now_ && hopeless_until_ >= wait_.deadline;
+  if (hopeless && settings_.stop_on_tls_error && report_.times_ready == 0)
+    return StopReason::kIncurable;
+  if (now_ >= wait_.deadline || (IsPausing() && OutOfAttempts() && !probe_))
+    return wait_.reason_at_deadline;
+  return std::nullopt;
 }
 
-void Supervisor::OnConnected() {
-  connected_ = true;
-  ++transports_;
-  if (!board_.closed()) waiting_.ReleaseAll(grpc::StatusCode::OK);
-  inquiry_.Reset();
-  SetPollingLocally(false);
-  schedule_.Connected(Now());
-  if (plan_->options.health_service) return Attempt();
-  OnReady();
+void Supervisor::Stop(StopReason reason) {
+  ExplainSilence(/*must=*/true);
+  CountOutage();
+  wait_.deadline = wait_.final_probe_at = kNever;
+  wait_.max_attempts = 0;
+  report_.stopped = reason;
+  report_.ended = now_;
+  report_.attempts_until_stopped = report_.attempts;
+  events_.GaveUp(now_);
 }
 
-void Supervisor::OnReady() {
-  inquiry_.Reset();
-  schedule_.Ready(Now());
-  const std::lock_guard lock(announcing_);
-  board_.SetAttempts(schedule_.attempts());
-  board_.SetReady();
-  if (on_settled_) std::exchange(on_settled_, nullptr)(absl::OkStatus());
-  const std::optional<Address> peer = peer_finder_.Find();
-  const std::string address = peer ? peer->ToString() : plan_->target.text;
-  board_.SetAddress(address, peer);
-  narrator_.Ready(address, peer);
+void Supervisor::Finish(State state) {
+  Enter(state);
+  probe_.reset();
+  lookups_ = {};
+  health_follower_ = {};
+  wait_ = {};
+  admitting_ = report_.ready = false;
+  world_.CountLocalPollers(false);
+  world_.Park();
 }
 
-void Supervisor::OnLost() {
-  connected_ = dialled_ = false;
-  health_.reset();
-  inquiry_.Reset();
-  if (!schedule_.Lost(Now())) return;
-  board_.SetOutage(schedule_.began());
-  narrator_.NewOutage();
+void Supervisor::CountOutage() {
+  if (report_.times_ready > 0 && !std::exchange(report_.is_outage, true)) ++report_.outages;
 }
 
-void Supervisor::SetPollingLocally(bool polling) {
-  local_pollers += static_cast<int>(polling) - static_cast<int>(polling_locally_);
-  polling_locally_ = polling;
+bool Supervisor::OutOfAttempts() const {
+  return wait_.max_attempts > 0 && report_.attempts >= wait_.max_attempts;
+}
+
+Time Supervisor::WakeTime() const {
+  if (!IsWaiting()) return kNever;
+  return std::min({wait_.deadline, wait_.final_probe_at, explain_at_, look_up_again_at_,
+                   IsPausing() && !OutOfAttempts() ? next_attempt_at_ : kNever,
+                   state_ == State::kLookingUp ? LookupDeadline() : kNever});
+}
+
+Admission Supervisor::ChooseAdmission() const {
+  if (admitting_) return Admission::kAdmit;
+  if (!IsWaiting()) return Admission::kFail;
+  if (settings_.calls_wait) return report_.stopped ? Admission::kFail : Admission::kHold;
+  // As in gRPC, a call waits for the first attempt and for no other.
+  if (!wait_.failed && !report_.stopped)
+    return !IsPausing() || call_may_skip_delay_ ? Admission::kHold : Admission::kFail;
+  return CallsNeedReady() || !settings_.reconnect ? Admission::kFail : Admission::kLeaveToGrpc;
+}
+
+void Supervisor::CheckInvariants() const {
+  assert((state_ == State::kKnocking) == (knock_ != nullptr));
+  assert((state_ == State::kCheckingHealth || state_ == State::kRunningOnConnect) ==
+         (step_ != nullptr));
+  assert((state_ == State::kReady) == report_.ready);
+  assert(!admitting_ || state_ == State::kReady || (IsConnected() && !CallsNeedReady()));
+  assert(!probe_ || state_ < State::kCheckingHealth);
+  assert(!report_.ready || (admitting_ && !report_.stopped && !report_.failure));
+  assert(!report_.stopped || report_.failure || state_ == State::kClosed);
+  assert(!report_.failure || report_.failure->cause);
+  // Something always follows: a timer, or the result of a request.
+  assert(!IsPausing() || wake_at_ != kNever);
 }
 
 }  // namespace redial::internal

@@ -1,96 +1,192 @@
 #ifndef REDIAL_SUPERVISOR_SUPERVISOR_H_
 #define REDIAL_SUPERVISOR_SUPERVISOR_H_
 
-#include <functional>
+#include <array>
 #include <memory>
-#include <mutex>
 #include <optional>
+#include <vector>
 
-#include "diagnosis/channels.h"
-#include "diagnosis/health.h"
-#include "log/event_log.h"
-#include "options/plan.h"
-#include "schedule/schedule.h"
-#include "supervisor/board.h"
-#include "supervisor/inquiry.h"
-#include "supervisor/narrator.h"
-#include "supervisor/waiting_room.h"
+#include "options/destination.h"
+#include "supervisor/delays.h"
+#include "supervisor/event_emitter.h"
+#include "supervisor/latest_answer.h"
+#include "supervisor/probe_schedule.h"
+#include "supervisor/world.h"
 
 namespace redial::internal {
 
-// Keeps one channel connected: tells the schedule what happens, and does what it says. The channel
-// owns the supervisor, through its interceptor factory. The public methods are thread-safe, and the
-// private ones run on the loop.
-class Supervisor : public std::enable_shared_from_this<Supervisor> {
+// One connection's state machine: it decides where and when gRPC connects, when calls go through,
+// and when a wait ends. It does no I/O, and reads no clock but the world's. Not thread-safe.
+// docs/architecture.md has the diagram.
+class Supervisor {
  public:
-  // Runs on the loop when the first wait ends.
-  using OnSettled = std::function<void(const absl::Status&)>;
+  // The fields of Options that bear on it.
+  struct Settings {
+    std::optional<Backoff> backoff;
+    absl::Duration timeout = absl::InfiniteDuration();
+    absl::Duration outage_timeout = absl::InfiniteDuration();
+    absl::Duration attempt_timeout = absl::Seconds(5);
+    int max_attempts = 0;
+    bool stop_on_tls_error = true;
+    bool calls_wait = true;
+    bool follow_health = false;
+    bool has_on_connect = false;
+    bool reconnect = true;
+  };
 
-  Supervisor(std::shared_ptr<const Plan> plan, std::shared_ptr<EventLog> log, Time began,
-             OnSettled on_settled);
+  // A wait can stop in any state from kBackingOff to kNotReady, and the attempts go on.
+  enum class State {
+    // gRPC is not connected.
+    kBackingOff,  // the next attempt begins at `next_attempt_at_`
+    kLookingUp,   // awaits LookedUp
+    kKnocking,    // awaits Knocked, for the addresses in `untried_`
+    kDialling,    // awaits Connected or DialFailed, for `dialled_`
+    // gRPC is connected.
+    kCheckingHealth,    // awaits HealthSeen
+    kRunningOnConnect,  // awaits OnConnectReturned
+    kNotReady,          // one of those two failed; they start again at `next_attempt_at_`
+    kReady,             // no wait is under way, and no timer is set
+    // Nothing more is asked of the world.
+    kLost,  // `reconnect` is off, and the connection has ended
+    kClosed,
+  };
 
-  // The target to make the channel with.
-  const std::string& uri() const { return peer_finder_.uri(); }
-  void Start(const std::shared_ptr<grpc::Channel>& channel);
-  // Must be called before the last reference goes.
-  void Close();
+  // A connection that lasts this long, or answers a call, starts the backoff over.
+  static constexpr absl::Duration kStableAfter = absl::Seconds(2);
+  // A silent look-up leaves the last answer in force after this long.
+  static constexpr absl::Duration kLookupPatience = absl::Seconds(1);
+  // What a process that was suspended past its deadline gets for one more attempt.
+  static constexpr absl::Duration kLastAttemptAfterSuspension = absl::Seconds(1);
 
-  // Releases the waiter once the channel is connected, or the wait has failed.
-  void Hold(Waiter waiter);
-  void Forget(uint64_t ticket);
-  // A call that had waited got its answer from the server.
-  void CallAnswered();
+  // `to` and `world` must outlive it. The first wait counts from `began`, and the first input
+  // starts it.
+  Supervisor(const Destination& to, const Settings& settings, World& world, Time began,
+             uint64_t seed);
 
-  const Plan& plan() const { return *plan_; }
-  const Board& board() const { return board_; }
-  // The board's, with the address and any warning about it.
-  Diagnosis diagnosis() const;
+  // Must not be called from within one of the world's methods.
+  void Handle(const Input& input);
+
+  State state() const { return state_; }
 
  private:
-  template <typename Step>
-  void OnLoop(Step step);
-  void Advance();
-  void Stop();
+  using Step = ProbeSchedule::Step;
 
-  void Attempt();
-  bool Dial();
-  void OnOutcome(Inquiry::Outcome outcome);
-  void OnHealth(const Health& health);
-  void RecordSilentHealth();
-  void Fail(Schedule::Failure failure);
-  void Report();
-  void GiveUp();
+  // What the report does not hold of the present wait.
+  struct Wait {
+    Time deadline = kNever;
+    StopReason reason_at_deadline = StopReason::kTimeout;
+    Time final_probe_at = kNever;  // so that the cause reported at the deadline is a recent one
+    int64_t max_attempts = 0;
+    bool failed = false;    // an attempt has
+    bool extended = false;  // by a suspension or by a probe's good news, which happens only once
+  };
 
-  void Watch();
-  void OnLeft(grpc_connectivity_state state, int64_t transport);
-  grpc_connectivity_state Refresh();
-  void OnConnected();
-  void OnReady();
-  void OnLost();
-  void SetPollingLocally(bool polling);
+  // supervisor.cc: time, and the waits.
+  void On(const TimePassed& /*unused*/) {}
+  void On(const CallHeld& /*unused*/);
+  void On(const CloseAsked& /*unused*/);
+  void BeginWait(absl::Duration budget, int max_attempts);
+  void AllowForSuspension();
+  void RunDueSteps();
+  std::optional<StopReason> ReasonToStop() const;
+  void Stop(StopReason reason);
+  void Finish(State state);
+  void CountOutage();
+  Time WakeTime() const;
+  Admission ChooseAdmission() const;
+  void CheckInvariants() const;
+  bool IsConnected() const { return state_ >= State::kCheckingHealth && state_ <= State::kReady; }
+  bool IsPausing() const { return state_ == State::kBackingOff || state_ == State::kNotReady; }
+  bool IsWaiting() const { return state_ < State::kReady; }
+  bool OutOfAttempts() const;
+  // Whether calls need more than a connection.
+  bool CallsNeedReady() const { return settings_.has_on_connect || settings_.follow_health; }
 
-  const std::shared_ptr<const Plan> plan_;
-  const std::shared_ptr<EventLog> log_;
-  const PeerFinder peer_finder_;
-  std::weak_ptr<grpc::Channel> channel_;
-  OnSettled on_settled_;
-  Schedule schedule_;
-  Board board_;
-  Narrator narrator_;
-  Inquiry inquiry_;
-  WaitingRoom waiting_;
-  std::unique_ptr<HealthCheck> health_;
-  Timer timer_;
-  // Held from waking the waiters until the address is known and the event is queued.
-  mutable std::mutex announcing_;
+  // attempts.cc: from the look-up to a connection.
+  void On(const LookedUp& result);
+  void On(const Knocked& result);
+  void On(const DialFailed& result);
+  void BeginAttempt();
+  void CountAttempt();
+  RequestId Enter(State state);
+  void StartLookup(RequestId request);
+  Time LookupDeadline() const;
+  void TryAddresses(const Lookup& lookup);
+  void Knock();
+  void Dial(const std::optional<Address>& address);
+  void FailAttempt(Step step);
+  bool HasName() const { return to_.route.can_knock() && to_.route.addresses.empty(); }
 
-  int64_t transports_ = 0;  // times that gRPC has connected
-  int64_t published_ = 0;   // the version of the failure on the board
-  bool connected_ = false;
-  bool dialled_ = false;  // gRPC has been asked to connect in this attempt
-  bool peeking_ = false;  // the latest knock is not an attempt
-  bool polling_locally_ = false;
-  bool stopped_ = false;
+  // readiness.cc: from a connection to kReady, and back.
+  void On(const Connected& news);
+  void On(const Disconnected& news);
+  void On(const HealthSeen& result);
+  void On(const OnConnectReturned& result);
+  void CheckHealth();
+  void RunOnConnect();
+  void BecomeReady();
+  void AdmitCalls();
+  void BeginOutage();
+
+  // failures.cc: the best account of why it is not ready.
+  void On(const Probed& result);
+  void StartProbe();
+  void ExplainSilence(bool must);
+  void Record(const Observation& seen);
+  void LogFailure();
+  bool IsRefusedLocally() const;
+  Observation SeenOfStep() const;
+
+  const Destination& to_;
+  const Settings settings_;
+  World& world_;
+  Report report_;
+  EventEmitter events_{to_, report_};
+  Delays delays_;
+  LatestAnswer answer_;
+
+  State state_ = State::kBackingOff;
+  Wait wait_;
+  Time now_;
+  Time wake_at_ = kNever;
+  RequestId last_request_ = 0;
+
+  // The attempt.
+  RequestId awaited_ = 0;  // the request whose result ends the present state
+  Time attempt_began_;
+  Time step_began_;
+  Time next_attempt_at_;
+  Time look_up_again_at_ = kNever;  // while a knock is silent, in case the name moves
+  std::vector<Address> untried_;
+  std::optional<Address> dialled_;
+  bool a_dial_failed_ = false;
+  std::unique_ptr<Observer> knock_;
+  Job step_;  // the health check, or on_connect
+  // The oldest look-up is kept beside the newest, so that a slow name server gets to answer.
+  std::array<std::pair<RequestId, Job>, 2> lookups_;
+
+  // What earlier attempts have taught.
+  int silent_dials_ = 0;                   // in a row, to `dialled_`
+  std::optional<Address> proven_;          // a probe has connected to it
+  std::optional<Address> unhealthy_;       // a knock has, but it was not serving
+  std::optional<Address> last_connected_;  // it needs no verifying
+  bool call_may_skip_delay_ = true;
+
+  // The connection.
+  Time connected_at_;
+  bool admitting_ = false;
+  Health health_;
+  std::pair<RequestId, Job> health_follower_;
+
+  // The failure.
+  ProbeSchedule probes_;
+  std::unique_ptr<Observer> probe_;
+  RequestId probe_request_ = 0;
+  Time probe_began_;
+  Time explain_at_ = kNever;               // what is silent then is taken as the failure
+  absl::Duration failure_took_;            // silence shorter than twice this is no news
+  Time hopeless_until_;                    // waiting cannot help before then
+  std::optional<Observation> last_knock_;  // if the failure came from it
 };
 
 }  // namespace redial::internal

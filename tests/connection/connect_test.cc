@@ -177,7 +177,7 @@ TEST(Release, LeavingMainWithConnectionsOpenIsClean) {
   }
 }
 
-TEST(Group, GivesChannelsInOrder) {
+TEST(ConnectAll, GivesChannelsInOrder) {
   const std::array<Port, 3> ports;
   const std::vector<std::string> targets = {ports[0].v4(), ports[1].v4(), ports[2].v4()};
   Recorder recorder;
@@ -193,7 +193,7 @@ TEST(Group, GivesChannelsInOrder) {
   EXPECT_THAT(ConnectAll({}).value(), IsEmpty());
 }
 
-TEST(Group, ErrorNamesOnlyTheMissingShardsWithTheirCauses) {
+TEST(ConnectAll, ErrorNamesOnlyTheMissingShardsWithTheirCauses) {
   const std::array<Port, 3> ports;
   const Server server(ports[1].v4());
   const TcpServer web("127.0.0.1", ports[2].number(), Answer("HTTP/1.1 400 Bad Request\r\n\r\n"));
@@ -207,7 +207,7 @@ TEST(Group, ErrorNamesOnlyTheMissingShardsWithTheirCauses) {
                     HasSubstr(ports[2].v4() + ": not_grpc"), Not(HasSubstr(ports[1].v4()))));
 }
 
-TEST(Group, EndsEarlyWhenOneShardIsBeyondCure) {
+TEST(ConnectAll, EndsEarlyWhenOneShardIsBeyondCure) {
   const std::array<Port, 2> ports;
   const Server plaintext(ports[0].v4());
   Options options = Quiet();

@@ -55,19 +55,18 @@ TEST(Kills, NoCallHangsOrRunsTwice) {
   std::map<uint64_t, int> runs;
   std::istringstream lines(ReadFile(journal));
   for (uint64_t id = 0; lines >> id;) EXPECT_EQ(++runs[id], 1) << "request " << id;
-  int slipped = 0;
   for (auto& caller : callers) {
     for (const auto& [id, said] : caller.get()) {
       EXPECT_THAT(said.code,
                   testing::AnyOf(StatusCode::OK, StatusCode::UNAVAILABLE, StatusCode::CANCELLED))
           << said.message;
       EXPECT_TRUE(said.code != StatusCode::OK || (said.response.id() == id && runs[id] == 1));
-      if (said.message.find("failed to connect to all") != std::string::npos) ++slipped;
+      EXPECT_TRUE(said.code == StatusCode::OK ||
+                  said.message.find(port.v4() + ": ") != std::string::npos)
+          << said.message;
     }
   }
   EXPECT_GT(connection.counters().connections, kKills / 2);
-  std::cout << last_id << " calls, " << answered << " answered, " << slipped
-            << " failed with gRPC's own text\n";
 }
 
 }  // namespace

@@ -1,4 +1,10 @@
-// leave_main LIVE DEAD: returns from main() with connections in every state, some of them static.
+// leave_main LIVE DEAD [WORD]: returns from main() with connections in every state, some of them
+// static. With WORD, its log goes to a pipe that is full.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+
 #include <redial/redial.h>
 
 #include "echo.grpc.pb.h"
@@ -17,9 +23,17 @@ Call* waiting = nullptr;
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 3) return 2;
+  if (argc < 3) return 2;
   redial::Options options;
-  options.log.format = redial::Log::Format::kOff;
+  std::array<int, 2> ends{};
+  if (argc == 3) {
+    options.log.format = redial::Log::Format::kOff;
+  } else if (pipe(ends.data()) == 0) {
+    const std::string filling(fcntl(ends[1], F_GETPIPE_SZ), 'x');
+    if (write(ends[1], filling.data(), filling.size()) < 0 || dup2(ends[1], STDERR_FILENO) < 0)
+      return 2;
+    setenv("GRPC_VERBOSITY", "NONE", 1);  // gRPC's own log would block
+  }
   options.on_event = [](const redial::Event&) {};
   redial::Options handshaking = options;
   handshaking.tls.emplace();

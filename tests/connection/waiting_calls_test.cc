@@ -12,86 +12,19 @@ namespace {
 using grpc::StatusCode;
 using Type = Event::Type;
 
-// Each makes one call with the payload "ab", and gives its status and the payload that came back.
-using Result = std::pair<grpc::Status, std::string>;
-using Style = Result (*)(Echo::Stub&, grpc::ClientContext&);
-
-Result BlockingUnary(Echo::Stub& stub, grpc::ClientContext& context) {
-  Response response;
-  const grpc::Status status = stub.Say(&context, WithPayload("ab"), &response);
-  return {status, response.payload()};
-}
-
-Result QueueUnary(Echo::Stub& stub, grpc::ClientContext& context) {
-  grpc::CompletionQueue queue;
-  Response response;
-  grpc::Status status;
-  const auto call = stub.AsyncSay(&context, WithPayload("ab"), &queue);
-  call->Finish(&response, &status, &queue);
-  void* tag = nullptr;
-  bool ok = false;
-  queue.Next(&tag, &ok);
-  return {status, response.payload()};
-}
-
-Result CallbackUnary(Echo::Stub& stub, grpc::ClientContext& context) {
-  const Request request = WithPayload("ab");
-  Response response;
-  const auto done = std::make_shared<std::promise<grpc::Status>>();
-  stub.async()->Say(&context, &request, &response,
-                    [done](const grpc::Status& status) { done->set_value(status); });
-  const grpc::Status status = done->get_future().get();
-  return {status, response.payload()};
-}
-
-Result ServerStream(Echo::Stub& stub, grpc::ClientContext& context) {
-  const auto reader = stub.Listen(&context, WithPayload("ab"));
-  std::string payload;
-  for (Response response; reader->Read(&response);) payload += response.payload();
-  return {reader->Finish(), payload};
-}
-
-Result ClientStream(Echo::Stub& stub, grpc::ClientContext& context) {
-  Response response;
-  const auto writer = stub.Upload(&context, &response);
-  if (writer->Write(WithPayload("a")) && writer->Write(WithPayload("b"))) writer->WritesDone();
-  const grpc::Status status = writer->Finish();
-  return {status, response.payload()};
-}
-
-// Several batches are outstanding at once here.
-Result CallbackStream(Echo::Stub& stub, grpc::ClientContext& context) {
-  struct Reactor : grpc::ClientBidiReactor<Request, Response> {
-    void OnDone(const grpc::Status& status) override {
-      std::promise(std::move(done)).set_value(status);
-    }
-    std::promise<grpc::Status> done;
-  } reactor;
-  std::future<grpc::Status> done = reactor.done.get_future();
-  const Request request = WithPayload("ab");
-  Response response;
-  stub.async()->Chat(&context, &reactor);
-  reactor.StartWrite(&request);
-  reactor.StartWritesDone();
-  reactor.StartRead(&response);
-  reactor.StartCall();
-  const grpc::Status status = done.get();
-  return {status, response.payload()};
-}
-
 class WaitingCall : public testing::TestWithParam<Style> {
  protected:
   // Returns once the call has had a few attempts' time in which to fail.
   std::future<Result> Begin(const Connection& connection) {
     auto call = std::async(std::launch::async, [this, channel = connection.channel()] {
-      return GetParam()(*Echo::NewStub(channel), context_);
+      return GetParam()(*Echo::NewStub(channel), context_, WithPayload("ab"));
     });
-    const int64_t attempts = connection.counters().attempts;
-    EXPECT_TRUE(Eventually([&] { return connection.counters().attempts > attempts + 3; }));
+    EXPECT_TRUE(Eventually([&] { return connection.counters().calls_waited > 0; }));
+    AwaitAttempts(connection, 3);
     return call;
   }
   grpc::Status Call(const Connection& connection) {
-    return GetParam()(*Echo::NewStub(connection.channel()), context_).first;
+    return GetParam()(*Echo::NewStub(connection.channel()), context_, {}).first;
   }
 
   const Port port_;
@@ -126,6 +59,40 @@ TEST_P(WaitingCall, EndsAtItsOwnDeadline) {
   EXPECT_EQ(Call(Open(port_.v4())).error_code(), StatusCode::DEADLINE_EXCEEDED);
 }
 
+TEST_P(WaitingCall, HasTheDiagnosisHoweverItsDeadlineOrCancellationRaces) {
+  Recorder recorder;
+  const Connection connection = Open(port_.v4(), recorder.options());
+  recorder.Await(Type::kAttemptFailed);
+  const auto stub = Echo::NewStub(connection.channel());
+  RetryPolicy policy;
+  for (int round = 0; round < 90; ++round) {
+    const absl::Duration limit = absl::Microseconds(1 + 100 * round);
+    grpc::ClientContext context;
+    std::future<void> cancelling;
+    if (round % 3 == 0) context.set_deadline(absl::ToChronoTime(absl::Now() + limit));
+    if (round % 3 == 1) cancelling = std::async(std::launch::async, [&] { context.TryCancel(); });
+    policy.timeout = limit;
+    const grpc::Status status = round % 3 != 2
+                                    ? GetParam()(*stub, context, {}).first
+                                    : Retry(policy, [&](Attempt& attempt) {
+                                        return GetParam()(*stub, *attempt.context(), {}).first;
+                                      });
+    EXPECT_EQ(status.error_code(),
+              round % 3 == 1 ? StatusCode::CANCELLED : StatusCode::DEADLINE_EXCEEDED);
+    ASSERT_THAT(status.error_message(), HasSubstr("refused: Nothing listens")) << round;
+  }
+}
+
+TEST_P(WaitingCall, FailsWithoutWaitingOnceTheWaitIsOver) {
+  Options options = Quiet();
+  options.max_attempts = 1;
+  options.backoff = {absl::Hours(1), 1, absl::Hours(1), 0};
+  const Connection connection = Open(port_.v4(), options);
+  ASSERT_FALSE(connection.Wait().ok());
+  EXPECT_THAT(Call(connection).error_message(), HasSubstr("refused: Nothing listens"));
+  EXPECT_EQ(connection.counters().calls_waited, 0);
+}
+
 TEST_P(WaitingCall, EndsWhenCancelled) {
   const Connection connection = Open(port_.v4());
   auto call = Begin(connection);
@@ -151,10 +118,7 @@ std::string StyleName(const testing::TestParamInfo<Style>& style) {
                     "ServerStream", "ClientStream", "CallbackStream"}[style.index];
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, WaitingCall,
-                         testing::Values(BlockingUnary, QueueUnary, CallbackUnary, ServerStream,
-                                         ClientStream, CallbackStream),
-                         StyleName);
+INSTANTIATE_TEST_SUITE_P(Every, WaitingCall, testing::ValuesIn(kStyles), StyleName);
 
 TEST(Outage, CallsFailAfterItsTimeoutAndWorkWhenTheServerIsBack) {
   const Port port;
@@ -214,7 +178,9 @@ TEST(Outage, CallInFlightFailsAndIsNotReplayed) {
   PendingCall call(connection.channel(), Blocking());
   ASSERT_TRUE(Eventually([&] { return !ReadFile(directory.Path("journal")).empty(); }));
   doomed.Kill();
-  EXPECT_EQ(call.Get().code, StatusCode::UNAVAILABLE);
+  const Said said = call.Get();
+  EXPECT_EQ(said.code, StatusCode::UNAVAILABLE);
+  EXPECT_THAT(said.message, HasSubstr("may have reached the server"));
   EXPECT_EQ(next.requests(), 0);
 }
 
@@ -232,6 +198,66 @@ TEST(Outage, WaitingCanBeTurnedOff) {
   const Server server(port.v4());
   ASSERT_TRUE(connection.Wait().ok());
   EXPECT_EQ(Say(connection).code, StatusCode::OK);
+}
+
+TEST(Outage, CallsThatDoNotWaitSetOffNoDial) {
+  using std::string_literals::operator""s;
+  for (const TcpServer::Handler& handler :
+       {TcpServer::Handler(HangUp), Answer("\0\0\0\4\0\0\0\0\0"s)}) {
+    const Port port;
+    const TcpServer listener("127.0.0.1", port.number(), handler);
+    Options options = Quiet();
+    options.calls_wait = false;
+    options.backoff = {absl::Hours(1), 1, absl::Hours(1), 0};
+    const Connection connection = Open(port.v4(), options);
+    for (int call = 0; call < 100; ++call) EXPECT_EQ(Say(connection).code, StatusCode::UNAVAILABLE);
+    EXPECT_LT(listener.accepted(), 10U);  // the attempt, its probe, and one for a waiting call
+  }
+}
+
+TEST(Outage, CallThatAskedGrpcToWaitStillDoesWhenWaitingIsOff) {
+  const Port port;
+  Options options = Quiet();
+  options.calls_wait = false;
+  const Connection connection = Open(port.v4(), options);
+  auto call = std::async(std::launch::async, [&] {
+    grpc::ClientContext context;
+    context.set_wait_for_ready(true);
+    return kStyles[0](*Echo::NewStub(connection.channel()), context, {}).first;
+  });
+  AwaitAttempts(connection, 5);
+  const Server server(port.v4());
+  EXPECT_TRUE(call.get().ok());
+}
+
+TEST(Outage, CallPreparedBeforeItAndStartedInItWaits) {
+  const Port port;
+  Recorder recorder;
+  std::optional<Server> server(std::in_place, port.v4());
+  const Connection connection = OpenReady(port.v4(), recorder.options());
+  grpc::CompletionQueue queue;
+  grpc::ClientContext context;
+  const auto call = Echo::NewStub(connection.channel())->PrepareAsyncSay(&context, {}, &queue);
+  server.reset();
+  recorder.Await(Type::kLost);
+  Response response;
+  grpc::Status status;
+  call->StartCall();
+  call->Finish(&response, &status, &queue);
+  AwaitAttempts(connection, 3);
+  server.emplace(port.v4());
+  void* tag = nullptr;
+  bool ok = false;
+  queue.Next(&tag, &ok);
+  EXPECT_TRUE(status.ok()) << status.error_message();
+}
+
+TEST(Outage, StatusFromTheServerIsLeftAloneWhateverItSays) {
+  const Port port;
+  const Server server(port.v4());
+  Request request = WithPayload("failed to connect to all addresses");
+  request.set_fail_code(StatusCode::UNAVAILABLE);
+  EXPECT_EQ(Say(OpenReady(port.v4()), request).message, request.payload());
 }
 
 TEST(Outage, WaitingCallKeepsSupervisionAliveByItself) {
@@ -297,7 +323,7 @@ TEST(UsersCode, ServiceConfigAppliesWhileWaitingAndOnceConnected) {
   const Port port;
   Options options = Quiet();
   options.service_config = R"({"methodConfig": [
-    {"name": [{"service": "redial.test.Echo"}], "timeout": "0.05s"}]})";
+    {"name": [{"service": "redial.test.Echo", "method": null}], "timeout": "0.05s"}]})";
   const Connection connection = Open(port.v4(), options);
   EXPECT_EQ(Say(connection).code, StatusCode::DEADLINE_EXCEEDED);
   const Server server(port.v4());

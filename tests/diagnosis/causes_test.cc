@@ -1,36 +1,20 @@
-// Every cause, from real sockets.
+// The causes below TLS, from real sockets.
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 
-#include "support/certificates.h"
+#include "diagnosis/expect_cause.h"
+#include "route/address.h"
+#include "runtime/system.h"
+#include "support/calls.h"
 #include "support/network.h"
 #include "support/process.h"
 #include "support/server.h"
 
 namespace redial::test {
 namespace {
-
-#ifdef REDIAL_WITH_OPENSSL
-constexpr bool kReadsCertificates = true;
-#else
-constexpr bool kReadsCertificates = false;
-#endif
-
-// Connect and Check must agree. Gives what Connect said.
-std::string ExpectCause(const std::string& target, Cause cause, const std::string& hint,
-                        Options options = Quiet()) {
-  options.max_attempts = 1;
-  const absl::Status status = Connect(target, options).status();
-  EXPECT_THAT(Message(status), HasSubstr(std::string(Name(cause))));
-  for (const Diagnosis& diagnosis :
-       {GetDiagnosis(status).value(), Check(target, options).value()}) {
-    EXPECT_EQ(diagnosis.cause, cause) << diagnosis.hint;
-    EXPECT_THAT(diagnosis.hint, HasSubstr(hint));
-  }
-  return Message(status);
-}
 
 Options Impatient() {
   Options options = Quiet();
@@ -106,91 +90,6 @@ TEST(Cause, UnknownKeepsTheTextOfGrpc) {
   ExpectCause(port.v4(), Cause::kUnknown, "failed to connect to all addresses");
 }
 
-// With the roots in a file, and again inside opaque credentials.
-class TlsCause : public testing::TestWithParam<bool> {
- protected:
-  void Serve(const std::string& certificate, const std::string& client_ca = "") {
-    ServerOptions settings;
-    settings.certificate = certificate;
-    settings.client_ca = client_ca;
-    server_.emplace(port_.v6(), settings);  // while 127.0.0.1 refuses
-  }
-  Options Client(const std::string& certificate = "") const {
-    Options options = Quiet();
-    Tls tls{authority_.file(), "", "", ""};
-    if (!certificate.empty()) tls = {tls.ca_file, certificate + ".pem", certificate + ".key", ""};
-    if (GetParam()) {
-      options.credentials = grpc::SslCredentials(
-          {ReadFile(tls.ca_file), ReadFile(tls.key_file), ReadFile(tls.cert_file)});
-    } else {
-      options.tls = tls;
-    }
-    return options;
-  }
-  // Without OpenSSL the cause may be `unknown`, but never another.
-  void Expect(Cause cause, const std::string& hint, const Options& options) const {
-    if (!kReadsCertificates) {
-      EXPECT_THAT(Check(port_.v4(), options)->cause, testing::AnyOf(cause, Cause::kUnknown));
-      return;
-    }
-    ExpectCause(port_.v4(), cause, hint, options);
-    const absl::Status status = Connect(port_.v4(), options).status();
-    EXPECT_TRUE(absl::IsFailedPrecondition(status)) << status;
-  }
-
-  const Port port_;
-  Authority authority_;
-  std::optional<Server> server_;
-};
-
-TEST_P(TlsCause, NotOffered) {
-  Serve("");
-  Expect(Cause::kTlsNotOffered, "options.tls", Client());
-}
-
-TEST_P(TlsCause, Untrusted) {
-  Authority stranger("stranger");
-  Serve(stranger.Issue("IP:127.0.0.1"));
-  Expect(Cause::kTlsUntrusted, "CN=stranger", Client());
-}
-
-TEST_P(TlsCause, UntrustedUnderAnotherAuthorityOfTheSameName) {
-  Authority twin;
-  Serve(twin.Issue("IP:127.0.0.1"));
-  Expect(Cause::kTlsUntrusted, "CN=test-ca", Client());
-}
-
-TEST_P(TlsCause, Expired) {
-  Serve(authority_.Issue("IP:127.0.0.1", -1));
-  Expect(Cause::kTlsExpired, "expired on 20", Client());
-}
-
-TEST_P(TlsCause, NameMismatch) {
-  Serve(authority_.Issue("DNS:aggregator.test,IP:10.0.0.1"));
-  Expect(Cause::kTlsNameMismatch, "aggregator.test, 10.0.0.1, not 127.0.0.1", Client());
-}
-
-TEST_P(TlsCause, ClientCertificateMissingOrRejected) {
-  Authority stranger("stranger");
-  Serve(authority_.Issue("IP:127.0.0.1"), authority_.file());
-  const char* option = GetParam() ? "options.credentials" : "tls.cert_file";
-  Expect(Cause::kClientCertificateRequired, option, Client());
-  Expect(Cause::kClientCertificateRequired, option, Client(stranger.Issue("DNS:worker")));
-  EXPECT_EQ(Check(port_.v4(), Client(authority_.Issue("DNS:worker")))->address, port_.v6());
-}
-
-INSTANTIATE_TEST_SUITE_P(With, TlsCause, testing::Bool(),
-                         [](const auto& opaque) { return opaque.param ? "Credentials" : "Files"; });
-
-TEST(Cause, TlsRequired) {
-  const Port port;
-  Authority authority;
-  ServerOptions settings;
-  settings.certificate = authority.Issue("IP:127.0.0.1");
-  const Server server(port.v4(), settings);
-  ExpectCause(port.v4(), kReadsCertificates ? Cause::kTlsRequired : Cause::kClosedByPeer, "TLS");
-}
-
 TEST(Cause, NameNotFoundAndDnsUnavailable) {
   REQUIRE_OWN_NETWORK();
   ExpectCause("ps-0.test:1", Cause::kDnsUnavailable, "ps-0.test");
@@ -205,6 +104,66 @@ TEST(Cause, TimedOutAndUnreachable) {
   ExpectCause("198.51.100.1:1", Cause::kUnreachable, "198.51.100.1:1");
   Firewall("tcp dport 1 drop");
   ExpectCause(kHostA + std::string(":1"), Cause::kTimedOut, "firewall", Impatient());
+}
+
+TEST(Cause, FirewallThatRejectsAndQueueThatIsFull) {
+  REQUIRE_OWN_NETWORK();
+  Firewall("tcp dport 1 reject with icmpx admin-prohibited");
+  ExpectCause(kHostA + std::string(":1"), Cause::kUnreachable, "firewall rejects");
+  const internal::Address address = *internal::Address::FromIp(kHostA, 2);
+  const std::array fds = {internal::Fd(socket(AF_INET, SOCK_STREAM, 0)),
+                          internal::Fd(socket(AF_INET, SOCK_STREAM, 0))};
+  ASSERT_EQ(bind(fds[0].get(), address.data(), address.size()) + listen(fds[0].get(), 0), 0);
+  ASSERT_EQ(connect(fds[1].get(), address.data(), address.size()), 0);
+  ExpectCause(address.ToString(), Cause::kTimedOut, "accept queue is full", Impatient());
+}
+
+TEST(Cause, UnixSocketThatThisUserMayNotWriteTo) {
+  const TempDirectory directory;
+  const std::string path = directory.Path("hub.sock");
+  const Server server("unix:" + path);
+  ASSERT_EQ(chmod(path.c_str(), 0), 0);
+  const uid_t user = geteuid();
+  constexpr uid_t kNobody = 65534;
+  ASSERT_EQ(seteuid(user == 0 ? kNobody : user), 0);
+  ExpectCause("unix:" + path, Cause::kPermissionDenied, "permission");
+  EXPECT_EQ(seteuid(user), 0);
+}
+
+TEST(Cause, IgnoredProxyVariableIsNamedOnlyWhenTheConnectionFails) {
+  REQUIRE_OWN_NETWORK();
+  const Port port;
+  setenv("HTTPS_PROXY", "http://127.0.0.1:1", 1);
+  ExpectCause(port.On(kHostA), Cause::kRefused, "does not read HTTPS_PROXY");
+  const Server server(port.On(kHostA));
+  EXPECT_EQ(Check(port.On(kHostA))->warning, "");
+}
+
+TEST(Cause, ServerThatObjectsToPingsIsNamedInTheCall) {
+  const Port port;
+  const Server server(port.v4());
+  Options options = Quiet();
+  options.keepalive = {Milliseconds(100), kPatience, /*while_idle=*/true};
+  EXPECT_THAT(Say(OpenReady(port.v4(), options), Blocking()).message, HasSubstr("keepalive pings"));
+}
+
+TEST(Warning, PathThatSwallowsLargePackets) {
+  REQUIRE_OWN_NETWORK();
+  const Port port;
+  const Server server(port.On(kHostA));
+  Firewall("meta length > 1400 drop");
+  Options options = Quiet();
+  options.attempt_timeout = Seconds(2);
+  EXPECT_THAT(Check(port.On(kHostA), options)->warning, HasSubstr("MTU"));
+}
+
+TEST(Warning, NamedServiceCouldNotBeChecked) {
+  const Port port;
+  const Server server(port.v4());
+  Options options = Quiet();
+  options.health_service = "trainer";
+  EXPECT_THAT(OpenReady(port.v4(), options).diagnosis().warning, HasSubstr("could not be checked"));
+  EXPECT_THAT(Check(port.v4(), options)->warning, HasSubstr("could not be checked"));
 }
 
 TEST(Cause, ProxyFailedAndItsPasswordIsNotShown) {

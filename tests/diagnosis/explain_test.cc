@@ -2,7 +2,6 @@
 
 #include <cerrno>
 
-#include "diagnosis/reply.h"
 #include "diagnosis/status.h"
 #include "support/testing.h"
 
@@ -11,10 +10,13 @@ namespace {
 
 using internal::Address;
 using internal::AddressObservation;
+using internal::Certificate;
+using internal::Destination;
+using internal::Explanation;
+using internal::Handshake;
 using internal::Health;
 using internal::Lookup;
 using internal::Observation;
-using internal::Plan;
 using internal::Security;
 using internal::Verdict;
 using Kind = internal::Reply::Kind;
@@ -30,13 +32,30 @@ struct Seen : AddressObservation {
     tls.kind = to_tls;
     return *this;
   }
-  Seen& Rejected(const char* text, const std::function<void(internal::Handshake&)>& facts) {
+  // `facts` changes a handshake in which the certificate was good.
+  Seen& Rejected(
+      const char* text,
+      const std::function<void(Handshake&, Certificate&)>& facts = [](auto&, auto&) {}) {
     tls.kind = Kind::kTls;
     grpc = {Verdict::Kind::kFailed, text};
-    handshake.has_certificate = true;
-    handshake.issuer = "CN=their-ca";
-    handshake.names = "their.name";
-    facts(handshake);
+    Certificate& shown = handshake.certificate.emplace();
+    shown.issuer = "CN=their-ca";
+    shown.alt_names = {"their.name"};
+    shown.has_alt_names = shown.name_matches = shown.roots_known = true;
+    facts(handshake, shown);
+    return *this;
+  }
+  Seen& Tunnelled(internal::Tunnel answer) {
+    tunnel = std::move(answer);
+    return *this;
+  }
+  Seen& Answered(Health answer) {
+    grpc.kind = Verdict::Kind::kConnected;
+    health = std::move(answer);
+    return *this;
+  }
+  Seen& Failed(const char* text) {
+    grpc = {Verdict::Kind::kFailed, text};
     return *this;
   }
   Seen& Connected(Health::Kind answer = Health::Kind::kNotAsked) {
@@ -46,80 +65,214 @@ struct Seen : AddressObservation {
   }
 };
 
-Plan PlanFor(Security security) {
-  Options options;
-  options.health_service = "trainer";
-  Plan plan = **internal::MakePlan("server:80", options);
-  plan.security = security;
-  return plan;
+Destination To(Security security, const char* target = "hub.lab.test:80") {
+  Destination to;
+  to.target = *internal::ParseTarget(target);
+  to.security = security;
+  to.verified_name = to.target.host;
+  to.health_service = "trainer";
+  return to;
+}
+
+Explanation ExplainAll(const Destination& to, const std::vector<Seen>& addresses) {
+  Observation seen;
+  seen.addresses.assign(addresses.begin(), addresses.end());
+  return Explain(to, seen);
 }
 
 Diagnosis Of(Security security, const std::vector<Seen>& addresses) {
-  Observation seen;
-  seen.addresses.assign(addresses.begin(), addresses.end());
-  return Explain(PlanFor(security), seen);
+  return ExplainAll(To(security), addresses).diagnosis;
 }
 
-TEST(Explain, EachObservationHasItsCauseAndHint) {
-  constexpr Security kPlain = Security::kPlaintext;
-  constexpr Security kTls = Security::kTls;
+struct Row {
+  Seen seen;
+  Cause cause;
+  const char* hint;
+  bool ends_the_wait = false;
+};
+
+void ExpectRows(Destination to, const std::vector<Row>& rows) {
+  to.route.proxy_note = "A note.";  // the longest that a hint gets
+  for (const Row& row : rows) {
+    const auto [diagnosis, hopeless_for] = ExplainAll(to, {row.seen});
+    SCOPED_TRACE(diagnosis.hint);
+    EXPECT_EQ(diagnosis.cause, row.cause);
+    EXPECT_THAT(diagnosis.hint,
+                AllOf(HasSubstr(row.hint), Not(testing::ContainsRegex("(\\. .*){3}"))));
+    EXPECT_EQ(hopeless_for == absl::InfiniteDuration(), row.ends_the_wait);
+    EXPECT_FALSE(diagnosis.addresses.at(0).steps.back().ok);
+  }
+}
+
+TEST(Rules, ForTheNetwork) {
+  ExpectRows(To(Security::kPlaintext),
+             {{Seen(ECONNREFUSED), Cause::kRefused, "only on loopback"},
+              {Seen(ECONNREFUSED, "127.0.0.1"), Cause::kRefused, "another container"},
+              {Seen(std::nullopt), Cause::kTimedOut, "firewall"},
+              {Seen(EHOSTUNREACH), Cause::kUnreachable, "Either a firewall"},
+              {Seen(EACCES), Cause::kUnreachable, "firewall"},
+              {Seen(ENETUNREACH), Cause::kUnreachable, "no route"},
+              {Seen(EADDRNOTAVAIL, "2001:db8::1"), Cause::kUnreachable, "IPv6"},
+              {Seen(EMFILE), Cause::kOutOfResources, "ulimit -n"},
+              {Seen(EADDRINUSE), Cause::kOutOfResources, "ip_local_port_range"},
+              {Seen(EPROTO), Cause::kUnknown, "Protocol error"}});
+  ExpectRows(To(Security::kPlaintext, "unix:/a"),
+             {{Seen(EACCES), Cause::kPermissionDenied, "write access"},
+              {Seen(EAGAIN), Cause::kTimedOut, "queue is full"},
+              {Seen(EPROTOTYPE), Cause::kNotGrpc, "not a stream socket"}});
+}
+
+TEST(Rules, ForAProxy) {
+  Destination to = To(Security::kTls);
+  to.route.proxy = {"https_proxy", "no_proxy", "gate", 3128, ""};
+  ExpectRows(
+      to,
+      {{Seen(ECONNREFUSED), Cause::kProxyFailed, "https_proxy, cannot be reached"},
+       {Seen().Tunnelled({Kind::kHttp1, 407, "Basic", false}), Cause::kProxyFailed,
+        "wants a password"},
+       {Seen().Tunnelled({Kind::kHttp1, 407, "NTLM", false}), Cause::kProxyFailed,
+        "NTLM authentication"},
+       {Seen().Tunnelled({Kind::kHttp1, 403, "", false}), Cause::kProxyFailed, "to port 80"},
+       {Seen().Tunnelled({Kind::kHttp1, 503, "", false}), Cause::kNoBackend, "Start the server"},
+       {Seen().Tunnelled({Kind::kHttp1, 503, "", true}), Cause::kNameNotFound, "cannot resolve"},
+       {Seen().Tunnelled({Kind::kSilent, 0, "", false}), Cause::kTimedOut, "server is up"},
+       {Seen().Tunnelled({Kind::kOther, 0, "", false}), Cause::kProxyFailed, "SOCKS"},
+       {Seen().Rejected("certificate verify failed",
+                        [](auto&, auto& shown) { shown.unknown_issuer = true; }),
+        Cause::kTlsUntrusted, "inspects TLS", true}});
+}
+
+TEST(Rules, ForTheProtocol) {
+  Seen proxy_protocol = Seen().Replies(Kind::kHttp2);
+  proxy_protocol.http2 = internal::Http2Fault::kOpeningRejected;
+  Seen both_kinds = Seen().Replies(Kind::kClosed, Kind::kTls).Failed("Socket closed");
+  both_kinds.handshake.finished = true;
+  both_kinds.handshake.inner.kind = Kind::kClosed;
+  ExpectRows(To(Security::kPlaintext),
+             {{Seen().Replies(Kind::kSilent), Cause::kTimedOut, "accepts connections"},
+              {Seen().Replies(Kind::kClosed, Kind::kClosed), Cause::kClosedByPeer, "closes"},
+              {proxy_protocol, Cause::kClosedByPeer, "PROXY protocol"},
+              {Seen().Replies(Kind::kHttp1, Kind::kHttp1), Cause::kNotGrpc, "HTTP"},
+              {Seen().Replies(Kind::kOther), Cause::kNotGrpc, "another protocol"},
+              {Seen().Replies(Kind::kHttp1, Kind::kTls).Failed("http1.x"), Cause::kTlsRequired,
+               "--tls", true},
+              // Only gRPC's own failure ends a wait, and not where the port may serve both kinds.
+              {Seen().Replies(Kind::kClosed, Kind::kTls), Cause::kTlsRequired, "options.tls"},
+              {both_kinds, Cause::kTlsRequired, "options.tls"}});
+  ExpectRows(To(Security::kTls),
+             {{Seen().Replies(Kind::kNotAsked, Kind::kSilent), Cause::kTimedOut, "large packets"},
+              {Seen().Replies(Kind::kHttp2, Kind::kClosed).Failed("handshake"),
+               Cause::kTlsNotOffered, "options.tls", true},
+              {Seen().Replies(Kind::kNotAsked, Kind::kHttp2), Cause::kTlsNotOffered, "plaintext"},
+              {Seen().Replies(Kind::kHttp1, Kind::kHttp1), Cause::kNotGrpc, "HTTP"},
+              {Seen().Replies(Kind::kClosed, Kind::kClosed), Cause::kClosedByPeer, "closes"}});
+}
+
+TEST(Rules, ForTheServersCertificate) {
   constexpr const char* kVerify = "SSL routines::certificate verify failed";
-  const auto nothing = [](internal::Handshake&) {};
-  const auto stranger = [](internal::Handshake& seen) { seen.unknown_issuer = true; };
-  const auto expired = [](internal::Handshake& seen) { seen.bad_date = "expired on 2020-01-01"; };
-  const auto weak = [](internal::Handshake& seen) { seen.flaw = "key too weak"; };
-  const auto demanding = [](internal::Handshake& seen) {
+  constexpr const char* kName = "Peer name hub.lab.test is not in peer certificate";
+  const auto stranger = [](Handshake&, Certificate& shown) { shown.unknown_issuer = true; };
+  ExpectRows(
+      To(Security::kTls),
+      {{Seen().Rejected(kVerify, stranger), Cause::kTlsUntrusted, "CN=their-ca", true},
+       {Seen().Rejected("CERTIFICATE_VERIFY_FAILED", stranger), Cause::kTlsUntrusted, "--ca", true},
+       {Seen().Rejected(
+            kVerify,
+            [](auto&, auto& shown) { shown.unknown_issuer = !(shown.name_matches = false); }),
+        Cause::kTlsUntrusted, "default certificate", true},
+       {Seen().Rejected("rsa routines::invalid padding"), Cause::kTlsUntrusted, "made again", true},
+       {Seen().Rejected(kVerify, [](auto&, auto& shown) { shown.bad_date = {"expired on 2020"}; }),
+        Cause::kTlsExpired, "2020", true},
+       {Seen().Rejected(kVerify,
+                        [](auto&, auto& shown) {
+                          shown.bad_date = {"is not valid until 2030", Seconds(4)};
+                        }),
+        Cause::kTlsExpired, "2030"},
+       {Seen().Rejected(kVerify, [](auto&, auto& shown) { shown.wrong_usage = true; }),
+        Cause::kTlsUntrusted, "serverAuth", true},
+       {Seen().Rejected(kVerify, [](auto&, auto& shown) { shown.weakness = "EE key too weak"; }),
+        Cause::kTlsUntrusted, "2048", true},
+       {Seen().Rejected(kVerify, [](auto&, auto& shown) { shown.other_flaw = "invalid CA"; }),
+        Cause::kTlsUntrusted, "invalid CA", true},
+       {Seen().Rejected(kName), Cause::kTlsNameMismatch, "their.name, not hub.lab.test", true},
+       {Seen().Rejected(kName, [](auto&, auto& shown) { shown.common_name = "hub.lab.test"; }),
+        Cause::kTlsNameMismatch, "DNS:hub.lab.test", true},
+       {Seen().Rejected(kName, [](auto&, auto& shown) { shown.alt_names = {"*.test"}; }),
+        Cause::kTlsNameMismatch, "one whole label", true},
+       {Seen().Rejected(kName, [](auto&, auto& shown) { shown.alt_names = {"hub.lab.test:80"}; }),
+        Cause::kTlsNameMismatch, "no port", true},
+       // Evidence that falls short, or a server that changed between two looks, is not guessed at.
+       {Seen().Rejected(kVerify), Cause::kTlsUntrusted, "could not see"},
+       {Seen().Rejected("something new", stranger), Cause::kUnknown, "something new"},
+       {Seen().Rejected("Connection refused", stranger), Cause::kRefused, "Start the server"}});
+}
+
+TEST(Rules, ForTheNegotiationAndTheClientsCertificate) {
+  const auto demanding = [](Handshake& seen, Certificate&) {
     seen.wants_certificate = seen.finished = true;
     seen.inner.kind = Kind::kClosed;
   };
-  struct Row {
-    Security security;
-    Seen seen;
-    Cause cause;
-    const char* hint;
+  const auto accepting = [&](Handshake& seen, Certificate& shown) {
+    demanding(seen, shown);
+    seen.sent_certificate = seen.accepted = true;
   };
+  const auto alerting = [&](Handshake& seen, Certificate& shown) {
+    demanding(seen, shown);
+    seen.alert = "certificate required";
+  };
+  ExpectRows(
+      To(Security::kTls),
+      {{Seen().Rejected("missing selected ALPN property"), Cause::kNotGrpc, "ALPN"},
+       {Seen().Rejected("tlsv1 alert no application protocol"), Cause::kNotGrpc, "HTTP/2"},
+       {Seen().Rejected("tlsv1 alert protocol version"), Cause::kTlsIncompatible, "version", true},
+       {Seen().Rejected("sslv3 alert handshake failure"), Cause::kTlsIncompatible, "cipher", true},
+       {Seen().Rejected("tlsv1 unrecognized name"), Cause::kTlsNameMismatch, "--server-name", true},
+       {Seen().Rejected("tlsv1 alert internal error",
+                        [](auto& seen, auto&) { seen.alert = "internal error"; }),
+        Cause::kClosedByPeer, "internal error"},
+       {Seen().Rejected("Failed to create subchannel",
+                        [](auto& seen, auto&) { seen.own.weak = true; }),
+        Cause::kClientCertificateRequired, "too weak"},
+       {Seen().Rejected("sslv3 alert handshake failure", demanding),
+        Cause::kClientCertificateRequired, "--cert", true},
+       {Seen().Rejected("Socket closed", demanding), Cause::kClientCertificateRequired, "--cert",
+        true},
+       {Seen().Rejected("Socket closed", accepting), Cause::kClosedByPeer, "no server behind it"}});
+  ExpectRows(To(Security::kOpaque), {{Seen().Rejected("Socket closed", alerting),
+                                      Cause::kClientCertificateRequired, "may be down"}});
+}
+
+TEST(Rules, ForHealthWhichCountsForLessUnlessAskedFor) {
+  using Answer = Health::Kind;
   const std::vector<Row> rows = {
-      {kPlain, Seen(ECONNREFUSED), Cause::kRefused, "10.0.0.1:80"},
-      {kPlain, Seen(std::nullopt), Cause::kTimedOut, "firewall"},
-      {kPlain, Seen(EHOSTUNREACH), Cause::kUnreachable, "route"},
-      {kPlain, Seen(EADDRNOTAVAIL), Cause::kUnreachable, "route"},
-      {kPlain, Seen(EMFILE), Cause::kOutOfResources, "ulimit -n"},
-      {kPlain, Seen(EADDRINUSE), Cause::kOutOfResources, "ip_local_port_range"},
-      {kPlain, Seen(EPROTO), Cause::kUnknown, "Protocol error"},
-      {kPlain, Seen().Replies(Kind::kSilent), Cause::kTimedOut, "accepts connections"},
-      {kPlain, Seen().Replies(Kind::kClosed, Kind::kClosed), Cause::kClosedByPeer, "closes"},
-      {kPlain, Seen().Replies(Kind::kHttp1, Kind::kHttp1), Cause::kNotGrpc, "HTTP"},
-      {kPlain, Seen().Replies(Kind::kOther), Cause::kNotGrpc, "another protocol"},
-      {kPlain, Seen().Replies(Kind::kClosed, Kind::kTls), Cause::kTlsRequired, "options.tls"},
-      {kPlain, Seen().Replies(Kind::kHttp1, Kind::kTls), Cause::kTlsRequired, "--tls"},
-      {kTls, Seen().Replies(Kind::kHttp2, Kind::kClosed), Cause::kTlsNotOffered, "options.tls"},
-      {kTls, Seen().Replies(Kind::kNotAsked, Kind::kHttp2), Cause::kTlsNotOffered, "plaintext"},
-      {kTls, Seen().Replies(Kind::kHttp1, Kind::kHttp1), Cause::kNotGrpc, "HTTP"},
-      {kTls, Seen().Replies(Kind::kClosed, Kind::kClosed), Cause::kClosedByPeer, "closes"},
-      {kTls, Seen().Rejected(kVerify, stranger), Cause::kTlsUntrusted, "CN=their-ca"},
-      {kTls, Seen().Rejected("CERTIFICATE_VERIFY_FAILED", stranger), Cause::kTlsUntrusted, "--ca"},
-      {kTls, Seen().Rejected(kVerify, expired), Cause::kTlsExpired, "2020-01-01"},
-      {kTls, Seen().Rejected("Peer name server is not in peer certificate", stranger),
-       Cause::kTlsNameMismatch, "their.name, not server"},
-      {kTls, Seen().Rejected("missing selected ALPN property", nothing), Cause::kNotGrpc, "HTTP/2"},
-      {kTls, Seen().Rejected("Socket closed", demanding), Cause::kClientCertificateRequired,
-       "--cert"},
-      {kPlain, Seen().Connected(Health::Kind::kNotServing), Cause::kNotServing, "trainer"},
-      {kPlain, Seen().Connected(Health::Kind::kNoSuchService), Cause::kNotServing, "trainer"},
-      {kPlain, Seen().Connected(Health::Kind::kSilent), Cause::kTimedOut, "health"},
-      // Evidence that falls short, or a server that changed between two looks, is not guessed at.
-      {kTls, Seen().Rejected(kVerify, weak), Cause::kUnknown, "key too weak"},
-      {kTls, Seen().Rejected(kVerify, nothing), Cause::kUnknown, kVerify},
-      {kTls, Seen().Rejected("something new", stranger), Cause::kUnknown, "something new"},
-      {kTls, Seen().Rejected("Connection refused", demanding), Cause::kRefused, "Start the server"},
-      {kPlain, Seen().Connected(Health::Kind::kFailed), Cause::kUnknown, "health"},
-  };
-  for (const Row& row : rows) {
-    const Diagnosis diagnosis = Of(row.security, {row.seen});
-    EXPECT_EQ(diagnosis.cause, row.cause) << "row " << &row - rows.data();
-    EXPECT_THAT(diagnosis.hint, HasSubstr(row.hint));
-    EXPECT_FALSE(diagnosis.addresses.at(0).steps.back().ok);
+      {Seen().Answered({Answer::kFailed, "", 502}), Cause::kNoBackend, "HTTP 502"},
+      {Seen().Answered({Answer::kFailed, "UNAVAILABLE: no healthy upstream"}), Cause::kNoBackend,
+       "no healthy upstream"},
+      {Seen().Answered({Answer::kFailed, "", 404}), Cause::kNoBackend, "HTTP 404"},
+      {Seen().Answered({Answer::kDenied, "", 403}), Cause::kPermissionDenied, "HTTP 403"},
+      {Seen().Answered({Answer::kDenied, "UNAUTHENTICATED: bad token"}), Cause::kPermissionDenied,
+       "bad token"},
+      {Seen().Answered({Answer::kFailed, "", 301}), Cause::kNotGrpc, "HTTP 301"},
+      {Seen().Connected(Answer::kNotServing), Cause::kNotServing, "trainer"},
+      {Seen().Connected(Answer::kNoSuchService), Cause::kNotServing, "trainer"},
+      {Seen().Connected(Answer::kSilent), Cause::kTimedOut, "health"},
+      {Seen().Answered({Answer::kFailed, "INTERNAL: odd"}), Cause::kUnknown, "odd"}};
+  Destination to = To(Security::kPlaintext);
+  ExpectRows(to, rows);
+  to.health_service.reset();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Diagnosis diagnosis = ExplainAll(to, {rows[i].seen}).diagnosis;
+    EXPECT_EQ(diagnosis.cause.has_value(), i < 2) << i;
+    EXPECT_EQ(diagnosis.warning.empty(), i < 2) << i;
   }
+}
+
+TEST(Explain, AddressThatMayYetWorkKeepsTheWaitGoing) {
+  const Seen bad = Seen().Rejected("Peer name is not in peer certificate");
+  const Destination to = To(Security::kTls);
+  EXPECT_EQ(ExplainAll(to, {Seen(ECONNREFUSED), bad}).hopeless_for, absl::InfiniteDuration());
+  EXPECT_EQ(ExplainAll(to, {Seen().Replies(Kind::kNotAsked, Kind::kSilent), bad}).hopeless_for,
+            absl::ZeroDuration());
 }
 
 TEST(Explain, LookupWithNoAddressNamesTheHost) {
@@ -128,9 +281,9 @@ TEST(Explain, LookupWithNoAddressNamesTheHost) {
                                     std::pair(Lookup::Kind::kSilent, Cause::kDnsUnavailable)}) {
     Observation seen;
     seen.lookup.kind = kind;
-    const Diagnosis diagnosis = Explain(PlanFor(Security::kPlaintext), seen);
+    const Diagnosis diagnosis = Explain(To(Security::kPlaintext), seen).diagnosis;
     EXPECT_EQ(diagnosis.cause, cause);
-    EXPECT_THAT(diagnosis.hint, HasSubstr("for server"));
+    EXPECT_THAT(diagnosis.hint, HasSubstr("for hub.lab.test"));
   }
 }
 
@@ -157,10 +310,10 @@ TEST(Explain, AddressThatGotFurthestGivesTheCause) {
 TEST(Explain, OpenPortElsewhereRefinesOnlyARefusal) {
   Observation seen;
   seen.addresses = {Seen(ECONNREFUSED)};
-  seen.open_elsewhere = {*Address::FromIp("127.0.0.1", 80)};
-  EXPECT_EQ(Explain(PlanFor(Security::kPlaintext), seen).cause, Cause::kBoundElsewhere);
+  seen.local.open_elsewhere = {*Address::FromIp("127.0.0.1", 80)};
+  EXPECT_EQ(Explain(To(Security::kPlaintext), seen).diagnosis.cause, Cause::kBoundElsewhere);
   seen.addresses.push_back(Seen(std::nullopt));
-  EXPECT_EQ(Explain(PlanFor(Security::kPlaintext), seen).cause, Cause::kTimedOut);
+  EXPECT_EQ(Explain(To(Security::kPlaintext), seen).diagnosis.cause, Cause::kTimedOut);
 }
 
 TEST(Explain, DiagnosisSurvivesInAStatus) {
@@ -176,24 +329,6 @@ TEST(Explain, DiagnosisSurvivesInAStatus) {
   EXPECT_EQ(copy.addresses.at(0).cause, Cause::kRefused);
   EXPECT_EQ(copy.addresses.at(1).steps.size(), 2U);
   EXPECT_FALSE(GetDiagnosis(absl::UnavailableError("another")));
-}
-
-TEST(Reply, IsTheSameHoweverTheBytesAreSplit) {
-  using std::string_literals::operator""s;
-  for (const auto& [bytes, kind] : {std::pair("\0\0\6\4\0\0\0\0\0\0\3\0\0\0\1"s, Kind::kHttp2),
-                                    std::pair("\x16\3\3\0\x7a"s, Kind::kTls),
-                                    std::pair("HTTP/1.1 400 Bad Request\r\n"s, Kind::kHttp1),
-                                    std::pair("SSH-2.0-OpenSSH\r\n"s, Kind::kOther),
-                                    std::pair("\0\0\0\0\0\0\0\0\0"s, Kind::kOther)}) {
-    EXPECT_EQ(internal::ParseReply(bytes, false).kind, kind);
-    for (size_t size = 0; size < bytes.size(); ++size) {
-      EXPECT_THAT(internal::ParseReply(bytes.substr(0, size), false).kind,
-                  testing::AnyOf(Kind::kSilent, kind));
-      EXPECT_NE(internal::ParseReply(bytes.substr(0, size), true).kind, Kind::kSilent);
-    }
-  }
-  EXPECT_EQ(internal::ParseTunnelReply("HTTP/1.0 200 OK\r\n", false).kind, Kind::kSilent);
-  EXPECT_EQ(internal::ParseTunnelReply("HTTP/1.0 200 OK\r\n\r\n", false).status, 200);
 }
 
 }  // namespace

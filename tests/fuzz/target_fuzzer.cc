@@ -4,7 +4,7 @@
 #include <absl/strings/str_split.h>
 
 #include "require.h"
-#include "target/route.h"
+#include "route/route.h"
 
 // The input is a target, a proxy and a no_proxy list, one to a line.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -24,8 +24,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     Require(again.ok() && again->text == target->text);
   }
   redial::internal::RouteRules rules;
-  rules.settings = [&](const char* name) { return lines[absl::StartsWith(name, "no_") ? 2 : 1]; };
+  rules.proxy.settings = [&](const char* name) {
+    return lines[absl::StartsWith(name, "no_") ? 2 : 1];
+  };
   const redial::internal::Route route = MakeRoute(*target, rules);
+  RequirePrintable(route.proxy_note, 500);
   Require(!route.uri.empty() && !(route.local && route.proxy));
   for (size_t i = route.first_fallback; i < route.addresses.size(); ++i) {
     Require(route.addresses[i].is_loopback());

@@ -1,8 +1,14 @@
+#include <sys/stat.h>
+
 #include <cmath>
+#include <fstream>
+#include <future>
 
 #include <absl/strings/str_replace.h>
 
-#include "options/arguments.h"
+#include "channel/arguments.h"
+#include "options/given_arguments.h"
+#include "options/pem.h"
 #include "support/certificates.h"
 
 namespace redial::test {
@@ -14,7 +20,7 @@ using internal::FindString;
 std::string Refusal(const std::function<void(Options&)>& spoil) {
   Options options;
   spoil(options);
-  const absl::Status status = internal::MakePlan("127.0.0.1:1", options).status();
+  const absl::Status status = Connection::Open("127.0.0.1:1", options).status();
   EXPECT_TRUE(absl::IsInvalidArgument(status)) << status;
   return Message(status);
 }
@@ -38,6 +44,10 @@ TEST(Options, BadValueIsRefusedByFieldAndValue) {
   EXPECT_REFUSED(max_receive_message_bytes = 0, "max_receive_message_bytes is 0");
   EXPECT_REFUSED(keepalive.emplace().interval = Seconds(0), "keepalive.interval is 0");
   EXPECT_REFUSED(health_service = "a\nb", "health_service is \"a\\nb\"");
+  EXPECT_REFUSED(follow_health = true, "health_service is unset");
+  EXPECT_REFUSED(call_credentials = grpc::AccessTokenCredentials("token"), "needs TLS");
+  EXPECT_REFUSED(tls.emplace().ca_pem = "not PEM", "tls.ca_pem: it holds no PEM certificate");
+  EXPECT_REFUSED(tls.emplace().key_pem = "key", "tls.cert_pem is empty");
   EXPECT_REFUSED(tls.emplace().server_name = "a b", "tls.server_name is \"a b\"");
 }
 
@@ -61,6 +71,35 @@ TEST(Options, BadPemFileIsRefused) {
 #endif
 }
 
+TEST(Options, WhatIsPastALimitIsRefusedByThatLimit) {
+  const Authority authority;
+  std::string roots;
+  for (size_t n = 0; n <= internal::kMostCertificates; ++n) roots += ReadFile(authority.file());
+  EXPECT_REFUSED(tls.emplace().ca_pem = roots, "over 2000 certificates");
+  EXPECT_REFUSED(service_config = std::string(500000, '['), "nested over 64 levels");
+  EXPECT_REFUSED(channel_arguments.SetServiceConfigJSON(std::string(2 << 20, ' ')), "over 1 MiB");
+  std::string list = "ipv4:";
+  for (int port = 1; port <= 1000; ++port) list += "127.0.0.1:" + std::to_string(port) + ",";
+  EXPECT_TRUE(ValidateTarget(list).ok());
+  EXPECT_THAT(Message(ValidateTarget(list + "127.0.0.2:1")), HasSubstr("at most 1000 addresses"));
+  EXPECT_THAT(Message(ValidateTarget(std::string(1 << 20, 'a'))),
+              HasSubstr("the limit is 65536 bytes"));
+  EXPECT_THAT(Message(ConnectAll(std::vector<std::string>(100001, "127.0.0.1:1")).status()),
+              HasSubstr("the limit is 100000"));
+}
+
+TEST(Options, PipeIsReadOnceItHasAWriterAndRefusedIfItGetsNone) {
+  const Authority authority;
+  const TempDirectory directory;
+  Tls tls;
+  tls.ca_file = directory.Path("pipe");
+  ASSERT_EQ(mkfifo(tls.ca_file.c_str(), 0600), 0);
+  EXPECT_THAT(Message(internal::ReadPems(tls, Milliseconds(10)).status()), HasSubstr("pipe"));
+  const auto writing = std::async(
+      std::launch::async, [&] { std::ofstream(tls.ca_file) << ReadFile(authority.file()); });
+  EXPECT_EQ(internal::ReadPems(tls, kPatience).value().roots, ReadFile(authority.file()));
+}
+
 TEST(Options, PemFileIsReadHoweverItWasSaved) {
   const Authority authority;
   const TempDirectory directory;
@@ -72,7 +111,7 @@ TEST(Options, PemFileIsReadHoweverItWasSaved) {
         absl::StrReplaceAll(clean, {{"\n", " \n\n    "}}), clean.substr(0, clean.size() - 1)}) {
     Options options;
     options.tls.emplace().ca_file = directory.Write("ca.pem", saved);
-    EXPECT_EQ(internal::MakePlan("host:1", options).value()->pems.pem_root_certs, clean);
+    EXPECT_EQ(internal::ReadPems(*options.tls, kPatience).value().roots, clean);
   }
 }
 
@@ -84,7 +123,8 @@ TEST(Options, ChannelArgumentsWinExceptWhereRedialNeedsItsOwn) {
   options.channel_arguments.SetServiceConfigJSON("{ }");
   options.channel_arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 1);
   options.channel_arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 1);
-  const grpc::ChannelArguments merged = MakeArguments(**internal::MakePlan("[::1]:1", options));
+  const grpc::ChannelArguments merged =
+      MakeArguments(**internal::MakePlan("[::1]:1", options), /*steered=*/true);
   EXPECT_EQ(FindInt(merged, GRPC_ARG_MAX_SEND_MESSAGE_LENGTH), 7);
   EXPECT_EQ(FindString(merged, GRPC_ARG_SERVICE_CONFIG), "{ }");
   EXPECT_EQ(FindInt(merged, GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH), 2147483647);
@@ -97,10 +137,11 @@ TEST(Options, ChannelArgumentsWinExceptWhereRedialNeedsItsOwn) {
 // A stock server allows one ping in five minutes, and none while no call is under way.
 TEST(Options, KeepaliveDefaultsStayWithinWhatAStockServerAllows) {
   Options options;
-  EXPECT_FALSE(
-      FindInt(MakeArguments(**internal::MakePlan("host:1", options)), GRPC_ARG_KEEPALIVE_TIME_MS));
+  EXPECT_FALSE(FindInt(MakeArguments(**internal::MakePlan("host:1", options), /*steered=*/true),
+                       GRPC_ARG_KEEPALIVE_TIME_MS));
   options.keepalive.emplace();
-  const grpc::ChannelArguments merged = MakeArguments(**internal::MakePlan("host:1", options));
+  const grpc::ChannelArguments merged =
+      MakeArguments(**internal::MakePlan("host:1", options), /*steered=*/true);
   EXPECT_GE(FindInt(merged, GRPC_ARG_KEEPALIVE_TIME_MS), 300000);
   EXPECT_EQ(FindInt(merged, GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS), 0);
 }

@@ -1,6 +1,7 @@
 #ifndef REDIAL_TESTS_SUPPORT_CALLS_H_
 #define REDIAL_TESTS_SUPPORT_CALLS_H_
 
+#include <array>
 #include <future>
 
 #include "echo.grpc.pb.h"
@@ -62,6 +63,15 @@ class PendingCall {
   std::promise<Said> promise_;
   std::future<Said> future_ = promise_.get_future();
 };
+
+// Each makes one call of its kind, and gives its status and the payload that came back.
+using Result = std::pair<grpc::Status, std::string>;
+using Style = Result (*)(Echo::Stub&, grpc::ClientContext&, const Request&);
+extern const std::array<Style, 6> kStyles;
+
+// Quiet(), with an interceptor that shows each batch to `see`.
+using Batch = grpc::experimental::InterceptorBatchMethods;
+Options Intercepting(const std::function<void(Batch*)>& see);
 
 inline Request WithPayload(std::string payload) {
   Request request;

@@ -1,6 +1,6 @@
 // echo_server ADDRESS [JOURNAL]: a server to kill. It prints "loaded", starts listening when it
-// reads a line, prints the monotonic time in nanoseconds, and ends with its standard input. The id
-// of each request is appended to JOURNAL before it is answered.
+// reads a line, prints the monotonic time in nanoseconds, drains at the next line, and ends with
+// its standard input. The id of each request is appended to JOURNAL before it is answered.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -26,10 +26,9 @@ int main(int argc, char** argv) try {
   std::cout << "loaded" << std::endl;
   std::string line;
   if (!std::getline(std::cin, line)) _exit(0);
-  const redial::test::Server server(argv[1], options);
+  redial::test::Server server(argv[1], options);
   std::cout << absl::ToInt64Nanoseconds(redial::test::Monotonic()) << std::endl;
-  while (std::getline(std::cin, line)) {
-  }
+  if (std::getline(std::cin, line)) server.Drain();
   _exit(0);
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";

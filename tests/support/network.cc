@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+#include <iostream>
 
 #include <absl/strings/str_cat.h>
 
@@ -23,7 +24,10 @@ bool CanMakeNetwork() {
   const std::string trial =
       absl::StrCat(kTools, "unshare -rnm sh -c 'ip link set lo up && nft add table inet t && ",
                    "mount --bind /dev/null /etc/resolv.conf' 2>&1");
-  return Process({"sh", "-c", trial}).Finish() == 0;
+  std::string output;
+  const bool can = Process({"sh", "-c", trial}).Finish(&output) == 0;
+  EXPECT_TRUE(can || std::getenv("REDIAL_TEST_NO_SKIPS") == nullptr) << output;
+  return can;
 }
 
 void RerunInOwnNetwork() {
@@ -43,6 +47,7 @@ void RerunInOwnNetwork() {
           .Finish(&output);
   EXPECT_EQ(code, 0) << output;
   EXPECT_THAT(output, testing::HasSubstr("1 test from"));
+  if (code == 0) std::cout << output;
 }
 
 void Firewall(const std::string& rule) {
@@ -63,7 +68,7 @@ NameServer::NameServer() : fd_(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)) {
     auto* from = reinterpret_cast<sockaddr*>(&client);
     for (ssize_t got = 0; (got = recvfrom(fd_, query.data(), query.size(), 0, from, &size)) > 0;) {
       const std::string reply = Reply(std::string(query.data(), got));
-      if (!silent) sendto(fd_, reply.data(), reply.size(), 0, from, size);
+      if (!reply.empty()) sendto(fd_, reply.data(), reply.size(), 0, from, size);
     }
   });
 }
@@ -88,13 +93,19 @@ std::string NameServer::Reply(const std::string& query) {
   }
   const std::lock_guard lock(mutex_);
   const std::vector<std::string>& addresses = zone_[name];
-  // The header says "no such name" or "no error", and the question is repeated after it.
-  std::string reply = query.substr(0, 2) + (addresses.empty() ? "\x85\x83" : "\x85\x80") +
-                      "\0\1\0\0\0\0\0\0"s + query.substr(12, at + 5 - 12);
-  if (query.at(at + 2) != 1) return reply;  // not a question for A records
+  const int family = query.at(at + 2) == 1 ? AF_INET : AF_INET6;
+  if (silent && family != healthy_family) return "";
+  const bool fails =
+      (failing && family != healthy_family) || addresses == std::vector<std::string>{kFails};
+  // The header says "failure", "no such name" or "no error", and the question is repeated after it.
+  const char* flags = fails ? "\x85\x82" : addresses.empty() ? "\x85\x83" : "\x85\x80";
+  std::string reply =
+      query.substr(0, 2) + flags + "\0\1\0\0\0\0\0\0"s + query.substr(12, at + 5 - 12);
   for (const std::string& address : addresses) {
-    const in_addr_t ip = inet_addr(address.c_str());
-    reply += "\xC0\x0C\0\1\0\1\0\0\0\0\0\4"s + std::string(reinterpret_cast<const char*>(&ip), 4);
+    std::string ip(family == AF_INET ? 4 : 16, '\0');
+    if (fails || inet_pton(family, address.c_str(), ip.data()) != 1) continue;
+    reply +=
+        "\xC0\x0C"s + query.substr(at + 1, 4) + "\0\0\0\0\0"s + static_cast<char>(ip.size()) + ip;
     ++reply[7];
   }
   return reply;

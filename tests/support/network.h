@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include <gtest/gtest.h>
 
@@ -25,13 +26,14 @@ constexpr const char* kHostA = "192.0.2.10";
 constexpr const char* kHostB = "192.0.2.11";
 
 bool InOwnNetwork();
+// With REDIAL_TEST_NO_SKIPS set, a machine that cannot fails the test.
 bool CanMakeNetwork();
 void RerunInOwnNetwork();
 
 // Replaces the nftables rule for incoming packets. Empty: none.
 void Firewall(const std::string& rule);
 
-// The name server of the test's own network. It knows IPv4 addresses only.
+// The name server of the test's own network.
 class NameServer {
  public:
   NameServer();
@@ -40,9 +42,14 @@ class NameServer {
   ~NameServer();
 
   void Set(const std::string& name, const std::vector<std::string>& addresses);
+  // As a name's address, this makes questions about it fail.
+  static constexpr const char* kFails = "fails";
   std::atomic<bool> silent = false;
+  std::atomic<bool> failing = false;
+  std::atomic<int> healthy_family = 0;  // questions about it are spared those two
 
  private:
+  // Empty for silence.
   std::string Reply(const std::string& query);
 
   int fd_;

@@ -55,6 +55,8 @@ int Process::Finish(std::string* output) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+void Process::Signal(int number) const { kill(pid_, number); }
+
 void Process::Kill() {
   if (pid_ == 0) return;
   kill(pid_, SIGKILL);

@@ -23,6 +23,7 @@ class Process {
   std::string ReadLine() const;
   // Reads the rest of the output, and gives the exit code, or 128 plus the signal.
   int Finish(std::string* output = nullptr);
+  void Signal(int number) const;
   void Kill();
 
  private:

@@ -1,10 +1,12 @@
 #include "support/server.h"
 
+#include <atomic>
 #include <condition_variable>
 #include <fstream>
 #include <mutex>
 #include <sstream>
 
+#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 
@@ -33,6 +35,29 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const ServerOptions& option
 }
 
 }  // namespace
+
+// A health service with Check alone.
+class Server::PolledHealth : public grpc::CallbackGenericService {
+ public:
+  grpc::ServerGenericBidiReactor* CreateReactor(
+      grpc::GenericCallbackServerContext* context) override {
+    struct Reactor : grpc::ServerGenericBidiReactor {
+      void OnDone() override { delete this; }
+      grpc::ByteBuffer answer;
+    };
+    auto* reactor = new Reactor;
+    const grpc::Slice slice(serving ? "\x08\x01" : "\x08\x02", 2);
+    reactor->answer = grpc::ByteBuffer(&slice, 1);
+    if (context->method() == "/grpc.health.v1.Health/Check") {
+      reactor->StartWriteAndFinish(&reactor->answer, {}, Status::OK);
+    } else {
+      reactor->Finish({grpc::StatusCode::UNIMPLEMENTED, ""});
+    }
+    return reactor;
+  }
+
+  std::atomic<bool> serving = true;
+};
 
 class Server::Service : public Echo::Service {
  public:
@@ -94,7 +119,8 @@ class Server::Service : public Echo::Service {
       context.AddTrailingMetadata("grpc-retry-pushback-ms", request.pushback());
     }
     if (request.fail_code() == 0) return Status::OK;
-    return {static_cast<grpc::StatusCode>(request.fail_code()), "as asked"};
+    return {static_cast<grpc::StatusCode>(request.fail_code()),
+            request.payload().empty() ? "as asked" : request.payload()};
   }
 };
 
@@ -106,6 +132,10 @@ Server::Server(const std::string& address, const ServerOptions& options)
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, Credentials(options));
   builder.RegisterService(service_.get());
+  if (options.health_without_watch) {
+    polled_health_ = std::make_unique<PolledHealth>();
+    builder.RegisterCallbackGenericService(polled_health_.get());
+  }
   builder.SetMaxReceiveMessageSize(-1);
   for (const auto& [name, value] : options.arguments) builder.AddChannelArgument(name, value);
   server_ = builder.BuildAndStart();
@@ -115,6 +145,10 @@ Server::Server(const std::string& address, const ServerOptions& options)
 Server::~Server() { server_->Shutdown(std::chrono::system_clock::now()); }
 
 void Server::SetServing(const std::string& service, bool serving) {
+  if (polled_health_) {
+    polled_health_->serving = serving;
+    return;
+  }
   server_->GetHealthCheckService()->SetServingStatus(service, serving);
 }
 

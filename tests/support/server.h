@@ -14,6 +14,7 @@ struct ServerOptions {
   std::string certificate;  // a path, less ".pem" and ".key"
   std::string client_ca;
   bool health = false;
+  bool health_without_watch = false;
   std::map<std::string, int> arguments;
   std::function<void(uint64_t id)> on_request;
 };
@@ -37,7 +38,9 @@ class Server {
 
  private:
   class Service;
+  class PolledHealth;
   std::unique_ptr<Service> service_;
+  std::unique_ptr<PolledHealth> polled_health_;
   std::unique_ptr<grpc::Server> server_;
 };
 

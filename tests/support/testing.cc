@@ -46,6 +46,11 @@ bool Eventually(const std::function<bool()>& condition) {
   return false;
 }
 
+void AwaitAttempts(const Connection& connection, int count) {
+  const int64_t goal = connection.counters().attempts + count;
+  EXPECT_TRUE(Eventually([&] { return connection.counters().attempts >= goal; }));
+}
+
 Options Recorder::options() const {
   Options options = Quiet();
   options.on_event = [shared = shared_](const Event& event) {
@@ -102,8 +107,8 @@ std::string ReadFile(const std::string& path) {
 }  // namespace redial::test
 
 int main(int argc, char** argv) {
-  for (const char* name :
-       {"grpc_proxy", "https_proxy", "http_proxy", "no_grpc_proxy", "no_proxy"}) {
+  for (const char* name : {"grpc_proxy", "https_proxy", "http_proxy", "no_grpc_proxy", "no_proxy",
+                           "HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "all_proxy", "NO_PROXY"}) {
     unsetenv(name);
   }
   testing::InitGoogleMock(&argc, argv);

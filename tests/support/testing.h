@@ -2,6 +2,7 @@
 #define REDIAL_TESTS_SUPPORT_TESTING_H_
 
 #include <condition_variable>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -44,6 +45,23 @@ inline std::string Message(const absl::Status& status) { return std::string(stat
 
 // For a condition that no event announces.
 bool Eventually(const std::function<bool()>& condition);
+
+// Blocks until the connection has begun this many more.
+void AwaitAttempts(const Connection& connection, int count);
+
+// Sets an environment variable while it lives.
+class Variable {
+ public:
+  Variable(const char* name, const std::string& value) : name_(name) {
+    setenv(name, value.c_str(), 1);
+  }
+  Variable(const Variable&) = delete;
+  Variable& operator=(const Variable&) = delete;
+  ~Variable() { unsetenv(name_); }
+
+ private:
+  const char* name_;
+};
 
 // Collects a connection's events.
 class Recorder {

@@ -1,0 +1,29 @@
+#ifndef REDIAL_CHANNEL_OWN_CALLS_H_
+#define REDIAL_CHANNEL_OWN_CALLS_H_
+
+#include <memory>
+
+#include "redial/options.h"
+
+// redial's own calls pass through the user's interceptors, which may add a token that they need.
+// But they run on shared threads, where the user's code must neither block nor throw.
+namespace redial::internal {
+
+// While one exists, a call that this thread makes is redial's own.
+class OwnCallScope {
+ public:
+  OwnCallScope();
+  OwnCallScope(const OwnCallScope&) = delete;
+  OwnCallScope& operator=(const OwnCallScope&) = delete;
+  ~OwnCallScope();
+
+  static bool active();
+};
+
+// The same interceptors. On redial's own calls they run on a worker, and an exception ends the
+// call.
+InterceptorFactories GuardInterceptors(InterceptorFactories factories);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_CHANNEL_OWN_CALLS_H_

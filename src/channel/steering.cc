@@ -1,0 +1,174 @@
+// Steering. gRPC's resolver asks the responder for an address whenever the channel first wakes, a
+// connection breaks or a dial fails, and never otherwise. So a question is both the news that a
+// dial has failed and the only chance to change the address. It is left open until there is
+// something new to say.
+#include "channel/arguments.h"
+#include "channel/dialer.h"
+#include "channel/responder.h"
+#include "runtime/loop.h"
+
+namespace redial::internal {
+namespace {
+
+// Under c-ares's shortest timeout, which is a second.
+constexpr absl::Duration kLongestOpenQuestion = absl::Milliseconds(800);
+// A channel that wakes dials the address that it has. This lets it take in a new one first.
+constexpr absl::Duration kLetAnswerArrive = absl::Milliseconds(1);
+// The question that follows a break or a failure is on its way for at most this long.
+constexpr absl::Duration kLetQuestionArrive = absl::Milliseconds(200);
+// A parked channel is woken again and again until it asks, at doubling intervals from this one.
+constexpr absl::Duration kFirstWakeInterval = absl::Milliseconds(2);
+
+// Without ::1, gRPC neither asks for IPv6 addresses nor dials them.
+bool GrpcDialsIpv6() {
+  static const bool kHasIpv6 = [] {
+    const Address loopback = *Address::FromIp("::1", 0);
+    const Fd fd(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    return bind(fd.get(), loopback.data(), loopback.size()) == 0;
+  }();
+  return kHasIpv6;
+}
+
+class SteeredDialer : public Dialer {
+ public:
+  SteeredDialer(const Plan& plan, std::weak_ptr<grpc::Channel> channel,
+                std::unique_ptr<Responder> responder, Dialer::OnFailed on_failed)
+      : Dialer(plan, std::move(channel), std::move(on_failed)), responder_(std::move(responder)) {
+    responder_->Listen([this] { OnQuestion(); });
+  }
+
+  void Dial(const std::optional<Address>& address, bool patient) override {
+    if (address->family() == AF_INET6 && !GrpcDialsIpv6()) return on_failed_(/*silent=*/false);
+    patient = patient && HasAddress() && given_ == address;
+    if (!patient) {
+      began_ = Now();
+      silent_dials_ = 0;
+    }
+    wanted_ = address;
+    patient_ = patient;
+    Enter(Phase::kOffering);
+    // gRPC jitters its own limit by a fifth. This one is for a failure that it does not report.
+    limit_.Set(
+        Now() + (kSlowHandshakeFactor + 1) * plan_.options.attempt_timeout + kLongestOpenQuestion,
+        [this] { Fail(); });
+    if (responder_->has_question()) return Offer();
+    if (!HasAddress()) return WakeUntilAsked(kFirstWakeInterval);
+    if (State() == GRPC_CHANNEL_IDLE || !patient) return WakeUnlessAsked();
+    Enter(Phase::kDialling);  // gRPC has gone straight on to another dial
+  }
+
+  void Park() override {
+    Enter(Phase::kParked);
+    limit_.Cancel();
+    if (parked_) return;
+    if (responder_->has_question()) return Give(std::nullopt);
+    if (HasAddress() && State() == GRPC_CHANNEL_TRANSIENT_FAILURE) WakeUnlessAsked();
+  }
+
+  std::optional<Address> OnConnected() override {
+    Enter(Phase::kUndecided);
+    limit_.Cancel();
+    return given_;
+  }
+
+  // gRPC does not ask again about a failure that comes while its previous question is open.
+  void OnNotReady(grpc_connectivity_state state) override {
+    if (phase_ == Phase::kDialling && failure_shows_ && state == GRPC_CHANNEL_TRANSIENT_FAILURE)
+      Fail();
+  }
+
+ private:
+  enum class Phase {
+    kUndecided,  // gRPC keeps its address, so a call that slips through can reconnect as usual
+    kParked,     // gRPC is to have no address
+    kOffering,   // `wanted_` waits for a question
+    kDialling,   // gRPC has `wanted_`
+  };
+
+  bool HasAddress() const { return given_ && !parked_; }
+
+  void Enter(Phase phase) {
+    phase_ = phase;
+    failure_shows_ = false;
+    wake_.Cancel();
+  }
+
+  void OnQuestion() {
+    wake_.Cancel();
+    if (phase_ == Phase::kOffering) return Offer();
+    if (phase_ == Phase::kParked && !parked_) return Give(std::nullopt);
+    // A failing gRPC would ask thousands of times a second if each question were answered at once.
+    expiry_.Set(Now() + kLongestOpenQuestion, [this] {
+      Give(HasAddress() && State() != GRPC_CHANNEL_IDLE ? given_ : std::nullopt);
+    });
+    if (phase_ == Phase::kDialling) Fail();
+  }
+
+  void Offer() {
+    const grpc_connectivity_state state = State();
+    const bool failed = state == GRPC_CHANNEL_TRANSIENT_FAILURE;
+    if (failed && HasAddress() && given_ == wanted_ && !patient_) {
+      // gRPC would sit out its own backoff for an address that it already has.
+      Give(std::nullopt);
+      return WakeUntilAsked(kFirstWakeInterval);
+    }
+    Enter(Phase::kDialling);
+    if (!patient_) began_ = Now();
+    failure_shows_ = !parked_ && !failed;
+    Give(wanted_);
+    if (state == GRPC_CHANNEL_IDLE)
+      wake_.Set(Now() + kLetAnswerArrive, [this] { Wake(/*skip_backoff=*/false); });
+  }
+
+  // Any other answer would make a connected channel drop its connection.
+  void Give(const std::optional<Address>& address) {
+    expiry_.Cancel();
+    if (State() != GRPC_CHANNEL_READY || !given_) {
+      parked_ = !address;
+      if (address) given_ = address;
+    }
+    responder_->Answer(parked_ ? std::nullopt : given_);
+  }
+
+  // Dialling the parking address fails at once, and makes gRPC ask.
+  void WakeUntilAsked(absl::Duration interval) {
+    wake_.Set(Now() + interval, [this, interval] { WakeUntilAsked(2 * interval); });
+    Wake(/*skip_backoff=*/true);
+  }
+
+  // gRPC still has its old address, so it is woken only as a last resort.
+  void WakeUnlessAsked() {
+    wake_.Set(Now() + kLetQuestionArrive, [this] { Wake(/*skip_backoff=*/true); });
+  }
+
+  void Fail() {
+    Enter(Phase::kUndecided);
+    limit_.Cancel();
+    const Time now = Now();
+    on_failed_(now - std::exchange(began_, now) >= Allowance(silent_dials_++));
+  }
+
+  const std::unique_ptr<Responder> responder_;
+  Phase phase_ = Phase::kUndecided;
+  std::optional<Address> wanted_;
+  std::optional<Address> given_;  // the latest real address that gRPC was told
+  bool parked_ = false;           // since then, it has been told the parking address
+  bool patient_ = false;
+  Time began_;                  // gRPC's present dial
+  int silent_dials_ = 0;        // before it, in a row
+  bool failure_shows_ = false;  // TRANSIENT_FAILURE can only mean that this dial has failed
+  Timer expiry_;
+  Timer wake_;
+  Timer limit_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dialer> MakeSteeredDialer(const Plan& plan, std::weak_ptr<grpc::Channel> channel,
+                                          std::unique_ptr<Responder> responder,
+                                          Dialer::OnFailed on_failed) {
+  return std::make_unique<SteeredDialer>(plan, std::move(channel), std::move(responder),
+                                         std::move(on_failed));
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,46 @@
+#include "cli/check.h"
+
+#include <atomic>
+#include <system_error>
+#include <thread>
+
+namespace redial::cli {
+namespace {
+
+constexpr size_t kMostChecksAtOnce = 32;
+
+}  // namespace
+
+absl::StatusOr<std::vector<Result>> CheckAll(const Request& request) {
+  const std::vector<std::string>& targets = request.targets;
+  std::vector<absl::StatusOr<Diagnosis>> diagnoses(targets.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < targets.size(); i = next++)
+      diagnoses[i] = Check(targets[i], request.options);
+  };
+  // With no targets, this only lets the library start its own threads before the helpers take any.
+  if (const absl::Status status = Group::Open({}).status(); !status.ok()) return status;
+  std::vector<std::thread> helpers;
+  try {
+    while (helpers.size() + 1 < std::min(targets.size(), kMostChecksAtOnce))
+      helpers.emplace_back(work);
+  } catch (const std::system_error&) {
+    // The threads that did start share the work.
+  }
+  work();
+  for (std::thread& helper : helpers) helper.join();
+
+  std::vector<Result> results;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    absl::StatusOr<Diagnosis>& diagnosis = diagnoses[i];
+    // The helpers may have left the library no thread for its own work.
+    if (!helpers.empty() && diagnosis.ok() && diagnosis->cause == Cause::kOutOfResources)
+      diagnosis = Check(targets[i], request.options);
+    if (!diagnosis.ok()) return diagnosis.status();
+    results.push_back({!diagnosis->cause, *diagnosis, std::nullopt});
+  }
+  return results;
+}
+
+}  // namespace redial::cli

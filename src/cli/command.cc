@@ -1,0 +1,82 @@
+#include "cli/command.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/terminal.h"
+#include "route/route.h"
+
+namespace redial::cli {
+namespace {
+
+// The ways in which a plain gRPC channel to the same target would not take the route that worked.
+std::vector<std::string> FindDetours(const Diagnosis& ready) {
+  using internal::Target;
+  std::vector<std::string> detours;
+  const absl::StatusOr<Target> target = internal::ParseTarget(ready.target);
+  if (!target.ok() || target->kind == Target::Kind::kUnix || target->kind == Target::Kind::kOther)
+    return detours;
+  internal::RouteRules rules;
+  rules.fallback = false;
+  rules.localhost = internal::LocalhostAddresses();
+  rules.proxy.settings = [](const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+  };
+  const internal::Route own = MakeRoute(*target, rules);
+  const auto answered = [&](const internal::Address& address) {
+    return address.ToString() == ready.address;
+  };
+  if (own.localhost && std::none_of(own.addresses.begin(), own.addresses.end(), answered)) {
+    detours.push_back(absl::StrCat("The server answers on ", ready.address,
+                                   ", where a plain gRPC channel to ", ready.target,
+                                   " may not find it. Have the command dial $REDIAL_ADDRESS."));
+  }
+  if (const auto proxy = own.local ? FindProxy(target->host, rules.proxy) : std::nullopt) {
+    detours.push_back(absl::StrCat("A plain gRPC channel to ", ready.target,
+                                   " would go through the proxy in ", proxy->variable,
+                                   ", which redial passed by. Add ", HostOf(ready.address), " to ",
+                                   proxy->exemption, "."));
+  }
+  return detours;
+}
+
+// In JSON, so that a reader of the log's lines can read this one too.
+void Warn(const Request& request, const Result& result, const std::string& warning) {
+  if (!request.json) return Complain("warning: " + warning);
+  WriteError(nlohmann::json{
+                 {"level", "warning"}, {"target", result.diagnosis.target}, {"warning", warning}}
+                 .dump() +
+             "\n");
+}
+
+}  // namespace
+
+int Execute(const Request& request, const std::vector<Result>& results) {
+  std::vector<std::string> addresses;
+  for (const Result& result : results) {
+    addresses.push_back(result.diagnosis.address);
+    for (const std::string& warning : FindDetours(result.diagnosis)) Warn(request, result, warning);
+  }
+  setenv("REDIAL_ADDRESS", absl::StrJoin(addresses, " ").c_str(), 1);
+
+  std::vector<std::string> command = request.command;
+  std::vector<char*> arguments(command.size() + 1);
+  std::transform(command.begin(), command.end(), arguments.begin(),
+                 [](std::string& word) { return word.data(); });
+  execvp(arguments[0], arguments.data());
+  const int error = errno;
+  Complain(absl::StrCat("cannot run ", absl::CHexEscape(command[0]), ": ", std::strerror(error)));
+  return error == ENOENT ? 127 : 126;
+}
+
+}  // namespace redial::cli

@@ -1,0 +1,148 @@
+// Rules for the answer to a health call, which may come from a front and not from the server.
+#include <absl/strings/str_cat.h>
+
+#include "diagnosis/finding.h"
+#include "route/text.h"
+
+namespace redial::internal {
+namespace {
+
+using absl::StrCat;
+using Kind = Health::Kind;
+
+std::string Service(const Evidence& e) {
+  const std::string name = Printable(e.to.health_service.value_or(""));
+  return name.empty() ? "the server" : StrCat("service \"", name, "\"");
+}
+
+std::string Said(const Evidence& e) {
+  const Health& health = e.seen.health;
+  return health.http_status != 0 ? StrCat("HTTP ", health.http_status)
+                                 : StrCat("\"", health.text, "\"");
+}
+
+MaybeFinding BackendIsDown(const Evidence& e) {
+  const Health& health = e.seen.health;
+  if ((health.http_status < 502 || health.http_status > 504) &&
+      !Mentions(health.text, {"no healthy upstream", "upstream connect error",
+                              "no available server", "no endpoints"})) {
+    return std::nullopt;
+  }
+  return Finding{
+      Cause::kNoBackend, "health", "answered " + Said(e),
+      StrCat("A balancer or proxy at ", e.where, " answers with ", Said(e),
+             ", so the server behind it does not."),
+      "Start that server, or check the address and the protocol by which the front reaches it."};
+}
+
+MaybeFinding ConnectionIsDropped(const Evidence& e) {
+  if (e.seen.health.kind != Kind::kFailed) return std::nullopt;
+  if (e.seen.http2 == Http2Fault::kOpeningRejected) return JudgeProtocol(e);
+  if (!MentionsHangUp(e.seen.health.text)) return std::nullopt;
+  return Finding{
+      Cause::kClosedByPeer, "health", "closed the connection",
+      StrCat(e.where, " connects, and then hangs up on a call."),
+      "The server may be stopping, or a balancer in between may add the PROXY protocol."};
+}
+
+MaybeFinding FrontHasNoRoute(const Evidence& e) {
+  if (e.seen.health.http_status != 404) return std::nullopt;
+  return Finding{
+      Cause::kNoBackend, "health", "answered HTTP 404",
+      StrCat("A balancer or proxy at ", e.where,
+             " answers the health call with HTTP 404, so it has no route for it."),
+      StrCat("Have it pass /grpc.health.v1.Health/ and your service's paths, for the host ",
+             Printable(e.to.verified_name), ", to the server behind it.")};
+}
+
+MaybeFinding ClientIsRefused(const Evidence& e) {
+  if (e.seen.health.kind != Kind::kDenied) return std::nullopt;
+  return Finding{
+      Cause::kPermissionDenied, "health", "answered " + Said(e),
+      StrCat(e.where, " refuses this client's health call with ", Said(e), "."),
+      "Send a token that it accepts (options.call_credentials), or have it admit this client."};
+}
+
+// nginx completes the handshake, and rejects a missing or bad certificate with HTTP 400.
+MaybeFinding FrontWantsACertificate(const Evidence& e) {
+  if (e.seen.health.http_status != 400 || !e.seen.handshake.wants_certificate) return std::nullopt;
+  return Finding{
+      Cause::kClientCertificateRequired, "health", "answered HTTP 400",
+      StrCat(e.where,
+             " asks for a client certificate, and then answers the health call with HTTP 400."),
+      "Set tls.cert_file and tls.key_file (--cert, --key) to one that is in date and that it "
+      "trusts."};
+}
+
+MaybeFinding FrontAnswersAsAWebServer(const Evidence& e) {
+  if (e.seen.health.http_status == 0) return std::nullopt;
+  return Finding{
+      Cause::kNotGrpc, "health", "answered " + Said(e),
+      StrCat(e.where, " answers the health call with ", Said(e), ", as a web server would."),
+      "Have that front pass gRPC calls from this client to the server, or dial the server's own "
+      "port."};
+}
+
+MaybeFinding IsSilent(const Evidence& e) {
+  if (e.seen.health.kind != Kind::kSilent) return std::nullopt;
+  return Finding{
+      Cause::kTimedOut, "health", "no answer",
+      StrCat(e.where, " is connected but does not answer the health check for ", Service(e), "."),
+      "All of its threads may be busy, or a front may be waiting for a server that is down."};
+}
+
+MaybeFinding IsNotServing(const Evidence& e) {
+  if (e.seen.health.kind != Kind::kNotServing) return std::nullopt;
+  return Finding{
+      Cause::kNotServing, "health", "not serving",
+      StrCat("The health check at ", e.where, " says that ", Service(e), " is not serving."),
+      "Wait for it to start, or read the server's log."};
+}
+
+MaybeFinding ServiceIsUnknown(const Evidence& e) {
+  if (e.seen.health.kind != Kind::kNoSuchService) return std::nullopt;
+  return Finding{Cause::kNotServing, "health", "no such service",
+                 StrCat("The health check at ", e.where, " does not know ", Service(e), "."),
+                 "Check the name, or wait for the server to register it."};
+}
+
+MaybeFinding IsUnavailable(const Evidence& e) {
+  if (!Mentions(e.seen.health.text, {"unavailable:"})) return std::nullopt;
+  return Finding{Cause::kNotServing, "health", "answered " + Said(e),
+                 StrCat("The health check at ", e.where, " fails with ", Said(e), "."),
+                 "The server may be starting or stopping, or behind a front that has lost it."};
+}
+
+MaybeFinding JudgeAnswer(const Evidence& e) {
+  if (e.seen.health.kind == Kind::kNotAsked || e.seen.health.passes()) return std::nullopt;
+  return FirstOf({BackendIsDown, ConnectionIsDropped, FrontHasNoRoute, ClientIsRefused,
+                  FrontWantsACertificate, FrontAnswersAsAWebServer, IsSilent, IsNotServing,
+                  ServiceIsUnknown, IsUnavailable},
+                 e)
+      .value_or(Unknown(e, "health", "the health check failed with " + e.seen.health.text));
+}
+
+}  // namespace
+
+// Where the user did not ask for health, a good server may want a token or route only its own
+// paths. Only an answer that no call could get past counts against it.
+MaybeFinding JudgeHealth(const Evidence& e) {
+  return e.to.health_service ? JudgeAnswer(e) : FirstOf({BackendIsDown, ConnectionIsDropped}, e);
+}
+
+std::string Warn(const Evidence& e) {
+  if (e.seen.http2 == Http2Fault::kLargeFrameLost) {
+    return StrCat(e.where,
+                  " answers small packets but not a large one, so large messages may hang. The "
+                  "path may drop them: try a lower MTU on this interface.");
+  }
+  if (const MaybeFinding finding = JudgeAnswer(e))
+    return StrCat(finding->problem, " Your own calls may still work.");
+  if (e.seen.health.kind == Kind::kNoHealthService && !e.to.health_service.value_or("").empty()) {
+    return StrCat(e.where, " has no health service, so ", Service(e),
+                  " could not be checked. It may be another server.");
+  }
+  return "";
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,131 @@
+// Rules for a peer that does not take up the protocol offered to it.
+#include <absl/strings/str_cat.h>
+
+#include "diagnosis/finding.h"
+
+namespace redial::internal {
+namespace {
+
+using absl::StrCat;
+using Kind = Reply::Kind;
+
+bool UsesTls(const Evidence& e) { return e.to.security != Security::kPlaintext; }
+const char* StepOf(const Evidence& e) { return UsesTls(e) ? "tls" : "http2"; }
+
+// The answer to the first protocol tried, which is the channel's own unless OpenSSL is missing.
+const Reply& First(const Evidence& e) {
+  return UsesTls(e) && e.seen.tls.kind != Kind::kNotAsked ? e.seen.tls : e.seen.plaintext;
+}
+const Reply& Second(const Evidence& e) {
+  return &First(e) == &e.seen.tls ? e.seen.plaintext : e.seen.tls;
+}
+bool Either(const Evidence& e, Kind kind) {
+  return First(e).kind == kind || Second(e).kind == kind;
+}
+
+Finding NotGrpc(const Evidence& e, const Reply& reply, const char* wrapping) {
+  const bool http = reply.kind == Kind::kHttp1;
+  const std::string what =
+      StrCat(wrapping, http ? "HTTP/1" : "another protocol", " (\"", reply.text, "\")");
+  return {Cause::kNotGrpc, StepOf(e), "answered with " + what,
+          StrCat(e.where, " answered with ", what, ", which is not gRPC."),
+          http ? "Dial the server's gRPC port or, if this is a front, turn HTTP/2 on in it."
+               : "Check that this is the server's gRPC port."};
+}
+
+MaybeFinding TlsWithoutHttp2(const Evidence& e) {
+  const Handshake& handshake = e.seen.handshake;
+  if (handshake.inner.kind == Kind::kHttp1 || handshake.inner.kind == Kind::kOther) {
+    // With TLS on at both ends, a certificate that gRPC rejects is the first obstacle.
+    if (Mentions(e.seen.grpc.text, {"verify failed", "peer certificate", "hostname verification"}))
+      return std::nullopt;
+    return NotGrpc(e, handshake.inner, "TLS around ");
+  }
+  if (!Mentions(handshake.error + e.seen.grpc.text, {"no application protocol"}))
+    return std::nullopt;
+  return Finding{Cause::kNotGrpc, "tls", "TLS without HTTP/2",
+                 StrCat(e.where, " speaks TLS, but refuses HTTP/2 (ALPN h2), which gRPC needs."),
+                 "Turn HTTP/2 on in that front, or dial the server's own port."};
+}
+
+// A server greets before it reads, so it greets even a connection whose first bytes it rejects.
+MaybeFinding OpeningIsRejected(const Evidence& e) {
+  if (e.seen.http2 != Http2Fault::kOpeningRejected || UsesTls(e) != e.seen.handshake.finished)
+    return std::nullopt;
+  return Finding{
+      Cause::kClosedByPeer, "http2", "greeted, then hung up on our first bytes",
+      StrCat(e.where, " greets in HTTP/2, and then hangs up on the client's first bytes."),
+      "If a balancer in between adds the PROXY protocol, turn that off; otherwise the server may "
+      "be stopping."};
+}
+
+MaybeFinding TookItUp(const Evidence& e) {
+  return FirstOf({TlsWithoutHttp2, OpeningIsRejected}, e);
+}
+
+MaybeFinding TlsIsNotOffered(const Evidence& e) {
+  if (!UsesTls(e) || !Either(e, Kind::kHttp2)) return std::nullopt;
+  if (e.to.security == Security::kOpaque &&
+      !Mentions(e.seen.grpc.text, {"ssl", "tls", "handshake"}))
+    return std::nullopt;
+  return Finding{Cause::kTlsNotOffered,
+                 "tls",
+                 "the server speaks plaintext",
+                 StrCat(e.where, " speaks plaintext gRPC, but this client uses TLS."),
+                 "Turn TLS off here (options.tls, --tls, https://), or on at the server.",
+                 absl::InfiniteDuration()};
+}
+
+MaybeFinding TlsIsRequired(const Evidence& e) {
+  if (UsesTls(e) || !Either(e, Kind::kTls)) return std::nullopt;
+  // A front that takes both kinds, and has no server behind it yet, looks just like this.
+  const Handshake& handshake = e.seen.handshake;
+  const bool no_server =
+      handshake.finished && handshake.inner.kind == Kind::kClosed && !handshake.wants_certificate;
+  return Finding{Cause::kTlsRequired,
+                 "http2",
+                 "the server speaks TLS",
+                 StrCat(e.where, " requires TLS, but this client uses plaintext."),
+                 "Set options.tls (--tls, or --ca FILE for a private authority).",
+                 no_server ? absl::ZeroDuration() : absl::InfiniteDuration()};
+}
+
+MaybeFinding SpeaksAnotherProtocol(const Evidence& e) {
+  for (const Reply* reply : {&First(e), &Second(e)}) {
+    if (reply->kind == Kind::kHttp1 || reply->kind == Kind::kOther) return NotGrpc(e, *reply, "");
+  }
+  return std::nullopt;
+}
+
+// The channel may speak something that was not tried: TLS in a build without OpenSSL, or whatever
+// opaque credentials do. Then gRPC's verdict is the better evidence.
+bool SpeaksSomethingUntried(const Evidence& e) {
+  if (!UsesTls(e) || e.seen.grpc.kind == Verdict::Kind::kNotAsked) return false;
+  if (e.seen.tls.kind == Kind::kNotAsked) return true;
+  return e.to.security == Security::kOpaque &&
+         !(First(e).kind == Kind::kClosed && MentionsHangUp(e.seen.grpc.text));
+}
+
+MaybeFinding SaysNothing(const Evidence& e) {
+  if (SpeaksSomethingUntried(e)) return std::nullopt;
+  if (First(e).kind == Kind::kSilent) return Silent(e, StepOf(e));
+  const bool tls_untried = !UsesTls(e) && Second(e).kind == Kind::kNotAsked;
+  return Finding{
+      Cause::kClosedByPeer, StepOf(e), "accepted the connection, then closed it",
+      StrCat(e.where, " accepts connections and closes them without a word."),
+      StrCat("It may be a port forward or balancer with no server behind it, or ",
+             tls_untried
+                 ? "a server that requires TLS."
+                 : "one that sends or expects the PROXY protocol, which gRPC does not speak.")};
+}
+
+}  // namespace
+
+MaybeFinding JudgeProtocol(const Evidence& e) {
+  if (First(e).kind == Kind::kNotAsked) return std::nullopt;
+  if (First(e).kind == (UsesTls(e) ? Kind::kTls : Kind::kHttp2)) return TookItUp(e);
+  return FirstOf(
+      {TlsIsNotOffered, TlsWithoutHttp2, TlsIsRequired, SpeaksAnotherProtocol, SaysNothing}, e);
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,384 @@
+// Rules for TLS. gRPC has decided that the handshake fails; the probe's own supplies the
+// particulars.
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "diagnosis/finding.h"
+#include "route/text.h"
+
+namespace redial::internal {
+namespace {
+
+using absl::StrCat;
+using Kind = Reply::Kind;
+
+Finding Hopeless(Cause cause, std::string detail, std::string problem, std::string remedy) {
+  return {cause,
+          "tls",
+          std::move(detail),
+          std::move(problem),
+          std::move(remedy),
+          absl::InfiniteDuration()};
+}
+
+bool GrpcSays(const Evidence& e, std::initializer_list<const char*> phrases) {
+  return Mentions(e.seen.grpc.text, phrases);
+}
+bool IsOpaque(const Evidence& e) { return e.to.security == Security::kOpaque; }
+bool DialsAnAddress(const Evidence& e) {
+  return Address::FromIp(e.to.verified_name, 0).has_value();
+}
+std::string TheCertificate(const Evidence& e) { return "The certificate of " + e.where; }
+std::string Dialled(const Evidence& e) { return Printable(e.to.verified_name); }
+
+// Blank if the probe saw none.
+const Certificate& Shown(const Evidence& e) {
+  static const auto* const kNone = new Certificate;
+  return e.seen.handshake.certificate ? *e.seen.handshake.certificate : *kNone;
+}
+
+// ---- The server's chain
+
+// Without gRPC's roots the probe finds every issuer unknown, so that counts only as a last resort.
+bool IsUntrusted(const Evidence& e) {
+  const Certificate& shown = Shown(e);
+  const bool has_other_fault =
+      shown.bad_date || shown.wrong_usage || !shown.weakness.empty() || !shown.other_flaw.empty();
+  return GrpcSays(e, {"local issuer", "self-signed", "self signed", "first cert"}) ||
+         (shown.unknown_issuer && (shown.roots_known || !has_other_fault));
+}
+
+std::string Issuer(const Evidence& e) {
+  return e.seen.handshake.certificate ? StrCat("\"", Shown(e).issuer, "\"") : "an authority";
+}
+
+std::string Trust(const Evidence& e) {
+  return IsOpaque(e) ? "that authority in options.credentials"
+                     : "that authority's certificate in tls.ca_file (--ca)";
+}
+
+Finding Untrusted(const Evidence& e, const std::string& more, std::string remedy) {
+  return Hopeless(Cause::kTlsUntrusted, StrCat("issued by ", Issuer(e), ", which is not trusted"),
+                  StrCat(TheCertificate(e), " was issued by ", Issuer(e),
+                         ", which this client does not trust", more, "."),
+                  std::move(remedy));
+}
+
+// A root with the issuer's name and another key fails in the arithmetic, and gRPC quotes that.
+bool SignatureFails(const Evidence& e) {
+  return GrpcSays(e, {"evp lib", "invalid padding", "padding check", "block type is not",
+                      "too large for modulus", "wrong signature length", "wrong public key type",
+                      "certificate signature failure"});
+}
+
+MaybeFinding AuthorityWasMadeAgain(const Evidence& e) {
+  if (!Shown(e).namesake_root && !SignatureFails(e)) return std::nullopt;
+  return Untrusted(
+      e, ": a trusted root has the same name, but another key",
+      StrCat("The authority was probably made again, so put the current copy of ", Trust(e), "."));
+}
+
+MaybeFinding IsADefaultCertificate(const Evidence& e) {
+  if (!IsUntrusted(e) || !e.seen.handshake.certificate || Shown(e).name_matches)
+    return std::nullopt;
+  return Untrusted(
+      e, StrCat(", and is for ", NamesIn(Shown(e)), ", not ", Dialled(e)),
+      StrCat("If that is a front's default certificate, set tls.server_name (--server-name) to a "
+             "name that the front serves; otherwise set it to one of those names, and put ",
+             Trust(e), "."));
+}
+
+MaybeFinding ProxyMayInspectTls(const Evidence& e) {
+  if (!IsUntrusted(e) || !e.to.route.proxy) return std::nullopt;
+  return Untrusted(e, "",
+                   StrCat("If the proxy in ", e.to.route.proxy->variable,
+                          " inspects TLS, have it exempt ", e.to.target.host, " or add that to ",
+                          e.to.route.proxy->exemption, "; otherwise put ", Trust(e), "."));
+}
+
+MaybeFinding IssuerIsUnknown(const Evidence& e) {
+  if (!IsUntrusted(e)) return std::nullopt;
+  return Untrusted(
+      e, "",
+      StrCat("Put ", Trust(e),
+             Shown(e).self_signed ? "; it is the server's own certificate."
+                                  : "; if it is an intermediate, the server can send it instead."));
+}
+
+MaybeFinding IsOutOfDate(const Evidence& e) {
+  if (!Shown(e).bad_date && !GrpcSays(e, {"has expired", "not yet valid"})) return std::nullopt;
+  const BadDate date = Shown(e).bad_date.value_or(
+      BadDate{"is outside its dates",
+              GrpcSays(e, {"has expired"}) ? absl::InfiniteDuration() : absl::ZeroDuration()});
+  const bool expired = date.valid_in == absl::InfiniteDuration();
+  return Finding{Cause::kTlsExpired,
+                 "tls",
+                 "the certificate " + date.text,
+                 StrCat(TheCertificate(e), ", or one that it depends on, ", date.text, "."),
+                 expired ? "Renew it, or check this machine's clock."
+                         : "Wait until then, or check this machine's clock.",
+                 date.valid_in};
+}
+
+MaybeFinding HasTheWrongUsage(const Evidence& e) {
+  if (!Shown(e).wrong_usage && !GrpcSays(e, {"certificate purpose"})) return std::nullopt;
+  return Hopeless(
+      Cause::kTlsUntrusted, "the certificate is not for a server",
+      TheCertificate(e) + " has a key usage that does not allow it to identify a server.",
+      "Issue it again with the extended key usage serverAuth and the key usage digitalSignature.");
+}
+
+MaybeFinding IsWeak(const Evidence& e) {
+  if (Shown(e).weakness.empty() && !GrpcSays(e, {"too weak"})) return std::nullopt;
+  const std::string weakness = Shown(e).weakness.empty() ? "too weak" : Shown(e).weakness;
+  return Hopeless(
+      Cause::kTlsUntrusted, weakness,
+      StrCat(TheCertificate(e), ", or one that it depends on, is too weak (", weakness, ")."),
+      "Issue it again with SHA-256 and an RSA key of at least 2048 bits, or a P-256 key.");
+}
+
+MaybeFinding HasAnotherFlaw(const Evidence& e) {
+  const std::string& flaw = Shown(e).other_flaw;
+  if (flaw.empty()) return std::nullopt;
+  return Hopeless(Cause::kTlsUntrusted, flaw,
+                  StrCat(TheCertificate(e), " fails verification: ", flaw, "."),
+                  "Issue the chain again without that flaw; each authority in it needs CA:TRUE and "
+                  "keyCertSign.");
+}
+
+MaybeFinding ChainIsRejected(const Evidence& e) {
+  if (!GrpcSays(e, {"certificate verify failed"}) && !SignatureFails(e)) return std::nullopt;
+  // With no particulars, it could be a certificate that is about to become valid.
+  return FirstOf({AuthorityWasMadeAgain, IsADefaultCertificate, ProxyMayInspectTls, IssuerIsUnknown,
+                  HasTheWrongUsage, IsWeak, HasAnotherFlaw, IsOutOfDate},
+                 e)
+      .value_or(Finding{
+          Cause::kTlsUntrusted, "tls", "certificate verify failed",
+          TheCertificate(e) + " fails gRPC's verification, for a reason that redial could not see.",
+          "Check that this client trusts its issuer, and that it is in date."});
+}
+
+// ---- The server's name
+
+Finding Mismatch(const Evidence& e, const std::string& why, const std::string& remedy) {
+  const std::string names = e.seen.handshake.certificate ? NamesIn(Shown(e)) : "other names";
+  return Hopeless(Cause::kTlsNameMismatch, "the certificate is for " + names,
+                  StrCat(TheCertificate(e),
+                         why.empty() ? StrCat(" is for ", names, ", not ", Dialled(e)) : why, "."),
+                  remedy);
+}
+
+std::string IssueAgain(const Evidence& e) {
+  return StrCat("Issue it again with the subjectAltName ",
+                DialsAnAddress(e) ? "IP:" : "DNS:", Dialled(e));
+}
+
+MaybeFinding NameIsOnlyTheCommonName(const Evidence& e) {
+  if (Dialled(e).empty() || !absl::EqualsIgnoreCase(Shown(e).common_name, Dialled(e)))
+    return std::nullopt;
+  return Mismatch(
+      e,
+      StrCat(" has ", Dialled(e), " only as its common name, which gRPC ignores ",
+             DialsAnAddress(e) ? "for an IP address" : "when there is any subjectAltName"),
+      IssueAgain(e) + ".");
+}
+
+MaybeFinding NameOnlyLooksRight(const Evidence& e) {
+  const Certificate& shown = Shown(e);
+  for (const std::string& name :
+       shown.has_alt_names ? shown.alt_names : std::vector{shown.common_name}) {
+    const size_t star = name.rfind('*');
+    const bool wildcard = star != std::string::npos &&
+                          absl::EndsWithIgnoreCase("." + Dialled(e), name.substr(star + 1));
+    const size_t at = name.find(Dialled(e));
+    const bool decorated = at != std::string::npos &&
+                           name.find_first_of(":/, ") != std::string::npos &&
+                           !Address::FromIp(name, 0);
+    if (!wildcard && !decorated) continue;
+    return Mismatch(
+        e,
+        StrCat(" is for \"", name, "\", which does not match ", Dialled(e),
+               wildcard
+                   ? ": a wildcard stands for exactly one whole label, before at least two more"
+                   : ": a name holds no port, scheme, comma or space"),
+        IssueAgain(e) + ".");
+  }
+  return std::nullopt;
+}
+
+MaybeFinding NameIsRejected(const Evidence& e) {
+  if (!GrpcSays(e, {"is not in peer certificate", "hostname verification"})) return std::nullopt;
+  return FirstOf({NameIsOnlyTheCommonName, NameOnlyLooksRight}, e)
+      .value_or(Mismatch(e, "",
+                         "Dial one of its names, or set tls.server_name (--server-name) to it; a "
+                         "front picks its certificate by that name."));
+}
+
+MaybeFinding FrontDoesNotServeTheName(const Evidence& e) {
+  if (!Mentions(e.seen.handshake.alert + e.seen.grpc.text, {"unrecognized name"}))
+    return std::nullopt;
+  return Hopeless(
+      Cause::kTlsNameMismatch, "the server does not know the name",
+      StrCat(e.where, " refuses TLS for the name ", Dialled(e), " (alert: unrecognized name)."),
+      "Dial a name that it serves, or set tls.server_name (--server-name) to one.");
+}
+
+// ---- The negotiation
+
+MaybeFinding LacksAlpn(const Evidence& e) {
+  if (!GrpcSays(e, {"alpn"})) return std::nullopt;
+  return Finding{Cause::kNotGrpc, "tls", "TLS without ALPN",
+                 StrCat(e.where, " ends TLS without choosing h2 by ALPN, which gRPC requires."),
+                 "Turn that on in the front: \"alpn h2\" in HAProxy, http2 in nginx."};
+}
+
+MaybeFinding NoVersionInCommon(const Evidence& e) {
+  const Handshake& handshake = e.seen.handshake;
+  if (!Mentions(handshake.error + e.seen.grpc.text, {"protocol version", "unsupported protocol"}))
+    return std::nullopt;
+  return Hopeless(Cause::kTlsIncompatible, "no TLS version in common",
+                  StrCat(e.where, " has no TLS version in common with gRPC."),
+                  "Turn on TLS 1.2 or 1.3 at the server.");
+}
+
+MaybeFinding NoCipherInCommon(const Evidence& e) {
+  const Handshake& handshake = e.seen.handshake;
+  // Under TLS 1.2, "handshake failure" is also how a server misses a client certificate.
+  if (handshake.wants_certificate && !handshake.accepted) return std::nullopt;
+  if (!GrpcSays(
+          e, {"alert handshake failure", "insufficient security", "wrong curve", "dh key too small",
+              "no suitable signature", "wrong signature type", "legacy renegotiation"})) {
+    return std::nullopt;
+  }
+  return Hopeless(Cause::kTlsIncompatible, "no cipher or curve in common",
+                  StrCat(e.where, " has no TLS cipher or curve in common with gRPC",
+                         handshake.finished ? StrCat(", though it agreed on ", handshake.agreed,
+                                                     " with a broader offer")
+                                            : "",
+                         "."),
+                  "Allow TLS 1.3, or ECDHE with AES-GCM, on the curve P-256 (prime256v1), with an "
+                  "RSA or P-256 key.");
+}
+
+// ---- The client's certificate
+
+Finding OwnIsRejected(const Evidence& e, const std::string& why, std::string remedy) {
+  return Hopeless(
+      Cause::kClientCertificateRequired, "the server rejected this client's certificate",
+      StrCat(e.where, " rejected this client's certificate", why, "."), std::move(remedy));
+}
+
+// gRPC cannot even load it, so it fails against any server.
+MaybeFinding OwnIsWeak(const Evidence& e) {
+  if (!e.seen.handshake.own.weak || GrpcSays(e, {"handshake"})) return std::nullopt;
+  return Finding{
+      Cause::kClientCertificateRequired, "tls", "this client's certificate is too weak",
+      "This client's certificate has a key or a signature that the TLS library rejects as too "
+      "weak.",
+      "Issue it again with SHA-256 and an RSA key of at least 2048 bits, or a P-256 key."};
+}
+
+MaybeFinding OwnIsOutOfDate(const Evidence& e) {
+  const std::optional<BadDate>& date = e.seen.handshake.own.bad_date;
+  if (!date) return std::nullopt;
+  Finding finding = OwnIsRejected(e, ", which " + date->text,
+                                  "Renew tls.cert_file (--cert), or check the clocks.");
+  finding.hopeless_for = date->valid_in;
+  return finding;
+}
+
+MaybeFinding OwnHasTheWrongUsage(const Evidence& e) {
+  if (!e.seen.handshake.own.wrong_usage) return std::nullopt;
+  return OwnIsRejected(
+      e, ", whose key usage does not allow it to identify a client",
+      "Issue tls.cert_file (--cert) again with the extended key usage clientAuth.");
+}
+
+MaybeFinding OwnIssuerIsNotWanted(const Evidence& e) {
+  const OwnCertificate& own = e.seen.handshake.own;
+  if (own.wanted_issuers.empty()) return std::nullopt;
+  return OwnIsRejected(e,
+                       StrCat(": it was issued by \"", own.issuer,
+                              "\", and the server asks for one from ", own.wanted_issuers),
+                       "Set tls.cert_file and tls.key_file (--cert, --key) to such a one, followed "
+                       "by any intermediates.");
+}
+
+MaybeFinding CertificateIsWanted(const Evidence& e) {
+  const Handshake& handshake = e.seen.handshake;
+  if (!handshake.wants_certificate || handshake.accepted || handshake.inner.kind != Kind::kClosed)
+    return std::nullopt;
+  if (handshake.sent_certificate) {
+    return FirstOf({OwnIsOutOfDate, OwnHasTheWrongUsage, OwnIssuerIsNotWanted}, e)
+        .value_or(
+            OwnIsRejected(e, "",
+                          "Set tls.cert_file and tls.key_file (--cert, --key) to one from the "
+                          "authority that it now trusts, followed by any intermediates."));
+  }
+  if (e.to.has_client_certificate) return std::nullopt;  // the probe withheld it, so proves nothing
+  Finding finding =
+      Hopeless(Cause::kClientCertificateRequired, "the server requires a client certificate",
+               StrCat(e.where, " requires a client certificate."),
+               IsOpaque(e) ? "Put one that it trusts in options.credentials; if there is one, the "
+                             "server behind this front may be down."
+                           : "Set tls.cert_file and tls.key_file (--cert, --key) to one that is in "
+                             "date and that it trusts.");
+  // A server that alerts the probe, and only hangs up on gRPC, has taken gRPC's certificate.
+  if (IsOpaque(e) && !handshake.alert.empty() &&
+      !GrpcSays(e, {"alert", "unwrap", "tsi protocol"})) {
+    finding.hopeless_for = absl::ZeroDuration();
+  }
+  return finding;
+}
+
+MaybeFinding ClosesAfterTls(const Evidence& e) {
+  const Handshake& handshake = e.seen.handshake;
+  if (!handshake.finished || handshake.inner.kind != Kind::kClosed || !handshake.alert.empty())
+    return std::nullopt;
+  return Finding{Cause::kClosedByPeer, "http2", "closed the connection after TLS",
+                 StrCat(e.where, " completes TLS and then closes the connection."),
+                 "It may be a TLS terminator with no server behind it, or one that sends the "
+                 "server the PROXY protocol."};
+}
+
+MaybeFinding SendsAnotherAlert(const Evidence& e) {
+  const std::string& alert = e.seen.handshake.alert;
+  if (alert.empty() || !GrpcSays(e, {"alert"})) return std::nullopt;
+  return Finding{Cause::kClosedByPeer, "tls", "TLS alert: " + alert,
+                 StrCat(e.where, " breaks off the TLS handshake with the alert \"", alert, "\"."),
+                 "Read its log; it may have no certificate for the name " + Dialled(e) + "."};
+}
+
+// gRPC's server sends no alert when it has nothing in common with a client.
+MaybeFinding HangsUpOnGrpcsOffer(const Evidence& e) {
+  const Handshake& handshake = e.seen.handshake;
+  if (handshake.inner.kind != Kind::kHttp2 || !GrpcSays(e, {"handshake"}) ||
+      !MentionsHangUp(e.seen.grpc.text))
+    return std::nullopt;
+  return Finding{
+      Cause::kClosedByPeer, "tls", "closed in the middle of gRPC's handshake",
+      StrCat(e.where, " hangs up on gRPC's TLS handshake, though it agreed on ", handshake.agreed,
+             " with a broader offer."),
+      "It may be restarting, or lack the AES-GCM ciphers and the curve P-256 that gRPC offers."};
+}
+
+}  // namespace
+
+std::string NamesIn(const Certificate& certificate) {
+  constexpr size_t kLongestList = 200;
+  if (certificate.has_alt_names && certificate.alt_names.empty()) return "no host name";
+  if (certificate.alt_names.empty()) return "CN=" + certificate.common_name;
+  const std::string names = absl::StrJoin(certificate.alt_names, ", ");
+  return names.size() > kLongestList ? names.substr(0, kLongestList) + "..." : names;
+}
+
+MaybeFinding JudgeTls(const Evidence& e) {
+  if (e.to.security == Security::kPlaintext) return std::nullopt;
+  return FirstOf({ChainIsRejected, NameIsRejected, FrontDoesNotServeTheName, LacksAlpn,
+                  NoVersionInCommon, NoCipherInCommon, OwnIsWeak, CertificateIsWanted,
+                  ClosesAfterTls, SendsAnotherAlert, HangsUpOnGrpcsOffer},
+                 e);
+}
+
+}  // namespace redial::internal

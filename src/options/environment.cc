@@ -1,0 +1,140 @@
+#include "options/environment.h"
+
+#include <cstdlib>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+
+#include "options/backoff_changes.h"
+#include "options/duration.h"
+#include "route/text.h"
+
+namespace redial {
+namespace internal {
+namespace {
+
+// Each getter gives nothing for a variable that is unset, empty or bad.
+class Variables {
+ public:
+  std::optional<absl::Duration> Limit(const char* name) {
+    return Get(name, kDurationExamples, ParseTypedDuration);
+  }
+
+  std::optional<absl::Duration> Interval(const char* name, const char* other_form = "") {
+    return Get(
+        name, absl::StrCat("a finite duration above zero, such as 30, 30s or 1.5m", other_form),
+        [](const std::string& text) {
+          const std::optional<absl::Duration> value = ParseTypedDuration(text);
+          return value > absl::ZeroDuration() && value < absl::InfiniteDuration() ? value
+                                                                                  : std::nullopt;
+        });
+  }
+
+  std::optional<double> Number(const char* name, double least, double most, const char* form) {
+    return Get(name, form, [=](const std::string& text) {
+      double value = 0;
+      const bool good = absl::SimpleAtod(text, &value) && value >= least && value <= most;
+      return good ? std::optional(value) : std::nullopt;
+    });
+  }
+
+  std::optional<bool> Switch(const char* name) { return Get(name, "on or off", ParseSwitch); }
+
+  template <typename Value>
+  std::optional<Value> Word(const char* name, const char* form,
+                            const std::map<std::string, Value>& words) {
+    return Get(name, form, [&](const std::string& text) {
+      return words.count(text) != 0 ? std::optional(words.at(text)) : std::nullopt;
+    });
+  }
+
+  static bool IsOff(const char* name) { return Text(name) == "off"; }
+
+  std::vector<std::string> errors;
+
+ private:
+  static std::string Text(const char* name) {
+    const char* value = std::getenv(name);
+    return absl::AsciiStrToLower(absl::StripAsciiWhitespace(value != nullptr ? value : ""));
+  }
+
+  static std::optional<bool> ParseSwitch(const std::string& text) {
+    bool on = text == "on";
+    return on || text == "off" || absl::SimpleAtob(text, &on) ? std::optional(on) : std::nullopt;
+  }
+
+  template <typename Parse>
+  auto Get(const char* name, const std::string& form, Parse parse) -> decltype(parse("")) {
+    const std::string text = Text(name);
+    if (text.empty()) return std::nullopt;
+    const auto value = parse(text);
+    if (!value) {
+      errors.push_back(
+          absl::StrCat(name, " is \"", Printable(std::getenv(name)), "\": it must be ", form));
+    }
+    return value;
+  }
+};
+
+void ApplyBackoff(Variables& variables, Options& options) {
+  BackoffChanges changes{
+      variables.Interval("REDIAL_BACKOFF_INITIAL"), variables.Interval("REDIAL_BACKOFF_MAX"),
+      variables.Number("REDIAL_BACKOFF_MULTIPLIER", 1, std::numeric_limits<double>::max(),
+                       "a number, 1 or more"),
+      variables.Number("REDIAL_BACKOFF_JITTER", 0, 1, "a number from 0 to 1")};
+  if (changes.max && changes.max < changes.initial) {
+    variables.errors.push_back(absl::StrCat("REDIAL_BACKOFF_MAX is ",
+                                            absl::FormatDuration(*changes.max),
+                                            ": it must be at least REDIAL_BACKOFF_INITIAL"));
+    changes.max.reset();
+  }
+  changes.ApplyTo(options.backoff);
+}
+
+void ApplyLog(Variables& variables, Log& log) {
+  using Format = Log::Format;
+  using Level = Event::Level;
+  log.format =
+      variables
+          .Word<Format>("REDIAL_LOG", "text, json or off",
+                        {{"text", Format::kText}, {"json", Format::kJson}, {"off", Format::kOff}})
+          .value_or(log.format);
+  const auto level = variables.Word<Level>("REDIAL_LOG_LEVEL", "debug, info, warning or error",
+                                           {{"debug", Level::kDebug},
+                                            {"info", Level::kInfo},
+                                            {"warning", Level::kWarning},
+                                            {"warn", Level::kWarning},
+                                            {"error", Level::kError}});
+  if (level) log.level = level;
+}
+
+}  // namespace
+
+std::vector<std::string> ApplyEnvironment(Options& options) {
+  Variables variables;
+  options.timeout = variables.Limit("REDIAL_TIMEOUT").value_or(options.timeout);
+  options.outage_timeout =
+      variables.Limit("REDIAL_OUTAGE_TIMEOUT").value_or(options.outage_timeout);
+  options.attempt_timeout =
+      variables.Interval("REDIAL_ATTEMPT_TIMEOUT").value_or(options.attempt_timeout);
+  ApplyBackoff(variables, options);
+  if (Variables::IsOff("REDIAL_KEEPALIVE")) {
+    options.keepalive.reset();
+  } else if (const auto interval = variables.Interval("REDIAL_KEEPALIVE", ", or off")) {
+    options.keepalive = options.keepalive.value_or(Keepalive{});
+    options.keepalive->interval = *interval;
+  }
+  options.fallback = variables.Switch("REDIAL_FALLBACK").value_or(options.fallback);
+  ApplyLog(variables, options.log);
+  return variables.errors;
+}
+
+}  // namespace internal
+
+absl::StatusOr<Options> FromEnvironment(Options options) {
+  const std::vector<std::string> errors = internal::ApplyEnvironment(options);
+  if (!errors.empty()) return absl::InvalidArgumentError(errors[0]);
+  return options;
+}
+
+}  // namespace redial

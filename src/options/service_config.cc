@@ -1,0 +1,77 @@
+#include "options/service_config.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <nlohmann/json.hpp>
+
+namespace redial::internal {
+namespace {
+
+using nlohmann::json;
+
+// gRPC reads null as absent, and so does this. It is null too if `object` is not one.
+const json& Field(const json& object, const char* key) {
+  static const auto* const kAbsent = new json;
+  return object.contains(key) ? object[key] : *kAbsent;
+}
+
+std::string Text(const json& value) { return value.is_string() ? value.get<std::string>() : ""; }
+
+bool Balances(const json& config) {
+  const json& policies = Field(config, "loadBalancingConfig");
+  if (policies.is_array() && !policies.empty())
+    return Field(policies[0], "pick_first") != json::object();
+  const std::string policy = Text(Field(config, "loadBalancingPolicy"));
+  return !policy.empty() && !absl::EqualsIgnoreCase(policy, "pick_first");
+}
+
+// Counts brackets outside strings, so that nothing is built from text that is too deep.
+bool IsTooDeep(const std::string& text) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size() && depth <= ServiceConfig::kDeepest; ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (!quoted && (c == '[' || c == '{')) ++depth;
+    if (!quoted && (c == ']' || c == '}')) --depth;
+  }
+  return depth > ServiceConfig::kDeepest;
+}
+
+}  // namespace
+
+absl::StatusOr<ServiceConfig> ServiceConfig::Parse(const std::string& text) {
+  ServiceConfig result;
+  if (text.empty()) return result;
+  if (text.size() > kLongest)
+    return absl::InvalidArgumentError("service_config is over 1 MiB long");
+  if (IsTooDeep(text)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("service_config is nested over ", kDeepest, " levels deep"));
+  }
+  const json config = json::parse(text, nullptr, /*allow_exceptions=*/false);
+  result.balances_ = Balances(config);
+  for (const json& entry : Field(config, "methodConfig")) {
+    absl::Duration timeout;
+    if (!absl::ParseDuration(Text(Field(entry, "timeout")), &timeout) ||
+        timeout <= absl::ZeroDuration()) {
+      timeout = absl::InfiniteDuration();
+    }
+    for (const json& name : Field(entry, "name")) {
+      const std::string service = Text(Field(name, "service"));
+      const std::string method = Text(Field(name, "method"));
+      result.timeouts_[service.empty() ? "" : absl::StrCat("/", service, "/", method)] = timeout;
+    }
+  }
+  return result;
+}
+
+absl::Duration ServiceConfig::TimeoutFor(const std::string& method) const {
+  for (const std::string& key : {method, method.substr(0, method.rfind('/') + 1), std::string()}) {
+    if (const auto found = timeouts_.find(key); found != timeouts_.end()) return found->second;
+  }
+  return absl::InfiniteDuration();
+}
+
+}  // namespace redial::internal

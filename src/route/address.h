@@ -1,0 +1,69 @@
+#ifndef REDIAL_ROUTE_ADDRESS_H_
+#define REDIAL_ROUTE_ADDRESS_H_
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/strings/string_view.h>
+
+namespace redial::internal {
+
+// A numeric socket address: IPv4, IPv6 or unix. An IPv4-mapped address is held as IPv4.
+class Address {
+ public:
+  Address() = default;
+  Address(const sockaddr* address, socklen_t size);
+
+  // `host` has no brackets, and may have a zone.
+  static std::optional<Address> FromIp(absl::string_view host, int port);
+  // A leading NUL makes the socket abstract. Fails if the path is too long.
+  static std::optional<Address> FromPath(absl::string_view path);
+
+  const sockaddr* data() const { return reinterpret_cast<const sockaddr*>(bytes_.data()); }
+  socklen_t size() const { return static_cast<socklen_t>(bytes_.size()); }
+  int family() const { return bytes_.empty() ? AF_UNSPEC : data()->sa_family; }
+  int port() const;
+  // The 4 or 16 bytes of an IP address.
+  absl::string_view ip() const;
+  bool is_loopback() const;
+  bool is_wildcard() const;
+  // Whether it is an IPv6 address that names an interface.
+  bool has_zone() const;
+
+  Address WithPort(int port) const;
+  std::string Host() const;
+  // "127.0.0.1:80", "[::1]:80" or "unix:PATH". Printable.
+  std::string ToString() const;
+  // A gRPC target that reaches this address alone.
+  std::string ToUri() const;
+
+  bool operator==(const Address& other) const { return bytes_ == other.bytes_; }
+  bool operator!=(const Address& other) const { return bytes_ != other.bytes_; }
+
+ private:
+  std::string Path() const;
+
+  std::string bytes_;
+};
+
+inline bool Contains(const std::vector<Address>& addresses, const Address& address) {
+  return std::find(addresses.begin(), addresses.end(), address) != addresses.end();
+}
+
+// "host:port", with brackets around an IPv6 host.
+std::string JoinHostPort(absl::string_view host, int port);
+
+struct HostPort {
+  absl::string_view host;  // without brackets
+  std::optional<absl::string_view> port;
+};
+// Splits at the colon after the host. A bare IPv6 address is all host.
+HostPort SplitHostPort(absl::string_view text);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_ROUTE_ADDRESS_H_

@@ -1,0 +1,186 @@
+#include "route/proxy.h"
+
+#include <algorithm>
+#include <array>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include "route/address.h"
+#include "route/text.h"
+
+namespace redial::internal {
+namespace {
+
+bool InBlock(absl::string_view host, absl::string_view block) {
+  const std::pair<absl::string_view, absl::string_view> parts = absl::StrSplit(block, '/');
+  const std::optional<Address> address = Address::FromIp(host, 0);
+  const std::optional<Address> base = Address::FromIp(parts.first, 0);
+  size_t bits = 0;
+  if (!address || !base || address->family() != base->family() ||
+      !absl::SimpleAtoi(parts.second, &bits)) {
+    return false;
+  }
+  for (size_t bit = 0; bit < bits && bit < 8 * base->ip().size(); ++bit) {
+    if (((address->ip()[bit / 8] ^ base->ip()[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
+  }
+  return true;
+}
+
+// Blocks and spaces around entries are newer than gRPC 1.51. They work there too, because the
+// route switches gRPC's proxy off whenever this finds an exemption.
+bool IsExempt(absl::string_view host, const std::string& list) {
+  for (absl::string_view entry : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
+    entry = absl::StripAsciiWhitespace(entry);
+    if (absl::EndsWithIgnoreCase(host, entry) || InBlock(host, entry)) return true;
+  }
+  return false;
+}
+
+constexpr std::array kProxyVariables = {"grpc.http_proxy", "grpc_proxy", "https_proxy",
+                                        "http_proxy"};
+constexpr int kFirstReleaseWithAddressProxy = 1060;
+constexpr int kFirstReleaseWithAtInPassword = 1073;
+
+// The variable that gRPC reads, or null.
+const char* ChosenVariable(const ProxyRules& rules) {
+  for (const char* name : kProxyVariables) {
+    if (rules.settings(name)) return name;
+  }
+  return nullptr;
+}
+
+const char* ExemptionVariable(const ProxyRules& rules) {
+  return rules.settings("no_grpc_proxy") ? "no_grpc_proxy" : "no_proxy";
+}
+
+// Needs a value that begins with "http://".
+std::string Authority(absl::string_view value) {
+  absl::ConsumePrefix(&value, "http://");
+  return PercentDecode(value.substr(0, value.find_first_of("/?#")));
+}
+
+// Why gRPC takes no proxy from `value`, and what to do. Null if it takes one.
+const char* Defect(absl::string_view value, const ProxyRules& rules) {
+  if (value.empty()) return "is empty: unset it";
+  if (!absl::StartsWith(value, "http://")) {
+    if (!absl::ascii_isalnum(value[0])) return "begins with a stray character: remove that";
+    if (!absl::StrContains(value, "://")) return "has no scheme: write http:// before it";
+    return "does not begin with a lower-case http://, the only scheme that gRPC takes: change that";
+  }
+  const std::string authority = Authority(value);
+  if (authority.empty()) return "has no host: write http://host:port";
+  if (std::count(authority.begin(), authority.end(), '@') > 1 &&
+      rules.grpc_release < kFirstReleaseWithAtInPassword) {
+    return "has an @ or %40 in its user name or password: use others, or gRPC 1.73 or later";
+  }
+  return nullptr;
+}
+
+// The first of `names` that has a value, or null.
+const char* FirstWithValue(std::initializer_list<const char*> names, const ProxyRules& rules) {
+  for (const char* name : names) {
+    if (!rules.settings(name).value_or("").empty()) return name;
+  }
+  return nullptr;
+}
+
+std::string ExplainUnusedProxy(const ProxyRules& rules) {
+  const char* meant = FirstWithValue({"grpc_proxy", "https_proxy", "http_proxy"}, rules);
+  const char* chosen = ChosenVariable(rules);
+  if (meant != nullptr) {
+    const char* defect = Defect(*rules.settings(chosen), rules);
+    if (defect == nullptr) return "";
+    return absl::StrCat("gRPC ignores ", meant, " and dials directly, because ",
+                        absl::string_view(meant) == chosen ? "it" : chosen, " ", defect, ".");
+  }
+  meant = FirstWithValue(
+      {"GRPC_PROXY", "HTTPS_PROXY", "HTTP_PROXY", "Https_Proxy", "Http_Proxy", "all_proxy",
+       "ALL_PROXY", "grpc_https_proxy", "grpc_http_proxy", "GRPC_HTTPS_PROXY", "GRPC_HTTP_PROXY"},
+      rules);
+  if (meant == nullptr || chosen != nullptr) return "";
+  return absl::StrCat("gRPC does not read ", meant,
+                      ": if the server is behind that proxy, set https_proxy, in lower case.");
+}
+
+// Whether other programs would take `list` to exempt `host`.
+bool IsMeantToExempt(absl::string_view host, const std::string& list) {
+  for (absl::string_view entry :
+       absl::StrSplit(list, absl::ByAnyChar(",; \t\r\n\"'"), absl::SkipEmpty())) {
+    if (entry == "*") return true;
+    if (const size_t scheme = entry.find("://"); scheme != absl::string_view::npos) {
+      entry = absl::StripSuffix(entry.substr(scheme + 3), "/");
+    }
+    entry = absl::StripPrefix(SplitHostPort(entry).host, "*");
+    if (absl::ConsumeSuffix(&entry, "*") ? absl::StartsWith(host, entry)
+                                         : IsExempt(host, std::string(entry))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string ExplainUnusedExemption(absl::string_view host, const ProxyRules& rules) {
+  const absl::string_view read = ExemptionVariable(rules);
+  for (const char* name : {"no_grpc_proxy", "no_proxy", "NO_GRPC_PROXY", "NO_PROXY"}) {
+    if (!IsMeantToExempt(host, rules.settings(name).value_or(""))) continue;
+    if (read != name)
+      return absl::StrCat("gRPC reads ", read, ", not ", name, ": list ", host, " there.");
+    return absl::StrCat("gRPC takes no wildcard, port, scheme or quote in ", name,
+                        ", and only commas between its entries: list ", host, " plainly.");
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string FindProxyMistake(absl::string_view host, const std::optional<Proxy>& found,
+                             const ProxyRules& rules) {
+  if (found) return ExplainUnusedExemption(host, rules);
+  for (const char* name : {ExemptionVariable(rules), "NO_PROXY"}) {
+    if (IsMeantToExempt(host, rules.settings(name).value_or(""))) return "";
+  }
+  return ExplainUnusedProxy(rules);
+}
+
+bool HasAddressProxy(const ProxyRules& rules) {
+  return rules.grpc_release >= kFirstReleaseWithAddressProxy &&
+         FirstWithValue({"grpc.address_http_proxy", "GRPC_ADDRESS_HTTP_PROXY"}, rules) != nullptr;
+}
+
+std::optional<Proxy> FindProxy(absl::string_view host, const ProxyRules& rules) {
+  const char* variable = ChosenVariable(rules);
+  if (variable == nullptr) return std::nullopt;
+  const std::string uri = *rules.settings(variable);
+  const char* exemption = ExemptionVariable(rules);
+  if (Defect(uri, rules) != nullptr || IsExempt(host, rules.settings(exemption).value_or(""))) {
+    return std::nullopt;
+  }
+  Proxy proxy;
+  proxy.variable = variable;
+  proxy.exemption = exemption;
+  const std::string authority = Authority(uri);
+  const size_t at = authority.rfind('@');
+  const bool has_user = at != std::string::npos;
+  if (has_user) proxy.user_info = authority.substr(0, at);
+  const HostPort server = SplitHostPort(absl::string_view(authority).substr(has_user ? at + 1 : 0));
+  const absl::string_view port = server.port.value_or("443");
+  // An unescaped '/', '?' or '#' in a password ends the authority early. What then looks like the
+  // host and port is the user name and part of the password, and must not be shown.
+  const bool cut_short =
+      std::count(uri.begin(), uri.end(), '@') > std::count(authority.begin(), authority.end(), '@');
+  const bool stray = !std::all_of(port.begin(), port.end(), absl::ascii_isdigit);
+  if (cut_short || stray || !absl::SimpleAtoi(port, &proxy.port) || proxy.port < 1 ||
+      proxy.port > 65535) {
+    proxy.port = 0;
+  } else {
+    proxy.host = std::string(server.host);
+  }
+  return proxy;
+}
+
+}  // namespace redial::internal

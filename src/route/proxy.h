@@ -1,0 +1,43 @@
+#ifndef REDIAL_ROUTE_PROXY_H_
+#define REDIAL_ROUTE_PROXY_H_
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include <absl/strings/string_view.h>
+
+namespace redial::internal {
+
+struct Proxy {
+  std::string variable;   // where the setting came from
+  std::string exemption;  // the variable that would exempt a host
+  std::string host;
+  int port = 0;           // zero if the setting has no usable port
+  std::string user_info;  // "user:password", a secret
+};
+
+// Gives the value of an environment variable or, for a name that begins "grpc.", of a channel
+// argument.
+using Settings = std::function<std::optional<std::string>(const char* name)>;
+
+struct ProxyRules {
+  Settings settings;
+  int grpc_release = 0;  // 1051 for 1.51
+};
+
+// The proxy that gRPC would use for `host`. These are gRPC's rules, not curl's: only lower-case
+// variables count, the first that is set decides, and "*" exempts nothing.
+std::optional<Proxy> FindProxy(absl::string_view host, const ProxyRules& rules);
+
+// A sentence that names a variable which was plainly meant to change what FindProxy `found`, and
+// says why it does not. Empty if there is none. It never quotes a proxy's value.
+std::string FindProxyMistake(absl::string_view host, const std::optional<Proxy>& found,
+                             const ProxyRules& rules);
+
+// Whether gRPC may send some numeric addresses through a proxy of their own.
+bool HasAddressProxy(const ProxyRules& rules);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_ROUTE_PROXY_H_

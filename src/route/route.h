@@ -1,0 +1,52 @@
+#ifndef REDIAL_ROUTE_ROUTE_H_
+#define REDIAL_ROUTE_ROUTE_H_
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "route/address.h"
+#include "route/proxy.h"
+#include "route/target.h"
+
+namespace redial::internal {
+
+// How a target is reached.
+struct Route {
+  std::string uri;        // the target for a gRPC channel that dials for itself
+  std::string authority;  // the host and port dialled; empty if gRPC decides
+  // In the order to try them. Empty for a name, and for a target that only gRPC understands.
+  std::vector<Address> addresses;
+  size_t first_fallback = 0;  // addresses from here on are not the target's own
+  std::optional<Proxy> proxy;
+  // A sentence on a proxy variable that is not read as its writer meant. Usually empty.
+  std::string proxy_note;
+  bool local = false;  // every address is loopback or a unix socket
+  bool localhost =
+      false;            // the addresses are the spellings of this machine, not a choice of servers
+  bool direct = false;  // gRPC's proxy support must be switched off
+  bool opaque = false;  // only gRPC can find, or reach, the addresses
+
+  // Whether redial finds the addresses and reaches them as gRPC would.
+  bool can_knock() const { return !opaque && !proxy; }
+};
+
+struct RouteRules {
+  bool fallback = true;
+  bool use_proxy = true;
+  ProxyRules proxy;
+  std::vector<Address> localhost;  // what that name stands for
+};
+
+Route MakeRoute(const Target& target, const RouteRules& rules);
+
+// A gRPC target for these addresses, which may be of both families.
+std::string ListUri(const std::vector<Address>& addresses);
+
+// What the hosts file says of "localhost". Read once. DNS has no say in where loopback is.
+const std::vector<Address>& LocalhostAddresses();
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_ROUTE_ROUTE_H_

@@ -1,0 +1,284 @@
+#include "route/target.h"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include "route/text.h"
+
+namespace redial::internal {
+namespace {
+
+using absl::InvalidArgumentError;
+using absl::string_view;
+constexpr size_t kNowhere = string_view::npos;
+
+// Pasted text also brings no-break spaces, zero-width spaces and byte order marks.
+string_view Trim(string_view text) {
+  for (size_t size = kNowhere; size != text.size();) {
+    size = text.size();
+    text = absl::StripAsciiWhitespace(text);
+    for (const char* blank : {"\xC2\xA0", "\xE2\x80\x8B", "\xEF\xBB\xBF"}) {
+      text = absl::StripSuffix(absl::StripPrefix(text, blank), blank);
+    }
+  }
+  return text;
+}
+
+bool IsDigits(string_view text) {
+  return !text.empty() && std::all_of(text.begin(), text.end(), absl::ascii_isdigit);
+}
+
+bool IsMadeOf(string_view text, string_view punctuation) {
+  return !text.empty() && std::all_of(text.begin(), text.end(), [&](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains(punctuation, c);
+  });
+}
+
+// The length of a leading "scheme://", or zero.
+size_t SchemeLength(string_view text) {
+  const size_t end = text.find("://");
+  return end != kNowhere && IsMadeOf(text.substr(0, end), "+-.") ? end + 3 : 0;
+}
+
+// Hides a user name, a password and a query, and adds them to `secrets`.
+std::string Redact(string_view text, std::vector<std::string>& secrets) {
+  std::string shown(text.substr(0, SchemeLength(text)));
+  text.remove_prefix(shown.size());
+  const size_t at = text.rfind('@');
+  const size_t query = text.find_first_of("?#");
+  const auto hide = [&](string_view secret) {
+    for (const string_view part : absl::StrSplit(secret, absl::ByAnyChar(":&=@?#"))) {
+      secrets.insert(secrets.end(), {std::string(part), PercentDecode(part)});
+    }
+    shown += "***";
+  };
+  if (at != kNowhere && query < at) {  // either could be part of the other's secret
+    hide(text);
+    return shown;
+  }
+  if (at != kNowhere) hide(text.substr(0, at));
+  const size_t start = at == kNowhere ? 0 : at;
+  absl::StrAppend(&shown, text.substr(start, query == kNowhere ? query : query + 1 - start));
+  if (query != kNowhere) hide(text.substr(query + 1));
+  return shown;
+}
+
+absl::Status CheckName(string_view name) {
+  name = absl::StripSuffix(name, ".");
+  if (name.empty()) return InvalidArgumentError("the host is missing");
+  if (name.size() > 253) return InvalidArgumentError("the host is over 253 bytes long");
+  if (!IsMadeOf(name, ".-_")) {
+    return InvalidArgumentError("a host holds only ASCII letters, digits, '.', '-' and '_'");
+  }
+  const std::vector<string_view> labels = absl::StrSplit(name, '.');
+  if (IsDigits(labels.back())) return InvalidArgumentError("the host is not a valid IPv4 address");
+  for (const string_view label : labels) {
+    if (label.empty() || label.size() > 63) {
+      return InvalidArgumentError("each part of a host name is 1 to 63 bytes long");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Target> ParseHost(string_view text, int default_port = 0) {
+  if (absl::StrContains(text, '@')) {
+    return InvalidArgumentError("gRPC takes no user name or password in a target");
+  }
+  text = absl::StripSuffix(text, "/");
+  if (text.find_first_of("/?#") != kNowhere) {
+    return InvalidArgumentError("a target has no path or query");
+  }
+  const auto [host, port] = SplitHostPort(text);
+  const bool bracketed = absl::StartsWith(text, "[");
+  if (!bracketed && absl::StrContains(host, ':')) {
+    return InvalidArgumentError(absl::StrContains(host, "::") ||
+                                        std::count(host.begin(), host.end(), ':') > 6
+                                    ? "an IPv6 address needs brackets, then a port"
+                                    : "the form is host:port, with one colon");
+  }
+  if (port ? port->empty() : default_port == 0) return InvalidArgumentError("the port is missing");
+  Target target;
+  target.port = default_port;
+  target.port_typed = port.has_value();
+  if (port && (!IsDigits(*port) || !absl::SimpleAtoi(*port, &target.port) || target.port < 1 ||
+               target.port > 65535)) {
+    return InvalidArgumentError("the port must be a number from 1 to 65535");
+  }
+  std::optional<Address> address = Address::FromIp(host, target.port);
+  if (!address && bracketed) address = Address::FromIp(PercentDecode(host), target.port);
+  if (address) {
+    target.host = address->Host();
+    target.addresses = {*address};
+  } else if (bracketed) {
+    return InvalidArgumentError("the brackets hold no valid IPv6 address");
+  } else if (absl::Status status = CheckName(host); !status.ok()) {
+    return status;
+  } else {
+    target.host = absl::AsciiStrToLower(host);
+  }
+  target.text = JoinHostPort(target.host, target.port);
+  return target;
+}
+
+absl::StatusOr<Target> ParseList(string_view scheme, string_view list, int default_port) {
+  Target target;
+  target.kind = Target::Kind::kList;
+  std::vector<std::string> spellings;
+  list.remove_prefix(std::min(list.find_first_not_of('/'), list.size()));
+  for (string_view item : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
+    if (spellings.size() == kMostAddresses) {
+      return InvalidArgumentError(
+          absl::StrCat("a list holds at most ", kMostAddresses, " addresses"));
+    }
+    const absl::StatusOr<Target> one = ParseHost(Trim(item), default_port);
+    if (!one.ok()) return one.status();
+    if (one->addresses.empty() || (scheme == "ipv4" && one->addresses[0].family() != AF_INET)) {
+      return InvalidArgumentError(absl::StrCat(scheme, ": takes only addresses of that family"));
+    }
+    target.addresses.push_back(one->addresses[0]);
+    spellings.push_back(one->text);
+  }
+  if (spellings.empty()) return InvalidArgumentError("the list of addresses is empty");
+  target.host = target.addresses[0].Host();
+  target.port = target.addresses[0].port();
+  target.text = Printable(absl::StrCat(scheme, ":", absl::StrJoin(spellings, ",")));
+  return target;
+}
+
+absl::StatusOr<Target> ParseUnix(string_view text, bool abstract) {
+  if (absl::ConsumePrefix(&text, "//") && !absl::StartsWith(text, "/")) {
+    return InvalidArgumentError("a socket is unix:relative/path or unix:/absolute/path");
+  }
+  std::string path = PercentDecode(text);
+  if (path.empty()) return InvalidArgumentError("the socket's path is missing");
+  if (!abstract && absl::StrContains(path, '\0')) return InvalidArgumentError("a path has no NUL");
+  if (abstract) path.insert(0, 1, '\0');
+  const std::optional<Address> address = Address::FromPath(path);
+  if (!address) return InvalidArgumentError("a socket's path is at most 107 bytes long");
+  Target target;
+  target.kind = Target::Kind::kUnix;
+  target.host = "localhost";
+  target.addresses = {*address};
+  target.text = address->ToString();
+  return target;
+}
+
+absl::StatusOr<Target> PassThrough(string_view scheme, string_view rest, int default_port) {
+  if (rest.find_first_not_of('/') == kNowhere) {
+    return InvalidArgumentError("nothing follows the scheme");
+  }
+  Target target;
+  if (scheme == "dns") {  // dns://server/host:port
+    const size_t slash = rest.find('/', 2);
+    if (slash == kNowhere || slash + 1 == rest.size()) {
+      return InvalidArgumentError("dns: takes three slashes before the host");
+    }
+    absl::StatusOr<Target> host = ParseHost(rest.substr(slash + 1), default_port);
+    if (!host.ok()) return host;
+    target = *host;
+  }
+  target.kind = Target::Kind::kOther;
+  target.uri = absl::StrCat(scheme, ":", rest);
+  target.text = Printable(Redact(target.uri, target.secrets));
+  return target;
+}
+
+absl::StatusOr<Target> Parse(string_view text, int default_port) {
+  if (text.empty()) return InvalidArgumentError("it is empty; the form is host:port");
+  if (std::any_of(text.begin(), text.end(), absl::ascii_iscntrl)) {
+    return InvalidArgumentError("it holds a control character");
+  }
+  const size_t colon = text.find(':');
+  if (colon == kNowhere) return ParseHost(text, default_port);
+  const std::string scheme = absl::AsciiStrToLower(text.substr(0, colon));
+  string_view rest = text.substr(colon + 1);
+  if (scheme == "unix" || scheme == "unix-abstract") return ParseUnix(rest, scheme != "unix");
+  if (IsDigits(absl::StripSuffix(rest, "/"))) return ParseHost(text);  // "dns" can be a host too
+  if (scheme == "ipv4" || scheme == "ipv6") return ParseList(scheme, rest, default_port);
+  if (scheme == "vsock" || scheme == "xds") return PassThrough(scheme, rest, default_port);
+  if (scheme == "dns" && (absl::ConsumePrefix(&rest, "///") || !absl::StartsWith(rest, "//"))) {
+    return ParseHost(absl::StripPrefix(rest, "/"), default_port);
+  }
+  if (SchemeLength(text) == 0) return ParseHost(text, default_port);
+  const bool tls = scheme == "https" || scheme == "grpcs";
+  if (!tls && scheme != "http" && scheme != "grpc" && scheme != "tcp") {
+    return PassThrough(scheme, rest, default_port);
+  }
+  absl::StatusOr<Target> target = ParseHost(rest.substr(2), tls ? kTlsPort : default_port);
+  if (target.ok()) target->tls = tls;
+  return target;
+}
+
+// What the user may have meant by `text`, which has been through Redact. Empty if nothing fits.
+std::string Guess(string_view text) {
+  if (absl::StartsWith(text, "/") || absl::StartsWith(text, "./")) {
+    return absl::StrCat("unix:", text);
+  }
+  while (absl::ConsumePrefix(&text, "\"") || absl::ConsumePrefix(&text, "'")) {
+  }
+  std::string scheme = absl::AsciiStrToLower(text.substr(0, SchemeLength(text)));
+  text.remove_prefix(scheme.size());
+  if (scheme == "unix://") return absl::StrCat("unix:/", text);
+  if (scheme == "dns://") {
+    scheme += '/';
+    absl::ConsumePrefix(&text, "/");
+  }
+  absl::ConsumePrefix(&text, "***@");
+  const std::string rest = absl::StrReplaceAll(text.substr(0, text.find_first_of("/?#\"'")),
+                                               {{" : ", ":"}, {" :", ":"}, {": ", ":"}});
+  const size_t last = rest.find_last_of(": ");
+  std::vector<std::string> guesses = {rest};
+  if (last != kNowhere) {
+    const std::string host = rest.substr(0, last);
+    const std::string port = rest.substr(last + 1);
+    guesses.push_back(absl::StrCat(host.empty() ? "localhost" : host, ":", port));
+    guesses.push_back(absl::StrCat("[", host, "]:", port));
+  }
+  if (IsDigits(rest)) guesses.push_back("localhost:" + rest);
+  for (const std::string& guess : guesses) {
+    if (ParseHost(guess).ok()) return scheme + guess;
+  }
+  const string_view host = SplitHostPort(rest).host;
+  for (const char* word : {"unix", "unix-abstract", "ipv4", "ipv6", "dns", "xds", "vsock", "http",
+                           "https", "grpc", "grpcs", "tcp"}) {
+    if (absl::EqualsIgnoreCase(host, word)) return "";  // a scheme, not a host
+  }
+  if (!ParseHost(JoinHostPort(host, 1)).ok()) return "";
+  return absl::StrCat(scheme, absl::StripSuffix(JoinHostPort(host, 1), "1"),
+                      scheme == "https://" ? "443" : "PORT");
+}
+
+// The guess, if it could work.
+std::string Correct(string_view text) {
+  std::string guess = Guess(text);
+  return Parse(absl::StrReplaceAll(guess, {{":PORT", ":1"}}), 0).ok() ? guess : "";
+}
+
+}  // namespace
+
+absl::StatusOr<Target> ParseTarget(string_view text, int default_port) {
+  if (text.size() > kLongestTarget) {
+    return InvalidArgumentError(
+        absl::StrCat("target is ", text.size(), " bytes long: the limit is ", kLongestTarget,
+                     " bytes, and ", kMostAddresses, " addresses in a list"));
+  }
+  text = Trim(text);
+  absl::StatusOr<Target> target = Parse(text, default_port);
+  if (target.ok()) return target;
+  std::vector<std::string> secrets;
+  const std::string shown = Redact(text, secrets);
+  const std::string corrected = Correct(shown);
+  return InvalidArgumentError(absl::StrCat(
+      "target \"", Printable(shown), "\": ", target.status().message(),
+      corrected.empty() || corrected == shown ? "" : "; write " + Printable(corrected)));
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,44 @@
+#ifndef REDIAL_ROUTE_TARGET_H_
+#define REDIAL_ROUTE_TARGET_H_
+
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <absl/strings/string_view.h>
+
+#include "route/address.h"
+
+namespace redial::internal {
+
+// A target as the user meant it.
+struct Target {
+  enum class Kind {
+    kHost,   // one name or IP address, and a port
+    kList,   // ipv4: or ipv6:
+    kUnix,   // unix: or unix-abstract:
+    kOther,  // only gRPC understands it
+  };
+
+  Kind kind = Kind::kHost;
+  std::string text;  // the clean spelling: printable, with no secret
+  std::string host;  // lower case, without brackets; for a list, the first
+  int port = 0;
+  bool port_typed = true;
+  std::vector<Address> addresses;  // empty for a name
+  bool tls = false;                // the scheme asks for it
+  std::string uri;                 // for kOther: what to give to gRPC
+  std::vector<std::string> secrets;
+};
+
+constexpr size_t kLongestTarget = size_t{64} << 10;
+constexpr size_t kMostAddresses = 1000;
+constexpr int kTlsPort = 443;
+
+// Fails with InvalidArgument, giving the corrected spelling where there is one. A host with no port
+// gets `default_port`, unless that is zero.
+absl::StatusOr<Target> ParseTarget(absl::string_view text, int default_port = 0);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_ROUTE_TARGET_H_

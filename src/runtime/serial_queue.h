@@ -1,0 +1,44 @@
+#ifndef REDIAL_RUNTIME_SERIAL_QUEUE_H_
+#define REDIAL_RUNTIME_SERIAL_QUEUE_H_
+
+#include <list>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "runtime/system.h"
+
+namespace redial::internal {
+
+// Runs the user's code on a worker: in order, one task at a time, and with exceptions contained. A
+// stuck task holds up only its own queue. Nothing starts once the process is exiting. Thread-safe.
+class SerialQueue : public std::enable_shared_from_this<SerialQueue> {
+ public:
+  // Beyond `capacity` waiting tasks, the oldest are dropped.
+  explicit SerialQueue(size_t capacity) : capacity_(capacity) {}
+
+  void Add(Task task);
+  // Blocks until the tasks added so far have run, or until `deadline`. It does not wait for a task
+  // that seems stuck, or for the one that calls it.
+  void Flush(Time deadline);
+  // Drops the waiting tasks and all later ones. None starts after this returns.
+  void Close();
+
+ private:
+  void RunNext();
+
+  const size_t capacity_;
+  std::mutex mutex_;
+  std::condition_variable progressed_;
+  std::list<Task> waiting_;
+  uint64_t added_ = 0;
+  uint64_t finished_ = 0;   // or dropped
+  bool scheduled_ = false;  // a worker has the queue
+  bool closed_ = false;
+  std::optional<Time> running_since_;
+  std::thread::id runner_;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_RUNTIME_SERIAL_QUEUE_H_

@@ -1,0 +1,158 @@
+// Seeded faults, with every kind of call in flight. REDIAL_SOAK_FAULTS and REDIAL_SEED choose them.
+#include <malloc.h>
+
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <regex>
+#include <set>
+
+#include <absl/time/clock.h>
+
+#include "support/calls.h"
+#include "support/network.h"
+#include "support/process.h"
+
+namespace redial::test {
+namespace {
+
+using grpc::StatusCode;
+
+int Setting(const char* name, int otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::stoi(value) : otherwise;
+}
+
+struct Usage {
+  int descriptors = CountDescriptors();
+  int64_t threads = std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  size_t heap = mallinfo2().uordblks;
+};
+
+// One thread for each kind of call. Most calls have no deadline, so a hang stops the count.
+class Callers {
+ public:
+  explicit Callers(const Connection& connection) : connection_(connection) {
+    for (const Style style : kStyles) threads_.emplace_back([this, style] { Run(style); });
+  }
+  Callers(const Callers&) = delete;
+  Callers& operator=(const Callers&) = delete;
+  ~Callers() {
+    connection_.Close();
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  // Until every kind has had an answer since now.
+  bool AwaitAnswers() {
+    std::unique_lock lock(mutex_);
+    answered_.clear();
+    return changed_.wait_for(lock, absl::ToChronoSeconds(kPatience),
+                             [&] { return answered_.size() == kStyles.size(); });
+  }
+
+  std::atomic<uint64_t> calls = 0;
+  std::atomic<int> broken = 0;   // under way when the connection broke
+  std::atomic<int> slipped = 0;  // begun in that instant
+
+ private:
+  void Run(Style style) {
+    const auto stub = Echo::NewStub(connection_.channel());
+    while (connection_.state() != Connection::State::kClosed) {
+      Request request;
+      request.set_id(++calls);
+      grpc::ClientContext context;
+      const bool hurried = request.id() % 7 == 0;
+      if (hurried) context.set_deadline(absl::ToChronoTime(absl::Now() + Milliseconds(5)));
+      const grpc::Status status = style(*stub, context, request).first;
+      if (!status.ok() && !(hurried && status.error_code() == StatusCode::DEADLINE_EXCEEDED))
+        Judge(status);
+      const std::lock_guard lock(mutex_);
+      if (status.ok() && answered_.insert(style).second) changed_.notify_all();
+    }
+  }
+
+  void Judge(const grpc::Status& status) {
+    static const std::regex kCause("hub.test:\\d+: (closed_by_peer|refused|timed_out|unknown): ");
+    const std::string message = status.error_message();
+    EXPECT_THAT(message, AllOf(Not(HasSubstr("255.255")), Not(HasSubstr(".invalid"))));
+    // A server that is shutting down cancels the calls that it has not yet begun.
+    if (status.error_code() == StatusCode::CANCELLED) return;
+    EXPECT_TRUE(std::regex_search(message, kCause)) << status.error_code() << " " << message;
+    ++(message.find("under way") != std::string::npos ? broken : slipped);
+  }
+
+  const Connection connection_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::set<Style> answered_;
+  std::vector<std::thread> threads_;
+};
+
+TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
+  REQUIRE_OWN_NETWORK();
+  const int faults = Setting("REDIAL_SOAK_FAULTS", 200);
+  std::mt19937 random(Setting("REDIAL_SEED", 1));
+  const std::array<std::string, 3> hosts = {kHostA, kHostB, "::1"};
+  const Port port;
+  const auto address = [&](size_t host) { return port.On(host == 2 ? "[::1]" : hosts[host]); };
+  const TempDirectory directory;
+  const auto make_server = [&](size_t host, const char* journal) {
+    return std::make_unique<ServerProcess>(address(host), directory.Path(journal));
+  };
+  NameServer dns;
+  size_t host = 0;
+  dns.Set("hub.test", {hosts[host]});
+  auto server = make_server(host, "right");
+  server->Listen();
+  std::unique_ptr<ServerProcess> other_job;
+
+  Options options = Quiet();
+  options.timeout = options.outage_timeout = absl::InfiniteDuration();
+  options.backoff = Backoff::Local();
+  Callers callers(Open(port.On("hub.test"), options));
+  std::optional<Usage> early;
+  for (int fault = 0; fault < faults; ++fault) {
+    ASSERT_TRUE(callers.AwaitAnswers()) << "a kind of call hangs after fault " << fault;
+    if (fault == faults / 5) early.emplace();
+    other_job.reset();
+    const auto kind = random() % 4;
+    const size_t old_host = std::exchange(host, kind == 3 ? (host + 1 + random() % 2) % 3 : host);
+    auto next = make_server(host, "right");
+    if (host != old_host) other_job = make_server(old_host, "wrong");
+    dns.Set("hub.test", {hosts[host]});
+    if (kind == 1) {
+      server->Signal(SIGSTOP);
+      absl::SleepFor(Milliseconds(random() % 20));
+      server->Signal(SIGCONT);
+    } else if (kind == 2) {
+      server->WriteLine("drain");
+      server->Finish();
+    }
+    server = std::move(next);
+    if (other_job) other_job->Listen();
+    server->Listen();
+  }
+  ASSERT_TRUE(callers.AwaitAnswers());
+  other_job.reset();
+
+  // Pools and sockets come and go, so each may be up by a few, but not by one in fifty faults.
+  const Usage late;
+  EXPECT_TRUE(Eventually([&] { return Usage().descriptors <= early->descriptors + 3; }));
+  EXPECT_TRUE(Eventually([&] { return Usage().threads <= early->threads + 8; }));
+  EXPECT_LT(late.heap, early->heap + (size_t{2} << 20));
+  EXPECT_EQ(ReadFile(directory.Path("wrong")), "");
+  std::set<uint64_t> ids;
+  std::ifstream journal(directory.Path("right"));
+  for (uint64_t id = 0; journal >> id;)
+    EXPECT_TRUE(id == 0 || ids.insert(id).second) << "call " << id << " ran twice";
+  std::cout << faults << " faults, " << callers.calls << " calls: " << callers.broken
+            << " broke under way, and " << callers.slipped << " as they began; descriptors "
+            << early->descriptors << " to " << late.descriptors << ", threads " << early->threads
+            << " to " << late.threads << ", heap " << (early->heap >> 10) << " to "
+            << (late.heap >> 10) << " KiB\n";
+}
+
+}  // namespace
+}  // namespace redial::test

@@ -1,0 +1,297 @@
+// Random histories of the real supervisor in a fake world, checked against the promises. To replay
+// one, set REDIAL_SEED to the seed that a failure names.
+#include <cstdlib>
+
+#include <absl/strings/str_cat.h>
+
+#include "supervisor/fake_world.h"
+#include "support/testing.h"
+
+namespace redial::test {
+namespace {
+
+using internal::Admission;
+using internal::Input;
+using internal::Report;
+using Server = FakeWorld::Server;
+using State = Supervisor::State;
+
+constexpr int kHistories = 4000;
+// A few round trips, and the head starts of the other addresses.
+constexpr absl::Duration kSlack = Milliseconds(600);
+
+// Planted between the supervisor and its world, each as if the supervisor had that bug.
+enum class Fault {
+  kNone,
+  kKeepsAVanishedName,
+  kSkipsTheBackoff,
+  kOversleeps,
+  kFailsCallsEarly,
+  kNeverPatient,
+  kTakesStaleResults
+};
+
+// Watches one history, and keeps the first broken promise.
+class Referee : public FakeWorld {
+ public:
+  Referee(const Setup& setup, Fault fault) : FakeWorld(setup), fault_(fault) {}
+
+  void Require(bool holds, const char* promise) {
+    if (!holds && verdict.empty())
+      verdict = absl::StrCat(promise, ", at ", absl::FormatDuration(Now()));
+  }
+
+  std::string verdict;
+
+ private:
+  const Supervisor::Settings& settings() const { return setup().settings; }
+
+  void Handle(const Input& given) override {
+    Input input = given;
+    if (auto* answer = std::get_if<internal::LookedUp>(&input)) NoteAnswer(*answer);
+    if (auto* returned = std::get_if<internal::OnConnectReturned>(&input)) NoteOnConnect(*returned);
+    if (const auto* failed = std::get_if<internal::DialFailed>(&input))
+      may_hurry_ = may_hurry_ || failed->silent;
+    if (std::holds_alternative<internal::CallHeld>(input) ||
+        std::holds_alternative<internal::HealthSeen>(input))
+      may_hurry_ = true;
+    if (std::holds_alternative<internal::Connected>(input)) connected_ = true;
+    if (std::holds_alternative<internal::Disconnected>(input)) connected_ = registered_ = false;
+    if (connected_ || std::holds_alternative<internal::Disconnected>(input)) failures_ = -1;
+    FakeWorld::Handle(input);
+    if (state() == State::kClosed || state() == State::kLost)
+      Require(!has_work(), "6: work goes on after the end");
+  }
+
+  void NoteAnswer(internal::LookedUp& answer) {
+    using Kind = internal::Lookup::Kind;
+    const bool tells = answer.lookup.kind == Kind::kFound || answer.lookup.kind == Kind::kNotFound;
+    if (tells && answer.request >= answered_by_) {
+      latest_answer_ = answer.lookup.addresses;
+      answered_by_ = answer.request;
+    }
+    if (fault_ == Fault::kKeepsAVanishedName && answer.lookup.kind == Kind::kNotFound)
+      answer.lookup.kind = Kind::kFailed;
+    if (fault_ == Fault::kTakesStaleResults)
+      answer.request = latest_request_ = std::max(latest_request_, answer.request);
+  }
+
+  void NoteOnConnect(const internal::OnConnectReturned& returned) {
+    registered_ = registered_ || (connected_ && !returned.error);
+  }
+
+  void WakeAt(Time at) override {
+    FakeWorld::WakeAt(fault_ == Fault::kOversleeps ? at + Milliseconds(400) : at);
+  }
+
+  void Dial(RequestId request, const std::optional<Address>& address, bool patient) override {
+    Require(setup().localhost ? address->is_loopback() : Contains(latest_answer_, *address),
+            "1: dialled an address that is not in the latest answer");
+    Require(!connected_, "1: dialled while connected");
+    Require(settings().reconnect || report().connections == 0,
+            "reconnect is off, and it dialled again");
+    FakeWorld::Dial(request, address, patient && fault_ != Fault::kNeverPatient);
+  }
+
+  void Publish(const Report& given, std::vector<Event> events) override {
+    Report next = given;
+    if (fault_ == Fault::kFailsCallsEarly && next.attempts > 5 && !next.ready)
+      next.admission = Admission::kFail;
+    if (fault_ == Fault::kSkipsTheBackoff && next.failure)
+      next.total_attempts = report().total_attempts + 1;
+    if (next.total_attempts > report().total_attempts) CheckAttempt();
+    if (next.stopped && !report().stopped) CheckStop(next);
+    CheckAdmission(next);
+    FakeWorld::Publish(next, std::move(events));
+  }
+
+  bool WasSuspendedSince(Time time) const { return suspended_until() > time; }
+
+  void CheckAttempt() {
+    const bool hurried = std::exchange(may_hurry_, false);
+    if (failures_++ <= 0 || hurried || WasSuspendedSince(attempts.back())) return;
+    const Backoff backoff =
+        settings().backoff.value_or(setup().localhost ? Backoff::Local() : Backoff::Remote());
+    const absl::Duration least =
+        internal::Delay(backoff, settings().backoff ? failures_ - 2 : 0, /*uniform=*/1);
+    const bool polls_at_once =
+        setup().localhost && !settings().backoff;  // when a dying server's port closes
+    Require(polls_at_once || Now() - attempts.back() >= least - absl::Microseconds(1),
+            "5: an attempt came sooner than the backoff allows");
+  }
+
+  void CheckStop(const Report& next) {
+    if (next.stopped == StopReason::kClosed) return;
+    const absl::Duration budget =
+        next.times_ready > 0 ? settings().outage_timeout : settings().timeout;
+    const Time deadline =
+        next.began + (budget == absl::ZeroDuration() ? settings().attempt_timeout : budget);
+    const Time resumed = suspended_until() + Supervisor::kLastAttemptAfterSuspension;
+    Require(next.failure && !next.failure->hint.empty(), "7: a wait ended without a diagnosis");
+    Require(budget == absl::ZeroDuration() || Now() <= std::max(deadline, resumed),
+            "6: a wait outlasted its limit");
+    if (next.stopped == StopReason::kTimeout)
+      Require(Now() >= deadline, "7: a wait ended before its limit");
+    if (next.stopped == StopReason::kIncurable) {
+      Require(next.times_ready == 0 && next.failure->cause == Cause::kTlsNameMismatch,
+              "10: a wait ended early for a curable fault");
+    }
+  }
+
+  void CheckAdmission(const Report& next) {
+    if (next.admission == Admission::kAdmit) {
+      Require(connected_ && next.connections > 0,
+              "7: calls were let through with no connection counted");
+      Require(!settings().has_on_connect || registered_,
+              "calls were let through before on_connect succeeded");
+    } else if (settings().calls_wait) {
+      Require(next.admission == (next.stopped ? Admission::kFail : Admission::kHold),
+              "7: calls do not wait exactly as long as the wait lasts");
+    }
+  }
+
+  const Fault fault_;
+  std::vector<Address> latest_answer_;
+  RequestId answered_by_ = 0;
+  RequestId latest_request_ = 0;
+  int failures_ = 0;  // attempts since the last connection
+  bool may_hurry_ = false;
+  bool connected_ = false;
+  bool registered_ = false;
+};
+
+class History {
+ public:
+  History(uint64_t seed, Fault fault) : random_(seed), world_(DrawSetup(seed), fault) {}
+
+  // Empty if every promise was kept.
+  std::string Run() {
+    const Time healed_at = Seconds(Between(0, 40));
+    Disturb();
+    for (int change = Pick(25); change > 0; --change)
+      world_.At(healed_at * Between(0, 1), [this] { Disturb(); });
+    if (OneIn(4)) world_.At(healed_at * Between(0, 1), [this] { world_.Close(); });
+    world_.RunUntil(healed_at);
+    world_.RunUntil(healed_at + kLongestSuspension * static_cast<int>(suspended_));
+    const absl::Duration allowed = Heal();
+    world_.RunUntil(world_.Now() + allowed);
+    const State state = world_.state();
+    world_.Require(state == State::kReady || state == State::kLost || state == State::kClosed,
+                   "10: the server is back, and it has not connected");
+    world_.Close();
+    world_.RunUntil(world_.Now() + absl::Minutes(1));
+    return world_.verdict;
+  }
+
+ private:
+  static constexpr absl::Duration kLongestSuspension = Seconds(20);
+
+  int Pick(int count) { return static_cast<int>(random_() % count); }
+  bool OneIn(int count) { return Pick(count) == 0; }
+  double Between(double low, double high) {
+    return std::uniform_real_distribution(low, high)(random_);
+  }
+  absl::Duration DrawBudget() {
+    return OneIn(3)   ? absl::InfiniteDuration()
+           : OneIn(8) ? absl::ZeroDuration()
+                      : Seconds(Between(0.05, 20));
+  }
+
+  FakeWorld::Setup DrawSetup(uint64_t seed) {
+    FakeWorld::Setup setup;
+    Supervisor::Settings& settings = setup.settings;
+    setup.seed = seed;
+    setup.localhost = OneIn(4);
+    setup.checks_health = OneIn(3);
+    if (OneIn(2))
+      settings.backoff = {Milliseconds(Between(50, 500)), Between(1, 3), Seconds(Between(0.5, 15)),
+                          Between(0, 0.9)};
+    settings.timeout = DrawBudget();
+    settings.outage_timeout = DrawBudget();
+    settings.attempt_timeout = Seconds(Between(1, 5));
+    settings.max_attempts = OneIn(5) ? Pick(6) : 0;
+    settings.calls_wait = !OneIn(6);
+    settings.follow_health = setup.checks_health && OneIn(2);
+    settings.has_on_connect = OneIn(4);
+    settings.reconnect = !OneIn(10);
+    gentle_ = OneIn(3);
+    return setup;
+  }
+
+  // In a gentle history nothing is ever silent, so the backoff alone explains the lag.
+  void Disturb() {
+    const int what = Pick(12);
+    if (what < 5) {
+      constexpr std::array kGentle = {Server::kDown, Server::kUp, Server::kHangsUp, Server::kFlaps,
+                                      Server::kBadCertificate};
+      world_.SetServer(Pick(FakeWorld::kServers),
+                       gentle_ ? kGentle[Pick(kGentle.size())] : static_cast<Server>(Pick(8)));
+    } else if (what < 7) {
+      world_.zone = {0, 1, 2};
+      std::shuffle(world_.zone.begin(), world_.zone.end(), random_);
+      world_.zone.resize(Pick(4));
+    } else if (what == 7) {
+      world_.dns = gentle_ ? (OneIn(2) ? FakeWorld::Dns::kFails : FakeWorld::Dns::kAnswers)
+                           : static_cast<FakeWorld::Dns>(Pick(4));
+    } else if (what == 8) {
+      world_.SetServing(OneIn(2));
+      world_.on_connect_works = OneIn(2);
+    } else if (what == 9 && !gentle_ && !std::exchange(suspended_, true)) {
+      world_.Suspend(kLongestSuspension * Between(0, 1));
+    } else {
+      world_.BeginCall();
+    }
+  }
+
+  // Brings one server back, and gives the time within which a connection must follow.
+  absl::Duration Heal() {
+    const Supervisor::Settings& settings = world_.setup().settings;
+    const int chosen = Pick(world_.setup().localhost ? 2 : FakeWorld::kServers);
+    const bool slow = !gentle_ && OneIn(4);
+    for (int index = 0; index < FakeWorld::kServers; ++index) {
+      // A slow link is told from a frozen server only by waiting, so those two are not mixed.
+      const Server other = world_.server(index);
+      if (index != chosen &&
+          (other == Server::kFlaps || other == Server::kSlow || (slow && other == Server::kFrozen)))
+        world_.SetServer(index, Server::kDown);
+    }
+    world_.SetServer(chosen, slow ? Server::kSlow : Server::kUp);
+    if (std::count(world_.zone.begin(), world_.zone.end(), chosen) == 0)
+      world_.zone.push_back(chosen);
+    world_.dns = FakeWorld::Dns::kAnswers;
+    world_.SetServing(true);
+    world_.on_connect_works = true;
+    const absl::Duration delay = settings.backoff.value_or(Backoff::Remote()).max;
+    if (gentle_) return delay + kSlack;
+    // A dial that is under way, and then the dials that it takes to outgrow or rule out silence.
+    return 3 * delay + (slow ? 24 : 20) * settings.attempt_timeout;
+  }
+
+  std::mt19937_64 random_;
+  bool gentle_ = false;
+  bool suspended_ = false;
+  Referee world_;
+};
+
+TEST(Simulation, EveryHistoryKeepsThePromises) {
+  const char* replay = std::getenv("REDIAL_SEED");
+  const uint64_t first = replay != nullptr ? std::stoull(replay) : 1;
+  for (uint64_t seed = first; seed < first + (replay != nullptr ? 1 : kHistories); ++seed) {
+    EXPECT_EQ(History(seed, Fault::kNone).Run(), "") << "REDIAL_SEED=" << seed;
+  }
+}
+
+TEST(Simulation, FindsPlantedFaults) {
+  for (const auto& [fault, promise] :
+       {std::pair(Fault::kKeepsAVanishedName, "1: "), std::pair(Fault::kTakesStaleResults, "1: "),
+        std::pair(Fault::kSkipsTheBackoff, "5: "), std::pair(Fault::kOversleeps, "6: "),
+        std::pair(Fault::kFailsCallsEarly, "7: "), std::pair(Fault::kNeverPatient, "10: ")}) {
+    uint64_t seed = 1;
+    while (seed <= kHistories && History(seed, fault).Run().rfind(promise, 0) != 0) ++seed;
+    EXPECT_LE(seed, kHistories) << "fault " << static_cast<int>(fault);
+    EXPECT_EQ(History(seed, fault).Run(), History(seed, fault).Run());
+  }
+}
+
+}  // namespace
+}  // namespace redial::test

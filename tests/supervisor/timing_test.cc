@@ -1,0 +1,222 @@
+// Chosen histories of the real supervisor, on simulated time.
+#include "supervisor/fake_world.h"
+#include "support/testing.h"
+
+namespace redial::test {
+namespace {
+
+using internal::Admission;
+using Server = FakeWorld::Server;
+using State = Supervisor::State;
+
+FakeWorld::Setup Tripling() {
+  FakeWorld::Setup setup;
+  setup.settings.backoff = {Milliseconds(200), 3, Seconds(10), 0};
+  return setup;
+}
+
+std::vector<int64_t> InMilliseconds(const std::vector<Time>& times) {
+  std::vector<int64_t> all(times.size());
+  std::transform(times.begin(), times.end(), all.begin(),
+                 [](Time time) { return absl::ToInt64Milliseconds(time); });
+  return all;
+}
+
+TEST(Attempts, FollowTheFormulaHoweverTheyFail) {
+  for (const Server server : {Server::kDown, Server::kHangsUp, Server::kFlaps}) {
+    FakeWorld world(Tripling());
+    world.SetServer(0, server);
+    world.RunUntil(Seconds(30));
+    EXPECT_THAT(InMilliseconds(world.attempts), ElementsAre(0, 200, 800, 2600, 8000, 18000, 28000));
+  }
+}
+
+TEST(Attempts, StartOverAfterAStableConnection) {
+  FakeWorld world(Tripling());
+  world.At(Seconds(1), [&] { world.SetServer(0, Server::kUp); });
+  world.At(Seconds(5), [&] { world.SetServer(0, Server::kDown); });
+  world.RunUntil(Seconds(6));
+  EXPECT_THAT(InMilliseconds(world.attempts), ElementsAre(0, 200, 800, 2600, 5000, 5200, 5800));
+}
+
+TEST(Attempts, CallsDoNotHurryThemAgainstAFlappingServer) {
+  for (const bool calls_wait : {true, false}) {
+    FakeWorld::Setup setup = Tripling();
+    setup.settings.calls_wait = calls_wait;
+    FakeWorld world(setup);
+    world.SetServer(0, Server::kFlaps);
+    for (int call = 0; call < 3000; ++call)
+      world.At(Milliseconds(10 * call), [&] { world.BeginCall(); });
+    world.RunUntil(Seconds(30));
+    EXPECT_LE(world.attempts.size(), 8U);
+  }
+}
+
+TEST(Attempts, CallSkipsTheDelayAfterEachConnectionThatAServerAgedOut) {
+  FakeWorld world(Tripling());
+  world.SetServer(0, Server::kUp);
+  for (int second = 1; second < 20; ++second) {
+    world.RunUntil(Seconds(second));
+    ASSERT_EQ(world.state(), State::kReady) << second;
+    world.SetServer(0, Server::kUp);
+    world.RunUntil(Seconds(second + 0.1));
+    world.BeginCall();
+  }
+}
+
+TEST(Attempts, DefaultIsFastOnlyWhileLoopbackRefuses) {
+  FakeWorld::Setup setup;
+  setup.localhost = true;
+  FakeWorld world(setup);
+  world.RunUntil(Seconds(10));
+  EXPECT_GT(std::exchange(world.attempts, {}).size(), 10000 / 28U);
+  world.SetServer(0, Server::kHangsUp);
+  world.RunUntil(Seconds(20));
+  EXPECT_LT(world.attempts.size(), 20U);
+}
+
+TEST(Attempts, SilenceGetsMoreTimeUntilASlowHandshakeFits) {
+  FakeWorld::Setup setup;
+  setup.settings.backoff = {absl::Minutes(1), 1, absl::Minutes(1), 0};
+  FakeWorld world(setup);
+  world.SetServer(0, Server::kSlow);
+  world.RunUntil(Seconds(5 + 8 + 12 + 0.1));
+  EXPECT_EQ(world.state(), State::kReady);
+  EXPECT_EQ(world.attempts.size(), 3U);
+}
+
+TEST(Attempts, LateServerIsNotKeptWaitingByAnAddressThatDropsPackets) {
+  FakeWorld world({});
+  world.zone = {1, 0};
+  world.SetServer(1, Server::kDropsPackets);
+  world.At(Milliseconds(700), [&] { world.SetServer(0, Server::kUp); });
+  world.RunUntil(Milliseconds(1200));
+  EXPECT_EQ(world.state(), State::kReady);
+}
+
+TEST(Attempts, SlowNameServerStillGetsToAnswer) {
+  FakeWorld::Setup setup;
+  setup.settings.attempt_timeout = Seconds(1);
+  FakeWorld world(setup);
+  world.dns = FakeWorld::Dns::kSlow;
+  world.SetServer(0, Server::kUp);
+  world.RunUntil(Seconds(6));
+  EXPECT_EQ(world.state(), State::kReady);
+}
+
+TEST(Probes, AreOccasionalAndComeAgainBeforeGivingUp) {
+  FakeWorld::Setup setup;
+  setup.settings.backoff = {Milliseconds(100), 1, Milliseconds(100), 0};
+  setup.settings.timeout = Seconds(60);
+  FakeWorld world(setup);
+  world.SetServer(0, Server::kHangsUp);
+  world.RunUntil(Milliseconds(59999));
+  EXPECT_EQ(world.attempts.size(), 600U);
+  EXPECT_LE(world.probes.size(), 12U);
+  EXPECT_LT(world.probes.front(), Milliseconds(10));
+  EXPECT_EQ(world.probes.back(), Seconds(59));
+}
+
+TEST(Probes, FindAServerThatStartsAfterTheLastAttempt) {
+  FakeWorld::Setup setup = Tripling();
+  setup.settings.timeout = Seconds(7);
+  FakeWorld world(setup);
+  world.At(Seconds(4), [&] { world.SetServer(0, Server::kUp); });
+  world.RunUntil(Seconds(7));
+  EXPECT_EQ(world.state(), State::kReady);
+}
+
+TEST(Waits, AttemptLimitAndIncurableCauseEndOnlyTheFirst) {
+  FakeWorld::Setup setup = Tripling();
+  setup.settings.max_attempts = 2;
+  setup.settings.outage_timeout = Seconds(100);
+  FakeWorld world(setup);
+  world.RunUntil(Milliseconds(220));
+  EXPECT_EQ(world.report().stopped, StopReason::kAttemptLimit);
+  EXPECT_EQ(world.report().admission, Admission::kFail);
+  world.SetServer(0, Server::kUp);  // dialling goes on
+  world.RunUntil(Seconds(10));
+  world.SetServer(0, Server::kBadCertificate);
+  world.RunUntil(Seconds(109.9));
+  EXPECT_EQ(world.report().admission, Admission::kHold);
+  world.RunUntil(Seconds(110));
+  EXPECT_EQ(world.report().stopped, StopReason::kTimeout);
+  EXPECT_EQ(world.report().outages, 1);
+}
+
+TEST(Waits, ZeroTimeoutAllowsOneAttempt) {
+  FakeWorld::Setup setup;
+  setup.settings.timeout = absl::ZeroDuration();
+  FakeWorld world(setup);
+  world.SetServer(0, Server::kFrozen);
+  world.RunUntil(setup.settings.attempt_timeout);
+  EXPECT_EQ(world.report().stopped, StopReason::kAttemptLimit);
+  EXPECT_EQ(world.report().attempts_until_stopped, 1);
+  EXPECT_EQ(world.report().failure->cause, Cause::kTimedOut);
+}
+
+TEST(Waits, ProcessSuspendedPastItsDeadlineMakesOneMoreAttemptOfASecond) {
+  for (const Server server : {Server::kUp, Server::kDown, Server::kDropsPackets}) {
+    FakeWorld::Setup setup;
+    setup.settings.timeout = Seconds(10);
+    FakeWorld world(setup);
+    world.RunUntil(Seconds(1));
+    const int64_t before = world.report().attempts;
+    world.Suspend(Seconds(59));
+    world.SetServer(0, server);
+    world.RunUntil(Seconds(61));
+    EXPECT_EQ(world.report().ready, server == Server::kUp);
+    EXPECT_EQ(world.report().stopped,
+              server == Server::kUp ? std::nullopt : std::optional(StopReason::kTimeout));
+    EXPECT_EQ(
+        server == Server::kUp ? world.report().attempts : world.report().attempts_until_stopped,
+        before + 1);
+  }
+}
+
+TEST(Delays, StayWithinTheirBounds) {
+  std::mt19937_64 random(3);
+  std::uniform_real_distribution<double> unit;
+  for (int trial = 0; trial < 300; ++trial) {
+    Backoff backoff;
+    backoff.initial = Milliseconds(10 + random() % 5000);
+    backoff.max = backoff.initial * (1 + 100 * unit(random));
+    backoff.multiplier = 1 + 9 * unit(random);
+    backoff.jitter = 0.98 * unit(random);
+    internal::Delays delays(backoff, random());
+    absl::Duration ceiling = backoff.initial;
+    for (int n = 0; n < 40; ++n, ceiling = std::min(backoff.max, ceiling * backoff.multiplier)) {
+      const absl::Duration delay = n % 2 == 0 ? delays.Next() : delays.NextLocal(1000);
+      ASSERT_LE(delay, ceiling + absl::Microseconds(1));
+      ASSERT_GE(delay, ceiling * (1 - backoff.jitter) - absl::Microseconds(1));
+    }
+  }
+}
+
+TEST(Delays, NothingOverflowsInAMillion) {
+  internal::Delays delays(Backoff{absl::Nanoseconds(1), 1e300, absl::Hours(1), 0.5}, 1);
+  delays.Next();
+  for (int n = 0; n < 1000000; ++n) {
+    const absl::Duration delay = delays.Next();
+    if (delay < absl::Minutes(30) || delay > absl::Hours(1)) FAIL() << n << ": " << delay;
+  }
+}
+
+TEST(Delays, JitterStillSpreadsClientsAtTheCap) {
+  std::vector<int> tenths(10);
+  for (uint64_t client = 0; client < 1000; ++client) {
+    internal::Delays delays(std::nullopt, client);
+    for (int n = 0; n < 10; ++n) delays.Next();
+    ++tenths.at((delays.Next() - Seconds(1)) / Milliseconds(100));
+  }
+  EXPECT_THAT(tenths, testing::Each(AllOf(testing::Gt(60), testing::Lt(140))));
+}
+
+TEST(Delays, CrowdPollsLoopbackMoreSlowly) {
+  internal::Delays delays(std::nullopt, 1);
+  for (int n = 0; n < 100; ++n) ASSERT_LE(delays.NextLocal(1), Backoff::Local().max);
+  EXPECT_GT(delays.NextLocal(1000), Milliseconds(500));
+}
+
+}  // namespace
+}  // namespace redial::test
