@@ -39,8 +39,8 @@ void Require(bool holds) {
   if (!holds) throw std::runtime_error("a call failed");
 }
 
-// The kinds are redial, redial_local, redial_remote, redial_grpc_spec, grpc, grpc_floor and
-// fixed_5s.
+// The kinds are redial, redial_local, redial_remote, redial_grpc_spec, any other redial_NAME, grpc,
+// grpc_floor and fixed_5s.
 class Client {
  public:
   explicit Client(std::string kind) : kind_(std::move(kind)) {

@@ -1,25 +1,19 @@
-// The real schedule on simulated time: 100,000 clients lose their server together for five minutes.
+// The real delays on simulated time: 100,000 clients lose their server together for five minutes.
 #include "harness.h"
-#include "schedule/schedule.h"
+#include "supervisor/delays.h"
 
 namespace redial::bench {
 namespace {
 
-using internal::Schedule;
 constexpr int kFleet = 100000;
 constexpr absl::Duration kOutage = absl::Minutes(5);
 
 // Counts one client's attempts into `per_second`, and gives its lag.
 double Simulate(const Backoff& backoff, uint64_t seed, Numbers& per_second) {
-  Schedule::Limits limits;
-  limits.backoff = backoff;
-  Schedule schedule(limits, absl::ZeroDuration(), seed);
-  for (;;) {
-    const Schedule::Time now = schedule.wake_time();
-    if (schedule.Next(now) != Schedule::Action::kAttempt) continue;
+  internal::Delays delays(backoff, seed);
+  for (absl::Duration now;; now += delays.Next()) {
     ++per_second.at(absl::ToInt64Seconds(now));
     if (now >= kOutage) return absl::ToDoubleSeconds(now - kOutage);
-    schedule.Failed(now, Schedule::Failure::kExplained);
   }
 }
 

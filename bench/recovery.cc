@@ -1,5 +1,6 @@
 // Recovery lag: from the server listening again to the first call that succeeds. All the kinds of
 // client sit through the same outages.
+#include <array>
 #include <deque>
 #include <fstream>
 #include <map>
@@ -7,6 +8,7 @@
 #include <random>
 
 #include "harness.h"
+#include "support/name_server.h"
 
 namespace redial::bench {
 namespace {
@@ -128,6 +130,75 @@ void RecoveryAfterAMinute(benchmark::State& state) {
   state.counters["lag_ratio"] = Median(all[0].lags) / Median(all[1].lags);
 }
 BENCHMARK(RecoveryAfterAMinute)->Apply(Once);
+
+// Each pod's name is gone for 10 to 30 s, and returns with a new address. Beside it, a server with
+// a numeric address is away for the same time.
+void RescheduledPod(benchmark::State& state) {
+  constexpr int kPods = 50;
+  constexpr int kClientsOfEach = 8;
+  std::mt19937 random(std::random_device{}());
+  const std::vector<Port> named(kPods);
+  const std::vector<Port> numeric(kPods);
+  const auto name = [](int pod) { return absl::StrCat("pod-", pod, ".test"); };
+  test::NameServer dns;
+  std::deque<ServerProcess> first;
+  std::deque<ServerProcess> next;
+  std::array<std::string, 2> targets;
+  for (int pod = 0; pod < kPods; ++pod) {
+    dns.Set(name(pod), {test::kHostA});
+    first.emplace_back(named[pod].On(test::kHostA)).Listen();
+    first.emplace_back(numeric[pod].On(test::kHostA)).Listen();
+    next.emplace_back(named[pod].On(test::kHostB));
+    next.emplace_back(numeric[pod].On(test::kHostA));
+    absl::StrAppend(&targets[0], pod == 0 ? "" : " ", named[pod].On(name(pod)));
+    absl::StrAppend(&targets[1], pod == 0 ? "" : " ", numeric[pod].On(test::kHostA));
+  }
+  std::deque<Contender> by_name = Enter({"redial", "grpc"}, kClientsOfEach, targets[0]);
+  std::deque<Contender> by_number = Enter({"redial_numeric"}, kClientsOfEach, targets[1]);
+  const std::vector<Contender*> all = {&by_name[0], &by_name[1], &by_number[0]};
+  while (state.KeepRunning()) {
+    Sleep(3);
+    for (int pod = 0; pod < kPods; ++pod) dns.Set(name(pod), {});
+    first.clear();
+    const double lost = Clock();
+    SitOut(all, 9.5);
+    Numbers back(kPods);
+    for (double& time : back) time = lost + std::uniform_real_distribution(10.0, 30.0)(random);
+    std::sort(back.begin(), back.end());
+    for (int pod = 0; pod < kPods; ++pod) {
+      Sleep(back[pod] - Clock());
+      next[2 * pod].Listen();
+      back[pod] = absl::ToDoubleSeconds(next[2 * pod + 1].Listen());
+      dns.Set(name(pod), {test::kHostB});
+    }
+    for (int i = kPods; i < kPods * kClientsOfEach; ++i) back.push_back(back[i % kPods]);
+    for (Contender* one : all) one->EndCalls(back);
+  }
+  for (const Contender* one : all) one->Report(state);
+  state.counters["lag_ratio"] = Median(by_name[0].lags) / Median(by_name[1].lags);
+  state.counters["to_numeric_ratio"] = Median(by_name[0].lags) / Median(by_number[0].lags);
+}
+BENCHMARK(RescheduledPod)->Apply(Once);
+
+void DeadAddressesAhead(benchmark::State& state) {
+  constexpr int kDead = 4;
+  const Port port;
+  const ServerProcess server(port.On(test::kHostA));
+  server.Listen();
+  const std::string drop =
+      "nft 'add table inet dead; add chain inet dead in { type filter hook input priority 0; }; "
+      "add rule inet dead in ip daddr 127.0.9.0/24 drop'";
+  if (!test::InOwnNetwork() || test::Process({"sh", "-c", drop}).Finish() != 0)
+    return state.SkipWithError("no firewall");
+  std::string target = "ipv4:";
+  for (int n = 1; n <= kDead; ++n) target += port.On(absl::StrCat("127.0.9.", n)) + ",";
+  while (state.KeepRunning()) {
+    state.counters["s_each"] =
+        Median(Client("redial").Ask("connect", target + port.On(test::kHostA), 5)) / kDead;
+  }
+  test::Process({"nft", "delete table inet dead"}).Finish();
+}
+BENCHMARK(DeadAddressesAhead)->Apply(Once);
 
 // The most of `times`, which are sorted, in any 100 ms.
 double Peak(const Numbers& times) {

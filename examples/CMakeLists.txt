@@ -13,5 +13,21 @@ redial_add_example(basics/raw_client.cc greeter_proto)
 redial_add_example(basics/redial_client.cc greeter_proto redial::redial)
 redial_add_example(basics/tuned_backoff.cc redial::redial)
 redial_add_example(basics/shards.cc greeter_proto redial::redial)
+redial_add_example(basics/failover.cc greeter_proto redial::redial)
 redial_add_example(federated/aggregator.cc federated_proto absl::strings)
 redial_add_example(federated/worker.cc federated_proto absl::strings redial::redial)
+
+if(REDIAL_BUILD_PYTHON)
+  set(generated ${PROJECT_BINARY_DIR}/python)
+  add_custom_command(OUTPUT ${generated}/federated_pb2.py ${generated}/federated_pb2_grpc.py
+    COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR}/federated federated.proto
+            --python_out ${generated} --grpc_out ${generated}
+            --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_python_plugin>
+    DEPENDS federated/federated.proto)
+  add_custom_target(federated_python ALL DEPENDS ${generated}/federated_pb2.py)
+  set(launcher ${CMAKE_CURRENT_BINARY_DIR}/python_worker)
+  file(WRITE ${launcher} "#!/bin/sh\nPYTHONPATH='${generated}' exec '${Python_EXECUTABLE}' -B "
+                         "'${CMAKE_CURRENT_SOURCE_DIR}/federated/worker.py' \"$@\"\n")
+  file(CHMOD ${launcher} PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
+       WORLD_READ WORLD_EXECUTE)
+endif()

@@ -58,12 +58,21 @@ set(programs
   PATH=path_list_prepend:${PROJECT_BINARY_DIR}
   PATH=path_list_prepend:${PROJECT_BINARY_DIR}/examples)
 
-foreach(script cli/command_test examples/demos_test examples/python_test)
-  add_test(NAME ${script} COMMAND ${REDIAL_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py)
-  set_tests_properties(${script} PROPERTIES TIMEOUT 300 LABELS programs
-    ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support:${PROJECT_SOURCE_DIR}/examples/python
-    ENVIRONMENT_MODIFICATION "${programs}")
-endforeach()
+function(redial_add_scripts python)
+  foreach(script ${ARGN})
+    add_test(NAME ${script} COMMAND ${python} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py)
+    set_tests_properties(${script} PROPERTIES TIMEOUT 300 LABELS programs
+      ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support:${PROJECT_BINARY_DIR}/python
+      ENVIRONMENT_MODIFICATION "${programs}")
+  endforeach()
+endfunction()
+
+redial_add_scripts(${REDIAL_PYTHON} cli/command_test cli/recipe_test examples/demos_test
+                   packaging/parent_grpc_test)
+if(REDIAL_BUILD_PYTHON)
+  redial_add_scripts(${Python_EXECUTABLE} python/parity_test python/process_test
+                     python/promises_test)
+endif()
 
 option(REDIAL_TEST_PACKAGING "Test the ways to depend on redial, which builds it twice more" ON)
 if(REDIAL_TEST_PACKAGING)

@@ -16,7 +16,7 @@ inline bool Greet(const std::shared_ptr<grpc::Channel>& channel, const std::stri
   greeter::Text reply;
   request.set_text(name);
   const grpc::Status status = greeter::Greeter::NewStub(channel)->Greet(&context, request, &reply);
-  std::cout << name << ": " << (status.ok() ? reply.text() : status.error_message()) << "\n";
+  std::cout << name << ": " << (status.ok() ? reply.text() : status.error_message()) << std::endl;
   return status.ok();
 }
 

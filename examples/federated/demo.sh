@@ -2,14 +2,19 @@
 # Federated averaging that survives its aggregator being killed. With --undisturbed, it is not.
 # Needs PORT, and the examples on PATH: ../run.sh sees to both.
 set -euo pipefail
-workers=3 rounds=8
+workers=4 rounds=8
 state=$(mktemp -d)
 trap 'jobs -p | xargs -r kill 2>/dev/null || true; rm -rf "$state"' EXIT
 
 echo "== $workers workers start first, and dial 127.0.0.1:$PORT."
 pids=()
 for ((rank = 0; rank < workers; rank++)); do
-  worker "127.0.0.1:$PORT" "$rank" &
+  program=worker
+  if ((rank == 0)) && command -v python_worker >/dev/null; then
+    program=python_worker
+    echo "== One of them is written in Python."
+  fi
+  $program "127.0.0.1:$PORT" "$rank" &
   pids+=($!)
 done
 sleep 0.5 # for the reader

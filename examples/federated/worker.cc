@@ -22,8 +22,8 @@ Update TrainRound(int rank, const Model& model, const std::vector<Sample>& data)
   return update;
 }
 
-grpc::Status Work(const redial::Connection& connection, int rank) {
-  const auto stub = Aggregator::NewStub(connection.channel());
+grpc::Status Work(const std::shared_ptr<grpc::Channel>& channel, const Worker& self) {
+  const auto stub = Aggregator::NewStub(channel);
   // A call begun during an outage waits by itself. One that the outage interrupts is repeated only
   // on request, which is safe here because the protocol says so.
   const auto call = [&](auto method, const auto& request, auto* response) {
@@ -31,23 +31,13 @@ grpc::Status Work(const redial::Connection& connection, int rank) {
       return (*stub.*method)(attempt.context(), request, response);
     });
   };
-  const std::vector<Sample> data = GenerateData(rank);
-  Worker self;
-  self.set_rank(rank);
-  Empty empty;
-  for (int64_t registered = -1;;) {
-    grpc::Status status;
-    // A new connection may lead to a new aggregator, which has not heard of this worker.
-    if (const int64_t current = connection.counters().connections; registered != current) {
-      status = call(&Aggregator::Stub::Register, self, &empty);
-      registered = current;
-    }
+  const std::vector<Sample> data = GenerateData(self.rank());
+  for (Empty empty;;) {
     Model model;
-    if (status.ok()) status = call(&Aggregator::Stub::NextTask, self, &model);
-    if (status.ok() && model.finished()) return status;
-    if (status.ok())
-      status = call(&Aggregator::Stub::Submit, TrainRound(rank, model, data), &empty);
-    if (!status.ok() && status.error_code() != grpc::StatusCode::FAILED_PRECONDITION) return status;
+    grpc::Status status = call(&Aggregator::Stub::NextTask, self, &model);
+    if (!status.ok() || model.finished()) return status;
+    status = call(&Aggregator::Stub::Submit, TrainRound(self.rank(), model, data), &empty);
+    if (!status.ok()) return status;
   }
 }
 
@@ -63,12 +53,17 @@ int main(int argc, char** argv) {
   redial::Options options;
   options.outage_timeout = absl::Seconds(30);  // so that a worker does not outlive its job
   options.log.labels = {{"rank", argv[2]}};
-  const absl::StatusOr<redial::Connection> connection = redial::Connection::Open(argv[1], options);
-  if (!connection.ok()) {
-    std::cerr << connection.status().message() << "\n";
-    return 2;
-  }
-  const grpc::Status status = federated::Work(*connection, rank);
+  federated::Worker self;
+  self.set_rank(rank);
+  // A new connection may lead to a new aggregator, which has not heard of this worker.
+  options.on_connect = [self](const std::shared_ptr<grpc::Channel>& channel) {
+    grpc::ClientContext context;
+    federated::Empty empty;
+    const grpc::Status status =
+        federated::Aggregator::NewStub(channel)->Register(&context, self, &empty);
+    return absl::Status(absl::StatusCode{status.error_code()}, status.error_message());
+  };
+  const grpc::Status status = federated::Work(redial::CreateChannel(argv[1], options), self);
   if (!status.ok()) std::cerr << "worker " << rank << ": " << status.error_message() << "\n";
   return status.ok() ? 0 : 1;
 }

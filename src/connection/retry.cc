@@ -33,10 +33,6 @@ void Canceller::Cancel() const {
 }
 
 namespace internal {
-namespace {
-
-using grpc::Status;
-using grpc::StatusCode;
 
 // Cancels an attempt when time runs out. A deadline would not do: progress has to lift it.
 struct AttemptTimer {
@@ -45,6 +41,11 @@ struct AttemptTimer {
   bool fired = false;
   Timer timer;
 };
+
+namespace {
+
+using grpc::Status;
+using grpc::StatusCode;
 
 std::shared_ptr<AttemptTimer> StartTimer(grpc::ClientContext* context, Time at) {
   auto limit = std::make_shared<AttemptTimer>();

@@ -8,7 +8,6 @@ namespace redial::internal {
 namespace {
 
 using absl::StrCat;
-using Kind = Health::Kind;
 
 std::string Service(const Evidence& e) {
   const std::string name = Printable(e.to.health_service.value_or(""));
@@ -36,7 +35,7 @@ MaybeFinding BackendIsDown(const Evidence& e) {
 }
 
 MaybeFinding ConnectionIsDropped(const Evidence& e) {
-  if (e.seen.health.kind != Kind::kFailed) return std::nullopt;
+  if (e.seen.health.kind != Health::Kind::kFailed) return std::nullopt;
   if (e.seen.http2 == Http2Fault::kOpeningRejected) return JudgeProtocol(e);
   if (!MentionsHangUp(e.seen.health.text)) return std::nullopt;
   return Finding{
@@ -56,7 +55,7 @@ MaybeFinding FrontHasNoRoute(const Evidence& e) {
 }
 
 MaybeFinding ClientIsRefused(const Evidence& e) {
-  if (e.seen.health.kind != Kind::kDenied) return std::nullopt;
+  if (e.seen.health.kind != Health::Kind::kDenied) return std::nullopt;
   return Finding{
       Cause::kPermissionDenied, "health", "answered " + Said(e),
       StrCat(e.where, " refuses this client's health call with ", Said(e), "."),
@@ -83,8 +82,8 @@ MaybeFinding FrontAnswersAsAWebServer(const Evidence& e) {
       "port."};
 }
 
-MaybeFinding IsSilent(const Evidence& e) {
-  if (e.seen.health.kind != Kind::kSilent) return std::nullopt;
+MaybeFinding CheckIsSilent(const Evidence& e) {
+  if (e.seen.health.kind != Health::Kind::kSilent) return std::nullopt;
   return Finding{
       Cause::kTimedOut, "health", "no answer",
       StrCat(e.where, " is connected but does not answer the health check for ", Service(e), "."),
@@ -92,7 +91,7 @@ MaybeFinding IsSilent(const Evidence& e) {
 }
 
 MaybeFinding IsNotServing(const Evidence& e) {
-  if (e.seen.health.kind != Kind::kNotServing) return std::nullopt;
+  if (e.seen.health.kind != Health::Kind::kNotServing) return std::nullopt;
   return Finding{
       Cause::kNotServing, "health", "not serving",
       StrCat("The health check at ", e.where, " says that ", Service(e), " is not serving."),
@@ -100,7 +99,7 @@ MaybeFinding IsNotServing(const Evidence& e) {
 }
 
 MaybeFinding ServiceIsUnknown(const Evidence& e) {
-  if (e.seen.health.kind != Kind::kNoSuchService) return std::nullopt;
+  if (e.seen.health.kind != Health::Kind::kNoSuchService) return std::nullopt;
   return Finding{Cause::kNotServing, "health", "no such service",
                  StrCat("The health check at ", e.where, " does not know ", Service(e), "."),
                  "Check the name, or wait for the server to register it."};
@@ -114,9 +113,9 @@ MaybeFinding IsUnavailable(const Evidence& e) {
 }
 
 MaybeFinding JudgeAnswer(const Evidence& e) {
-  if (e.seen.health.kind == Kind::kNotAsked || e.seen.health.passes()) return std::nullopt;
+  if (e.seen.health.kind == Health::Kind::kNotAsked || e.seen.health.passes()) return std::nullopt;
   return FirstOf({BackendIsDown, ConnectionIsDropped, FrontHasNoRoute, ClientIsRefused,
-                  FrontWantsACertificate, FrontAnswersAsAWebServer, IsSilent, IsNotServing,
+                  FrontWantsACertificate, FrontAnswersAsAWebServer, CheckIsSilent, IsNotServing,
                   ServiceIsUnknown, IsUnavailable},
                  e)
       .value_or(Unknown(e, "health", "the health check failed with " + e.seen.health.text));
@@ -138,7 +137,8 @@ std::string Warn(const Evidence& e) {
   }
   if (const MaybeFinding finding = JudgeAnswer(e))
     return StrCat(finding->problem, " Your own calls may still work.");
-  if (e.seen.health.kind == Kind::kNoHealthService && !e.to.health_service.value_or("").empty()) {
+  if (e.seen.health.kind == Health::Kind::kNoHealthService &&
+      !e.to.health_service.value_or("").empty()) {
     return StrCat(e.where, " has no health service, so ", Service(e),
                   " could not be checked. It may be another server.");
   }

@@ -72,7 +72,7 @@ MaybeFinding ForbidsTheTunnel(const Evidence& e) {
                     : "Name a proxy that supports CONNECT");
 }
 
-MaybeFinding IsSilent(const Evidence& e) {
+MaybeFinding TunnelIsSilent(const Evidence& e) {
   if (e.seen.tunnel.kind != Kind::kSilent) return std::nullopt;
   return ServerIsAtFault(e, Cause::kTimedOut, "has not answered the request for a tunnel",
                          "Check that the server is up and that the proxy is not stuck");
@@ -95,7 +95,7 @@ Finding ProxyFailed(const Destination& to, const std::string& what, const std::s
 MaybeFinding JudgeTunnel(const Evidence& e) {
   if (e.seen.tunnel.kind == Kind::kNotAsked || e.seen.tunnel.open()) return std::nullopt;
   return FirstOf({WantsAnotherScheme, WantsAPassword, DoesNotKnowTheName, CannotReachTheServer,
-                  ForbidsTheTunnel, IsSilent, IsNoHttpProxy},
+                  ForbidsTheTunnel, TunnelIsSilent, IsNoHttpProxy},
                  e);
 }
 

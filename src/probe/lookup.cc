@@ -19,8 +19,6 @@
 namespace redial::internal {
 namespace {
 
-using Kind = Lookup::Kind;
-
 // With one family's addresses in hand, the other gets this long (RFC 8305's resolution delay).
 constexpr absl::Duration kWaitForOtherFamily = absl::Milliseconds(50);
 // With none in hand, silence lasts this long before the system is asked, or "no such name" is told.
@@ -164,16 +162,16 @@ std::vector<Address> Interleave(const std::vector<Address>& v6, const std::vecto
 // A name server that mishandles IPv6 questions is common, and one that mishandles IPv4 is broken.
 // So it is the IPv4 question that says whether the name exists.
 Lookup Combine(const Questions::Answer& v4, const Questions::Answer& v6) {
-  Lookup lookup{Kind::kSilent, "", Interleave(v6.addresses, v4.addresses)};
+  Lookup lookup{Lookup::Kind::kSilent, "", Interleave(v6.addresses, v4.addresses)};
   if (!v6.found() && !v6.none()) lookup.unanswered_family = AF_INET6;
   if (!v4.found() && !v4.none()) lookup.unanswered_family = AF_INET;
   if (!lookup.addresses.empty()) {
-    lookup.kind = Kind::kFound;
+    lookup.kind = Lookup::Kind::kFound;
   } else if (v4.status) {
     lookup.text = ares_strerror(*v4.status);
-    lookup.kind = v4.none() ? Kind::kNotFound : Kind::kFailed;
+    lookup.kind = v4.none() ? Lookup::Kind::kNotFound : Lookup::Kind::kFailed;
     // c-ares reports this as a server that refused, or as a hosts file without the name.
-    if (!Fd(eventfd(0, EFD_CLOEXEC))) lookup.kind = Kind::kNoDescriptors;
+    if (!Fd(eventfd(0, EFD_CLOEXEC))) lookup.kind = Lookup::Kind::kNoDescriptors;
   }
   return lookup;
 }
@@ -207,16 +205,17 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
     overdue_ = overdue_ || overdue;
     const Lookup lookup = Combine(questions_->v4, questions_->v6);
     const bool complete = questions_->v4.status && questions_->v6.status;
-    if (lookup.kind == Kind::kFound) {
+    if (lookup.kind == Lookup::Kind::kFound) {
       if (complete || overdue_) return Tell(lookup, complete);
       return timer_.Set(Now() + kWaitForOtherFamily, [this] { Update(/*overdue=*/true); });
     }
     if (!complete && !overdue_) return;
     // The system also goes on through its search list after a failure, where c-ares stops.
-    if (system_ == System::kNotAsked && (system_knows_more_ || lookup.kind == Kind::kFailed))
+    if (system_ == System::kNotAsked &&
+        (system_knows_more_ || lookup.kind == Lookup::Kind::kFailed))
       StartAskingSystem();
     const bool awaits_system = system_ == System::kAsked;
-    if (lookup.kind != Kind::kSilent && (overdue_ || !awaits_system))
+    if (lookup.kind != Lookup::Kind::kSilent && (overdue_ || !awaits_system))
       Tell(lookup, complete && !awaits_system);
   }
 
@@ -229,7 +228,7 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
         if (!self || !self->questions_) return;
         self->system_ = System::kAnswered;
         addresses.empty() ? self->Update(/*overdue=*/false)
-                          : self->Tell({Kind::kFound, "", addresses}, true);
+                          : self->Tell({Lookup::Kind::kFound, "", addresses}, true);
       });
     });
   }

@@ -41,7 +41,7 @@ void Supervisor::CountAttempt() {
   attempt_began_ = now_;
   a_dial_failed_ = false;
   unhealthy_.reset();
-  if (OutOfAttempts() && now_ + settings_.attempt_timeout < wait_.deadline) {
+  if (OutOfAttempts() && !wait_.suspended && now_ + settings_.attempt_timeout < wait_.deadline) {
     wait_.deadline = now_ + settings_.attempt_timeout;
     wait_.reason_at_deadline = StopReason::kAttemptLimit;
   }
@@ -171,7 +171,7 @@ void Supervisor::FailAttempt(Step step) {
   const int pollers = world_.CountLocalPollers(polling);
   next_attempt_at_ = attempt_began_ + (polling ? delays_.NextLocal(pollers) : delays_.Next());
   if ((was_silent && silent_dials_ <= kSilentDialsToFullAllowance) ||
-      (wait_.extended && !report_.stopped && report_.attempts + 1 == wait_.max_attempts))
+      (wait_.suspended && !report_.stopped && report_.attempts + 1 == wait_.max_attempts))
     next_attempt_at_ = std::min(next_attempt_at_, now_);
   if (IsConnected()) return LogFailure();
   if (!was_silent || next_attempt_at_ > now_ + kAdoptDialWithin || OutOfAttempts()) {

@@ -54,7 +54,7 @@ void Supervisor::On(const Probed& result) {
   if (address && !Contains(answer_.addresses(), *address)) return;
   const bool no_attempt_left =
       state_ == State::kBackingOff && (OutOfAttempts() || next_attempt_at_ >= wait_.deadline);
-  if (state_ == State::kKnocking || (no_attempt_left && !std::exchange(wait_.extended, true)))
+  if (state_ == State::kKnocking || (no_attempt_left && !std::exchange(wait_.extra_dial, true)))
     return Dial(address);
   proven_ = address;
 }

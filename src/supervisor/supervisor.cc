@@ -69,7 +69,7 @@ void Supervisor::BeginWait(absl::Duration budget, int max_attempts) {
 // The time that passed says nothing about the server, which may have been up throughout.
 void Supervisor::AllowForSuspension() {
   if (now_ < wait_.deadline || now_ - wake_at_ < kSuspendedIfLateBy ||
-      std::exchange(wait_.extended, true))
+      std::exchange(wait_.suspended, true))
     return;
   wait_.deadline = now_ + kLastAttemptAfterSuspension;
   wait_.final_probe_at = kNever;
@@ -112,8 +112,9 @@ std::optional<StopReason> Supervisor::ReasonToStop() const {
                         hopeless_until_ > now_ && hopeless_until_ >= wait_.deadline;
   if (hopeless && settings_.stop_on_tls_error && report_.times_ready == 0)
     return StopReason::kIncurable;
-  if (now_ >= wait_.deadline || (IsPausing() && OutOfAttempts() && !probe_))
-    return wait_.reason_at_deadline;
+  if (now_ >= wait_.deadline) return wait_.reason_at_deadline;
+  if (IsPausing() && OutOfAttempts() && !probe_)
+    return wait_.suspended ? wait_.reason_at_deadline : StopReason::kAttemptLimit;
   return std::nullopt;
 }
 

@@ -77,8 +77,9 @@ class Supervisor {
     StopReason reason_at_deadline = StopReason::kTimeout;
     Time final_probe_at = kNever;  // so that the cause reported at the deadline is a recent one
     int64_t max_attempts = 0;
-    bool failed = false;    // an attempt has
-    bool extended = false;  // by a suspension or by a probe's good news, which happens only once
+    bool failed = false;      // an attempt has
+    bool suspended = false;   // the process was, past the deadline, which has been moved
+    bool extra_dial = false;  // a probe found the server when no attempt was left
   };
 
   // supervisor.cc: time, and the waits.

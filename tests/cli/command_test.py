@@ -1,5 +1,6 @@
 """The built command, as a user runs it. `redial` is on PATH."""
 
+import fcntl
 import json
 import os
 import pty
@@ -7,7 +8,9 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 import unittest
+from unittest import mock
 
 from servers import PATIENCE, reserve_port, self_signed, serve
 
@@ -68,6 +71,64 @@ class CommandTest(unittest.TestCase):
             done = redial("wait", self.v4, self.closed, "--timeout", "0", *command)
             self.assertEqual((done.returncode, done.stdout), (1, ""))
 
+    def test_command_gets_the_working_address_and_a_warning_of_any_detour(self):
+        command = ["wait", self.v4, "--", "sh", "-c", "echo $REDIAL_ADDRESS"]
+        with serve(self.v6):
+            done = redial(*command)
+            self.assertEqual(done.stdout, self.v6 + "\n")
+            self.assertIn("dial $REDIAL_ADDRESS", done.stderr)
+        with serve(self.v4):
+            self.assertNotIn("warning", redial(*command).stderr)
+            with mock.patch.dict(os.environ, grpc_proxy=f"http://{self.closed}", no_grpc_proxy=""):
+                self.assertIn("through the proxy in grpc_proxy", redial(*command).stderr)
+
+    def test_any_prints_the_target_that_answered(self):
+        self.assertEqual(redial("wait", "--any", self.closed, self.v4, "--timeout=0").returncode, 1)
+        with serve(self.v6):
+            done = redial("wait", "--any", self.closed, self.v4)
+        self.assertEqual((done.returncode, done.stdout), (0, self.v4 + "\n"))
+
+    def test_process_suspended_past_its_deadline_tries_once_more(self):
+        process = self.start(
+            "wait", self.v4, "--timeout", "2", stderr=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        process.stderr.readline()
+        process.send_signal(signal.SIGSTOP)
+        with serve(self.v4):
+            time.sleep(2.6)  # for the deadline to pass
+            process.send_signal(signal.SIGCONT)
+            self.assertEqual(process.wait(PATIENCE), 0)
+
+    def test_full_standard_error_holds_up_neither_the_exit_nor_a_signal(self):
+        unread, full = os.pipe()
+        self.addCleanup(os.close, unread)
+        self.addCleanup(os.close, full)
+        os.write(full, bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
+        self.assertEqual(
+            self.start("wait", self.closed, "--timeout=0", stderr=full).wait(PATIENCE), 1
+        )
+        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        target = f"127.0.0.1:{listener.getsockname()[1]}"
+        process = self.start("wait", target, "--timeout=inf", stderr=full)
+        self.enterContext(listener.accept()[0])
+        process.terminate()
+        self.assertEqual(process.wait(PATIENCE), -signal.SIGTERM)
+
+    def test_check_takes_more_targets_than_it_has_threads(self):
+        lines = redial("check", "--json", *[self.closed] * 200).stdout.splitlines()
+        self.assertEqual([json.loads(line)["cause"] for line in lines], ["refused"] * 200)
+
+    def test_roots_may_come_from_a_pipe_which_is_not_waited_for_without_end(self):
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        certificate = self_signed(folder, "IP:127.0.0.1")
+        script = f"redial wait {self.v4} {self.v4} --ca <(cat {certificate}.pem)"
+        with serve(self.v4, certificate):
+            subprocess.run(["bash", "-c", script], capture_output=True, check=True)
+        os.mkfifo(f"{folder}/pipe")
+        self.assertEqual(
+            redial("wait", self.v4, "--ca", f"{folder}/pipe", "--timeout=1").returncode, 2
+        )
+
     def test_service_implies_health_and_ca_implies_tls(self):
         with serve(self.v4, serving=False):
             self.assertEqual(redial("wait", self.v4).returncode, 0)
@@ -92,6 +153,7 @@ class CommandTest(unittest.TestCase):
             ("--timeout", "soon"),
             ("--timeout", "-1"),
             ("--timeout", ""),
+            ("--attempt-timeout", "0"),
             ("--backoff-initial", "0"),
             ("--backoff-max", "inf"),
             ("--backoff-multiplier", "x"),

@@ -30,6 +30,20 @@ class DemosTest(unittest.TestCase):
         self.assertEqual(len(losses), 8)
         self.assertEqual(losses, sorted(set(losses), reverse=True))
 
+    def test_worker_fails_over_to_the_standby(self):
+        targets = [f"127.0.0.1:{reserve_port(self)}" for _ in range(2)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        worker = self.enterContext(subprocess.Popen(["failover", *targets], **pipes))
+        for target in targets:
+            with subprocess.Popen(["greeter_server", target], stdout=subprocess.DEVNULL) as server:
+                try:
+                    print("worker", file=worker.stdin)
+                    while "Hello" not in (line := worker.stdout.readline()):
+                        self.assertTrue(line)
+                    self.assertIn(f"worker at {target}", line)
+                finally:
+                    server.kill()
+
     def test_short_examples_connect(self):
         target = f"127.0.0.1:{reserve_port(self)}"
         with subprocess.Popen(["greeter_server", target], stdout=subprocess.DEVNULL) as server:

@@ -53,7 +53,7 @@ shared)
   ;;
 fetched)
   git init -q -b main origin
-  cp -r "$root"/{CMakeLists.txt,bench,cmake,examples,include,src,tests} origin
+  cp -r "$root"/{CMakeLists.txt,bench,cmake,examples,include,python,src,tests} origin
   git -C origin add -A
   git -C origin -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm all
   consume_with_cmake -DREDIAL_GIT_URL="file://$work/origin"

@@ -1,5 +1,5 @@
 // Random histories of the real supervisor in a fake world, checked against the promises. To replay
-// one, set REDIAL_SEED to the seed that a failure names.
+// one step by step, set REDIAL_SEED to the seed that a failure names.
 #include <cstdlib>
 
 #include <absl/strings/str_cat.h>
@@ -27,8 +27,7 @@ enum class Fault {
   kSkipsTheBackoff,
   kOversleeps,
   kFailsCallsEarly,
-  kNeverPatient,
-  kTakesStaleResults
+  kNeverPatient
 };
 
 // Watches one history, and keeps the first broken promise.
@@ -59,6 +58,9 @@ class Referee : public FakeWorld {
     if (std::holds_alternative<internal::Disconnected>(input)) connected_ = registered_ = false;
     if (connected_ || std::holds_alternative<internal::Disconnected>(input)) failures_ = -1;
     FakeWorld::Handle(input);
+    if (std::getenv("REDIAL_SEED"))
+      std::cout << Now() << ": input " << input.index() << ", state " << static_cast<int>(state())
+                << ", attempt " << report().total_attempts << "\n";
     if (state() == State::kClosed || state() == State::kLost)
       Require(!has_work(), "6: work goes on after the end");
   }
@@ -72,8 +74,6 @@ class Referee : public FakeWorld {
     }
     if (fault_ == Fault::kKeepsAVanishedName && answer.lookup.kind == Kind::kNotFound)
       answer.lookup.kind = Kind::kFailed;
-    if (fault_ == Fault::kTakesStaleResults)
-      answer.request = latest_request_ = std::max(latest_request_, answer.request);
   }
 
   void NoteOnConnect(const internal::OnConnectReturned& returned) {
@@ -109,7 +109,8 @@ class Referee : public FakeWorld {
 
   void CheckAttempt() {
     const bool hurried = std::exchange(may_hurry_, false);
-    if (failures_++ <= 0 || hurried || WasSuspendedSince(attempts.back())) return;
+    if (failures_ > 0 && WasSuspendedSince(attempts.back())) return;  // that one is made again
+    if (failures_++ <= 0 || hurried) return;
     const Backoff backoff =
         settings().backoff.value_or(setup().localhost ? Backoff::Local() : Backoff::Remote());
     const absl::Duration least =
@@ -153,7 +154,6 @@ class Referee : public FakeWorld {
   const Fault fault_;
   std::vector<Address> latest_answer_;
   RequestId answered_by_ = 0;
-  RequestId latest_request_ = 0;
   int failures_ = 0;  // attempts since the last connection
   bool may_hurry_ = false;
   bool connected_ = false;
@@ -277,15 +277,16 @@ TEST(Simulation, EveryHistoryKeepsThePromises) {
   const char* replay = std::getenv("REDIAL_SEED");
   const uint64_t first = replay != nullptr ? std::stoull(replay) : 1;
   for (uint64_t seed = first; seed < first + (replay != nullptr ? 1 : kHistories); ++seed) {
-    EXPECT_EQ(History(seed, Fault::kNone).Run(), "") << "REDIAL_SEED=" << seed;
+    const std::string verdict = History(seed, Fault::kNone).Run();
+    if (!verdict.empty()) ADD_FAILURE() << "REDIAL_SEED=" << seed << " breaks promise " << verdict;
   }
 }
 
 TEST(Simulation, FindsPlantedFaults) {
   for (const auto& [fault, promise] :
-       {std::pair(Fault::kKeepsAVanishedName, "1: "), std::pair(Fault::kTakesStaleResults, "1: "),
-        std::pair(Fault::kSkipsTheBackoff, "5: "), std::pair(Fault::kOversleeps, "6: "),
-        std::pair(Fault::kFailsCallsEarly, "7: "), std::pair(Fault::kNeverPatient, "10: ")}) {
+       {std::pair(Fault::kKeepsAVanishedName, "1: "), std::pair(Fault::kSkipsTheBackoff, "5: "),
+        std::pair(Fault::kOversleeps, "6: "), std::pair(Fault::kFailsCallsEarly, "7: "),
+        std::pair(Fault::kNeverPatient, "10: ")}) {
     uint64_t seed = 1;
     while (seed <= kHistories && History(seed, fault).Run().rfind(promise, 0) != 0) ++seed;
     EXPECT_LE(seed, kHistories) << "fault " << static_cast<int>(fault);

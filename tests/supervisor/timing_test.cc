@@ -31,6 +31,26 @@ TEST(Attempts, FollowTheFormulaHoweverTheyFail) {
   }
 }
 
+TEST(Attempts, AreNotEndedByTheResultsOfEarlierOnes) {
+  // Each result comes a second time, in the middle of a later attempt.
+  struct Echoing : FakeWorld {
+    using FakeWorld::FakeWorld;
+    void Handle(const internal::Input& input) override {
+      const bool is_result = !std::holds_alternative<internal::TimePassed>(input);
+      FakeWorld::Handle(input);
+      for (const internal::Input& old : results) FakeWorld::Handle(old);
+      if (is_result) results.push_back(input);
+    }
+    std::vector<internal::Input> results;
+  };
+  Echoing world(Tripling());
+  world.SetServer(0, Server::kHangsUp);
+  world.At(Seconds(2), [&] { world.SetServer(0, Server::kFrozen); });
+  world.RunUntil(Seconds(10));
+  EXPECT_THAT(InMilliseconds(world.attempts),
+              ElementsAre(0, 200, 800, 2600, AllOf(testing::Ge(7600), testing::Lt(7610))));
+}
+
 TEST(Attempts, StartOverAfterAStableConnection) {
   FakeWorld world(Tripling());
   world.At(Seconds(1), [&] { world.SetServer(0, Server::kUp); });

@@ -1,4 +1,4 @@
-"""examples/python against real servers. `redial` is on PATH."""
+"""The command's `grpc` JSON key, through a module of which users have copies."""
 
 import math
 import os

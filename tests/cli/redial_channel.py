@@ -2,7 +2,7 @@
 
     channel = redial_channel.connect("127.0.0.1:39889", timeout=60)
 
-Copy this file into your project. It needs grpcio, and `redial` on PATH.
+Users of version 0.1 copied this file into their projects, so it must keep working as it is.
 
 The channel keeps the loopback fallback, the verified name, the proxy rule and the message limits.
 After `connect` returns it is a plain gRPC channel: gRPC's own backoff reconnects it, calls wait

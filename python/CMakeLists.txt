@@ -1,0 +1,41 @@
+# Puts the package together in python/redial of the build folder.
+find_package(pybind11 CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/redial)
+Python_add_library(redial_python MODULE WITH_SOABI
+  native/call.cc native/interpreter.cc native/module.cc native/options.cc)
+target_link_libraries(redial_python PRIVATE pybind11::headers)
+target_link_options(redial_python PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map" LINKER:--exclude-libs,ALL)
+set_target_properties(redial_python PROPERTIES
+  OUTPUT_NAME _native
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  CXX_VISIBILITY_PRESET hidden)
+redial_compile_by_folder(redial_python)
+
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/redial
+     redial/*.py redial/*.pyi redial/py.typed)
+foreach(file IN LISTS files)
+  configure_file(redial/${file} ${package}/${file} COPYONLY)
+endforeach()
+
+target_link_libraries(redial_python PRIVATE redial_objects)
+if(REDIAL_SELF_CONTAINED)
+  # The library keeps the headers of its dependencies, and takes their archives in place of their
+  # shared libraries. Debian's libprotobuf.a is not position-independent, and only an interceptor
+  # written in C++ would need it.
+  set(archives)
+  foreach(name grpc++ grpc gpr upb address_sorting re2 cares ssl crypto z)
+    find_library(${name}_archive lib${name}.a REQUIRED)
+    list(APPEND archives ${${name}_archive})
+  endforeach()
+  get_filename_component(folder ${grpc_archive} DIRECTORY)
+  file(GLOB abseil ${folder}/libabsl_*.a)
+  set_property(TARGET redial_objects PROPERTY LINK_LIBRARIES nlohmann_json::nlohmann_json)
+  set_property(TARGET redial_objects PROPERTY INTERFACE_LINK_LIBRARIES "")
+  target_compile_definitions(redial_objects PRIVATE REDIAL_WITHOUT_PROTOBUF SPDLOG_FMT_EXTERNAL
+                             FMT_HEADER_ONLY)
+  target_link_libraries(redial_python PRIVATE -Wl,--start-group ${archives} ${abseil}
+                        -Wl,--end-group Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_options(redial_python PRIVATE LINKER:--gc-sections LINKER:--strip-all)
+endif()

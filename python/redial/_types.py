@@ -1,0 +1,111 @@
+"""The values that the functions take and give. Durations are seconds."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Backoff:
+    """Delay n between attempts is min(max, initial * multiplier**n) * (1 - jitter * U[0,1))."""
+
+    initial: float = 0.1
+    multiplier: float = 2.0
+    max: float = 2.0
+    jitter: float = 0.5
+
+
+@dataclass(frozen=True)
+class Tls:
+    """The files may be renewed while a channel is open. Each `_pem` stands in for its file."""
+
+    ca_file: str | os.PathLike[str] = ""  # the roots to trust; empty: gRPC's default roots
+    cert_file: str | os.PathLike[str] = ""  # our certificate chain, for mutual TLS
+    key_file: str | os.PathLike[str] = ""
+    server_name: str = ""  # the name to verify; empty: the host dialled
+    ca_pem: str | bytes = field(default="", repr=False)
+    cert_pem: str | bytes = field(default="", repr=False)
+    key_pem: str | bytes = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Keepalive:
+    """These defaults are the fastest that a stock server allows."""
+
+    interval: float = 300.0  # silence before a ping
+    timeout: float = 20.0  # an unanswered ping breaks the connection
+    while_idle: bool = False  # ping even when no call is under way
+
+
+@dataclass(frozen=True)
+class Event:
+    """One line of the log. `level`, `type` and `cause` are the names in the manual."""
+
+    time: float  # as from time.time()
+    level: str
+    type: str
+    target: str
+    address: str
+    cause: str | None
+    hint: str
+    warning: str
+    attempt: int
+    repeats: int
+    connections: int
+    delay: float | None
+    elapsed: float
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing that was tried on an address."""
+
+    name: str
+    ok: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class AddressReport:
+    address: str
+    cause: str | None  # None: this address works
+    detail: str
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What is known of a connection. It holds no secret."""
+
+    target: str
+    address: str  # the one that answered; empty unless ready
+    cause: str | None  # None when ready
+    hint: str  # what to do about `cause`
+    warning: str  # something amiss with a server that does answer
+    addresses: tuple[AddressReport, ...]
+    attempts: int
+    elapsed: float
+    stopped: str | None  # why the wait ended without a connection
+
+
+class ConnectError(ConnectionError):
+    """The wait for a server ended without a connection."""
+
+    def __init__(self, message: str, diagnosis: Diagnosis) -> None:
+        super().__init__(message)
+        self.diagnosis = diagnosis
+        self.cause = diagnosis.cause
+        self.hint = diagnosis.hint
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.diagnosis)
+
+
+def read_diagnosis(fields: dict[str, Any]) -> Diagnosis:
+    addresses = tuple(
+        AddressReport(address, cause, detail, tuple(Step(*step) for step in steps))
+        for address, cause, detail, steps in fields["addresses"]
+    )
+    return Diagnosis(**{**fields, "addresses": addresses})

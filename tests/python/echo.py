@@ -1,0 +1,89 @@
+"""A grpcio server with every kind of method, for the tests of the package."""
+
+import contextlib
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
+from servers import PATIENCE
+
+
+def _begin(context):
+    """Echoes the metadata whose keys begin with x."""
+    echoed = [(key, value) for key, value in context.invocation_metadata() if key[0] in "xa"]
+    context.send_initial_metadata([one for one in echoed if one[0][0] == "x"])
+    context.set_trailing_metadata(echoed)
+
+
+def _answer(request, context):
+    if request == b"fail":
+        context.abort(grpc.StatusCode.NOT_FOUND, "as asked \N{SNOWMAN}")
+    if request == b"block":
+        over = threading.Event()
+        if context.add_callback(over.set):
+            over.wait(PATIENCE)
+    return request
+
+
+def _unary(request, context):
+    _begin(context)
+    return _answer(request, context)
+
+
+def _split(request, context):
+    yield from _chat(request.split(), context)
+
+
+def _join(requests, context):
+    return b"".join(_chat(requests, context))
+
+
+def _chat(requests, context):
+    _begin(context)
+    for request in requests:
+        yield _answer(request, context)
+
+
+@contextlib.contextmanager
+def serve(address, certificate=None):
+    """Gives the list of the requests that /echo/Unary has had."""
+    requests = []
+
+    def unary(request, context):
+        requests.append(request[:100])
+        return _unary(request, context)
+
+    methods = {
+        "Unary": grpc.unary_unary_rpc_method_handler(unary),
+        "Split": grpc.unary_stream_rpc_method_handler(_split),
+        "Join": grpc.stream_unary_rpc_method_handler(_join),
+        "Chat": grpc.stream_stream_rpc_method_handler(_chat),
+    }
+    handlers = [grpc.method_handlers_generic_handler("echo", methods)]
+    server = grpc.server(
+        ThreadPoolExecutor(8), handlers, options=[("grpc.max_receive_message_length", -1)]
+    )
+    if certificate:
+        key, chain = (Path(f"{certificate}.{kind}").read_bytes() for kind in ("key", "pem"))
+        server.add_secure_port(address, grpc.ssl_server_credentials([(key, chain)]))
+    else:
+        server.add_insecure_port(address)
+    server.start()
+    try:
+        yield requests
+    finally:
+        server.stop(0).wait()
+
+
+def say(channel, request=b"hi", **settings):
+    return channel.unary_unary("/echo/Unary")(request, **{"timeout": PATIENCE, **settings})
+
+
+def run_python(script, *arguments, launcher=(), **settings):
+    command = [*launcher, sys.executable, "-c", script, *arguments]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=PATIENCE, check=False, **settings
+    )

@@ -1,0 +1,134 @@
+"""Signals, exit, fork and redial-run, each in an interpreter of its own."""
+
+import os
+import signal
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from echo import run_python, serve
+from servers import reserve_port
+
+REDIAL_RUN = (sys.executable, "-m", "redial._run")
+PRELUDE = """
+import os, signal, sys, threading, time
+import grpc, redial
+target = sys.argv[1]
+def say(channel): return channel.unary_unary("/echo/Unary")(b"hi", timeout=20).decode()
+"""
+UNEDITED = """
+import sys, grpc
+print(grpc.insecure_channel(sys.argv[1]).unary_unary("/echo/Unary")(b"hi", timeout=20).decode())
+"""
+
+
+class ProcessTest(unittest.TestCase):
+    def setUp(self):
+        port = reserve_port(self)
+        self.v4, self.v6 = f"127.0.0.1:{port}", f"[::1]:{port}"
+
+    def run_script(self, script):
+        return run_python(PRELUDE + script, self.v4)
+
+    def test_warnings_are_seen_with_no_set_up(self):
+        done = self.run_script("redial.connect(target, timeout=0)")
+        self.assertIn(f"redial: attempt_failed target={self.v4} cause=refused", done.stderr)
+
+    def test_interrupt_ends_any_wait(self):
+        for wait in (
+            "redial.connect(target, timeout=float('inf'), on_event=interrupt)",
+            "channel().unary_unary('/a/b')(b'')",
+            "channel().unary_unary('/a/b').future(b'').result()",
+            "next(channel().unary_stream('/a/b')(b''))",
+            "channel().stream_unary('/a/b')(iter([b'']))",
+        ):
+            done = self.run_script(f"""
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def interrupt(_): threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+def channel(): return redial.insecure_channel(target, on_event=interrupt)
+{wait}""")
+            self.assertEqual(done.returncode, -signal.SIGINT, wait + done.stderr)
+
+    def test_exit_is_clean_with_calls_waiting_and_callbacks_running(self):
+        closed = f"127.0.0.1:{reserve_port(self)}"
+        with serve(self.v4):
+            for _ in range(5):
+                done = self.run_script(f"""
+def spin(_):
+    while True: time.sleep(0.001)
+def call_for_ever(channel):
+    while True: say(channel)
+live, busy = redial.connect(target), redial.insecure_channel(target, on_connect=spin, on_event=spin)
+down = redial.insecure_channel("{closed}")
+future = down.unary_unary("/a/b").future(b"")
+stream = live.stream_stream("/echo/Chat")(iter(lambda: time.sleep(0.001) or b"a", None))
+for channel in (live, down):
+    threading.Thread(target=call_for_ever, args=(channel,), daemon=True).start()
+next(stream)
+sys.exit(7)""")
+                self.assertEqual(done.returncode, 7, done.stderr)
+
+    def test_forked_child_gets_an_error_and_the_parent_goes_on(self):
+        with serve(self.v4):
+            done = self.run_script("""
+channel = redial.connect(target)
+pending = channel.unary_unary("/echo/Unary").future(b"block")
+if os.fork() == 0:
+    uses = (lambda: say(channel), lambda: say(redial.insecure_channel(target)), pending.result,
+            lambda: redial.connect(target), lambda: redial.check(target))
+    for use in uses:
+        try: use()
+        except Exception as error: print("forked" in str(error), flush=True)
+    channel.close()
+    del channel, pending
+    sys.exit(3)
+print(os.waitstatus_to_exitcode(os.wait()[1]), say(channel))""")
+        self.assertEqual(done.stdout.split(), ["True"] * 5 + ["3", "hi"], done.stderr)
+
+    def test_install_leaves_to_grpcio_what_redial_cannot_serve(self):
+        with serve(self.v4):
+            done = self.run_script("""
+aio = grpc.aio.insecure_channel
+redial.install()
+redial.install()
+local = [grpc.secure_channel(target, grpc.local_channel_credentials()) for _ in range(2)]
+channels = grpc.insecure_channel(target), grpc.insecure_channel("::1:80"), local[0]
+print(*(type(one).__module__ for one in channels), say(channels[0]), aio is grpc.aio.insecure_channel)
+""")
+        expected = ["redial._channel", "grpc._channel", "grpc._channel", "hi", "True"]
+        self.assertEqual(done.stdout.split(), expected, done.stderr)
+        self.assertEqual(done.stderr.count("leaving channels to grpcio"), 2)
+
+    def test_install_leaves_a_forked_childs_channels_to_grpcio(self):
+        with serve(self.v4):
+            done = self.run_script("""
+redial.install()
+made_at_import = grpc.insecure_channel(target)
+if os.fork() == 0:
+    print(say(made_at_import), say(grpc.insecure_channel(target)), flush=True)
+    os._exit(0)
+os.wait()""")
+        self.assertEqual(done.stdout, "hi hi\n", done.stderr)
+        self.assertEqual(done.stderr.count("leaving channels to grpcio"), 1)
+
+    def test_redial_run_reaches_children_and_keeps_the_users_sitecustomize(self):
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        Path(folder, "sitecustomize.py").write_text("print('mine', flush=True)")
+        paths = os.pathsep.join([folder, os.environ.get("PYTHONPATH", "")])
+        parent = "import subprocess, sys; subprocess.run([sys.executable, '-c', *sys.argv[1:]])"
+        with serve(self.v6):
+            for script in (UNEDITED, "import redial" + UNEDITED):
+                environment = {**os.environ, "PYTHONPATH": paths}
+                done = run_python(parent, script, self.v4, launcher=REDIAL_RUN, env=environment)
+                self.assertEqual(done.stdout.split(), ["mine"] * 3 + ["hi"], done.stderr)
+
+    def test_redial_run_passes_on_the_exit_status_and_imports_nothing_unasked(self):
+        script = "import sys; sys.exit(5 + ('grpc' in sys.modules))"
+        self.assertEqual(run_python(script, launcher=REDIAL_RUN).returncode, 5)
+        self.assertEqual(run_python("", launcher=(*REDIAL_RUN, "/no/such")).returncode, 127)
+        self.assertEqual(run_python("", launcher=(*REDIAL_RUN, "--what")).returncode, 2)
+
+
+if __name__ == "__main__":
+    unittest.main()
