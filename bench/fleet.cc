@@ -37,10 +37,10 @@ Backoff Between(double initial, double max) {
   return {absl::Seconds(initial), 2, absl::Seconds(max), 0.5};
 }
 
-BENCHMARK_CAPTURE(Fleet, remote, Backoff::Remote())->Apply(Once);
-BENCHMARK_CAPTURE(Fleet, 1s_to_15s, Between(1, 15))->Apply(Once);
-BENCHMARK_CAPTURE(Fleet, 10s_to_120s, Between(10, 120))->Apply(Once);
-BENCHMARK_CAPTURE(Fleet, grpc_spec, Backoff::GrpcSpec())->Apply(Once);
+BENCHMARK_CAPTURE(Fleet, remote, Backoff::Remote())->Apply(kOnce);
+BENCHMARK_CAPTURE(Fleet, 1s_to_15s, Between(1, 15))->Apply(kOnce);
+BENCHMARK_CAPTURE(Fleet, 10s_to_120s, Between(10, 120))->Apply(kOnce);
+BENCHMARK_CAPTURE(Fleet, grpc_spec, Backoff::GrpcSpec())->Apply(kOnce);
 
 }  // namespace
 }  // namespace redial::bench

@@ -62,9 +62,9 @@ class Client {
 };
 
 // Each benchmark is one long experiment. Its results are its counters, not its time.
-inline void Once(benchmark::internal::Benchmark* experiment) {
+inline constexpr auto kOnce = [](auto* experiment) {
   experiment->Iterations(1)->Unit(benchmark::kSecond);
-}
+};
 
 }  // namespace redial::bench
 

@@ -45,16 +45,16 @@ void ConnectAndFirstCall(benchmark::State& state) {
     return Median(client.Ask("connect", target, 15));
   });
 }
-BENCHMARK(ConnectAndFirstCall)->Apply(Once);
+BENCHMARK(ConnectAndFirstCall)->Apply(kOnce);
 
 void Calls(benchmark::State& state, int rounds, int threads, int each, int bytes) {
   Compare(state, 32, rounds, true, [=](const Client& client, const std::string& /*target*/) {
     return client.Ask("calls", threads, each, bytes).at(0) / (threads * each);
   });
 }
-BENCHMARK_CAPTURE(Calls, one_thread, 30, 1, 100, 0)->Apply(Once);
-BENCHMARK_CAPTURE(Calls, eight_threads, 15, 8, 60, 0)->Apply(Once);
-BENCHMARK_CAPTURE(Calls, 64_MiB, 3, 1, 1, 64 << 20)->Apply(Once);
+BENCHMARK_CAPTURE(Calls, one_thread, 30, 1, 100, 0)->Apply(kOnce);
+BENCHMARK_CAPTURE(Calls, eight_threads, 15, 8, 60, 0)->Apply(kOnce);
+BENCHMARK_CAPTURE(Calls, 64_MiB, 3, 1, 1, 64 << 20)->Apply(kOnce);
 
 }  // namespace
 }  // namespace redial::bench

@@ -20,7 +20,7 @@ import grpc
 
 LARGE = 64 << 20
 OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
-TURNS = 9
+TURNS = 5
 REPEATS = {
     "small call": 3000,
     "upload": 8,

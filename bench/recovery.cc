@@ -94,7 +94,7 @@ void RecoveryOnLoopback(benchmark::State& state) {
   state.counters["lag_ratio"] = Median(all[0].lags) / Median(all[1].lags);
   state.counters["cpu_ratio"] = all[0].cpu_percent() / all[1].cpu_percent();
 }
-BENCHMARK(RecoveryOnLoopback)->Apply(Once);
+BENCHMARK(RecoveryOnLoopback)->Apply(kOnce);
 
 void RecoveryAfterAMinute(benchmark::State& state) {
   constexpr int kServers = 100;
@@ -129,7 +129,7 @@ void RecoveryAfterAMinute(benchmark::State& state) {
   for (const Contender& one : all) one.Report(state);
   state.counters["lag_ratio"] = Median(all[0].lags) / Median(all[1].lags);
 }
-BENCHMARK(RecoveryAfterAMinute)->Apply(Once);
+BENCHMARK(RecoveryAfterAMinute)->Apply(kOnce);
 
 // Each pod's name is gone for 10 to 30 s, and returns with a new address. Beside it, a server with
 // a numeric address is away for the same time.
@@ -178,7 +178,7 @@ void RescheduledPod(benchmark::State& state) {
   state.counters["lag_ratio"] = Median(by_name[0].lags) / Median(by_name[1].lags);
   state.counters["to_numeric_ratio"] = Median(by_name[0].lags) / Median(by_number[0].lags);
 }
-BENCHMARK(RescheduledPod)->Apply(Once);
+BENCHMARK(RescheduledPod)->Apply(kOnce);
 
 void DeadAddressesAhead(benchmark::State& state) {
   constexpr int kDead = 4;
@@ -198,7 +198,7 @@ void DeadAddressesAhead(benchmark::State& state) {
   }
   test::Process({"nft", "delete table inet dead"}).Finish();
 }
-BENCHMARK(DeadAddressesAhead)->Apply(Once);
+BENCHMARK(DeadAddressesAhead)->Apply(kOnce);
 
 // The most of `times`, which are sorted, in any 100 ms.
 double Peak(const Numbers& times) {
@@ -241,7 +241,7 @@ void ArrivalsAfterARestart(benchmark::State& state) {
   state.counters["peak_ratio"] =
       state.counters["redial_remote.peak"] / state.counters["fixed_5s.peak"];
 }
-BENCHMARK(ArrivalsAfterARestart)->Apply(Once);
+BENCHMARK(ArrivalsAfterARestart)->Apply(kOnce);
 
 }  // namespace
 }  // namespace redial::bench

@@ -28,7 +28,7 @@ void ThousandIdleConnections(benchmark::State& state) {
   }
   state.counters["memory_ratio"] = state.counters["redial.MiB"] / state.counters["grpc.MiB"];
 }
-BENCHMARK(ThousandIdleConnections)->Apply(Once);
+BENCHMARK(ThousandIdleConnections)->Apply(kOnce);
 
 // Connected, the time includes one call on each connection. The first connection is not counted.
 void Growth(benchmark::State& state, const std::string& kind, bool connected,
@@ -61,13 +61,11 @@ void Growth(benchmark::State& state, const std::string& kind, bool connected,
   }
 }
 
-void Sizes(benchmark::internal::Benchmark* growth) {
-  Once(growth->RangeMultiplier(10)->Range(100, 10000));
-}
-BENCHMARK_CAPTURE(Growth, connected, "redial", true)->Apply(Sizes);
-BENCHMARK_CAPTURE(Growth, connected_grpc, "grpc", true)->Apply(Sizes);
-BENCHMARK_CAPTURE(Growth, connected_no_detector, "redial", true, false)->Apply(Sizes);
-BENCHMARK_CAPTURE(Growth, waiting, "redial", false)->Apply(Sizes);
+constexpr auto kSizes = [](auto* growth) { kOnce(growth->RangeMultiplier(10)->Range(100, 10000)); };
+BENCHMARK_CAPTURE(Growth, connected, "redial", true)->Apply(kSizes);
+BENCHMARK_CAPTURE(Growth, connected_grpc, "grpc", true)->Apply(kSizes);
+BENCHMARK_CAPTURE(Growth, connected_no_detector, "redial", true, false)->Apply(kSizes);
+BENCHMARK_CAPTURE(Growth, waiting, "redial", false)->Apply(kSizes);
 
 void TenThousandConnectionsWith1024Descriptors(benchmark::State& state) {
   const Port port;
@@ -80,7 +78,7 @@ void TenThousandConnectionsWith1024Descriptors(benchmark::State& state) {
     state.counters["other"] = counts.at(2);
   }
 }
-BENCHMARK(TenThousandConnectionsWith1024Descriptors)->Apply(Once);
+BENCHMARK(TenThousandConnectionsWith1024Descriptors)->Apply(kOnce);
 
 }  // namespace
 }  // namespace redial::bench

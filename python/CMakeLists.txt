@@ -22,20 +22,26 @@ endforeach()
 target_link_libraries(redial_python PRIVATE redial_objects)
 if(REDIAL_SELF_CONTAINED)
   # The library keeps the headers of its dependencies, and takes their archives in place of their
-  # shared libraries. Debian's libprotobuf.a is not position-independent, and only an interceptor
-  # written in C++ would need it.
+  # shared libraries. Debian's archives of abseil, RE2 and protobuf are not position-independent. The
+  # first two travel in the wheel instead, and only an interceptor written in C++ would need the third.
   set(archives)
-  foreach(name grpc++ grpc gpr upb address_sorting re2 cares ssl crypto z)
+  foreach(name grpc++ grpc gpr upb address_sorting cares ssl crypto z)
     find_library(${name}_archive lib${name}.a REQUIRED)
     list(APPEND archives ${${name}_archive})
   endforeach()
   get_filename_component(folder ${grpc_archive} DIRECTORY)
-  file(GLOB abseil ${folder}/libabsl_*.a)
+  file(GLOB travelling ${folder}/libabsl_*.so ${folder}/libre2.so)
   set_property(TARGET redial_objects PROPERTY LINK_LIBRARIES nlohmann_json::nlohmann_json)
   set_property(TARGET redial_objects PROPERTY INTERFACE_LINK_LIBRARIES "")
   target_compile_definitions(redial_objects PRIVATE REDIAL_WITHOUT_PROTOBUF SPDLOG_FMT_EXTERNAL
                              FMT_HEADER_ONLY)
-  target_link_libraries(redial_python PRIVATE -Wl,--start-group ${archives} ${abseil}
-                        -Wl,--end-group Threads::Threads ${CMAKE_DL_LIBS})
-  target_link_options(redial_python PRIVATE LINKER:--gc-sections LINKER:--strip-all)
+  target_link_libraries(redial_python PRIVATE -Wl,--start-group ${archives} -Wl,--end-group
+                        ${travelling} Threads::Threads ${CMAKE_DL_LIBS})
+  # With the old kind of tag, the search path also holds for what those libraries need.
+  target_link_options(redial_python PRIVATE LINKER:--as-needed LINKER:--gc-sections
+                      LINKER:--strip-all LINKER:--disable-new-dtags)
+  set_target_properties(redial_python PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                        INSTALL_RPATH $ORIGIN/_libraries)
+else()
+  target_link_libraries(redial_python PRIVATE absl::synchronization)
 endif()

@@ -42,6 +42,9 @@ def build_wheel(
             for path in sorted(package.rglob("*"))
             if path.is_file() and "__pycache__" not in path.parts
         }
+        needs = subprocess.check_output(["ldd", *package.glob("_native*.so")], text=True)
+    for library, source in re.findall(r"(lib(?:absl_|re2)\S+) => (\S+)", needs):
+        files[f"redial/_libraries/{library}"] = Path(source).read_bytes()
     info = f"{STEM}.dist-info"
     files[f"{info}/METADATA"] = METADATA.encode()
     files[f"{info}/entry_points.txt"] = b"[console_scripts]\nredial-run = redial._run:main\n"

@@ -1,6 +1,7 @@
 // redial._native: the library, in the plainest Python types. redial/_native.pyi describes it.
 #include <pybind11/stl.h>
 
+#include <absl/synchronization/mutex.h>
 #include <redial/redial.h>
 
 #include "call.h"
@@ -78,6 +79,8 @@ void BindCalls(py::module_& module) {
 }
 
 void Bind(py::module_& module) {
+  // Debian leaves this on, and it slows every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   BindOptions(module);
   BindCalls(module);
   BindConnection(module);

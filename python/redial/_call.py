@@ -13,6 +13,7 @@ from . import _native
 from ._log import LOGGER
 
 Transform = Optional[Callable[[Any], Any]]
+_Step = Callable[[_native.Call, bool], None]
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 NO_MESSAGE = object()
 
@@ -142,7 +143,7 @@ class RunningCall(CallState):
             assert self._call is not None
             self._one_response = one_response
             self._pump.expect(3)
-            steps = (self._on_written, self._on_initial_metadata, self._on_status)
+            steps: list[_Step] = [self._on_written, self._on_initial_metadata, self._on_status]
             self._call.start(self._pump.queue, request, *map(self._handler, steps))
             if one_response:
                 self._read()
@@ -209,9 +210,9 @@ class RunningCall(CallState):
         self._pump.expect(1)
         self._call.read(self._handler(self._on_read))
 
-    def _handler(self, step: Callable[[_native.Call, bool], None]) -> Callable[[bool], None]:
+    def _handler(self, step: _Step) -> Callable[[bool], None]:
+        assert self._call is not None
         call = self._call
-        assert call is not None
 
         def handle(succeeded: bool) -> None:
             with self.changed:

@@ -22,7 +22,8 @@ def read_channel_credentials(credentials: grpc.ChannelCredentials) -> tuple[Tls,
     """The TLS settings, and the metadata plugins. Raises rather than leave any part out."""
     if not isinstance(credentials, grpc.ChannelCredentials):
         raise TypeError(f"credentials must be grpc.ChannelCredentials, not {_kind(credentials)}")
-    inner, plugins = credentials._credentials, []
+    inner = credentials._credentials
+    plugins: list[Any] = []
     while _kind(inner) == "CompositeChannelCredentials":
         plugins[:0] = [plugin for one in inner._call_credentialses for plugin in _plugins(one)]
         inner = inner._channel_credentials

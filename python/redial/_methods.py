@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Optional
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import grpc
 
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 class _Arguments(NamedTuple):
     """What follows the request in each of grpcio's signatures."""
 
-    timeout: Optional[float] = None
-    metadata: Optional[Iterable[Any]] = None
-    credentials: Optional[grpc.CallCredentials] = None
-    wait_for_ready: Optional[bool] = None
-    compression: Optional[grpc.Compression] = None
+    timeout: float | None = None
+    metadata: Iterable[Any] | None = None
+    credentials: grpc.CallCredentials | None = None
+    wait_for_ready: bool | None = None
+    compression: grpc.Compression | None = None
 
 
 class _Method:

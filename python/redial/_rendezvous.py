@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable
 from types import TracebackType
@@ -94,8 +95,8 @@ class Rendezvous(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[misc]
     def traceback(self, timeout: float | None = None) -> TracebackType | None:
         try:
             self.result(timeout)
-        except Rendezvous as error:
-            return error.__traceback__
+        except Rendezvous:
+            return sys.exc_info()[2]
         return None
 
     def add_done_callback(self, fn: Callable[[Rendezvous], object]) -> None:

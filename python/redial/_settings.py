@@ -147,7 +147,8 @@ class Settings:
         self.options.add_argument(_require("an option's name", key, (str, bytes), "a str"), value)
 
     def _set_security(self, credentials: grpc.ChannelCredentials | None, given: Keywords) -> bool:
-        tls, plugins = given.get("tls"), []
+        tls = given.get("tls")
+        plugins: list[Any] = []
         if tls is not None:
             _require("tls", tls, Tls, "a redial.Tls")
         if credentials is not None:

@@ -108,4 +108,4 @@ def read_diagnosis(fields: dict[str, Any]) -> Diagnosis:
         AddressReport(address, cause, detail, tuple(Step(*step) for step in steps))
         for address, cause, detail, steps in fields["addresses"]
     )
-    return Diagnosis(**{**fields, "addresses": addresses})
+    return Diagnosis(**dict(fields, addresses=addresses))

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstdlib>
 
 #include "options/given_arguments.h"
+#include "runtime/process.h"
 
 namespace redial::internal {
 namespace {
 
+constexpr int kLastReleaseWithoutIdleTimeout = 1051;
 // gRPC accepts no shorter backoff.
 constexpr absl::Duration kShortestBackoff = absl::Milliseconds(100);
 // gRPC jitters its backoff by a fifth, so this much more never ends before redial's own.
@@ -21,13 +24,18 @@ int Milliseconds(absl::Duration duration) {
   return static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(duration), 1, INT_MAX));
 }
 
-// Starts from the user's arguments. Default yields to them and Force does not.
+// Starts from the user's arguments. Default yields to them and Force does not. gRPC copies the
+// arguments many times for each connection, so one that changes nothing is left out.
 struct Merger {
   void Default(const char* key, int value) {
     if (!FindInt(arguments, key)) arguments.SetInt(key, value);
   }
   void Default(const char* key, const std::string& value) {
     if (!value.empty() && !FindString(arguments, key)) arguments.SetString(key, value);
+  }
+  // For a value that is gRPC's default, and so matters only if the user has set another.
+  void Undo(const char* key, int value) {
+    if (FindInt(arguments, key)) Force(key, value);
   }
   void Force(const char* key, int value) {
     Default(key, value);
@@ -51,8 +59,8 @@ Merger Merge(const Plan& plan, absl::Duration initial_backoff, absl::Duration ma
   // A shared pool would hand this channel another one's backoff.
   merger.Force(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   if (plan.route.direct) merger.Force(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  if (plan.route.local || !options.use_proxy) {
-    // From gRPC 1.60, another variable can send numeric addresses through a proxy.
+  if ((plan.route.local || !options.use_proxy) &&
+      std::getenv("GRPC_ADDRESS_HTTP_PROXY") != nullptr) {
     merger.Default("grpc.address_http_proxy_enabled_addresses", "0.0.0.0/32");
   }
 
@@ -61,7 +69,8 @@ Merger Merge(const Plan& plan, absl::Duration initial_backoff, absl::Duration ma
   merger.Default(GRPC_ARG_DEFAULT_AUTHORITY, plan.authority);
   merger.Default(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS,
                  Milliseconds(plan.balanced ? kBalancedLookUpAgainAfter : kLookUpAgainAfter));
-  merger.Default(GRPC_ARG_MAX_SEND_MESSAGE_LENGTH, options.max_send_message_bytes);
+  if (options.max_send_message_bytes != INT_MAX)
+    merger.Default(GRPC_ARG_MAX_SEND_MESSAGE_LENGTH, options.max_send_message_bytes);
   merger.Default(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, options.max_receive_message_bytes);
   merger.Default(GRPC_ARG_SERVICE_CONFIG, options.service_config);
   if (const auto& keepalive = options.keepalive) {
@@ -109,12 +118,15 @@ Merger MergeBalanced(const Plan& plan) {
 
 grpc::ChannelArguments MakeArguments(const Plan& plan, bool steered) {
   Merger merger = plan.balanced && !steered ? MergeBalanced(plan) : MergeDriven(plan, steered);
-  merger.Default(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
+  if (GrpcRelease() > kLastReleaseWithoutIdleTimeout)
+    merger.Default(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
+  // channelz's traces cost time and memory, and would show the parking address.
+  merger.Default(GRPC_ARG_MAX_CHANNEL_TRACE_EVENT_MEMORY_PER_NODE, 0);
   if (steered) {
     merger.Force(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 0);
-    merger.Force(GRPC_ARG_DNS_ARES_QUERY_TIMEOUT_MS, 0);  // none: a question may be left open
-    merger.Force(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-    merger.Force(GRPC_ARG_DNS_ENABLE_SRV_QUERIES, 0);
+    merger.Undo(GRPC_ARG_DNS_ARES_QUERY_TIMEOUT_MS, 0);  // none: a question may be left open
+    merger.Undo(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+    merger.Undo(GRPC_ARG_DNS_ENABLE_SRV_QUERIES, 0);
   }
   return merger.arguments;
 }

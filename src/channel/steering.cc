@@ -6,6 +6,7 @@
 #include "channel/dialer.h"
 #include "channel/responder.h"
 #include "runtime/loop.h"
+#include "runtime/turns.h"
 
 namespace redial::internal {
 namespace {
@@ -18,6 +19,12 @@ constexpr absl::Duration kLetAnswerArrive = absl::Milliseconds(1);
 constexpr absl::Duration kLetQuestionArrive = absl::Milliseconds(200);
 // A parked channel is woken again and again until it asks, at doubling intervals from this one.
 constexpr absl::Duration kFirstWakeInterval = absl::Milliseconds(2);
+// Past this one, its resolver has failed, as it does when the process has no descriptor for it.
+constexpr absl::Duration kLongestWakeInterval = absl::Seconds(2);
+// Each question costs gRPC a socket and, with an old c-ares, tens of KiB that the process then
+// keeps. So a crowd of channels wakes by turns. A turn ends with the dial, or after this long.
+constexpr int kMostWakesAtOnce = 32;
+constexpr absl::Duration kLongestTurn = absl::Milliseconds(60);
 
 // Without ::1, gRPC neither asks for IPv6 addresses nor dials them.
 bool GrpcDialsIpv6() {
@@ -52,7 +59,7 @@ class SteeredDialer : public Dialer {
         Now() + (kSlowHandshakeFactor + 1) * plan_.options.attempt_timeout + kLongestOpenQuestion,
         [this] { Fail(); });
     if (responder_->has_question()) return Offer();
-    if (!HasAddress()) return WakeUntilAsked(kFirstWakeInterval);
+    if (!HasAddress()) return WakeInTurn();
     if (State() == GRPC_CHANNEL_IDLE || !patient) return WakeUnlessAsked();
     Enter(Phase::kDialling);  // gRPC has gone straight on to another dial
   }
@@ -91,6 +98,9 @@ class SteeredDialer : public Dialer {
     phase_ = phase;
     failure_shows_ = false;
     wake_.Cancel();
+    if (phase == Phase::kDialling) return;
+    turn_limit_.Cancel();
+    turn_.reset();
   }
 
   void OnQuestion() {
@@ -130,8 +140,17 @@ class SteeredDialer : public Dialer {
     responder_->Answer(parked_ ? std::nullopt : given_);
   }
 
+  void WakeInTurn() {
+    static auto* const kTurns = new Turns(kMostWakesAtOnce);
+    turn_ = kTurns->Take([this] {
+      turn_limit_.Set(Now() + kLongestTurn, [this] { turn_.reset(); });
+      if (phase_ == Phase::kOffering) WakeUntilAsked(kFirstWakeInterval);
+    });
+  }
+
   // Dialling the parking address fails at once, and makes gRPC ask.
   void WakeUntilAsked(absl::Duration interval) {
+    if (interval > kLongestWakeInterval) return Fail();
     wake_.Set(Now() + interval, [this, interval] { WakeUntilAsked(2 * interval); });
     Wake(/*skip_backoff=*/true);
   }
@@ -160,6 +179,8 @@ class SteeredDialer : public Dialer {
   Timer expiry_;
   Timer wake_;
   Timer limit_;
+  Timer turn_limit_;
+  Job turn_;
 };
 
 }  // namespace

@@ -117,6 +117,7 @@ std::optional<Result> FollowAny(const Group& group, const Options& options, bool
 }  // namespace
 
 absl::StatusOr<std::vector<Result>> Wait(const Request& request) {
+  CatchInterruptions();
   const bool live = IsTerminal(STDERR_FILENO);
   Options options = request.options;
   if (live) options.log.logger = TerminalLogger(request.json);
@@ -124,7 +125,6 @@ absl::StatusOr<std::vector<Result>> Wait(const Request& request) {
   if (!group.ok()) return group.status();
   const std::vector<Connection>& connections = group->connections();
 
-  CatchInterruptions();
   std::vector<std::optional<Result>> settled(connections.size());
   std::optional<Result> chosen;
   if (request.any) {

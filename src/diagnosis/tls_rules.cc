@@ -312,7 +312,7 @@ MaybeFinding CertificateIsWanted(const Evidence& e) {
   if (handshake.sent_certificate) {
     return FirstOf({OwnIsOutOfDate, OwnHasTheWrongUsage, OwnIssuerIsNotWanted}, e)
         .value_or(
-            OwnIsRejected(e, "",
+            OwnIsRejected(e, StrCat(", which was issued by \"", handshake.own.issuer, "\""),
                           "Set tls.cert_file and tls.key_file (--cert, --key) to one from the "
                           "authority that it now trusts, followed by any intermediates."));
   }

@@ -3,7 +3,6 @@
 #include <ares.h>
 #include <netdb.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include <array>
 #include <cstdlib>
@@ -171,7 +170,7 @@ Lookup Combine(const Questions::Answer& v4, const Questions::Answer& v6) {
     lookup.text = ares_strerror(*v4.status);
     lookup.kind = v4.none() ? Lookup::Kind::kNotFound : Lookup::Kind::kFailed;
     // c-ares reports this as a server that refused, or as a hosts file without the name.
-    if (!Fd(eventfd(0, EFD_CLOEXEC))) lookup.kind = Lookup::Kind::kNoDescriptors;
+    if (!HasSpareDescriptors(1)) lookup.kind = Lookup::Kind::kNoDescriptors;
   }
   return lookup;
 }

@@ -8,6 +8,9 @@
 namespace redial::internal {
 namespace {
 
+// gRPC's resolver needs these too. Without them it fails silently, and then waits out its backoff.
+constexpr int kMoreDescriptorsForGrpc = 2;
+
 template <typename T>
 void SetOption(int fd, int level, int name, const T& value) {
   setsockopt(fd, level, name, &value, sizeof(value));
@@ -55,6 +58,7 @@ std::optional<int> TcpDial::Poll() {
   if (error == EALREADY || error == EINPROGRESS) return std::nullopt;
   // A reset, unlike a refusal, comes from a peer that had accepted.
   error_ = error == EISCONN || error == ECONNRESET || error == EPIPE ? 0 : error;
+  if (error_ == 0 && !HasSpareDescriptors(kMoreDescriptorsForGrpc)) error_ = EMFILE;
   if (error_ == 0 && ConnectedToItself(fd(), address_)) {
     SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
     error_ = ECONNREFUSED;

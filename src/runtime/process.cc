@@ -2,10 +2,8 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 
-#include <array>
 #include <atomic>
 #include <cstdlib>
 
@@ -33,12 +31,8 @@ void OnExit() {
   exiting = true;
 }
 
-// gRPC aborts if it cannot get its first few descriptors.
-bool HasSpareDescriptors() {
-  std::array<Fd, 8> spare;
-  for (Fd& fd : spare) fd = Fd(eventfd(0, EFD_CLOEXEC));
-  return static_cast<bool>(spare.back());
-}
+// gRPC aborts if it cannot get its first few.
+constexpr int kDescriptorsToStart = 8;
 
 // The threads run for ever, so a plugin that holds this code must stay loaded.
 void PinLibrary() {
@@ -60,7 +54,7 @@ absl::Status StartRuntime() {
   // A handshake may be under way while the process exits.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 #endif
-  if (!HasSpareDescriptors()) {
+  if (!HasSpareDescriptors(kDescriptorsToStart)) {
     return absl::UnavailableError(
         absl::StrCat("out_of_resources: This process is out of file descriptors; its limit is ",
                      DescriptorLimit(), ". Raise the limit (ulimit -n)."));

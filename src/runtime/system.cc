@@ -1,6 +1,7 @@
 #include "runtime/system.h"
 
 #include <pthread.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 
 #include <csignal>
@@ -18,6 +19,12 @@ uint64_t FreshSeed() {
   uint64_t seed = 0;
   if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) == sizeof(seed)) return seed;
   return static_cast<uint64_t>(absl::ToInt64Nanoseconds(Now())) * getpid();  // early in a boot
+}
+
+bool HasSpareDescriptors(int count) {
+  if (count == 0) return true;
+  const Fd spare(eventfd(0, EFD_CLOEXEC));
+  return spare && HasSpareDescriptors(count - 1);
 }
 
 bool StartThread(const char* name, Task body) {

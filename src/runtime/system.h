@@ -29,6 +29,9 @@ inline Time Now() { return absl::FromChrono(std::chrono::steady_clock::now().tim
 // Different at each call and in each process.
 uint64_t FreshSeed();
 
+// Whether the process could open this many more.
+bool HasSpareDescriptors(int count);
+
 // Starts a detached thread that takes no signals. False if the system has no thread to give.
 bool StartThread(const char* name, Task body);
 // Whether StartThread made the calling thread.

@@ -114,6 +114,7 @@ void Supervisor::On(const Disconnected& news) {
     call_may_skip_delay_ = true;
   } else if (next_attempt_at_ > now_) {
     Record(SeenOfStep());
+    world_.Park();
   }
 }
 

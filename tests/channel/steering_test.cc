@@ -216,9 +216,13 @@ TEST(Responder, AnswersOnlyForItsOwnNameAndOnlyOnLoopback) {
   ASSERT_THAT(uri, testing::StartsWith("dns://127.0.0.1:"));
   const size_t start = uri.rfind('/') + 1;
   const std::string label = uri.substr(start, uri.find('.', start) - start);
-  internal::Post([self = responder.get()] {
+  std::promise<void> listening;
+  const std::future<void> listened = listening.get_future();
+  internal::Post([self = responder.get(), &listening] {
     self->Listen([self] { self->Answer(internal::Address::FromIp("192.0.2.7", 1)); });
+    std::promise(std::move(listening)).set_value();
   });
+  listened.wait();
   const internal::Fd fd(socket(AF_INET, SOCK_DGRAM, 0));
   const internal::Address server =
       *internal::Address::FromIp("127.0.0.1", std::stoi(uri.substr(16)));

@@ -18,7 +18,7 @@ for python in "$@"; do
   module=$(find environment -name '_native*.so')
   [[ $(nm -D --defined-only "$module" | cut -d' ' -f3) == PyInit__native ]] ||
     fail "the module exports more than its init function"
-  ! ldd "$module" | grep -vE 'linux-vdso|ld-linux|lib(c|m|stdc\+\+|gcc_s)\.so' ||
+  ! ldd "$module" | grep -vE 'linux-vdso|site-packages/redial/|ld-linux|lib(c|m|stdc\+\+|gcc_s)\.so' ||
     fail "the module needs those libraries"
   # With its own gRPC loaded first, and then with grpcio's.
   environment/bin/python -c "import ctypes; ctypes.PyDLL('$module'); import grpc, redial"

@@ -72,8 +72,9 @@ def failures(channel):
 def bad_arguments(channel):
     return (
         attempt(say, channel, "text"),
-        attempt(say, channel, metadata=[("Upper", "1")]),
-        attempt(say, channel, metadata=[("x", "new\nline")]),
+        # These raise ValueError or RpcError, depending on grpcio's version.
+        attempt(say, channel, metadata=[("Upper", "1")]) == b"hi",
+        attempt(say, channel, metadata=[("x", "new\nline")]) == b"hi",
         attempt(say, channel, colour="red"),
     )
 
@@ -188,7 +189,12 @@ def closing(channel):
     next(future)
     channel.close()
     channel.close()
-    return future.code(), future.details(), attempt(method, b""), attempt(method.future, b"")
+    return (
+        future.code(),
+        "Channel closed!" in future.details(),
+        attempt(method, b""),
+        attempt(method.future, b""),
+    )
 
 
 class ParityTest(unittest.TestCase):

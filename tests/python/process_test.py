@@ -2,12 +2,15 @@
 
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 from echo import run_python, serve
+from grpc._cython import cygrpc
+from redial import _native
 from servers import reserve_port
 
 REDIAL_RUN = (sys.executable, "-m", "redial._run")
@@ -21,6 +24,11 @@ UNEDITED = """
 import sys, grpc
 print(grpc.insecure_channel(sys.argv[1]).unary_unary("/echo/Unary")(b"hi", timeout=20).decode())
 """
+
+
+def shares_grpc():
+    modules = (cygrpc, _native)
+    return all(b"libgrpc" in subprocess.check_output(["ldd", one.__file__]) for one in modules)
 
 
 class ProcessTest(unittest.TestCase):
@@ -94,12 +102,14 @@ redial.install()
 redial.install()
 local = [grpc.secure_channel(target, grpc.local_channel_credentials()) for _ in range(2)]
 channels = grpc.insecure_channel(target), grpc.insecure_channel("::1:80"), local[0]
-print(*(type(one).__module__ for one in channels), say(channels[0]), aio is grpc.aio.insecure_channel)
+print(*(type(one).__module__ for one in channels))
+print(say(channels[0]), aio is grpc.aio.insecure_channel)
 """)
         expected = ["redial._channel", "grpc._channel", "grpc._channel", "hi", "True"]
         self.assertEqual(done.stdout.split(), expected, done.stderr)
         self.assertEqual(done.stderr.count("leaving channels to grpcio"), 2)
 
+    @unittest.skipIf(shares_grpc(), "grpcio is forked in mid-use if the two share one gRPC")
     def test_install_leaves_a_forked_childs_channels_to_grpcio(self):
         with serve(self.v4):
             done = self.run_script("""
