@@ -22,7 +22,7 @@ void Supervisor::StartProbe() {
 void Supervisor::On(const Probed& result) {
   if (!probe_ || result.request != probe_request_) return;
   probe_.reset();
-  const std::optional<Cause> earlier = report_.failure ? report_.failure->cause : std::nullopt;
+  const bool was_unexplained = report_.failure && report_.failure->cause == Cause::kUnknown;
   const auto works = [&](const AddressObservation& one) {
     return one.grpc.kind == Verdict::Kind::kConnected &&
            (!to_.health_service || one.health.passes());
@@ -48,7 +48,7 @@ void Supervisor::On(const Probed& result) {
     return;
   }
   // Once may be a server that has only just started.
-  if (earlier == Cause::kUnknown) LogFailure();
+  if (was_unexplained) LogFailure();
   if (!to_.route.can_knock()) silent_dials_ = 0;
   const std::optional<Address> address = to_.route.can_knock() ? working->address : std::nullopt;
   if (address && !Contains(answer_.addresses(), *address)) return;
