@@ -160,6 +160,7 @@ void Supervisor::On(const DialFailed& result) {
 }
 
 void Supervisor::FailAttempt(Step step) {
+  const bool no_address = state_ == State::kLookingUp;
   const bool was_silent = step == Step::kDial && silent_dials_ > 0;
   if (step != Step::kDial || was_silent) failure_took_ = now_ - step_began_;
   if (step == Step::kKnock) silent_dials_ = 0;
@@ -169,7 +170,9 @@ void Supervisor::FailAttempt(Step step) {
 
   const bool polling = step == Step::kKnock && IsRefusedLocally();
   const int pollers = world_.CountLocalPollers(polling);
-  next_attempt_at_ = attempt_began_ + (polling ? delays_.NextLocal(pollers) : delays_.Next());
+  next_attempt_at_ = attempt_began_ + (polling      ? delays_.NextLocal(pollers)
+                                       : no_address ? delays_.NextLookUp()
+                                                    : delays_.Next());
   if ((was_silent && silent_dials_ <= kSilentDialsToFullAllowance) ||
       (wait_.suspended && !report_.stopped && report_.attempts + 1 == wait_.max_attempts))
     next_attempt_at_ = std::min(next_attempt_at_, now_);

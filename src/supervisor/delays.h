@@ -25,6 +25,13 @@ class Delays {
            std::clamp(pollers / kPollersAtFullSpeed, 1.0, slowest);
   }
 
+  // After a look-up has found nothing, which never reaches the server either.
+  absl::Duration NextLookUp() {
+    Backoff sooner = Backoff::Remote();
+    sooner.max = kLongestBetweenLookUps;
+    return Draw(backoff_.value_or(sooner), drawn_++);
+  }
+
   // The longest that Next could give now.
   absl::Duration Longest() const { return Delay(backoff_.value_or(Backoff::Remote()), drawn_, 0); }
 
@@ -33,6 +40,7 @@ class Delays {
  private:
   // Beyond this many, each polls more slowly, so that their total cost stays the same.
   static constexpr double kPollersAtFullSpeed = 32;
+  static constexpr absl::Duration kLongestBetweenLookUps = absl::Seconds(1);
 
   absl::Duration Draw(const Backoff& backoff, int64_t n) {
     return std::max(Delay(backoff, n, random_.Next()), kShortestDelay);

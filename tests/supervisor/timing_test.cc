@@ -232,6 +232,15 @@ TEST(Delays, JitterStillSpreadsClientsAtTheCap) {
   EXPECT_THAT(tenths, testing::Each(AllOf(testing::Gt(60), testing::Lt(140))));
 }
 
+TEST(Delays, MissingNameIsLookedUpEverySecondUnlessTheUserChoseABackoff) {
+  internal::Delays unset(std::nullopt, 1);
+  internal::Delays chosen(Backoff{Seconds(5), 1, Seconds(5), 0}, 1);
+  for (int n = 0; n < 100; ++n) {
+    ASSERT_LE(unset.NextLookUp(), Seconds(1));
+    ASSERT_EQ(chosen.NextLookUp(), Seconds(5));
+  }
+}
+
 TEST(Delays, CrowdPollsLoopbackMoreSlowly) {
   internal::Delays delays(std::nullopt, 1);
   for (int n = 0; n < 100; ++n) ASSERT_LE(delays.NextLocal(1), Backoff::Local().max);
