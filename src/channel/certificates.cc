@@ -54,15 +54,17 @@ void SetProvider(TlsOptions& options, const Provider& provider, const Pems& pems
   if (!pems.chain.empty()) options.watch_identity_key_cert_pairs();
 }
 
-std::shared_ptr<grpc::ChannelCredentials> WatchingCredentials(const MemoryFiles& files,
-                                                              const Pems& pems) {
-  const std::string identity = pems.chain.empty() ? "" : files.identity_path();
+std::shared_ptr<grpc::ChannelCredentials> WatchingCredentials(
+    const std::shared_ptr<MemoryFiles>& files, const Pems& pems) {
+  const std::string identity = pems.chain.empty() ? "" : files->identity_path();
   grpc::experimental::TlsChannelCredentialsOptions options;
-  SetProvider(options,
-              std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
-                  identity, identity, pems.roots.empty() ? "" : files.roots_path(), kRereadSeconds),
-              pems, 0);
-  options.set_certificate_verifier(MakeNameVerifier());
+  SetProvider(
+      options,
+      std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
+          identity, identity, pems.roots.empty() ? "" : files->roots_path(), kRereadSeconds),
+      pems, 0);
+  // gRPC can keep watching after the connection has gone, and must not find another's text there.
+  options.set_certificate_verifier(MakeNameVerifier(files));
   return grpc::experimental::TlsCredentials(options);
 }
 
@@ -94,7 +96,7 @@ absl::StatusOr<std::shared_ptr<Certificates>> Certificates::Open(const Tls& tls,
 Certificates::Certificates(Tls tls, Pems pems)
     : tls_(std::move(tls)),
       copies_(CanBeReread(tls_) ? MemoryFiles::Make(pems) : nullptr),
-      credentials_(copies_ ? WatchingCredentials(*copies_, pems)
+      credentials_(copies_ ? WatchingCredentials(copies_, pems)
                            : grpc::SslCredentials({pems.roots, pems.key, pems.chain})),
       pems_(std::make_shared<const Pems>(std::move(pems))) {}
 

@@ -43,7 +43,7 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
   void Reread();
 
   const Tls tls_;
-  std::unique_ptr<MemoryFiles> copies_;  // null if there is nothing to watch
+  std::shared_ptr<MemoryFiles> copies_;  // null if there is nothing to watch
   std::shared_ptr<grpc::ChannelCredentials> credentials_;
 
   std::mutex mutex_;

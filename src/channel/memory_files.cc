@@ -13,8 +13,8 @@
 namespace redial::internal {
 namespace {
 
-// gRPC's watcher can outlive its channel for a moment, and would read whatever else was given the
-// number of a closed descriptor. So these are kept for reuse.
+// gRPC's watcher can outlive its credentials for a moment, and would read whatever else was given
+// the number of a closed descriptor. So these are kept for reuse.
 class SpareDescriptors {
  public:
   static SpareDescriptors& Get() {

@@ -25,7 +25,7 @@ bool Matches(const Request& request, const std::string& name) {
   Certificate shown;
   shown.common_name = ToString(request.common_name());
   for (const auto& names : {request.dns_names(), request.ip_names()}) {
-    for (const grpc::string_ref one : names) shown.alt_names.push_back(ToString(one));
+    for (const grpc::string_ref& one : names) shown.alt_names.push_back(ToString(one));
   }
   shown.has_alt_names =
       !shown.alt_names.empty() || !request.uri_names().empty() || !request.email_names().empty();
@@ -35,6 +35,8 @@ bool Matches(const Request& request, const std::string& name) {
 
 class NameVerifier : public grpc::experimental::ExternalCertificateVerifier {
  public:
+  explicit NameVerifier(std::shared_ptr<void> held) : held_(std::move(held)) {}
+
   bool Verify(Request* request, std::function<void(grpc::Status)> /*later*/,
               grpc::Status* status) override {
     const std::string authority = ToString(request->target_name());
@@ -48,12 +50,16 @@ class NameVerifier : public grpc::experimental::ExternalCertificateVerifier {
   }
 
   void Cancel(Request* /*request*/) override {}
+
+ private:
+  const std::shared_ptr<void> held_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::experimental::CertificateVerifier> MakeNameVerifier() {
-  return grpc::experimental::ExternalCertificateVerifier::Create<NameVerifier>();
+std::shared_ptr<grpc::experimental::CertificateVerifier> MakeNameVerifier(
+    std::shared_ptr<void> held) {
+  return grpc::experimental::ExternalCertificateVerifier::Create<NameVerifier>(std::move(held));
 }
 
 }  // namespace redial::internal

@@ -7,6 +7,7 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/ostream_sink.h>
 
+#include "channel/certificates.h"
 #include "support/calls.h"
 #include "support/server.h"
 
@@ -93,6 +94,24 @@ TEST(Renewal, BadSetLeavesTheLastGoodOneInUseWithAWarning) {
   }
   const Server server(port.v4(), good.settings);
   EXPECT_EQ(Say(connection).code, StatusCode::OK);
+}
+
+TEST(Renewal, CredentialsThatOutliveTheirConnectionKeepTheirOwnText) {
+  const TempDirectory directory;
+  Generation().WriteTo(directory, "first-");
+  Generation().WriteTo(directory, "second-");
+  const auto open = [&](const std::string& prefix) {
+    return *internal::Certificates::Open(*Using(directory, Quiet(), prefix).tls, Seconds(1));
+  };
+  const std::shared_ptr<grpc::ChannelCredentials> lingering = open("first-")->credentials();
+  const auto second = open("second-");
+  std::vector<std::string> copies;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/proc/self/fd")) {
+    std::error_code ignored;
+    if (fs::read_symlink(entry, ignored).string().find("memfd:redial") != std::string::npos)
+      copies.push_back(ReadFile(entry.path()));
+  }
+  EXPECT_THAT(copies, testing::Contains(ReadFile(directory.Path("first-ca.pem"))));
 }
 
 TEST(Renewal, ManyConnectionsShareOneWatcher) {
