@@ -84,8 +84,8 @@ std::pair<py::object, bool> Queue::Next() {
 
 Call::Call(std::shared_ptr<grpc::Channel> channel, std::string method,
            std::optional<double> timeout, const py::object& metadata,
-           std::shared_ptr<grpc::CallCredentials> credentials, std::optional<bool> wait_for_ready,
-           std::optional<int> compression)
+           const std::shared_ptr<grpc::CallCredentials>& credentials,
+           std::optional<bool> wait_for_ready, std::optional<int> compression)
     : stub_(std::move(channel)), method_(std::move(method)) {
   for (const auto& [key, value] : ToMetadata(metadata)) context_.AddMetadata(key, value);
   if (timeout) context_.set_deadline(absl::ToChronoTime(absl::Now() + absl::Seconds(*timeout)));

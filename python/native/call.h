@@ -35,7 +35,7 @@ class Call {
  public:
   // Raises ValueError for metadata that gRPC would not send.
   Call(std::shared_ptr<grpc::Channel> channel, std::string method, std::optional<double> timeout,
-       const py::object& metadata, std::shared_ptr<grpc::CallCredentials> credentials,
+       const py::object& metadata, const std::shared_ptr<grpc::CallCredentials>& credentials,
        std::optional<bool> wait_for_ready, std::optional<int> compression);
 
   // Blocks, and gives the response, or None if the call failed. A signal handler that raises

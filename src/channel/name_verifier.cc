@@ -11,7 +11,7 @@ namespace {
 
 using Request = grpc::experimental::TlsCustomVerificationCheckRequest;
 
-std::string ToString(grpc::string_ref text) { return {text.data(), text.size()}; }
+std::string ToString(const grpc::string_ref& text) { return {text.data(), text.size()}; }
 
 #ifdef REDIAL_WITH_OPENSSL
 // The certificate itself also shows the kinds of subjectAltName that gRPC does not list.

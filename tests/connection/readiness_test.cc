@@ -52,7 +52,7 @@ TEST(OnConnect, FailureOrExceptionHoldsCallsAndIsTriedAgain) {
   options.on_connect = [runs = std::make_shared<int>(),
                         go = third_may_return.get_future().share()](const auto& /*channel*/) {
     if (++*runs == 1) return absl::PermissionDeniedError("rank\n7 is taken");
-    if (*runs == 2) throw Type::kLost;  // NOLINT(*-throw-by-value-*): no exception class
+    if (*runs == 2) throw 7;  // not even an exception
     go.wait();
     return absl::OkStatus();
   };

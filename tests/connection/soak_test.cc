@@ -34,7 +34,7 @@ struct Usage {
 // One thread for each kind of call. Most calls have no deadline, so a hang stops the count.
 class Callers {
  public:
-  explicit Callers(const Connection& connection) : connection_(connection) {
+  explicit Callers(Connection connection) : connection_(std::move(connection)) {
     for (const Style style : kStyles) threads_.emplace_back([this, style] { Run(style); });
   }
   Callers(const Callers&) = delete;
@@ -74,7 +74,8 @@ class Callers {
   }
 
   void Judge(const grpc::Status& status) {
-    static const std::regex kCause("hub.test:\\d+: (closed_by_peer|refused|timed_out|unknown): ");
+    static const std::regex kCause(
+        "hub.test:\\d+: (closed_by_peer|refused|bound_elsewhere|timed_out|unknown): ");
     const std::string message = status.error_message();
     EXPECT_THAT(message, AllOf(Not(HasSubstr("255.255")), Not(HasSubstr(".invalid"))));
     // A server that is shutting down cancels the calls that it has not yet begun.

@@ -129,7 +129,7 @@ TEST(Interceptors, OneThatThrowsOnAHealthCheckFailsOnlyThat) {
   for (const auto hook : {InterceptionHookPoints::PRE_SEND_INITIAL_METADATA,
                           InterceptionHookPoints::POST_RECV_STATUS}) {
     Options options = Intercepting([hook](Batch* batch) {
-      if (batch->QueryInterceptionHookPoint(hook)) throw hook;
+      if (batch->QueryInterceptionHookPoint(hook)) throw 7;
     });
     options.health_service = "";
     options.max_attempts = 1;
@@ -164,7 +164,7 @@ TEST(Interceptors, OneThatBlocksOnAHealthCheckDelaysNoOtherConnection) {
 
 TEST(Interceptors, AnythingThrownWhileMakingThemIsARefusal) {
   Options options = Quiet();
-  options.interceptors = []() -> InterceptorFactories { throw Type::kLost; };
+  options.interceptors = []() -> InterceptorFactories { throw 7; };
   EXPECT_TRUE(absl::IsInvalidArgument(Connection::Open("127.0.0.1:1", options).status()));
   EXPECT_TRUE(absl::IsInvalidArgument(Check("127.0.0.1:1", options).status()));
 }
