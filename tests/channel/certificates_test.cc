@@ -97,6 +97,7 @@ TEST(Renewal, BadSetLeavesTheLastGoodOneInUseWithAWarning) {
 }
 
 TEST(Renewal, CredentialsThatOutliveTheirConnectionKeepTheirOwnText) {
+  const Connection starts_the_loop = Open(Port().v4(), Quiet());
   const TempDirectory directory;
   Generation().WriteTo(directory, "first-");
   Generation().WriteTo(directory, "second-");
