@@ -29,21 +29,21 @@ class UnsteeredDialer : public Dialer {
     limit_.Cancel();
   }
 
-  std::optional<Address> OnConnected() override {
+ private:
+  void OnReady() override {
     Park();
     const std::vector<Address>& all = plan_.route.addresses;
-    return all.size() == 1 ? all[0] : std::exchange(knocked_, std::nullopt);
+    Accept(all.size() == 1 ? all[0] : std::exchange(knocked_, std::nullopt));
   }
 
   void OnNotReady(grpc_connectivity_state state) override {
     if (began_ && state != GRPC_CHANNEL_CONNECTING) Fail();
   }
 
- private:
   void Fail() {
     const bool silent = Now() - *began_ >= Allowance(0);
     Park();
-    on_failed_(silent);
+    ReportFailure(silent);
   }
 
   std::optional<Address> knocked_;
@@ -52,6 +52,21 @@ class UnsteeredDialer : public Dialer {
 };
 
 }  // namespace
+
+Dialer::Dialer(const Plan& plan, std::weak_ptr<grpc::Channel> channel, Listener listener)
+    : plan_(plan), channel_(std::move(channel)), listener_(std::move(listener)) {
+  const auto on_disconnected = [this] {
+    if (std::exchange(accepted_, false)) listener_.on_disconnected();
+  };
+  watch_ = std::make_shared<StateWatch>(
+      channel_, StateWatch::Listener{[this] { OnReady(); }, on_disconnected,
+                                     [this](grpc_connectivity_state state) { OnNotReady(state); }});
+}
+
+void Dialer::Accept(const std::optional<Address>& peer) {
+  accepted_ = true;
+  listener_.on_connected(peer);
+}
 
 absl::Duration Dialer::Allowance(int silent_dials) const {
   constexpr double kGrowth = 1.6;
@@ -80,8 +95,8 @@ void Dialer::Wake(bool skip_backoff) const {
 }
 
 std::unique_ptr<Dialer> MakeUnsteeredDialer(const Plan& plan, std::weak_ptr<grpc::Channel> channel,
-                                            Dialer::OnFailed on_failed) {
-  return std::make_unique<UnsteeredDialer>(plan, std::move(channel), std::move(on_failed));
+                                            Dialer::Listener listener) {
+  return std::make_unique<UnsteeredDialer>(plan, std::move(channel), std::move(listener));
 }
 
 }  // namespace redial::internal

@@ -2,6 +2,10 @@
 // connection breaks or a dial fails, and never otherwise. So a question is both the news that a
 // dial has failed and the only chance to change the address. It is left open until there is
 // something new to say.
+//
+// gRPC keeps its last address, and dials it whenever anything wakes the channel. So a connection is
+// accepted only if it is known to be to the address that is wanted. The parking address drops
+// others.
 #include "channel/arguments.h"
 #include "channel/dialer.h"
 #include "channel/responder.h"
@@ -13,7 +17,8 @@ namespace {
 
 // Under c-ares's shortest timeout, which is a second.
 constexpr absl::Duration kLongestOpenQuestion = absl::Milliseconds(800);
-// A channel that wakes dials the address that it has. This lets it take in a new one first.
+// A channel that wakes dials the address that it has. As a rule, this lets it take in a new one
+// first.
 constexpr absl::Duration kLetAnswerArrive = absl::Milliseconds(1);
 // The question that follows a break or a failure is on its way for at most this long.
 constexpr absl::Duration kLetQuestionArrive = absl::Milliseconds(200);
@@ -39,13 +44,13 @@ bool GrpcDialsIpv6() {
 class SteeredDialer : public Dialer {
  public:
   SteeredDialer(const Plan& plan, std::weak_ptr<grpc::Channel> channel,
-                std::unique_ptr<Responder> responder, Dialer::OnFailed on_failed)
-      : Dialer(plan, std::move(channel), std::move(on_failed)), responder_(std::move(responder)) {
+                std::unique_ptr<Responder> responder, Dialer::Listener listener)
+      : Dialer(plan, std::move(channel), std::move(listener)), responder_(std::move(responder)) {
     responder_->Listen([this] { OnQuestion(); });
   }
 
   void Dial(const std::optional<Address>& address, bool patient) override {
-    if (address->family() == AF_INET6 && !GrpcDialsIpv6()) return on_failed_(/*silent=*/false);
+    if (address->family() == AF_INET6 && !GrpcDialsIpv6()) return ReportFailure(/*silent=*/false);
     patient = patient && HasAddress() && given_ == address;
     if (!patient) {
       began_ = Now();
@@ -59,6 +64,7 @@ class SteeredDialer : public Dialer {
         Now() + (kSlowHandshakeFactor + 1) * plan_.options.attempt_timeout + kLongestOpenQuestion,
         [this] { Fail(); });
     if (responder_->has_question()) return Offer();
+    if (AcceptIfWanted()) return;
     if (!HasAddress()) return WakeInTurn();
     if (State() == GRPC_CHANNEL_IDLE || !patient) return WakeUnlessAsked();
     Enter(Phase::kDialling);  // gRPC has gone straight on to another dial
@@ -72,10 +78,30 @@ class SteeredDialer : public Dialer {
     if (HasAddress() && State() == GRPC_CHANNEL_TRANSIENT_FAILURE) WakeUnlessAsked();
   }
 
-  std::optional<Address> OnConnected() override {
-    Enter(Phase::kUndecided);
-    limit_.Cancel();
-    return given_;
+ private:
+  enum class Phase {
+    kParked,     // gRPC is to have no address
+    kOffering,   // `wanted_` waits for a question
+    kDialling,   // gRPC has `wanted_`
+    kFailed,     // gRPC keeps `wanted_`, and may have gone on to another dial of it
+    kConnected,  // also after a break: a call that slips through then can reconnect as usual
+  };
+
+  bool HasAddress() const { return given_ && !parked_; }
+  bool HasWantedAddress() const {
+    return HasAddress() && given_ == wanted_ && phase_ != Phase::kParked &&
+           phase_ != Phase::kConnected;
+  }
+
+  void OnReady() override {
+    if (AcceptIfWanted()) return;
+    // Only an answer can drop a connection. Without a question, it is this one or none.
+    give_in_.Set(Now() + kLetQuestionArrive, [this] {
+      if (!HasAddress() || responder_->has_question() || State() != GRPC_CHANNEL_READY) return;
+      wanted_ = given_;
+      Enter(Phase::kDialling);
+      AcceptIfWanted();
+    });
   }
 
   // gRPC does not ask again about a failure that comes while its previous question is open.
@@ -84,15 +110,16 @@ class SteeredDialer : public Dialer {
       Fail();
   }
 
- private:
-  enum class Phase {
-    kUndecided,  // gRPC keeps its address, so a call that slips through can reconnect as usual
-    kParked,     // gRPC is to have no address
-    kOffering,   // `wanted_` waits for a question
-    kDialling,   // gRPC has `wanted_`
-  };
-
-  bool HasAddress() const { return given_ && !parked_; }
+  // True if the channel has a connection that has been accepted, now or before.
+  bool AcceptIfWanted() {
+    if (Refresh() == GRPC_CHANNEL_READY && !accepted() && HasWantedAddress()) {
+      Enter(Phase::kConnected);
+      limit_.Cancel();
+      give_in_.Cancel();
+      Accept(given_);
+    }
+    return accepted();
+  }
 
   void Enter(Phase phase) {
     phase_ = phase;
@@ -105,22 +132,24 @@ class SteeredDialer : public Dialer {
 
   void OnQuestion() {
     wake_.Cancel();
-    if (phase_ == Phase::kOffering) return Offer();
-    if (phase_ == Phase::kParked && !parked_) return Give(std::nullopt);
     // A failing gRPC would ask thousands of times a second if each question were answered at once.
     expiry_.Set(Now() + kLongestOpenQuestion, [this] {
-      Give(HasAddress() && State() != GRPC_CHANNEL_IDLE ? given_ : std::nullopt);
+      Give(HasWantedAddress() && State() != GRPC_CHANNEL_IDLE ? given_ : std::nullopt);
     });
+    if (phase_ == Phase::kOffering) return Offer();
+    if (phase_ == Phase::kParked && !parked_) return Give(std::nullopt);
     if (phase_ == Phase::kDialling) Fail();
   }
 
   void Offer() {
+    if (AcceptIfWanted()) return;
     const grpc_connectivity_state state = State();
     const bool failed = state == GRPC_CHANNEL_TRANSIENT_FAILURE;
-    if (failed && HasAddress() && given_ == wanted_ && !patient_) {
-      // gRPC would sit out its own backoff for an address that it already has.
+    // Nothing but the next question shows that gRPC has let go of another address. And it would sit
+    // out its own backoff for this one, if it has failed already.
+    if (HasWantedAddress() ? failed && !patient_ : HasAddress() || state == GRPC_CHANNEL_READY) {
       Give(std::nullopt);
-      return WakeUntilAsked(kFirstWakeInterval);
+      return wake_.Set(Now() + kLetAnswerArrive, [this] { WakeUntilAsked(kFirstWakeInterval); });
     }
     Enter(Phase::kDialling);
     if (!patient_) began_ = Now();
@@ -130,10 +159,10 @@ class SteeredDialer : public Dialer {
       wake_.Set(Now() + kLetAnswerArrive, [this] { Wake(/*skip_backoff=*/false); });
   }
 
-  // Any other answer would make a connected channel drop its connection.
+  // Any other answer would drop a connection that has been accepted.
   void Give(const std::optional<Address>& address) {
     expiry_.Cancel();
-    if (State() != GRPC_CHANNEL_READY || !given_) {
+    if (!accepted() || State() != GRPC_CHANNEL_READY) {
       parked_ = !address;
       if (address) given_ = address;
     }
@@ -161,14 +190,14 @@ class SteeredDialer : public Dialer {
   }
 
   void Fail() {
-    Enter(Phase::kUndecided);
+    Enter(Phase::kFailed);
     limit_.Cancel();
     const Time now = Now();
-    on_failed_(now - std::exchange(began_, now) >= Allowance(silent_dials_++));
+    ReportFailure(now - std::exchange(began_, now) >= Allowance(silent_dials_++));
   }
 
   const std::unique_ptr<Responder> responder_;
-  Phase phase_ = Phase::kUndecided;
+  Phase phase_ = Phase::kParked;
   std::optional<Address> wanted_;
   std::optional<Address> given_;  // the latest real address that gRPC was told
   bool parked_ = false;           // since then, it has been told the parking address
@@ -179,6 +208,7 @@ class SteeredDialer : public Dialer {
   Timer expiry_;
   Timer wake_;
   Timer limit_;
+  Timer give_in_;
   Timer turn_limit_;
   Job turn_;
 };
@@ -187,9 +217,9 @@ class SteeredDialer : public Dialer {
 
 std::unique_ptr<Dialer> MakeSteeredDialer(const Plan& plan, std::weak_ptr<grpc::Channel> channel,
                                           std::unique_ptr<Responder> responder,
-                                          Dialer::OnFailed on_failed) {
+                                          Dialer::Listener listener) {
   return std::make_unique<SteeredDialer>(plan, std::move(channel), std::move(responder),
-                                         std::move(on_failed));
+                                         std::move(listener));
 }
 
 }  // namespace redial::internal

@@ -50,15 +50,15 @@ LiveWorld::LiveWorld(Link& link)
       plan_(link.maker_->plan()),
       supervisor_(*plan_, SettingsOf(plan_->options, link.has_on_connect_), *this, link.began_,
                   FreshSeed()) {
-  const auto on_failed = [this](bool silent) { Deliver(DialFailed{dial_request_, silent}); };
+  const Dialer::Listener listener{
+      [this](std::optional<Address> peer) { Deliver(Connected{std::move(peer)}); },
+      [this] { Deliver(Disconnected{link_.answered_ == disconnections_}); },
+      [this](bool silent) {
+        Deliver(DialFailed{dial_request_, silent});
+      }};
   dialer_ = link.responder_
-                ? MakeSteeredDialer(*plan_, link.channel_, std::move(link.responder_), on_failed)
-                : MakeUnsteeredDialer(*plan_, link.channel_, on_failed);
-  watch_ = std::make_shared<StateWatch>(
-      link.channel_,
-      StateWatch::Listener{[this] { Deliver(Connected{dialer_->OnConnected()}); },
-                           [this] { Deliver(Disconnected{link_.answered_ == disconnections_}); },
-                           [this](grpc_connectivity_state state) { dialer_->OnNotReady(state); }});
+                ? MakeSteeredDialer(*plan_, link.channel_, std::move(link.responder_), listener)
+                : MakeUnsteeredDialer(*plan_, link.channel_, listener);
   if (!link.maker_->certificates()) return;
   certificate_news_ = link.maker_->certificates()->Subscribe([this](const std::string& why) {
     Event event;
@@ -73,20 +73,20 @@ LiveWorld::LiveWorld(Link& link)
 
 void LiveWorld::Start() {
   Deliver(TimePassed{});
-  watch_->Start();
+  dialer_->Start();
 }
 
 void LiveWorld::Close() { Deliver(CloseAsked{}); }
 
 void LiveWorld::Hold(Waiter waiter) {
-  watch_->Refresh();  // the call may have seen the loss before the watch did
+  dialer_->Refresh();  // the call may have seen the loss before the watch did
   held_.Add(std::move(waiter));
   Deliver(CallHeld{});
   if (link_.state_.admission() != Admission::kHold) held_.ReleaseAll();
 }
 
 void LiveWorld::AwaitLoss(Waiter waiter, int64_t disconnections, bool needs_cause) {
-  watch_->Refresh();
+  dialer_->Refresh();
   const Report report = link_.state_.report();
   const bool lost = report.disconnections > disconnections;
   if (report.failure || (lost && (report.ready || !needs_cause)))
@@ -157,14 +157,14 @@ Job LiveWorld::FollowHealth(RequestId request) {
 
 // A call that failed because the connection broke says nothing of health.
 void LiveWorld::DeliverHealth(RequestId request, const Health& health) {
-  watch_->Refresh();
+  dialer_->Refresh();
   Deliver(HealthSeen{request, health});
 }
 
 Job LiveWorld::RunOnConnect(RequestId request) {
   return link_.on_connect_.Run(link_.user_channel_,
                                [this, request](std::optional<std::string> error) {
-                                 watch_->Refresh();
+                                 dialer_->Refresh();
                                  Deliver(OnConnectReturned{request, std::move(error)});
                                });
 }

@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "channel/dialer.h"
-#include "channel/state_watch.h"
 #include "connection/link.h"
 #include "supervisor/supervisor.h"
 
@@ -48,7 +47,6 @@ class LiveWorld : public World {
   Link& link_;
   const std::shared_ptr<const Plan> plan_;
   std::unique_ptr<Dialer> dialer_;
-  std::shared_ptr<StateWatch> watch_;
   Job certificate_news_;
   Timer timer_;
   std::list<Input> inputs_;

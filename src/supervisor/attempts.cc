@@ -160,7 +160,9 @@ void Supervisor::On(const DialFailed& result) {
 }
 
 void Supervisor::FailAttempt(Step step) {
-  const bool no_address = state_ == State::kLookingUp;
+  using Reach = Delays::Reach;
+  Reach reach = state_ == State::kLookingUp ? Reach::kNoAddress : Reach::kNetwork;
+  if (step == Step::kKnock && IsRefusedLocally()) reach = Reach::kRefusedLocally;
   const bool was_silent = step == Step::kDial && silent_dials_ > 0;
   if (step != Step::kDial || was_silent) failure_took_ = now_ - step_began_;
   if (step == Step::kKnock) silent_dials_ = 0;
@@ -168,11 +170,8 @@ void Supervisor::FailAttempt(Step step) {
   wait_.failed = true;
   CountOutage();
 
-  const bool polling = step == Step::kKnock && IsRefusedLocally();
-  const int pollers = world_.CountLocalPollers(polling);
-  next_attempt_at_ = attempt_began_ + (polling      ? delays_.NextLocal(pollers)
-                                       : no_address ? delays_.NextLookUp()
-                                                    : delays_.Next());
+  const int pollers = world_.CountLocalPollers(reach == Reach::kRefusedLocally);
+  next_attempt_at_ = attempt_began_ + delays_.Next(reach, pollers);
   if ((was_silent && silent_dials_ <= kSilentDialsToFullAllowance) ||
       (wait_.suspended && !report_.stopped && report_.attempts + 1 == wait_.max_attempts))
     next_attempt_at_ = std::min(next_attempt_at_, now_);

@@ -14,22 +14,19 @@ class Delays {
  public:
   Delays(const std::optional<Backoff>& backoff, uint64_t seed) : backoff_(backoff), random_(seed) {}
 
-  absl::Duration Next() { return Draw(backoff_.value_or(Backoff::Remote()), drawn_++); }
+  // How far the previous attempt got. The first two cost no server anything.
+  enum class Reach { kNoAddress, kRefusedLocally, kNetwork };
 
-  // After loopback has refused, which costs no server anything. `pollers` is how many connections
-  // in this process it is refusing. A backoff that the user chose is never altered.
-  absl::Duration NextLocal(int pollers) {
-    if (backoff_) return Next();
-    const double slowest = absl::FDivDuration(Backoff::Remote().max, Backoff::Local().max);
+  // `pollers` is how many connections in this process loopback is refusing. A backoff that the user
+  // chose is never altered.
+  absl::Duration Next(Reach reach = Reach::kNetwork, int pollers = 0) {
+    if (backoff_) return Draw(*backoff_, drawn_++);
+    Backoff remote = Backoff::Remote();
+    if (reach == Reach::kNoAddress) remote.max = kLongestBetweenLookUps;
+    if (reach != Reach::kRefusedLocally) return Draw(remote, drawn_++);
+    const double slowest = absl::FDivDuration(remote.max, Backoff::Local().max);
     return Draw(Backoff::Local(), drawn_locally_++) *
            std::clamp(pollers / kPollersAtFullSpeed, 1.0, slowest);
-  }
-
-  // After a look-up has found nothing, which never reaches the server either.
-  absl::Duration NextLookUp() {
-    Backoff sooner = Backoff::Remote();
-    sooner.max = kLongestBetweenLookUps;
-    return Draw(backoff_.value_or(sooner), drawn_++);
   }
 
   // The longest that Next could give now.

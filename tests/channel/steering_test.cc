@@ -23,49 +23,74 @@ Options NeverTimingOut(Options options = Quiet()) {
   return options;
 }
 
+// A server on kHostA, which a name leads to.
+struct Hub {
+  Hub() { dns.Set("hub.test", {kHostA}); }
+
+  const Port port;
+  const std::string target = port.On("hub.test");
+  NameServer dns;
+  std::optional<Server> server{std::in_place, port.On(kHostA)};
+};
+
 TEST(Steering, AnotherJobOnTheOldAddressGetsNoConnection) {
   REQUIRE_OWN_NETWORK();
-  const Port port;
-  NameServer dns;
-  dns.Set("hub.test", {kHostA});
+  Hub hub;
   Recorder recorder;
-  std::optional<Server> server(std::in_place, port.On(kHostA));
-  const Connection connection = OpenReady(port.On("hub.test"), recorder.options());
-  server.reset();
+  const Connection connection = OpenReady(hub.target, recorder.options());
+  hub.server.reset();
   recorder.Await(Type::kLost, Cause::kRefused);
-  dns.Set("hub.test", {kHostB});
+  hub.dns.Set("hub.test", {kHostB});
   ASSERT_TRUE(Eventually(
-      [&] { return connection.diagnosis().addresses.at(0).address == port.On(kHostB); }));
-  const TcpServer other_job(kHostA, port.number(), StaySilent);
+      [&] { return connection.diagnosis().addresses.at(0).address == hub.port.On(kHostB); }));
+  const TcpServer other_job(kHostA, hub.port.number(), StaySilent);
   PendingCall call(connection.channel());
-  server.emplace(port.On(kHostB));
-  EXPECT_EQ(call.Get().response.server(), port.On(kHostB));
+  hub.server.emplace(hub.port.On(kHostB));
+  EXPECT_EQ(call.Get().response.server(), hub.port.On(kHostB));
   EXPECT_EQ(other_job.accepted(), 0U);
+}
+
+TEST(Steering, ConnectionThatGrpcMakesUnaskedCarriesCallsOnlyIfTheNameStillLeadsThere) {
+  REQUIRE_OWN_NETWORK();
+  for (const char* host : {kHostA, kHostB}) {
+    Hub hub;
+    const Server elsewhere(hub.port.On(kHostB));
+    const Connection connection = OpenReady(hub.target);
+    const std::shared_ptr<grpc::Channel> channel = connection.channel();
+    ASSERT_EQ(Say(connection).code, StatusCode::OK);
+    std::unique_lock look_ups_wait(hub.dns.answering);
+    hub.dns.Set("hub.test", {host});
+    hub.server.emplace(hub.port.On(kHostA));
+    ASSERT_TRUE(Eventually([&] { return connection.state() != Connection::State::kReady; }));
+    // This wakes gRPC, which dials the address that it has.
+    channel->WaitForConnected(absl::ToChronoTime(absl::Now() + Milliseconds(200)));
+    PendingCall call(channel);
+    look_ups_wait.unlock();
+    EXPECT_EQ(call.Get().response.server(), hub.port.On(host));
+    EXPECT_EQ(connection.counters().connections, 2);
+  }
 }
 
 TEST(Steering, NoSuchNameClearsTheAnswerAndAFailedLookUpKeepsIt) {
   REQUIRE_OWN_NETWORK();
-  const Port port;
-  NameServer dns;
-  dns.Set("hub.test", {kHostA});
+  Hub hub;
   Recorder recorder;
-  std::optional<Server> server(std::in_place, port.On(kHostA));
-  const Connection connection = OpenReady(port.On("hub.test"), recorder.options());
-  for (std::atomic<bool>* fault : {&dns.failing, &dns.silent}) {
+  const Connection connection = OpenReady(hub.target, recorder.options());
+  for (std::atomic<bool>* fault : {&hub.dns.failing, &hub.dns.silent}) {
     *fault = true;
-    server.reset();
+    hub.server.reset();
     recorder.Await(Type::kLost, Cause::kRefused);
-    server.emplace(port.On(kHostA));
+    hub.server.emplace(hub.port.On(kHostA));
     EXPECT_EQ(Say(connection).code, StatusCode::OK);
     *fault = false;
   }
-  dns.Set("hub.test", {});
-  server.emplace(port.On(kHostA));
+  hub.dns.Set("hub.test", {});
+  hub.server.emplace(hub.port.On(kHostA));
   recorder.Await(Type::kLost, Cause::kNameNotFound);
   PendingCall call(connection.channel());
   AwaitAttempts(connection, 2);
   EXPECT_FALSE(call.done());
-  dns.Set("hub.test", {kHostA});
+  hub.dns.Set("hub.test", {kHostA});
   EXPECT_EQ(call.Get().code, StatusCode::OK);
 }
 

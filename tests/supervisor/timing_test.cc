@@ -206,7 +206,8 @@ TEST(Delays, StayWithinTheirBounds) {
     internal::Delays delays(backoff, random());
     absl::Duration ceiling = backoff.initial;
     for (int n = 0; n < 40; ++n, ceiling = std::min(backoff.max, ceiling * backoff.multiplier)) {
-      const absl::Duration delay = n % 2 == 0 ? delays.Next() : delays.NextLocal(1000);
+      const absl::Duration delay =
+          n % 2 == 0 ? delays.Next() : delays.Next(Delays::Reach::kRefusedLocally, 1000);
       ASSERT_LE(delay, ceiling + absl::Microseconds(1));
       ASSERT_GE(delay, ceiling * (1 - backoff.jitter) - absl::Microseconds(1));
     }
@@ -236,15 +237,16 @@ TEST(Delays, MissingNameIsLookedUpEverySecondUnlessTheUserChoseABackoff) {
   internal::Delays unset(std::nullopt, 1);
   internal::Delays chosen(Backoff{Seconds(5), 1, Seconds(5), 0}, 1);
   for (int n = 0; n < 100; ++n) {
-    ASSERT_LE(unset.NextLookUp(), Seconds(1));
-    ASSERT_EQ(chosen.NextLookUp(), Seconds(5));
+    ASSERT_LE(unset.Next(Delays::Reach::kNoAddress), Seconds(1));
+    ASSERT_EQ(chosen.Next(Delays::Reach::kNoAddress), Seconds(5));
   }
 }
 
 TEST(Delays, CrowdPollsLoopbackMoreSlowly) {
   internal::Delays delays(std::nullopt, 1);
-  for (int n = 0; n < 100; ++n) ASSERT_LE(delays.NextLocal(1), Backoff::Local().max);
-  EXPECT_GT(delays.NextLocal(1000), Milliseconds(500));
+  for (int n = 0; n < 100; ++n)
+    ASSERT_LE(delays.Next(Delays::Reach::kRefusedLocally, 1), Backoff::Local().max);
+  EXPECT_GT(delays.Next(Delays::Reach::kRefusedLocally, 1000), Milliseconds(500));
 }
 
 }  // namespace
