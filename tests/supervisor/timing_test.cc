@@ -6,6 +6,7 @@ namespace redial::test {
 namespace {
 
 using internal::Admission;
+using Reach = internal::Delays::Reach;
 using Server = FakeWorld::Server;
 using State = Supervisor::State;
 
@@ -207,7 +208,7 @@ TEST(Delays, StayWithinTheirBounds) {
     absl::Duration ceiling = backoff.initial;
     for (int n = 0; n < 40; ++n, ceiling = std::min(backoff.max, ceiling * backoff.multiplier)) {
       const absl::Duration delay =
-          n % 2 == 0 ? delays.Next() : delays.Next(Delays::Reach::kRefusedLocally, 1000);
+          n % 2 == 0 ? delays.Next() : delays.Next(Reach::kRefusedLocally, 1000);
       ASSERT_LE(delay, ceiling + absl::Microseconds(1));
       ASSERT_GE(delay, ceiling * (1 - backoff.jitter) - absl::Microseconds(1));
     }
@@ -237,16 +238,16 @@ TEST(Delays, MissingNameIsLookedUpEverySecondUnlessTheUserChoseABackoff) {
   internal::Delays unset(std::nullopt, 1);
   internal::Delays chosen(Backoff{Seconds(5), 1, Seconds(5), 0}, 1);
   for (int n = 0; n < 100; ++n) {
-    ASSERT_LE(unset.Next(Delays::Reach::kNoAddress), Seconds(1));
-    ASSERT_EQ(chosen.Next(Delays::Reach::kNoAddress), Seconds(5));
+    ASSERT_LE(unset.Next(Reach::kNoAddress), Seconds(1));
+    ASSERT_EQ(chosen.Next(Reach::kNoAddress), Seconds(5));
   }
 }
 
 TEST(Delays, CrowdPollsLoopbackMoreSlowly) {
   internal::Delays delays(std::nullopt, 1);
   for (int n = 0; n < 100; ++n)
-    ASSERT_LE(delays.Next(Delays::Reach::kRefusedLocally, 1), Backoff::Local().max);
-  EXPECT_GT(delays.Next(Delays::Reach::kRefusedLocally, 1000), Milliseconds(500));
+    ASSERT_LE(delays.Next(Reach::kRefusedLocally, 1), Backoff::Local().max);
+  EXPECT_GT(delays.Next(Reach::kRefusedLocally, 1000), Milliseconds(500));
 }
 
 }  // namespace
