@@ -39,8 +39,8 @@ struct DialFailed {
   RequestId request;
   bool silent;  // it used up the time that gRPC allowed it
 };
-// These two alternate. gRPC can also connect unasked, for a call that was begun as a connection
-// broke.
+// These two alternate. A connection can come without a Dial: gRPC may dial for itself, as it does
+// for a call that was begun at a break.
 struct Connected {
   std::optional<Address> peer;
 };
