@@ -3,6 +3,7 @@
 #include <array>
 #include <deque>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <memory>
 #include <random>
@@ -74,6 +75,21 @@ void SitOut(const std::vector<Contender*>& waiting, double seconds) {
   for (size_t i = 0; i < waiting.size(); ++i) waiting[i]->CountCpu(before[i]);
 }
 
+// Calls `bring_back` with each of `count` indices in turn, at random times on the clock from
+// `earliest` to `latest`. It says when its server listened, and those times are the result.
+Numbers BringBack(int count, double earliest, double latest,
+                  const std::function<absl::Duration(int)>& bring_back) {
+  std::mt19937 random(std::random_device{}());
+  Numbers back(count);
+  for (double& time : back) time = std::uniform_real_distribution(earliest, latest)(random);
+  std::sort(back.begin(), back.end());
+  for (int i = 0; i < count; ++i) {
+    Sleep(back[i] - Clock());
+    back[i] = absl::ToDoubleSeconds(bring_back(i));
+  }
+  return back;
+}
+
 void RecoveryOnLoopback(benchmark::State& state) {
   std::mt19937 random(std::random_device{}());
   const Port port;
@@ -98,7 +114,6 @@ BENCHMARK(RecoveryOnLoopback)->Apply(kOnce);
 
 void RecoveryAfterAMinute(benchmark::State& state) {
   constexpr int kServers = 100;
-  std::mt19937 random(std::random_device{}());
   const std::vector<Port> ports(kServers);
   std::vector<std::string> targets;
   std::deque<ServerProcess> servers;
@@ -117,13 +132,8 @@ void RecoveryAfterAMinute(benchmark::State& state) {
     servers.clear();
     const double lost = Clock();
     SitOut(waiting, 54.8);
-    Numbers back(kServers);
-    for (double& time : back) time = lost + std::uniform_real_distribution(55.0, 65.0)(random);
-    std::sort(back.begin(), back.end());
-    for (int i = 0; i < kServers; ++i) {
-      Sleep(back[i] - Clock());
-      back[i] = absl::ToDoubleSeconds(next[i].Listen());
-    }
+    const Numbers back =
+        BringBack(kServers, lost + 55, lost + 65, [&](int i) { return next[i].Listen(); });
     for (Contender& one : all) one.EndCalls(back);
   }
   for (const Contender& one : all) one.Report(state);
@@ -136,7 +146,6 @@ BENCHMARK(RecoveryAfterAMinute)->Apply(kOnce);
 void RescheduledPod(benchmark::State& state) {
   constexpr int kPods = 50;
   constexpr int kClientsOfEach = 8;
-  std::mt19937 random(std::random_device{}());
   const std::vector<Port> named(kPods);
   const std::vector<Port> numeric(kPods);
   const auto name = [](int pod) { return absl::StrCat("pod-", pod, ".test"); };
@@ -162,15 +171,12 @@ void RescheduledPod(benchmark::State& state) {
     first.clear();
     const double lost = Clock();
     SitOut(all, 9.5);
-    Numbers back(kPods);
-    for (double& time : back) time = lost + std::uniform_real_distribution(10.0, 30.0)(random);
-    std::sort(back.begin(), back.end());
-    for (int pod = 0; pod < kPods; ++pod) {
-      Sleep(back[pod] - Clock());
+    Numbers back = BringBack(kPods, lost + 10, lost + 30, [&](int pod) {
       next[2 * pod].Listen();
-      back[pod] = absl::ToDoubleSeconds(next[2 * pod + 1].Listen());
+      const absl::Duration listening = next[2 * pod + 1].Listen();
       dns.Set(name(pod), {test::kHostB});
-    }
+      return listening;
+    });
     for (int i = kPods; i < kPods * kClientsOfEach; ++i) back.push_back(back[i % kPods]);
     for (Contender* one : all) one->EndCalls(back);
   }
