@@ -21,11 +21,13 @@ import grpc
 LARGE = 64 << 20
 OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
 TURNS = 5
+SETTLE = 1  # seconds, for redial to connect the channels that are left open
 REPEATS = {
     "small call": 3000,
     "upload": 8,
     "download": 8,
-    "new channel": 200,
+    "new channel": 2000,
+    "new channel left open": 200,
     "new channel and a call": 200,
 }
 
@@ -40,11 +42,18 @@ def measure(module_name: str, task: str, target: str) -> dict[str, float]:
             if then_call:
                 channel.unary_unary("/bench/Ask")(b"")
 
+    def left_open() -> None:
+        kept.append(module.insecure_channel(target, OPTIONS))
+        if len(kept) == 1 + REPEATS[task]:
+            time.sleep(SETTLE)
+
+    kept: list[grpc.Channel] = []
     steps: dict[str, Callable[[], object]] = {
         "small call": lambda: ask(b"hello"),
         "upload": lambda: ask(weights),
         "download": lambda: ask(b"download"),
         "new channel": lambda: new_channel(False),
+        "new channel left open": left_open,
         "new channel and a call": lambda: new_channel(True),
     }
     ask(b"")

@@ -6,6 +6,7 @@
 
 #include "call.h"
 #include "options.h"
+#include "options/plan.h"
 
 namespace redial::python {
 namespace {
@@ -21,6 +22,19 @@ T Attempt(Work work) {
   const std::string message(result.status().message());
   if (absl::IsInvalidArgument(result.status())) throw py::value_error(message);
   throw std::runtime_error(message);
+}
+
+// Whether a connection that is opened later would be the one that opening now would give. Programs
+// set or clear proxy variables just while they make a channel, so this holds only where none
+// applies now, and the options are changed to ignore any that come later.
+bool PrepareToOpenLater(const std::string& target, Options& options) {
+  NoteGrpcStarted();
+  const auto plan = internal::MakePlan(target, options, /*default_port=*/0);
+  if (!plan.ok()) return false;
+  const internal::Route& route = (*plan)->route;
+  if (!route.can_knock() || !route.proxy_note.empty()) return false;
+  options.use_proxy = false;
+  return true;
 }
 
 // None if it is ready. Otherwise the message and the diagnosis.
@@ -89,6 +103,7 @@ void Bind(py::module_& module) {
   module.def("stop_calling_python", StopCallingPython);
   module.def("is_valid_target",
              [](const std::string& target) { return ValidateTarget(target).ok(); });
+  module.def("prepare_to_open_later", PrepareToOpenLater);
   module.def("check", [](const std::string& target, const Options& options) {
     return ToDict(Attempt<Diagnosis>([&] { return Check(target, options); }));
   });

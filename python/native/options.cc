@@ -173,7 +173,9 @@ void BindOptions(py::module_& module) {
       .def("set_plaintext",
            [](Options& options) {
              NoteGrpcStarted();
-             options.credentials = grpc::InsecureChannelCredentials();
+             // Kept for good: gRPC starts with the first such object, and stops with the last.
+             static const auto* const kPlaintext = new auto(grpc::InsecureChannelCredentials());
+             options.credentials = *kPlaintext;
            })
       .def("set_call_credentials", [](Options& options, const Credentials& given) {
         options.call_credentials = given.credentials;

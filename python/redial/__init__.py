@@ -5,7 +5,7 @@ channel = redial.insecure_channel("aggregator:39889")  # was: grpc.insecure_chan
 
 import atexit
 
-from . import _native
+from . import _native, _opener
 from ._install import install
 from ._open import check, connect, insecure_channel, secure_channel
 from ._types import AddressReport, Backoff, ConnectError, Diagnosis, Event, Keepalive, Step, Tls
@@ -28,3 +28,4 @@ __all__ = [
 __version__: str = _native.version
 
 atexit.register(_native.stop_calling_python)
+atexit.register(_opener.stop)

@@ -23,28 +23,22 @@ _SHUTDOWN: int = grpc.ChannelConnectivity.SHUTDOWN.value[0]
 
 
 class Channel(grpc.Channel):  # type: ignore[misc]
-    """If the library refuses it, `refusal` says why, and so does each call."""
+    """It opens at its first use. If the library refuses, `refusal` and each call say why."""
 
     def __init__(self, target: str, settings: Settings) -> None:
         self.closed = False
         self.refusal: Exception | None = None
-        # Under install(), this makes the channel that takes over in a forked child.
+        # Under install(), this makes the channel that takes over where redial cannot serve.
         self.make_substitute: Callable[[], grpc.Channel] | None = None
         self._substitute: grpc.Channel | None = None
         self._target = target
+        self._settings: Settings | None = settings  # until it is opened
         self._connection: _native.Connection | None = None
         self._pump: Pump | None = None
         self._calls: set[RunningCall | _native.Call] = set()
         self._subscriptions = Subscriptions()
         self._lock = threading.Lock()
         _connect_callbacks(weakref.ref(self), settings)
-        with self._lock:  # a callback can come before the connection has been stored
-            try:
-                if _native.forked():
-                    raise RuntimeError(FORKED)
-                self._connection = _native.Connection(target, settings.options)
-            except (ValueError, RuntimeError) as error:
-                self.refusal = error.with_traceback(None)
 
     def unary_unary(
         self,
@@ -92,7 +86,7 @@ class Channel(grpc.Channel):  # type: ignore[misc]
             self._subscriptions.update(self.check_connectivity_state)
 
     def unsubscribe(self, callback: Subscriber) -> None:
-        if plain := self.substitute():
+        if plain := self._substitute:
             plain.unsubscribe(callback)
         elif not _native.forked():
             self._subscriptions.remove(callback)
@@ -100,6 +94,7 @@ class Channel(grpc.Channel):  # type: ignore[misc]
     def close(self) -> None:
         """As in grpcio, this cancels the calls under way."""
         self.closed = True
+        self._settings = None
         if self._substitute:
             self._substitute.close()
         connection, self._connection = self._connection, None
@@ -136,9 +131,26 @@ class Channel(grpc.Channel):  # type: ignore[misc]
 
     # The rest is for this package.
 
+    def open(self) -> None:
+        if _native.forked():
+            self.refusal = RuntimeError(FORKED)
+        elif self._settings:
+            with self._lock:  # a callback can come before the connection has been stored
+                try:
+                    if settings := self._settings:
+                        options = settings.options_with_credentials()
+                        self._connection = _native.Connection(self._target, options)
+                except (ValueError, RuntimeError) as error:
+                    self.refusal = error.with_traceback(None)
+                self._settings = None
+            if self.closed:  # close takes no lock, since a signal handler may call it
+                self.close()
+
     def substitute(self) -> grpc.Channel | None:
-        if self.make_substitute and not self._substitute and _native.forked() and not self.closed:
-            warn_once(f"leaving channels to grpcio: {FORKED}")
+        """Each use begins here: opens the channel, and gives grpcio's if that has taken over."""
+        self.open()
+        if self.refusal and self.make_substitute and not self._substitute and not self.closed:
+            warn_once(f"leaving channels to grpcio: {self.refusal}")
             self._substitute = self.make_substitute()
         return self._substitute
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import queue
@@ -89,8 +90,11 @@ def _plugins(inner: Any) -> list[Any]:
 def _default_roots() -> bytes:
     """grpcio trusts a bundle of its own, unless this variable names another."""
     bundle = Path(grpc.__file__).parent / "_cython/_credentials/roots.pem"
-    chosen = os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
-    return bundle.read_bytes() if not chosen and bundle.is_file() else b""
+    for path in (Path(os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", bundle)), bundle):
+        with contextlib.suppress(OSError):
+            if roots := path.read_bytes():
+                return roots
+    return b""
 
 
 def _kind(value: object) -> str:

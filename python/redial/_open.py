@@ -11,6 +11,7 @@ import grpc
 
 from . import _native
 from ._channel import Channel
+from ._opener import open_soon
 from ._rendezvous import FORKED
 from ._settings import Keywords, Settings
 from ._types import ConnectError, Diagnosis, read_diagnosis
@@ -60,6 +61,7 @@ def connect(
 ) -> grpc.Channel:
     """Blocks until the server answers. Raises ConnectError, or ValueError for a bad target."""
     channel = Channel(_as_text(target), Settings(credentials, options, compression, keywords))
+    channel.open()
     if channel.refusal:
         raise channel.refusal
     try:
@@ -88,7 +90,8 @@ def check(
 
     def examine() -> None:
         try:
-            outcomes.put(read_diagnosis(_native.check(_as_text(target), settings.options)))
+            options = settings.options_with_credentials()
+            outcomes.put(read_diagnosis(_native.check(_as_text(target), options)))
         except Exception as error:
             outcomes.put(error)
 
@@ -109,7 +112,17 @@ def open_like_grpcio(
     settings = Settings(credentials, options, compression, keywords)
     if not settings.uses_tls and not _native.forked():
         settings.options.set_plaintext()
-    channel = Channel(_with_default_port(_as_text(target)), settings)
+    target = _with_default_port(_as_text(target))
+    channel = Channel(target, settings)
+    # Only opening can judge keywords. Otherwise it is put off, as grpcio puts off its own work.
+    if (
+        not keywords
+        and not _native.forked()
+        and _native.prepare_to_open_later(target, settings.options)
+    ):
+        open_soon(channel)
+        return channel
+    channel.open()
     # grpcio's own arguments never raise, so a refusal that is not the target's is a keyword's.
     refusal = channel.refusal
     if keywords and isinstance(refusal, ValueError) and not str(refusal).startswith("target"):

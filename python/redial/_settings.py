@@ -133,12 +133,21 @@ class Settings:
                 _require(name, value, Callable, "a function")
         self.on_event = keywords.get("on_event")
         self.on_connect = keywords.get("on_connect")
-        self.uses_tls = self._set_security(credentials, keywords)
+        self._tls, self._plugins = _read_security(credentials, keywords)
+        self.uses_tls = self._tls is not None
         for key, value in arguments or ():
             self._add_argument(key, value)
         if compression is not None:
             self._add_argument("grpc.default_compression_algorithm", int(compression))
         self._add_argument("grpc.primary_user_agent", f"grpc-python/{grpc.__version__}")
+
+    def options_with_credentials(self) -> _native.Options:
+        """`options` lacks them until now, since they cost threads and copies of PEM text."""
+        if self._tls:
+            self.options.set_tls(self._tls)
+        if self._plugins:
+            self.options.set_call_credentials(_credentials.from_plugins(self._plugins))
+        return self.options
 
     def _add_argument(self, key: Any, value: Any) -> None:
         if isinstance(value, int):
@@ -146,27 +155,27 @@ class Settings:
         _require(f"the option {key!r}", value, (int, str, bytes), "an int, a str or bytes")
         self.options.add_argument(_require("an option's name", key, (str, bytes), "a str"), value)
 
-    def _set_security(self, credentials: grpc.ChannelCredentials | None, given: Keywords) -> bool:
-        tls = given.get("tls")
-        plugins: list[Any] = []
-        if tls is not None:
-            _require("tls", tls, Tls, "a redial.Tls")
-        if credentials is not None:
-            name = tls.server_name if tls else ""
-            if tls is not None and tls != Tls(server_name=name):
-                raise ValueError("beside credentials, tls may give only server_name")
-            tls, plugins = _credentials.read_channel_credentials(credentials)
-            tls = dataclasses.replace(tls, server_name=name)
-        if (call_credentials := given.get("call_credentials")) is not None:
-            plugins += _credentials.read_call_credentials(call_credentials)
-        if plugins and not _native.forked():
-            self.options.set_call_credentials(_credentials.from_plugins(plugins))
-        if tls is not None:
-            kinds = (str, bytes, os.PathLike)
-            self.options.set_tls(
-                [
-                    os.fsencode(_require(f"tls.{field}", value, kinds, "a str, bytes or a path"))
-                    for field, value in vars(tls).items()
-                ]
-            )
-        return tls is not None
+
+def _read_security(
+    credentials: grpc.ChannelCredentials | None, given: Keywords
+) -> tuple[list[bytes] | None, list[Any]]:
+    """The fields of Tls, if TLS is on, and the metadata plugins."""
+    tls = given.get("tls")
+    plugins: list[Any] = []
+    if tls is not None:
+        _require("tls", tls, Tls, "a redial.Tls")
+    if credentials is not None:
+        name = tls.server_name if tls else ""
+        if tls is not None and tls != Tls(server_name=name):
+            raise ValueError("beside credentials, tls may give only server_name")
+        tls, plugins = _credentials.read_channel_credentials(credentials)
+        tls = dataclasses.replace(tls, server_name=name)
+    if (call_credentials := given.get("call_credentials")) is not None:
+        plugins += _credentials.read_call_credentials(call_credentials)
+    if tls is None:
+        return None, plugins
+    kinds = (str, bytes, os.PathLike)
+    return [
+        os.fsencode(_require(f"tls.{field}", value, kinds, "a str, bytes or a path"))
+        for field, value in vars(tls).items()
+    ], plugins

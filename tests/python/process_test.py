@@ -14,6 +14,7 @@ from redial import _native
 from servers import reserve_port
 
 REDIAL_RUN = (sys.executable, "-m", "redial._run")
+OWN_NETWORK = Path(__file__).parents[1] / "support/own_network.sh"
 PRELUDE = """
 import os, signal, sys, threading, time
 import grpc, redial
@@ -29,6 +30,12 @@ print(grpc.insecure_channel(sys.argv[1]).unary_unary("/echo/Unary")(b"hi", timeo
 def shares_grpc():
     modules = (cygrpc, _native)
     return all(b"libgrpc" in subprocess.check_output(["ldd", one.__file__]) for one in modules)
+
+
+def lacks_own_network():
+    if "REDIAL_TEST_NO_SKIPS" in os.environ:
+        return False
+    return subprocess.run([OWN_NETWORK, "true"], capture_output=True, check=False).returncode != 0
 
 
 class ProcessTest(unittest.TestCase):
@@ -77,6 +84,39 @@ next(stream)
 sys.exit(7)""")
                 self.assertEqual(done.returncode, 7, done.stderr)
 
+    def test_exit_is_clean_as_an_unused_channel_opens(self):
+        done = self.run_script("""
+opening, open_connection = threading.Event(), redial._native.Connection
+def slowly(*arguments):
+    opening.set()
+    time.sleep(0.2)
+    print(type(open_connection(*arguments)).__name__)
+redial._native.Connection = slowly
+channel = redial.insecure_channel(target)
+opening.wait()""")
+        self.assertEqual((done.returncode, done.stdout), (0, "Connection\n"), done.stderr)
+
+    @unittest.skipIf(lacks_own_network(), "this machine cannot make a network namespace")
+    def test_proxy_variables_count_as_they_were_when_the_channel_was_made(self):
+        def details(before="", after=""):
+            script = f"""
+{before}
+channel = redial.insecure_channel(target)
+{after}
+print(channel.unary_unary("/a/b").future(b"").details())"""
+            variables = {key: one for key, one in os.environ.items() if "proxy" not in key.lower()}
+            variables["REDIAL_TIMEOUT"] = "0"
+            return run_python(
+                PRELUDE + script, "192.0.2.10:1", launcher=[OWN_NETWORK], env=variables
+            ).stdout
+
+        add, remove = "os.environ[{!r}] = 'http://127.0.0.1:2'", "del os.environ[{!r}]"
+        for name, expected in {"https_proxy": "127.0.0.1:2", "HTTPS_PROXY": "HTTPS_PROXY"}.items():
+            self.assertIn(expected, details(add.format(name), remove.format(name)))
+        direct = details(after=add.format("https_proxy"))
+        self.assertIn("refused", direct)
+        self.assertNotIn("proxy", direct)
+
     def test_forked_child_gets_an_error_and_the_parent_goes_on(self):
         with serve(self.v4):
             done = self.run_script("""
@@ -108,6 +148,14 @@ print(say(channels[0]), aio is grpc.aio.insecure_channel)
         expected = ["redial._channel", "grpc._channel", "grpc._channel", "hi", "True"]
         self.assertEqual(done.stdout.split(), expected, done.stderr)
         self.assertEqual(done.stderr.count("leaving channels to grpcio"), 2)
+
+    def test_install_leaves_to_grpcio_what_is_refused_only_as_it_opens(self):
+        done = self.run_script("""
+redial.install()
+channel = grpc.secure_channel(target, grpc.ssl_channel_credentials(b"not PEM"))
+print(type(channel.unary_unary("/a/b").future(b"")).__module__)""")
+        self.assertEqual(done.stdout, "grpc._channel\n", done.stderr)
+        self.assertEqual(done.stderr.count("leaving channels to grpcio"), 1)
 
     @unittest.skipIf(shares_grpc(), "grpcio is forked in mid-use if the two share one gRPC")
     def test_install_leaves_a_forked_childs_channels_to_grpcio(self):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import logging
 import math
 import os
 import pickle
@@ -10,13 +11,19 @@ import tempfile
 import time
 import unittest
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from logging.handlers import QueueHandler
 from pathlib import Path
 from unittest import mock
 
 import grpc
 import redial
-from echo import say, serve
+from echo import run_python, say, serve
+from redial import _native
 from servers import PATIENCE, reserve_port, self_signed
+
+# Adding a variable can crash a thread of gRPC's that is reading one, so all are added beforehand.
+os.environ.update(REDIAL_LOG="off", REDIAL_TIMEOUT="", REDIAL_FALLBACK="")
 
 
 class PromisesTest(unittest.TestCase):
@@ -24,7 +31,10 @@ class PromisesTest(unittest.TestCase):
         port = reserve_port(self)
         self.v4, self.v6 = f"127.0.0.1:{port}", f"[::1]:{port}"
         self.events = queue.SimpleQueue()
-        self.enterContext(mock.patch.dict(os.environ, REDIAL_LOG="off"))
+
+    def set_variables(self, **variables):
+        self.addCleanup(os.environ.update, {name: os.environ[name] for name in variables})
+        os.environ.update(variables)
 
     def open(self, **keywords):
         return self.enterContext(
@@ -121,6 +131,18 @@ class PromisesTest(unittest.TestCase):
             with self.subTest(name), self.assertRaisesRegex((TypeError, ValueError), name):
                 redial.insecure_channel(self.v4, **{name: value})
 
+    def test_default_roots_are_those_that_grpcs_variable_names(self):
+        certificate = self_signed(self.enterContext(tempfile.TemporaryDirectory()), "IP:127.0.0.1")
+        script = (
+            "import sys, grpc, redial\n"
+            "channel = redial.secure_channel(sys.argv[1], grpc.ssl_channel_credentials())\n"
+            "print(channel.unary_unary('/echo/Unary')(b'hi', timeout=20).decode())"
+        )
+        variables = {**os.environ, "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH": f"{certificate}.pem"}
+        with serve(self.v4, certificate):
+            done = run_python(script, self.v4, env=variables)
+        self.assertEqual(done.stdout, "hi\n", done.stderr)
+
     def test_credentials_that_cannot_be_read_are_refused(self):
         for credentials in (
             grpc.local_channel_credentials(),
@@ -132,12 +154,41 @@ class PromisesTest(unittest.TestCase):
                 redial.secure_channel(self.v4, credentials)
 
     def test_events_are_logged_with_fields_and_keywords_win_over_variables(self):
-        variables = {"REDIAL_LOG": "text", "REDIAL_TIMEOUT": "inf", "REDIAL_FALLBACK": "perhaps"}
-        with mock.patch.dict(os.environ, variables), self.assertLogs("redial") as logs:
+        self.set_variables(REDIAL_LOG="text", REDIAL_TIMEOUT="inf", REDIAL_FALLBACK="perhaps")
+        with self.assertLogs("redial") as logs:
             self.assertRaises(redial.ConnectError, redial.connect, self.v4, timeout=0)
         ignored, *_, last = logs.records
         self.assertIn("REDIAL_FALLBACK", ignored.getMessage())
         self.assertEqual((last.levelname, last.event, last.cause), ("ERROR", "gave_up", "refused"))
+
+    def test_channel_that_is_not_used_connects_by_itself(self):
+        records = queue.SimpleQueue()
+        logger = logging.getLogger("redial")
+        self.enterContext(mock.patch.object(logger, "handlers", [QueueHandler(records)]))
+        self.set_variables(REDIAL_LOG="text")
+        with redial.insecure_channel(self.v4):
+            record = records.get(timeout=PATIENCE)
+        self.assertEqual((record.target, record.cause), (self.v4, "refused"))
+
+    def test_first_calls_from_many_threads_share_one_connection(self):
+        self.enterContext(mock.patch.object(_native, "Connection", wraps=_native.Connection))
+        threads = self.enterContext(ThreadPoolExecutor(8))
+        with serve(self.v4), redial.insecure_channel(self.v4) as channel:
+            self.assertEqual(set(threads.map(say, [channel] * 8)), {b"hi"})
+        self.assertEqual(_native.Connection.call_count, 1)
+
+    def test_channel_that_is_closed_as_it_opens_leaves_no_connection(self):
+        def close_and_open(*arguments):
+            channel.close()
+            opened.append(open_connection(*arguments))
+            return opened[0]
+
+        opened, open_connection = [], _native.Connection
+        self.enterContext(mock.patch("redial._open.open_soon"))
+        channel = redial.insecure_channel(self.v4)
+        with mock.patch.object(_native, "Connection", close_and_open):
+            self.assertRaisesRegex(ValueError, "closed", say, channel)
+        self.assertEqual(opened[0].connectivity(), grpc.ChannelConnectivity.SHUTDOWN.value[0])
 
     def test_channel_and_its_callbacks_go_when_it_is_dropped(self):
         with serve(self.v4):
