@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <nlohmann/json.hpp>
@@ -59,6 +60,14 @@ void Warn(const Request& request, const Result& result, const std::string& warni
              "\n");
 }
 
+// Ends with a null pointer.
+std::vector<char*> ToPointers(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::transform(words.begin(), words.end(), pointers.begin(),
+                 [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
 }  // namespace
 
 int Execute(const Request& request, const std::vector<Result>& results) {
@@ -67,13 +76,15 @@ int Execute(const Request& request, const std::vector<Result>& results) {
     addresses.push_back(result.diagnosis.address);
     for (const std::string& warning : FindDetours(result.diagnosis)) Warn(request, result, warning);
   }
-  setenv("REDIAL_ADDRESS", absl::StrJoin(addresses, " ").c_str(), 1);
+  // Not setenv: gRPC's threads may be reading the environment, and would crash if it moved.
+  constexpr absl::string_view kSetting = "REDIAL_ADDRESS=";
+  std::vector<std::string> variables = {absl::StrCat(kSetting, absl::StrJoin(addresses, " "))};
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!absl::StartsWith(*variable, kSetting)) variables.emplace_back(*variable);
+  }
 
   std::vector<std::string> command = request.command;
-  std::vector<char*> arguments(command.size() + 1);
-  std::transform(command.begin(), command.end(), arguments.begin(),
-                 [](std::string& word) { return word.data(); });
-  execvp(arguments[0], arguments.data());
+  execvpe(command[0].c_str(), ToPointers(command).data(), ToPointers(variables).data());
   const int error = errno;
   Complain(absl::StrCat("cannot run ", absl::CHexEscape(command[0]), ": ", std::strerror(error)));
   return error == ENOENT ? 127 : 126;

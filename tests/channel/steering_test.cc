@@ -284,7 +284,7 @@ class Unsteered : public testing::Test {
 
 TEST_F(Unsteered, NativeResolverKeepsItsCauses) {
   REQUIRE_OWN_NETWORK();
-  setenv("GRPC_DNS_RESOLVER", "native", 1);
+  const Variable resolver("GRPC_DNS_RESOLVER", "native");
   ExpectCausesAndRecovery();
 }
 

@@ -10,14 +10,18 @@ import subprocess
 import tempfile
 import time
 import unittest
-from unittest import mock
 
 from servers import PATIENCE, reserve_port, self_signed, serve
 
 
-def redial(*arguments):
+def redial(*arguments, **variables):
     return subprocess.run(
-        ["redial", *arguments], capture_output=True, text=True, timeout=PATIENCE, check=False
+        ["redial", *arguments],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+        env={**os.environ, **variables},
     )
 
 
@@ -79,8 +83,9 @@ class CommandTest(unittest.TestCase):
             self.assertIn("dial $REDIAL_ADDRESS", done.stderr)
         with serve(self.v4):
             self.assertNotIn("warning", redial(*command).stderr)
-            with mock.patch.dict(os.environ, grpc_proxy=f"http://{self.closed}", no_grpc_proxy=""):
-                self.assertIn("through the proxy in grpc_proxy", redial(*command).stderr)
+            done = redial(*command, grpc_proxy=f"http://{self.closed}", no_grpc_proxy="")
+            self.assertIn("through the proxy in grpc_proxy", done.stderr)
+            self.assertEqual(redial(*command, REDIAL_ADDRESS="stale").stdout, self.v4 + "\n")
 
     def test_any_prints_the_target_that_answered(self):
         self.assertEqual(redial("wait", "--any", self.closed, self.v4, "--timeout=0").returncode, 1)

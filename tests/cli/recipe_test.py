@@ -35,7 +35,7 @@ class PythonTest(unittest.TestCase):
             "grpc_proxy": f"http://127.0.0.1:{reserve_port(self)}",
             "no_proxy": "localhost",
         }
-        with serve(self.v4), mock.patch.dict(os.environ, variables):
+        with mock.patch.dict(os.environ, variables), serve(self.v4):
             os.environ.pop("no_grpc_proxy", None)
             with grpc.insecure_channel(self.v4) as plain, self.assertRaises(grpc.RpcError):
                 echo(plain)

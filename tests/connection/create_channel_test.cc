@@ -68,7 +68,7 @@ TEST(CreateChannel, FollowsTheEnvironmentAndWarnsOfABadValue) {
 
 TEST(CreateChannel, NoPortMeans443UnderTlsAndUnderGrpcsSignature) {
   REQUIRE_OWN_NETWORK();
-  setenv("REDIAL_LOG", "off", 1);
+  const Variable log("REDIAL_LOG", "off");
   Authority authority;
   ServerOptions settings;
   settings.certificate = authority.Issue(std::string("IP:") + kHostA);

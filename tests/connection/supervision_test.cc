@@ -191,8 +191,8 @@ TEST(Proxy, IsUsedForOtherHostsUnlessTurnedOffAndNeverForLoopback) {
     Send(fd, "HTTP/1.1 200 OK\r\n\r\n");
     Forward(fd, port.number());
   });
-  setenv("http_proxy", ("http://" + proxy_port.v4()).c_str(), 1);
-  setenv("no_proxy", "localhost", 1);
+  const Variable proxy_setting("http_proxy", "http://" + proxy_port.v4());
+  const Variable exemptions("no_proxy", "localhost");
   Options direct = Quiet();
   direct.use_proxy = false;
   OpenReady(port.v4());

@@ -133,7 +133,7 @@ TEST(Cause, UnixSocketThatThisUserMayNotWriteTo) {
 TEST(Cause, IgnoredProxyVariableIsNamedOnlyWhenTheConnectionFails) {
   REQUIRE_OWN_NETWORK();
   const Port port;
-  setenv("HTTPS_PROXY", "http://127.0.0.1:1", 1);
+  const Variable proxy("HTTPS_PROXY", "http://127.0.0.1:1");
   ExpectCause(port.On(kHostA), Cause::kRefused, "does not read HTTPS_PROXY");
   const Server server(port.On(kHostA));
   EXPECT_EQ(Check(port.On(kHostA))->warning, "");
@@ -169,7 +169,7 @@ TEST(Warning, NamedServiceCouldNotBeChecked) {
 TEST(Cause, ProxyFailedAndItsPasswordIsNotShown) {
   REQUIRE_OWN_NETWORK();
   const Port port;
-  setenv("https_proxy", ("http://user:hunter2@" + port.v4()).c_str(), 1);
+  const Variable proxy("https_proxy", "http://user:hunter2@" + port.v4());
   ExpectCause("ps-0.test:1", Cause::kProxyFailed, "https_proxy, cannot be reached");
   const TcpServer echoing("127.0.0.1", port.number(), [](int fd) {
     const bool signed_in =

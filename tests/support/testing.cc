@@ -1,6 +1,9 @@
 #include "support/testing.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
+#include <deque>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -16,6 +19,17 @@ Options Quiet() {
   options.timeout = options.outage_timeout = kPatience;
   options.log.format = Log::Format::kOff;
   return options;
+}
+
+// setenv may free the old list while one of gRPC's threads reads it. Here every list is kept.
+Variable::Variable(const char* name, const std::string& value) : name_(name) {
+  static auto* const kKept = new std::deque<std::pair<std::string, std::vector<char*>>>;
+  unsetenv(name);
+  auto& [setting, list] = kKept->emplace_back();
+  setting = name + ("=" + value);
+  for (char** other = environ; *other != nullptr; ++other) list.push_back(*other);
+  list.insert(list.end(), {setting.data(), nullptr});
+  environ = list.data();
 }
 
 Connection Open(const std::string& target, const Options& options) {

@@ -52,9 +52,7 @@ void AwaitAttempts(const Connection& connection, int count);
 // Sets an environment variable while it lives.
 class Variable {
  public:
-  Variable(const char* name, const std::string& value) : name_(name) {
-    setenv(name, value.c_str(), 1);
-  }
+  Variable(const char* name, const std::string& value);
   Variable(const Variable&) = delete;
   Variable& operator=(const Variable&) = delete;
   ~Variable() { unsetenv(name_); }
