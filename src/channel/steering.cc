@@ -138,7 +138,8 @@ class SteeredDialer : public Dialer {
     });
     if (phase_ == Phase::kOffering) return Offer();
     if (phase_ == Phase::kParked && !parked_) return Give(std::nullopt);
-    if (phase_ == Phase::kDialling) Fail();
+    if (phase_ == Phase::kDialling) return Fail();
+    if (phase_ == Phase::kConnected) Refresh();  // this can be the first news of a break
   }
 
   void Offer() {

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <random>
 #include <regex>
 #include <set>
@@ -30,6 +31,11 @@ struct Usage {
   int64_t threads = std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
   size_t heap = mallinfo2().uordblks;
 };
+
+std::vector<uint64_t> ReadIds(const std::string& journal) {
+  std::ifstream file(journal);
+  return {std::istream_iterator<uint64_t>(file), {}};
+}
 
 // One thread for each kind of call. Most calls have no deadline, so a hang stops the count.
 class Callers {
@@ -112,12 +118,25 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
   Options options = Quiet();
   options.timeout = options.outage_timeout = absl::InfiniteDuration();
   options.backoff = Backoff::Local();
-  Callers callers(Open(port.On("hub.test"), options));
+  const Connection connection = Open(port.On("hub.test"), options);
+  Callers callers(connection);
+  // The other job listens the moment that the server has gone. A call that gRPC has already been
+  // given can reach it, if this process is too busy to have seen the break. No later one may.
+  uint64_t last_call_before_the_news = 0;
+  size_t strays = 0;
+  const auto end_other_job = [&] {
+    if (!std::exchange(other_job, nullptr)) return;
+    const std::vector<uint64_t> ids = ReadIds(directory.Path("wrong"));
+    EXPECT_THAT(ids, testing::Each(testing::Le(last_call_before_the_news)));
+    strays += ids.size();
+    std::filesystem::remove(directory.Path("wrong"));
+  };
   std::optional<Usage> early;
   for (int fault = 0; fault < faults; ++fault) {
     ASSERT_TRUE(callers.AwaitAnswers()) << "a kind of call hangs after fault " << fault;
     if (fault == faults / 5) early.emplace();
-    other_job.reset();
+    end_other_job();
+    const int64_t attempts = connection.counters().attempts;
     const auto kind = random() % 4;
     const size_t old_host = std::exchange(host, kind == 3 ? (host + 1 + random() % 2) % 3 : host);
     auto next = make_server(host, "right");
@@ -134,25 +153,26 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
     server = std::move(next);
     if (other_job) other_job->Listen();
     server->Listen();
+    if (!other_job) continue;
+    ASSERT_TRUE(Eventually([&] { return connection.counters().attempts > attempts; }));
+    last_call_before_the_news = callers.calls;
   }
   ASSERT_TRUE(callers.AwaitAnswers());
-  other_job.reset();
+  end_other_job();
 
   // Pools and sockets come and go, so each may be up by a few, but not by one in fifty faults.
   const Usage late;
   EXPECT_TRUE(Eventually([&] { return Usage().descriptors <= early->descriptors + 3; }));
   EXPECT_TRUE(Eventually([&] { return Usage().threads <= early->threads + 8; }));
   EXPECT_LT(late.heap, early->heap + (size_t{2} << 20));
-  EXPECT_EQ(ReadFile(directory.Path("wrong")), "");
   std::set<uint64_t> ids;
-  std::ifstream journal(directory.Path("right"));
-  for (uint64_t id = 0; journal >> id;)
+  for (const uint64_t id : ReadIds(directory.Path("right")))
     EXPECT_TRUE(id == 0 || ids.insert(id).second) << "call " << id << " ran twice";
   std::cout << faults << " faults, " << callers.calls << " calls: " << callers.broken
-            << " broke under way, and " << callers.slipped << " as they began; descriptors "
-            << early->descriptors << " to " << late.descriptors << ", threads " << early->threads
-            << " to " << late.threads << ", heap " << (early->heap >> 10) << " to "
-            << (late.heap >> 10) << " KiB\n";
+            << " broke under way, and " << callers.slipped << " as they began; " << strays
+            << " strayed; descriptors " << early->descriptors << " to " << late.descriptors
+            << ", threads " << early->threads << " to " << late.threads << ", heap "
+            << (early->heap >> 10) << " to " << (late.heap >> 10) << " KiB\n";
 }
 
 }  // namespace
