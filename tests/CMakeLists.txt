@@ -49,6 +49,10 @@ target_link_libraries(server_tests PRIVATE health_proto)
 
 add_executable(leave_main connection/leave_main.cc)
 target_link_libraries(leave_main PRIVATE redial echo_proto)
+if(REDIAL_USES_OPENSSL)
+  target_link_libraries(leave_main PRIVATE OpenSSL::SSL)
+  target_compile_definitions(leave_main PRIVATE REDIAL_WITH_OPENSSL)
+endif()
 target_compile_definitions(server_tests PRIVATE "LEAVE_MAIN=\"$<TARGET_FILE:leave_main>\"")
 add_dependencies(server_tests leave_main)
 

@@ -42,6 +42,15 @@ void PinLibrary() {
   }
 }
 
+#ifdef REDIAL_WITH_OPENSSL
+// A handshake may be under way while the process exits, and OpenSSL would free what it is using.
+// Only the first use of OpenSSL can prevent that, so this runs ahead of the program's own code.
+constexpr int kEarliestPriority = 101;
+[[gnu::constructor(kEarliestPriority)]] void KeepOpenSslAtExit() {
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+}
+#endif
+
 }  // namespace
 
 absl::Status StartRuntime() {
@@ -50,10 +59,6 @@ absl::Status StartRuntime() {
   static bool started = false;
   const std::lock_guard lock(mutex);
   if (started) return absl::OkStatus();
-#ifdef REDIAL_WITH_OPENSSL
-  // A handshake may be under way while the process exits.
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-#endif
   if (!HasSpareDescriptors(kDescriptorsToStart)) {
     return absl::UnavailableError(
         absl::StrCat("out_of_resources: This process is out of file descriptors; its limit is ",

@@ -9,6 +9,10 @@
 
 #include "echo.grpc.pb.h"
 
+#ifdef REDIAL_WITH_OPENSSL
+#include <openssl/ssl.h>
+#endif
+
 namespace {
 
 std::vector<redial::Connection> connections;
@@ -24,6 +28,11 @@ Call* waiting = nullptr;
 
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
+#ifdef REDIAL_WITH_OPENSSL
+  // As a program does that has used OpenSSL already. Its clean-up would crash a handshake.
+  OPENSSL_init_ssl(0, nullptr);
+  OPENSSL_atexit([] { _exit(3); });
+#endif
   redial::Options options;
   std::array<int, 2> ends{};
   if (argc == 3) {
