@@ -36,6 +36,13 @@ class Contender : public Client {
     waited_ += after.time - before.time;
     cpu_ += after.cpu - before.cpu;
   }
+  void AddResultsOf(const Contender& other) {
+    lags.insert(lags.end(), other.lags.begin(), other.lags.end());
+    attempts_ += other.attempts_;
+    connection_seconds_ += other.connection_seconds_;
+    cpu_ += other.cpu_;
+    waited_ += other.waited_;
+  }
   double cpu_percent() const { return 100 * cpu_ / waited_; }
 
   void Report(benchmark::State& state) const {
@@ -63,6 +70,12 @@ std::deque<Contender> Enter(const std::vector<std::string>& kinds, int copies,
     contenders.back().Ask("touch");
   }
   return contenders;
+}
+
+std::vector<Contender*> Pointers(std::deque<Contender>& all) {
+  std::vector<Contender*> pointers(all.size());
+  std::transform(all.begin(), all.end(), pointers.begin(), [](Contender& one) { return &one; });
+  return pointers;
 }
 
 // Starts their calls, and measures the CPU time of their waiting for `seconds`.
@@ -95,20 +108,24 @@ void RecoveryOnLoopback(benchmark::State& state) {
   const Port port;
   auto server = std::make_unique<ServerProcess>(port.v4());
   server->Listen();
-  std::deque<Contender> all = Enter({"redial", "grpc_floor", "grpc", "fixed_5s"}, 1, port.v4());
+  std::deque<Contender> slow = Enter({"grpc", "fixed_5s"}, 1, port.v4());
+  // Lag is a matter of where in its cycle a client is, so one of each would leave a noisy ratio.
+  std::deque<Contender> fast =
+      Enter({"redial", "grpc_floor", "redial", "grpc_floor", "redial", "grpc_floor"}, 1, port.v4());
   while (state.KeepRunning()) {
     for (int outage = 0; outage < 200; ++outage) {
-      std::vector<Contender*> waiting = {&all[0], &all[1]};
-      if (outage % 20 == 0) waiting.insert(waiting.end(), {&all[2], &all[3]});  // they are slow
+      std::vector<Contender*> waiting = Pointers(fast);
+      if (outage % 20 == 0) waiting.insert(waiting.end(), {&slow[0], &slow[1]});
       server = std::make_unique<ServerProcess>(port.v4());
       SitOut(waiting, std::uniform_real_distribution(0.3, 1.1)(random));
       const double back = absl::ToDoubleSeconds(server->Listen());
       for (Contender* one : waiting) one->EndCalls({back});
     }
   }
-  for (const Contender& one : all) one.Report(state);
-  state.counters["lag_ratio"] = Median(all[0].lags) / Median(all[1].lags);
-  state.counters["cpu_ratio"] = all[0].cpu_percent() / all[1].cpu_percent();
+  for (size_t i = 2; i < fast.size(); ++i) fast[i % 2].AddResultsOf(fast[i]);
+  for (const Contender* one : {&fast[0], &fast[1], &slow[0], &slow[1]}) one->Report(state);
+  state.counters["lag_ratio"] = Median(fast[0].lags) / Median(fast[1].lags);
+  state.counters["cpu_ratio"] = fast[0].cpu_percent() / fast[1].cpu_percent();
 }
 BENCHMARK(RecoveryOnLoopback)->Apply(kOnce);
 
@@ -124,14 +141,12 @@ void RecoveryAfterAMinute(benchmark::State& state) {
   std::deque<Contender> all =
       Enter({"redial_remote", "grpc", "grpc_floor", "fixed_5s", "redial_local", "redial_grpc_spec"},
             1, absl::StrJoin(targets, " "));
-  std::vector<Contender*> waiting(all.size());
-  std::transform(all.begin(), all.end(), waiting.begin(), [](Contender& one) { return &one; });
   while (state.KeepRunning()) {
     std::deque<ServerProcess> next(targets.begin(), targets.end());
     Sleep(3);  // so that the connections count as stable
     servers.clear();
     const double lost = Clock();
-    SitOut(waiting, 54.8);
+    SitOut(Pointers(all), 54.8);
     const Numbers back =
         BringBack(kServers, lost + 55, lost + 65, [&](int i) { return next[i].Listen(); });
     for (Contender& one : all) one.EndCalls(back);
