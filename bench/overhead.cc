@@ -7,6 +7,9 @@
 namespace redial::bench {
 namespace {
 
+// A fresh process faults in its heap over its first few large messages.
+constexpr int kWarmUps = 6;
+
 // Takes turns between redial and two raw clients, in fresh processes for each batch. The ratio of
 // the two raw ones shows the noise. `measure` gives a time in seconds.
 void Compare(benchmark::State& state, int batches, int rounds, bool open,
@@ -21,7 +24,7 @@ void Compare(benchmark::State& state, int batches, int rounds, bool open,
       for (const char* kind : {"redial", "grpc", "grpc"}) {
         clients.emplace_back(kind).Ask("open", open ? 1 : 0, port.v4());
         clients.back().Ask("touch");
-        measure(clients.back(), port.v4());  // to warm up
+        for (int i = 0; i < kWarmUps; ++i) measure(clients.back(), port.v4());
       }
       for (int turn = 0; turn < 3 * rounds; ++turn) {
         const int who = (turn + turn / 3 + batch) % 3;
