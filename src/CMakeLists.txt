@@ -28,6 +28,7 @@ add_library(redial_objects OBJECT
   supervisor/failures.cc
   supervisor/readiness.cc
   supervisor/supervisor.cc
+  channel/address_check.cc
   channel/arguments.cc
   channel/certificates.cc
   channel/channel_maker.cc

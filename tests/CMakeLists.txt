@@ -27,6 +27,7 @@ redial_add_tests(offline_tests
   supervisor/timing_test.cc)
 
 redial_add_tests(server_tests
+  channel/address_check_test.cc
   channel/certificates_test.cc
   channel/steering_test.cc
   connection/connect_test.cc

@@ -21,7 +21,8 @@ class Dialer {
   struct Listener {
     std::function<void(std::optional<Address> peer)> on_connected;
     std::function<void()> on_disconnected;
-    std::function<void(bool silent)> on_failed;  // a silent dial used up its time
+    std::function<void(bool silent)> on_failed;     // a silent dial used up its time
+    std::function<void(const Address&)> on_giving;  // gRPC is about to be told to dial there
   };
 
   Dialer(const Plan& plan, std::weak_ptr<grpc::Channel> channel, Listener listener);
@@ -49,6 +50,7 @@ class Dialer {
   // Whether the channel's present connection has been accepted.
   bool accepted() const { return accepted_; }
   void ReportFailure(bool silent) const { listener_.on_failed(silent); }
+  void ReportGiving(const Address& address) const { listener_.on_giving(address); }
 
   // The least time that gRPC allows a dial, after this many silent ones in a row.
   absl::Duration Allowance(int silent_dials) const;

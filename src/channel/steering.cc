@@ -167,6 +167,7 @@ class SteeredDialer : public Dialer {
       parked_ = !address;
       if (address) given_ = address;
     }
+    if (HasAddress()) ReportGiving(*given_);
     responder_->Answer(parked_ ? std::nullopt : given_);
   }
 

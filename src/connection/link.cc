@@ -8,6 +8,7 @@
 #include "connection/live_world.h"
 #include "probe/listeners.h"
 #include "route/text.h"
+#include "runtime/grpc_queue.h"
 #include "runtime/process.h"
 
 namespace redial::internal {
@@ -43,9 +44,9 @@ Link::~Link() = default;
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Link::MakeChannel() try {
   if (plan().steerable) responder_ = Responder::Make();
   if (responder_) responder_port_ = responder_->KeepPort();
-  const std::shared_ptr<grpc::Channel> channel = maker_->MakeChannel(
-      responder_ ? responder_->Uri(plan().target.port) : UnsteeredUri(plan()),
-      responder_ != nullptr, MakeCallGate(shared_from_this()), MakeCallExplainer());
+  const std::shared_ptr<grpc::Channel> channel =
+      maker_->MakeChannel(responder_ ? responder_->Uri(plan().target.port) : UnsteeredUri(plan()),
+                          responder_ != nullptr, MakeFirstInterceptors(), MakeCallExplainer());
   if (channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_IDLE)
     return maker_->ExplainLameChannel();
   const std::shared_ptr<Ownership> ownership(new Ownership{shared_from_this(), channel},
@@ -58,6 +59,21 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Link::MakeChannel() try {
   return absl::InvalidArgumentError("interceptors threw an exception: " + Printable(error.what()));
 } catch (...) {
   return absl::InvalidArgumentError("interceptors threw an exception");
+}
+
+InterceptorFactories Link::MakeFirstInterceptors() {
+  InterceptorFactories factories = MakeCallGate(shared_from_this());
+  if (!responder_ || !AddressCheck::IsNeeded(plan())) return factories;
+  address_check_.emplace([weak = weak_from_this()](const Address& address, auto decide) {
+    // The news of the break that led to this connection may still be on its way.
+    AfterCompletions([weak, address, decide = std::move(decide)] {
+      const std::shared_ptr<Link> self = weak.lock();
+      if (self && self->world_) return self->world_->CheckAddress(address, decide);
+      decide(self && self->state_.report().peer == address);
+    });
+  });
+  factories.push_back(address_check_->MakeFactory());
+  return factories;
 }
 
 void Link::Start() {

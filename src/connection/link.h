@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "channel/address_check.h"
 #include "channel/channel_maker.h"
 #include "channel/responder.h"
 #include "connection/event_log.h"
@@ -63,6 +64,8 @@ class Link : public std::enable_shared_from_this<Link> {
  private:
   friend class LiveWorld;
 
+  InterceptorFactories MakeFirstInterceptors();
+
   const std::shared_ptr<const ChannelMaker> maker_;
   const Time began_;
   const bool has_on_connect_;
@@ -79,6 +82,7 @@ class Link : public std::enable_shared_from_this<Link> {
       user_channel_;  // the same channel, but this keeps the connection open
   std::shared_ptr<void> responder_port_;
   std::unique_ptr<Responder> responder_;  // until the world takes it
+  std::optional<AddressCheck> address_check_;
 
   std::unique_ptr<LiveWorld> world_;  // loop only; null before Start and after Close
 };

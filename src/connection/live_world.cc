@@ -55,6 +55,9 @@ LiveWorld::LiveWorld(Link& link)
       [this] { Deliver(Disconnected{link_.answered_ == disconnections_}); },
       [this](bool silent) {
         Deliver(DialFailed{dial_request_, silent});
+      },
+      [this](const Address& address) {
+        if (link_.address_check_) link_.address_check_->SetAddress(address);
       }};
   dialer_ = link.responder_
                 ? MakeSteeredDialer(*plan_, link.channel_, std::move(link.responder_), listener)
@@ -94,10 +97,27 @@ void LiveWorld::AwaitLoss(Waiter waiter, int64_t disconnections, bool needs_caus
   (lost ? awaiting_cause_ : awaiting_loss_).Add(std::move(waiter));
 }
 
+void LiveWorld::CheckAddress(const Address& address, AddressCheck::Decide decide) {
+  dialer_->Refresh();
+  Deliver(CallHeld{});
+  undecided_.emplace_back(address, std::move(decide));
+  DecideAddresses();
+}
+
+void LiveWorld::DecideAddresses() {
+  for (; !undecided_.empty(); undecided_.pop_front()) {
+    auto& [address, decide] = undecided_.front();
+    const std::optional<bool> allowed = supervisor_.Allows(address);
+    if (!allowed) return;
+    decide(*allowed);
+  }
+}
+
 void LiveWorld::Deliver(Input input) {
   inputs_.push_back(std::move(input));
   if (inputs_.size() > 1) return;
   for (; !inputs_.empty(); inputs_.pop_front()) supervisor_.Handle(inputs_.front());
+  DecideAddresses();
 }
 
 void LiveWorld::WakeAt(Time at) {

@@ -21,6 +21,7 @@ class LiveWorld : public World {
   void Hold(Waiter waiter);
   void Forget(uint64_t ticket) { held_.Remove(ticket); }
   void AwaitLoss(Waiter waiter, int64_t disconnections, bool needs_cause);
+  void CheckAddress(const Address& address, AddressCheck::Decide decide);
 
  private:
   Time Now() override { return internal::Now(); }
@@ -43,6 +44,7 @@ class LiveWorld : public World {
   void Emit(Event event, const std::optional<Address>& peer = std::nullopt);
   void AddLocalFacts(Observation& seen);
   void ReleaseCalls(const Report& report);
+  void DecideAddresses();
 
   Link& link_;
   const std::shared_ptr<const Plan> plan_;
@@ -57,6 +59,7 @@ class LiveWorld : public World {
   WaitingRoom held_;
   WaitingRoom awaiting_loss_;
   WaitingRoom awaiting_cause_;
+  std::list<std::pair<Address, AddressCheck::Decide>> undecided_;
   int64_t disconnections_ = 0;
   Supervisor supervisor_;  // last, so that its jobs end first
 };

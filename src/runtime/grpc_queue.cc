@@ -61,9 +61,14 @@ class Watcher {
       Poll(Post);
       Poll(Post);
     } else if (urgent_ == 0) {
-      const auto wake = std::make_shared<grpc::Alarm>();
-      wake->Set(&queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), Tag([wake] {}, /*urgent=*/false));
+      CompleteNow([] {}, /*urgent=*/false);  // wakes the thread
     }
+  }
+
+  void CompleteNow(Task task, bool urgent) {
+    const auto alarm = std::make_shared<grpc::Alarm>();
+    alarm->Set(&queue, gpr_inf_past(GPR_CLOCK_MONOTONIC),
+               Tag([alarm, task = std::move(task)] { task(); }, urgent));
   }
 
   grpc::CompletionQueue queue;
@@ -120,6 +125,8 @@ void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task ta
   channel.NotifyOnStateChange(state, gpr_inf_future(GPR_CLOCK_MONOTONIC), GrpcQueue(),
                               Watcher::Get().Tag(std::move(task), state != GRPC_CHANNEL_READY));
 }
+
+void AfterCompletions(Task task) { Watcher::Get().CompleteNow(std::move(task), /*urgent=*/true); }
 
 void BeforeCall() {
   if (GrpcRelease() < kFirstReleaseWithOwnPoller) Watcher::Get().BeforeCall();

@@ -30,6 +30,9 @@ void* BackgroundTag(Task task);
 // be cancelled, so the task must own, or check, what it touches.
 void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task task);
 
+// Runs `task` on the loop, after the tasks of all that gRPC has completed so far. Thread-safe.
+void AfterCompletions(Task task);
+
 // Notes that a call begins. If the thread stands aside, this reads the sockets in its place, so
 // that a channel whose server has just died no longer says READY. Thread-safe.
 void BeforeCall();

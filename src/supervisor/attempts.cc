@@ -27,6 +27,12 @@ void MoveToFront(std::vector<Address>& addresses, const Address& first) {
 
 }  // namespace
 
+std::optional<bool> Supervisor::Allows(const Address& address) const {
+  if (state_ == State::kLookingUp) return std::nullopt;
+  const bool has_looked_up = state_ > State::kLookingUp && state_ <= State::kReady;
+  return report_.peer == address || (has_looked_up && Contains(answer_.addresses(), address));
+}
+
 void Supervisor::BeginAttempt() {
   CountAttempt();
   if (IsConnected()) return CheckHealth();

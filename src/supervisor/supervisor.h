@@ -67,6 +67,9 @@ class Supervisor {
   void Handle(const Input& input);
 
   State state() const { return state_; }
+  // Whether a call may use a connection that gRPC has made to `address`, asked or not. Unset until
+  // the name has been looked up.
+  std::optional<bool> Allows(const Address& address) const;
 
  private:
   using Step = ProbeSchedule::Step;

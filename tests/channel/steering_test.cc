@@ -8,6 +8,7 @@
 #include "runtime/process.h"
 #include "support/calls.h"
 #include "support/certificates.h"
+#include "support/hub.h"
 #include "support/network.h"
 #include "support/server.h"
 
@@ -22,16 +23,6 @@ Options NeverTimingOut(Options options = Quiet()) {
   options.attempt_timeout = absl::Hours(1);
   return options;
 }
-
-// A server on kHostA, which a name leads to.
-struct Hub {
-  Hub() { dns.Set("hub.test", {kHostA}); }
-
-  const Port port;
-  const std::string target = port.On("hub.test");
-  NameServer dns;
-  std::optional<Server> server{std::in_place, port.On(kHostA)};
-};
 
 TEST(Steering, AnotherJobOnTheOldAddressGetsNoConnection) {
   REQUIRE_OWN_NETWORK();

@@ -121,23 +121,11 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
   options.backoff = Backoff::Local();
   const Connection connection = Open(port.On("hub.test"), options);
   Callers callers(connection);
-  // The other job listens the moment that the server has gone. A call that gRPC has already been
-  // given can reach it, if this process is too busy to have seen the break. No later one may.
-  uint64_t last_call_before_the_news = 0;
-  size_t strays = 0;
-  const auto end_other_job = [&] {
-    if (!std::exchange(other_job, nullptr)) return;
-    const std::vector<uint64_t> ids = ReadIds(directory.Path("wrong"));
-    EXPECT_THAT(ids, testing::Each(testing::Le(last_call_before_the_news)));
-    strays += ids.size();
-    std::filesystem::remove(directory.Path("wrong"));
-  };
   std::optional<Usage> early;
   for (int fault = 0; fault < faults; ++fault) {
     ASSERT_TRUE(callers.AwaitAnswers()) << "a kind of call hangs after fault " << fault;
     if (fault == faults / 5) early.emplace();
-    end_other_job();
-    const int64_t attempts = connection.counters().attempts;
+    other_job.reset();
     const auto kind = random() % 4;
     const size_t old_host = std::exchange(host, kind == 3 ? (host + 1 + random() % 2) % 3 : host);
     auto next = make_server(host, "right");
@@ -152,14 +140,12 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
       server->Finish();
     }
     server = std::move(next);
-    if (other_job) other_job->Listen();
+    if (other_job) other_job->Listen();  // the moment that the server has gone
     server->Listen();
-    if (!other_job) continue;
-    ASSERT_TRUE(Eventually([&] { return connection.counters().attempts > attempts; }));
-    last_call_before_the_news = callers.calls;
   }
   ASSERT_TRUE(callers.AwaitAnswers());
-  end_other_job();
+  other_job.reset();
+  EXPECT_THAT(ReadIds(directory.Path("wrong")), testing::IsEmpty());
 
   // Pools and sockets come and go, so each may be up by a few. gRPC 1.51 also leaks a connection
   // whose address is withdrawn in mid-handshake, which is how a call is kept from straying.
@@ -173,10 +159,10 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
   for (const uint64_t id : ReadIds(directory.Path("right")))
     EXPECT_TRUE(id == 0 || ids.insert(id).second) << "call " << id << " ran twice";
   std::cout << faults << " faults, " << callers.calls << " calls: " << callers.broken
-            << " broke under way, and " << callers.slipped << " as they began; " << strays
-            << " strayed; descriptors " << early->descriptors << " to " << late.descriptors
-            << ", threads " << early->threads << " to " << late.threads << ", heap "
-            << (early->heap >> 10) << " to " << (late.heap >> 10) << " KiB\n";
+            << " broke under way, and " << callers.slipped << " as they began; descriptors "
+            << early->descriptors << " to " << late.descriptors << ", threads " << early->threads
+            << " to " << late.threads << ", heap " << (early->heap >> 10) << " to "
+            << (late.heap >> 10) << " KiB\n";
 }
 
 }  // namespace
