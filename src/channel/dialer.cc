@@ -65,6 +65,7 @@ Dialer::Dialer(const Plan& plan, std::weak_ptr<grpc::Channel> channel, Listener 
 
 void Dialer::Accept(const std::optional<Address>& peer) {
   accepted_ = true;
+  call_has_arrived_ = false;
   listener_.on_connected(peer);
 }
 

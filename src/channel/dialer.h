@@ -34,6 +34,9 @@ class Dialer {
   // Looks at the channel now, in case a change has not been reported yet.
   grpc_connectivity_state Refresh() { return watch_->Refresh(); }
 
+  // A call has got as far as the channel's present connection.
+  void NoteCall() { call_has_arrived_ = !accepted_; }
+
   // `address` is unset if only gRPC knows it. With `patient`, this follows a dial that stayed
   // silent, so gRPC's backoff is left to grow: it is also the time that gRPC allows a handshake.
   virtual void Dial(const std::optional<Address>& address, bool patient) = 0;
@@ -49,6 +52,8 @@ class Dialer {
   void Accept(const std::optional<Address>& peer);
   // Whether the channel's present connection has been accepted.
   bool accepted() const { return accepted_; }
+  // Whether a call has got to a connection since the last one that was accepted.
+  bool call_has_arrived() const { return call_has_arrived_; }
   void ReportFailure(bool silent) const { listener_.on_failed(silent); }
   void ReportGiving(const Address& address) const { listener_.on_giving(address); }
 
@@ -65,6 +70,7 @@ class Dialer {
   const Listener listener_;
   std::shared_ptr<StateWatch> watch_;
   bool accepted_ = false;
+  bool call_has_arrived_ = false;
 };
 
 // For a channel to `responder`'s name: gRPC dials only the address that it is given.

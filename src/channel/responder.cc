@@ -161,6 +161,15 @@ void Responder::Answer(const std::optional<Address>& address) {
   }
 }
 
+bool Responder::IsAnswerUnread() const {
+  const std::optional<Received>& asker = queries_[0];
+  if (!asker) return false;
+  const Fd fd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return bind(fd.get(), reinterpret_cast<const sockaddr*>(&asker->from), sizeof(asker->from)) !=
+             0 &&
+         errno == EADDRINUSE;
+}
+
 void Responder::OnQuery(const Received& received) {
   const DnsQuery& query = received.query;
   if (query.type != DnsQuery::kTypeA && query.type != DnsQuery::kTypeAaaa) return Reply(received);

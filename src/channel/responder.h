@@ -44,6 +44,8 @@ class Responder {
   bool has_question() const { return has_question_; }
   // With no address, the answer is kParkingAddress.
   void Answer(const std::optional<Address>& address);
+  // Whether the socket that asked is still open. An old gRPC closes it on reading the answer.
+  bool IsAnswerUnread() const;
 
  private:
   friend class ResponderSocket;

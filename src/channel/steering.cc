@@ -6,10 +6,12 @@
 // gRPC keeps its last address, and dials it whenever anything wakes the channel. So a connection is
 // accepted only if it is known to be to the address that is wanted. The parking address drops
 // others.
+#include "channel/address_check.h"
 #include "channel/arguments.h"
 #include "channel/dialer.h"
 #include "channel/responder.h"
 #include "runtime/loop.h"
+#include "runtime/process.h"
 #include "runtime/turns.h"
 
 namespace redial::internal {
@@ -26,6 +28,10 @@ constexpr absl::Duration kLetQuestionArrive = absl::Milliseconds(200);
 constexpr absl::Duration kFirstWakeInterval = absl::Milliseconds(2);
 // Past this one, its resolver has failed, as it does when the process has no descriptor for it.
 constexpr absl::Duration kLongestWakeInterval = absl::Seconds(2);
+// A dial that a call has set off at a break is given this long before its address is taken away.
+constexpr absl::Duration kLetDialEnd = absl::Milliseconds(200);
+// Earlier releases leak the socket of a handshake whose address is taken away.
+constexpr int kFirstReleaseWithoutLeak = 1053;
 // Each question costs gRPC a socket and, with an old c-ares, tens of KiB that the process then
 // keeps. So a crowd of channels wakes by turns. A turn ends with the dial, or after this long.
 constexpr int kMostWakesAtOnce = 32;
@@ -74,7 +80,7 @@ class SteeredDialer : public Dialer {
     Enter(Phase::kParked);
     limit_.Cancel();
     if (parked_) return;
-    if (responder_->has_question()) return Give(std::nullopt);
+    if (responder_->has_question()) return Withdraw();
     if (HasAddress() && State() == GRPC_CHANNEL_TRANSIENT_FAILURE) WakeUnlessAsked();
   }
 
@@ -132,12 +138,13 @@ class SteeredDialer : public Dialer {
 
   void OnQuestion() {
     wake_.Cancel();
+    asked_at_ = Now();
     // A failing gRPC would ask thousands of times a second if each question were answered at once.
-    expiry_.Set(Now() + kLongestOpenQuestion, [this] {
+    expiry_.Set(asked_at_ + kLongestOpenQuestion, [this] {
       Give(HasWantedAddress() && State() != GRPC_CHANNEL_IDLE ? given_ : std::nullopt);
     });
     if (phase_ == Phase::kOffering) return Offer();
-    if (phase_ == Phase::kParked && !parked_) return Give(std::nullopt);
+    if (phase_ == Phase::kParked && !parked_) return Withdraw();
     if (phase_ == Phase::kDialling) return Fail();
     if (phase_ == Phase::kConnected) Refresh();  // this can be the first news of a break
   }
@@ -148,16 +155,31 @@ class SteeredDialer : public Dialer {
     const bool failed = state == GRPC_CHANNEL_TRANSIENT_FAILURE;
     // Nothing but the next question shows that gRPC has let go of another address. And it would sit
     // out its own backoff for this one, if it has failed already.
-    if (HasWantedAddress() ? failed && !patient_ : HasAddress() || state == GRPC_CHANNEL_READY) {
-      Give(std::nullopt);
-      return wake_.Set(Now() + kLetAnswerArrive, [this] { WakeUntilAsked(kFirstWakeInterval); });
-    }
+    if (HasWantedAddress() ? failed && !patient_ : HasAddress() || state == GRPC_CHANNEL_READY)
+      return Withdraw();
     Enter(Phase::kDialling);
     if (!patient_) began_ = Now();
     failure_shows_ = !parked_ && !failed;
     Give(wanted_);
     if (state == GRPC_CHANNEL_IDLE)
       wake_.Set(Now() + kLetAnswerArrive, [this] { Wake(/*skip_backoff=*/false); });
+  }
+
+  // Answers with the parking address. If another is on offer, it has gRPC ask again.
+  void Withdraw() {
+    if (HasAddress() && IsDiallingForACall() && Now() < asked_at_ + kLetDialEnd)
+      return wake_.Set(Now() + kLetAnswerArrive, [this] { Withdraw(); });
+    Give(std::nullopt);
+    if (phase_ == Phase::kOffering)
+      wake_.Set(Now() + kLetAnswerArrive, [this] { WakeUntilAsked(kFirstWakeInterval); });
+  }
+
+  // The address check takes a connection to be to the address in force when it first sees a call
+  // there, so that call has to get to it before the address changes.
+  bool IsDiallingForACall() const {
+    const grpc_connectivity_state state = State();
+    return state == GRPC_CHANNEL_CONNECTING ||
+           (state == GRPC_CHANNEL_READY && AddressCheck::IsNeeded(plan_) && !call_has_arrived());
   }
 
   // Any other answer would drop a connection that has been accepted.
@@ -183,6 +205,10 @@ class SteeredDialer : public Dialer {
   void WakeUntilAsked(absl::Duration interval) {
     if (interval > kLongestWakeInterval) return Fail();
     wake_.Set(Now() + interval, [this, interval] { WakeUntilAsked(2 * interval); });
+    // Until it has read the answer, it would begin a handshake with its old address.
+    if (GrpcRelease() < kFirstReleaseWithoutLeak && interval < kLetQuestionArrive &&
+        responder_->IsAnswerUnread())
+      return;
     Wake(/*skip_backoff=*/true);
   }
 
@@ -204,6 +230,7 @@ class SteeredDialer : public Dialer {
   std::optional<Address> given_;  // the latest real address that gRPC was told
   bool parked_ = false;           // since then, it has been told the parking address
   bool patient_ = false;
+  Time asked_at_;
   Time began_;                  // gRPC's present dial
   int silent_dials_ = 0;        // before it, in a row
   bool failure_shows_ = false;  // TRANSIENT_FAILURE can only mean that this dial has failed

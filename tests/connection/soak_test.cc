@@ -12,7 +12,6 @@
 
 #include <absl/time/clock.h>
 
-#include "runtime/process.h"
 #include "support/calls.h"
 #include "support/network.h"
 #include "support/process.h"
@@ -147,14 +146,11 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
   other_job.reset();
   EXPECT_THAT(ReadIds(directory.Path("wrong")), testing::IsEmpty());
 
-  // Pools and sockets come and go, so each may be up by a few. gRPC 1.51 also leaks a connection
-  // whose address is withdrawn in mid-handshake, which is how a call is kept from straying.
-  const int leaked_by_grpc = internal::GrpcRelease() == 1051 ? faults / 100 : 0;
+  // Pools and sockets come and go, so each may be up by a few.
   const Usage late;
-  EXPECT_TRUE(
-      Eventually([&] { return Usage().descriptors <= early->descriptors + 3 + leaked_by_grpc; }));
+  EXPECT_TRUE(Eventually([&] { return Usage().descriptors <= early->descriptors + 3; }));
   EXPECT_TRUE(Eventually([&] { return Usage().threads <= early->threads + 8; }));
-  EXPECT_LT(late.heap, early->heap + (size_t{2} << 20));
+  EXPECT_TRUE(Eventually([&] { return Usage().heap <= early->heap + (size_t{512} << 10); }));
   std::set<uint64_t> ids;
   for (const uint64_t id : ReadIds(directory.Path("right")))
     EXPECT_TRUE(id == 0 || ids.insert(id).second) << "call " << id << " ran twice";

@@ -22,9 +22,10 @@ bool CanMakeNetwork() {
 void RerunInOwnNetwork() {
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
   std::string output;
+  // What malloc caches for each thread would count as memory in use.
   const int code =
-      Process({"sh", "-c", R"("$0" "$@" 2>&1)", OWN_NETWORK,
-               std::filesystem::read_symlink("/proc/self/exe"),
+      Process({"sh", "-c", R"(GLIBC_TUNABLES=glibc.malloc.tcache_count=0 "$0" "$@" 2>&1)",
+               OWN_NETWORK, std::filesystem::read_symlink("/proc/self/exe"),
                absl::StrCat("--gtest_filter=", test.test_suite_name(), ".", test.name())})
           .Finish(&output);
   EXPECT_EQ(code, 0) << output;
