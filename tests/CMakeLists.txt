@@ -29,6 +29,7 @@ redial_add_tests(offline_tests
 redial_add_tests(server_tests
   channel/address_check_test.cc
   channel/certificates_test.cc
+  channel/state_watch_test.cc
   channel/steering_test.cc
   connection/connect_test.cc
   connection/create_channel_test.cc

@@ -29,6 +29,7 @@ class StateWatch : public std::enable_shared_from_this<StateWatch> {
   grpc_connectivity_state Refresh();
 
  private:
+  void Watch(grpc_connectivity_state state);
   void OnLeft(grpc_connectivity_state state, int64_t connection);
 
   const std::weak_ptr<grpc::Channel> channel_;

@@ -69,7 +69,7 @@ InterceptorFactories Link::MakeFirstInterceptors() {
     AfterCompletions([weak, address, decide = std::move(decide)] {
       const std::shared_ptr<Link> self = weak.lock();
       if (self && self->world_) return self->world_->CheckAddress(address, decide);
-      decide(self && self->state_.report().peer == address);
+      decide(self && self->peer_ == address);
     });
   });
   factories.push_back(address_check_->MakeFactory());
@@ -87,9 +87,11 @@ void Link::BeginClose() {
   if (Forked()) return;
   const std::lock_guard lock(announcing_);
   if (!state_.Close()) return;
-  Post([self = shared_from_this()] {
+  Task close = [self = shared_from_this()] {
     if (self->world_) std::exchange(self->world_, nullptr)->Close();
-  });
+  };
+  // Calls that are under way go on, so the check still needs the news of an earlier break.
+  address_check_ ? AfterCompletions(std::move(close)) : Post(std::move(close));
 }
 
 void Link::Close(Time began) {

@@ -85,6 +85,7 @@ class Link : public std::enable_shared_from_this<Link> {
   std::optional<AddressCheck> address_check_;
 
   std::unique_ptr<LiveWorld> world_;  // loop only; null before Start and after Close
+  std::optional<Address> peer_;  // loop only; the supervisor's last, which `state_` may have missed
 };
 
 }  // namespace redial::internal

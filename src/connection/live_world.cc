@@ -198,6 +198,7 @@ int LiveWorld::CountLocalPollers(bool polling) {
 void LiveWorld::Publish(const Report& report, std::vector<Event> events) {
   const std::lock_guard lock(link_.announcing_);
   link_.state_.Set(report);
+  link_.peer_ = report.peer;
   ReleaseCalls(report);
   if (link_.state_.closed()) return;
   for (Event& event : events) {

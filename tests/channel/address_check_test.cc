@@ -72,6 +72,7 @@ void ExpectExplained(const Hub& hub, const grpc::Status& status) {
 TEST(AddressCheck, NoKindOfCallReachesTheJobThatTookTheOldAddress) {
   REQUIRE_OWN_NETWORK();
   for (const bool is_first_call : {false, true}) {
+    SCOPED_TRACE(is_first_call ? "the first call" : "a later call");
     for (const Style style : kStyles) {
       BreakUnderACall scene;
       const Server moved(scene.hub.port.On(kHostB));
