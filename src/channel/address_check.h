@@ -22,7 +22,7 @@ class AddressCheck {
   // The check costs each call a few microseconds. Only a name can come to lead elsewhere, and under
   // TLS the certificate shows who is there.
   static bool IsNeeded(const Plan& plan) {
-    return plan.route.addresses.empty() && plan.security == Security::kPlaintext;
+    return plan.route.has_name() && plan.security == Security::kPlaintext;
   }
 
   explicit AddressCheck(Ask ask);

@@ -100,9 +100,8 @@ void LiveWorld::AwaitLoss(Waiter waiter, int64_t disconnections, bool needs_caus
 void LiveWorld::CheckAddress(const Address& address, AddressCheck::Decide decide) {
   dialer_->Refresh();
   dialer_->NoteCall();
-  Deliver(CallHeld{});
   undecided_.emplace_back(address, std::move(decide));
-  DecideAddresses();
+  Deliver(CallHeld{});
 }
 
 void LiveWorld::DecideAddresses() {

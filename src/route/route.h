@@ -30,6 +30,8 @@ struct Route {
 
   // Whether redial finds the addresses and reaches them as gRPC would.
   bool can_knock() const { return !opaque && !proxy; }
+  // Whether it finds them by looking a name up.
+  bool has_name() const { return can_knock() && addresses.empty(); }
 };
 
 struct RouteRules {

@@ -37,7 +37,7 @@ void Supervisor::BeginAttempt() {
   CountAttempt();
   if (IsConnected()) return CheckHealth();
   if (!to_.route.can_knock()) return Dial(std::nullopt);
-  if (!HasName()) return TryAddresses({});
+  if (!to_.route.has_name()) return TryAddresses({});
   StartLookup(Enter(State::kLookingUp));
 }
 
@@ -114,7 +114,7 @@ void Supervisor::Knock() {
   const RequestId request = Enter(State::kKnocking);
   knock_ = world_.Knock(request, {untried_, std::max(left, settings_.attempt_timeout / 2),
                                   delays_.Longest(), verify});
-  if (HasName() && left > absl::ZeroDuration())
+  if (to_.route.has_name() && left > absl::ZeroDuration())
     look_up_again_at_ = now_ + std::max(kLookUpAgainNoSoonerThan, delays_.Longest());
 }
 
@@ -133,7 +133,7 @@ void Supervisor::On(const Knocked& result) {
   // Explaining costs more than knocking, and a loopback port is knocked on many times a second.
   if (unhealthy_ || !last_knock_ || !SameOutcome(*last_knock_, result.seen)) {
     Observation seen = result.seen;
-    if (HasName()) seen.lookup.kind = Lookup::Kind::kFound;
+    if (to_.route.has_name()) seen.lookup.kind = Lookup::Kind::kFound;
     Record(seen);
     if (!unhealthy_) last_knock_ = std::move(seen);
   }

@@ -11,7 +11,7 @@ constexpr absl::Duration kSilenceWorthLogging = absl::Seconds(1);
 }  // namespace
 
 void Supervisor::StartProbe() {
-  if (HasName() && answer_.addresses().empty()) return;
+  if (to_.route.has_name() && answer_.addresses().empty()) return;
   probes_.Started(now_, report_.total_attempts);
   probe_began_ = now_;
   probe_request_ = ++last_request_;
@@ -110,7 +110,7 @@ bool Supervisor::IsRefusedLocally() const {
 Observation Supervisor::SeenOfStep() const {
   Observation seen;
   if (state_ == State::kKnocking) seen = knock_->SeenSoFar();
-  if (HasName())
+  if (to_.route.has_name())
     seen.lookup.kind = state_ == State::kLookingUp ? Lookup::Kind::kSilent : Lookup::Kind::kFound;
   if (state_ == State::kLookingUp || state_ == State::kKnocking) return seen;
   AddressObservation& one = seen.addresses.emplace_back();

@@ -119,7 +119,6 @@ class Supervisor {
   void Knock();
   void Dial(const std::optional<Address>& address);
   void FailAttempt(Step step);
-  bool HasName() const { return to_.route.can_knock() && to_.route.addresses.empty(); }
 
   // readiness.cc: from a connection to kReady, and back.
   void On(const Connected& news);
