@@ -1,6 +1,7 @@
 // Seeded faults, with every kind of call in flight. REDIAL_SOAK_FAULTS and REDIAL_SEED choose them.
 #include <malloc.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <filesystem>
@@ -27,10 +28,23 @@ int Setting(const char* name, int otherwise) {
 }
 
 struct Usage {
-  int descriptors = CountDescriptors();
+  int64_t descriptors = CountDescriptors();
   int64_t threads = std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
-  size_t heap = mallinfo2().uordblks;
+  int64_t heap_kib = static_cast<int64_t>(mallinfo2().uordblks >> 10);
 };
+
+// The lower quartile of the tenth of the samples that ends at `end`. With calls in flight, one
+// sample of the heap can be ten times the usual.
+Usage UsualUsage(const std::vector<Usage>& samples, size_t end) {
+  const auto quartile = [&](int64_t Usage::*field) {
+    std::vector<int64_t> values = {samples.at(end - 1).*field};
+    for (size_t back = 2; back <= samples.size() / 10; ++back)
+      values.push_back(samples.at(end - back).*field);
+    std::sort(values.begin(), values.end());
+    return values[values.size() / 4];
+  };
+  return {quartile(&Usage::descriptors), quartile(&Usage::threads), quartile(&Usage::heap_kib)};
+}
 
 std::vector<uint64_t> ReadIds(const std::string& journal) {
   std::ifstream file(journal);
@@ -119,11 +133,14 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
   options.timeout = options.outage_timeout = absl::InfiniteDuration();
   options.backoff = Backoff::Local();
   const Connection connection = Open(port.On("hub.test"), options);
+  // A process's first probe sets up OpenSSL, which would look like growth if it came late.
+  ASSERT_TRUE(Check(port.On("hub.test"), options).ok());
   Callers callers(connection);
-  std::optional<Usage> early;
+  std::vector<Usage> usage;
+  usage.reserve(faults);  // so that it adds nothing to what it measures
   for (int fault = 0; fault < faults; ++fault) {
     ASSERT_TRUE(callers.AwaitAnswers()) << "a kind of call hangs after fault " << fault;
-    if (fault == faults / 5) early.emplace();
+    usage.emplace_back();
     other_job.reset();
     const auto kind = random() % 4;
     const size_t old_host = std::exchange(host, kind == 3 ? (host + 1 + random() % 2) % 3 : host);
@@ -147,18 +164,19 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
   EXPECT_THAT(ReadIds(directory.Path("wrong")), testing::IsEmpty());
 
   // Pools and sockets come and go, so each may be up by a few.
-  const Usage late;
-  EXPECT_TRUE(Eventually([&] { return Usage().descriptors <= early->descriptors + 3; }));
-  EXPECT_TRUE(Eventually([&] { return Usage().threads <= early->threads + 8; }));
-  EXPECT_TRUE(Eventually([&] { return Usage().heap <= early->heap + (size_t{512} << 10); }));
+  const Usage early = UsualUsage(usage, usage.size() / 5 + 1);
+  const Usage late = UsualUsage(usage, usage.size());
+  EXPECT_LE(late.descriptors, early.descriptors + 3);
+  EXPECT_LE(late.threads, early.threads + 8);
+  EXPECT_LE(late.heap_kib, early.heap_kib + 512);
   std::set<uint64_t> ids;
   for (const uint64_t id : ReadIds(directory.Path("right")))
     EXPECT_TRUE(id == 0 || ids.insert(id).second) << "call " << id << " ran twice";
   std::cout << faults << " faults, " << callers.calls << " calls: " << callers.broken
             << " broke under way, and " << callers.slipped << " as they began; descriptors "
-            << early->descriptors << " to " << late.descriptors << ", threads " << early->threads
-            << " to " << late.threads << ", heap " << (early->heap >> 10) << " to "
-            << (late.heap >> 10) << " KiB\n";
+            << early.descriptors << " to " << late.descriptors << ", threads " << early.threads
+            << " to " << late.threads << ", heap " << early.heap_kib << " to " << late.heap_kib
+            << " KiB\n";
 }
 
 }  // namespace
