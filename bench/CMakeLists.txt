@@ -7,6 +7,6 @@ set_target_properties(bench_client PROPERTIES ENABLE_EXPORTS ON)
 
 add_executable(benchmarks fleet.cc main.cc overhead.cc recovery.cc scale.cc)
 redial_compile_by_folder(benchmarks)
-target_link_libraries(benchmarks PRIVATE redial_objects servers benchmark::benchmark)
+target_link_libraries(benchmarks PRIVATE redial_internal servers benchmark::benchmark)
 target_compile_definitions(benchmarks PRIVATE "BENCH_CLIENT=\"$<TARGET_FILE:bench_client>\"")
 add_dependencies(benchmarks bench_client echo_server)

@@ -67,7 +67,7 @@ class Client {
       absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
       return {};
     }
-    if (verb == "dials") return DialTimes();
+    if (verb == "attempts") return AttemptTimes();
     if (verb != "usage") throw std::runtime_error("no such command: " + verb);
     return {Clock(), CpuSeconds(), TcpAttempts(), StatusField("VmRSS"), StatusField("Threads")};
   }

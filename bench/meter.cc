@@ -1,11 +1,10 @@
 #include "meter.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <atomic>
+#include <cerrno>
 #include <ctime>
 #include <fstream>
 
@@ -14,9 +13,8 @@
 namespace redial::bench {
 namespace {
 
-std::atomic<int64_t> tcp_attempts = 0;
-std::mutex dial_mutex;
-std::vector<double> dial_times;
+std::mutex mutex;
+std::vector<double> attempt_times;
 
 }  // namespace
 
@@ -30,27 +28,24 @@ double StatusField(const char* name) {
   return 0;
 }
 
-double TcpAttempts() { return static_cast<double>(tcp_attempts); }
+double TcpAttempts() {
+  const std::lock_guard lock(mutex);
+  return static_cast<double>(attempt_times.size());
+}
 
-std::vector<double> DialTimes() {
-  const std::lock_guard lock(dial_mutex);
-  return dial_times;
+std::vector<double> AttemptTimes() {
+  const std::lock_guard lock(mutex);
+  return attempt_times;
 }
 
 }  // namespace redial::bench
 
-extern "C" int socket(int domain, int type, int protocol) noexcept {
-  if ((domain == AF_INET || domain == AF_INET6) && (type & 0xf) == SOCK_STREAM) {
-    ++redial::bench::tcp_attempts;
+// gRPC's own connect() on a socket that it has been handed succeeds at once, and so is not counted.
+extern "C" int connect(int fd, const sockaddr* address, socklen_t size) {
+  const auto result = static_cast<int>(syscall(SYS_connect, fd, address, size));
+  if (result != 0 && errno == EINPROGRESS) {
+    const std::lock_guard lock(redial::bench::mutex);
+    redial::bench::attempt_times.push_back(absl::ToDoubleSeconds(redial::test::Monotonic()));
   }
-  return static_cast<int>(syscall(SYS_socket, domain, type, protocol));
-}
-
-// gRPC sets TCP_NODELAY on each socket just before it connects, and a knock does not.
-extern "C" int setsockopt(int fd, int level, int name, const void* value, socklen_t size) noexcept {
-  if (level == IPPROTO_TCP && name == TCP_NODELAY) {
-    const std::lock_guard lock(redial::bench::dial_mutex);
-    redial::bench::dial_times.push_back(absl::ToDoubleSeconds(redial::test::Monotonic()));
-  }
-  return static_cast<int>(syscall(SYS_setsockopt, fd, level, name, value, size));
+  return result;
 }

@@ -9,10 +9,10 @@ namespace redial::bench {
 double CpuSeconds();
 // A number from /proc/self/status, such as "VmRSS" (in KiB) or "Threads".
 double StatusField(const char* name);
-// TCP sockets made so far: one for each address tried in each attempt.
+// TCP connects so far: one for each address tried in each attempt.
 double TcpAttempts();
-// The monotonic times at which gRPC itself connected. These are the connections that a server sees.
-std::vector<double> DialTimes();
+// When they were made, on the monotonic clock.
+std::vector<double> AttemptTimes();
 
 }  // namespace redial::bench
 

@@ -250,7 +250,7 @@ void ArrivalsAfterARestart(benchmark::State& state) {
       const double back = absl::ToDoubleSeconds(second.Listen());
       herd[0].EndCalls(Numbers(kClients, back));
       Numbers arrivals;
-      for (const double time : herd[0].Ask("dials")) {
+      for (const double time : herd[0].Ask("attempts")) {
         if (time >= back) arrivals.push_back(time - back);
       }
       file << kind << "," << absl::StrJoin(arrivals, ",") << "\n";

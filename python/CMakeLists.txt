@@ -19,7 +19,7 @@ foreach(file IN LISTS files)
   configure_file(redial/${file} ${package}/${file} COPYONLY)
 endforeach()
 
-target_link_libraries(redial_python PRIVATE redial_objects)
+target_link_libraries(redial_python PRIVATE redial_core redial_driver)
 if(REDIAL_SELF_CONTAINED)
   # The library keeps the headers of its dependencies, and takes their archives in place of their
   # shared libraries. Debian's archives of abseil, RE2 and protobuf are not position-independent. The
@@ -31,9 +31,9 @@ if(REDIAL_SELF_CONTAINED)
   endforeach()
   get_filename_component(folder ${grpc_archive} DIRECTORY)
   file(GLOB travelling ${folder}/libabsl_*.so ${folder}/libre2.so)
-  set_property(TARGET redial_objects PROPERTY LINK_LIBRARIES nlohmann_json::nlohmann_json)
-  set_property(TARGET redial_objects PROPERTY INTERFACE_LINK_LIBRARIES "")
-  target_compile_definitions(redial_objects PRIVATE REDIAL_WITHOUT_PROTOBUF SPDLOG_FMT_EXTERNAL
+  set_property(TARGET redial_core PROPERTY LINK_LIBRARIES nlohmann_json::nlohmann_json)
+  set_property(TARGET redial_core redial_driver PROPERTY INTERFACE_LINK_LIBRARIES "")
+  target_compile_definitions(redial_core PUBLIC REDIAL_WITHOUT_PROTOBUF SPDLOG_FMT_EXTERNAL
                              FMT_HEADER_ONLY)
   target_link_libraries(redial_python PRIVATE -Wl,--start-group ${archives} -Wl,--end-group
                         ${travelling} Threads::Threads ${CMAKE_DL_LIBS})

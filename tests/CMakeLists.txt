@@ -2,7 +2,7 @@ include(GoogleTest)
 
 function(redial_add_tests name)
   add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE test_support redial_objects)
+  target_link_libraries(${name} PRIVATE test_support redial_internal)
   target_include_directories(${name} BEFORE PRIVATE .)
   redial_compile_by_folder(${name})
   # Optimising the tests would take longer than running them.
@@ -13,12 +13,12 @@ endfunction()
 
 # These make no RPC, so they can run under ThreadSanitizer.
 redial_add_tests(offline_tests
-  connection/waits_test.cc
+  supervisor/waits_test.cc
   diagnosis/explain_test.cc
   log/log_test.cc
   options/environment_test.cc
   options/options_test.cc
-  probe/reply_test.cc
+  net/reply_test.cc
   route/route_test.cc
   route/target_test.cc
   runtime/runtime_test.cc
@@ -27,29 +27,32 @@ redial_add_tests(offline_tests
   supervisor/timing_test.cc)
 
 redial_add_tests(server_tests
-  channel/address_check_test.cc
-  channel/certificates_test.cc
-  channel/state_watch_test.cc
-  channel/steering_test.cc
-  connection/connect_test.cc
-  connection/create_channel_test.cc
-  connection/group_test.cc
-  connection/kills_test.cc
-  connection/readiness_test.cc
-  connection/retry_test.cc
-  connection/soak_test.cc
-  connection/supervision_test.cc
-  connection/users_code_test.cc
-  connection/waiting_calls_test.cc
+  tls/certificates_test.cc
+  net/dead_peer_test.cc
+  net/hand_off_test.cc
+  net/socket_mutator_test.cc
+  grpc/connect_test.cc
+  grpc/create_channel_test.cc
+  grpc/differential_test.cc
+  grpc/group_test.cc
+  grpc/kills_test.cc
+  grpc/own_settings_test.cc
+  grpc/readiness_test.cc
+  grpc/retry_test.cc
+  grpc/soak_test.cc
+  grpc/statuses_test.cc
+  grpc/supervision_test.cc
+  grpc/users_code_test.cc
+  grpc/waiting_calls_test.cc
   diagnosis/causes_test.cc
   diagnosis/tls_causes_test.cc
-  probe/lookup_test.cc)
+  net/lookup_test.cc)
 if(REDIAL_USES_OPENSSL)
   target_sources(server_tests PRIVATE diagnosis/fronts_test.cc)
 endif()
 target_link_libraries(server_tests PRIVATE health_proto)
 
-add_executable(leave_main connection/leave_main.cc)
+add_executable(leave_main grpc/leave_main.cc)
 target_link_libraries(leave_main PRIVATE redial echo_proto)
 if(REDIAL_USES_OPENSSL)
   target_link_libraries(leave_main PRIVATE OpenSSL::SSL)
@@ -57,6 +60,16 @@ if(REDIAL_USES_OPENSSL)
 endif()
 target_compile_definitions(server_tests PRIVATE "LEAVE_MAIN=\"$<TARGET_FILE:leave_main>\"")
 add_dependencies(server_tests leave_main)
+
+# The core's own search path, followed by the driver's, must not lead to a header of gRPC's.
+set(folders "$<TARGET_PROPERTY:redial_core,INCLUDE_DIRECTORIES>;$<TARGET_PROPERTY:redial_driver,INCLUDE_DIRECTORIES>")
+foreach(header grpc/grpc.h grpcpp/support/status.h redial/options.h)
+  add_test(NAME core_cannot_include/${header} COMMAND_EXPAND_LISTS
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++17 "-I$<JOIN:${folders},;-I>" -include ${header}
+                   -M -x c++ /dev/null)
+  set_tests_properties(core_cannot_include/${header} PROPERTIES
+                       PASS_REGULAR_EXPRESSION "may include a gRPC header")
+endforeach()
 
 # Debian installs grpcio for its own Python, which may not be the first on PATH.
 find_program(REDIAL_PYTHON python3 HINTS /usr/bin NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH REQUIRED)

@@ -20,7 +20,7 @@
 
 namespace redial {
 namespace internal {
-class Link;
+class ConnectionState;
 }
 
 // What a plain gRPC channel, in any language, needs to take the same route. Pass it on unread.
@@ -73,11 +73,12 @@ class REDIAL_EXPORT Connection {
 
  private:
   friend class Group;
-  Connection(std::shared_ptr<grpc::Channel> channel, std::shared_ptr<internal::Link> link)
-      : channel_(std::move(channel)), link_(std::move(link)) {}
+  Connection(std::shared_ptr<grpc::Channel> channel,
+             std::shared_ptr<internal::ConnectionState> state)
+      : channel_(std::move(channel)), state_(std::move(state)) {}
 
   std::shared_ptr<grpc::Channel> channel_;
-  std::shared_ptr<internal::Link> link_;
+  std::shared_ptr<internal::ConnectionState> state_;
 };
 
 }  // namespace redial

@@ -37,7 +37,7 @@ class REDIAL_EXPORT Group {
 
  private:
   explicit Group(std::vector<Connection> connections) : connections_(std::move(connections)) {}
-  std::vector<internal::Link*> links() const;
+  std::vector<internal::ConnectionState*> states() const;
 
   std::vector<Connection> connections_;
 };

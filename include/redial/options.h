@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <limits>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,40 +17,11 @@
 #include "redial/backoff.h"
 #include "redial/event.h"
 #include "redial/export.h"
-
-namespace spdlog {
-class logger;
-}
+#include "redial/keepalive.h"
+#include "redial/log.h"
+#include "redial/tls.h"
 
 namespace redial {
-
-// The files may be renewed while the connection is open: new connections use the current ones.
-struct Tls {
-  std::string ca_file;      // the roots to trust; empty: gRPC's default roots
-  std::string cert_file;    // our certificate chain, for mutual TLS
-  std::string key_file;     // its private key
-  std::string server_name;  // the name to verify; empty: the host dialled
-  // PEM text, each in place of its file.
-  std::string ca_pem = {};
-  std::string cert_pem = {};
-  std::string key_pem = {};
-};
-
-// These defaults are the fastest that a stock server allows.
-struct Keepalive {
-  absl::Duration interval = absl::Minutes(5);  // silence before a ping
-  absl::Duration timeout = absl::Seconds(20);  // an unanswered ping breaks the connection
-  bool while_idle = false;                     // ping even when no call is under way
-};
-
-struct Log {
-  enum class Format { kText, kJson, kOff };
-  Format format = Format::kText;
-  std::shared_ptr<spdlog::logger> logger;     // null: standard error
-  std::map<std::string, std::string> labels;  // added to every line, such as job and rank
-  // The lowest level to write. Unset: info, or the level of `logger`.
-  std::optional<Event::Level> level = {};
-};
 
 using InterceptorFactories =
     std::vector<std::unique_ptr<grpc::experimental::ClientInterceptorFactoryInterface>>;
@@ -65,11 +35,13 @@ struct Options {
   absl::Duration attempt_timeout = absl::Seconds(5);
   // Ends the first wait after this many attempts. Zero: no limit.
   int max_attempts = 0;
-  // Unset: Backoff::Local() while loopback refuses, else Backoff::Remote().
+  // Unset: the reconnect backoff in `channel_arguments`; without one, Backoff::Local() while
+  // loopback refuses, else Backoff::Remote().
   std::optional<Backoff> backoff;
   // Whether a TLS or certificate fault ends the first wait at once.
   bool stop_on_tls_error = true;
-  // Whether a call begun during an outage waits for the server. If not, it fails as in gRPC.
+  // Whether a call that says nothing of wait_for_ready waits for the server during an outage. If
+  // not, it fails as in gRPC.
   bool calls_wait = true;
 
   // Set: waits last until grpc.health.v1 says that this service is serving ("": the whole server).
@@ -91,8 +63,8 @@ struct Options {
   std::optional<Keepalive> keepalive;
   // A gRPC service config, as JSON.
   std::string service_config;
-  // These win over the fields above, except that redial owns the reconnect backoff and the
-  // subchannel pool, and keeps loopback away from proxies.
+  // These win over the fields above, except `backoff`. redial owns the subchannel pool, and keeps
+  // loopback away from proxies.
   grpc::ChannelArguments channel_arguments;
   // Called for each channel that redial makes. A call reaches these interceptors after its wait.
   std::function<InterceptorFactories()> interceptors;
@@ -112,6 +84,9 @@ struct Options {
   bool reconnect = true;
   // Sent with every call. They need TLS.
   std::shared_ptr<grpc::CallCredentials> call_credentials = {};
+  // The connection breaks when the server's machine has acknowledged nothing for this long although
+  // it was asked. A server that is paused, busy or not reading is not dead. Infinite: never.
+  absl::Duration dead_peer_timeout = absl::Seconds(60);
 };
 
 // `options`, with the REDIAL_* environment variables of docs/options.md laid over them. Fails with

@@ -4,12 +4,14 @@
 #define REDIAL_REDIAL_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <absl/status/statusor.h>
 #include <grpcpp/channel.h>
+#include <grpcpp/support/status.h>
 
 #include "redial/connection.h"
 #include "redial/diagnosis.h"
@@ -48,6 +50,13 @@ REDIAL_EXPORT absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> Connec
 // most the shorter of `options.timeout` and `options.attempt_timeout`. A server that is down is not
 // an error here: it is a diagnosis with a cause. Thread-safe.
 REDIAL_EXPORT absl::StatusOr<Diagnosis> Check(std::string_view target, const Options& options = {});
+
+// The diagnosis inside a call's status, if redial made or explained that status. Nothing for one
+// that a server sent, even if it relays one of redial's.
+REDIAL_EXPORT std::optional<Diagnosis> GetDiagnosis(const grpc::Status& status);
+
+// True only if the call is certain not to have reached any server, so that it is safe to repeat.
+REDIAL_EXPORT bool NeverSent(const grpc::Status& status);
 
 // Fails as Connect with default options would for a malformed target, but dials nothing.
 REDIAL_EXPORT absl::Status ValidateTarget(std::string_view target);

@@ -5,8 +5,9 @@
 #include <redial/redial.h>
 
 #include "call.h"
+#include "diagnosis/json.h"
+#include "grpc/channel_maker.h"
 #include "options.h"
-#include "options/plan.h"
 
 namespace redial::python {
 namespace {
@@ -29,12 +30,24 @@ T Attempt(Work work) {
 // applies now, and the options are changed to ignore any that come later.
 bool PrepareToOpenLater(const std::string& target, Options& options) {
   NoteGrpcStarted();
-  const auto plan = internal::MakePlan(target, options, /*default_port=*/0);
+  const auto plan = internal::MakePlan(target, options, internal::Syntax::kStrict);
   if (!plan.ok()) return false;
   const internal::Route& route = (*plan)->route;
-  if (!route.can_knock() || !route.proxy_note.empty()) return false;
+  if (!route.can_connect() || !route.proxy_note.empty()) return false;
   options.use_proxy = false;
   return true;
+}
+
+// A target that only gRPC's lax rules allow, as the strict ones would have it. Any other is kept.
+std::string SpellOut(const std::string& target) {
+  const auto parsed = internal::ParseTarget(target, internal::Syntax::kGrpc);
+  if (!parsed.ok() || ValidateTarget(target).ok()) return target;
+  if (parsed->kind == internal::Target::Kind::kOther) return target + ":443";
+  return (parsed->tls ? "grpcs://" : "") + parsed->text;
+}
+
+std::string ToJsonText(const Diagnosis& diagnosis) {
+  return internal::Dump(internal::ToJson(diagnosis));
 }
 
 // None if it is ready. Otherwise the message and the diagnosis.
@@ -43,7 +56,7 @@ py::object Wait(const Connection& connection, double limit) {
   WithoutGil([&] { status = connection.Wait(absl::Seconds(limit)); });
   if (status.ok()) return py::none();
   return py::make_tuple(std::string(status.message()),
-                        ToDict(GetDiagnosis(status).value_or(Diagnosis{})));
+                        ToJsonText(GetDiagnosis(status).value_or(Diagnosis{})));
 }
 
 // As grpc_connectivity_state. It is redial's view, so READY also means healthy and registered.
@@ -101,11 +114,10 @@ void Bind(py::module_& module) {
   module.attr("version") = REDIAL_VERSION;
   module.def("forked", Forked);
   module.def("stop_calling_python", StopCallingPython);
-  module.def("is_valid_target",
-             [](const std::string& target) { return ValidateTarget(target).ok(); });
+  module.def("spell_out", SpellOut);
   module.def("prepare_to_open_later", PrepareToOpenLater);
   module.def("check", [](const std::string& target, const Options& options) {
-    return ToDict(Attempt<Diagnosis>([&] { return Check(target, options); }));
+    return ToJsonText(Attempt<Diagnosis>([&] { return Check(target, options); }));
   });
 }
 

@@ -3,7 +3,8 @@
 #include <pybind11/stl.h>
 
 #include "call.h"
-#include "options/environment.h"
+#include "grpc/environment.h"
+#include "options/settings.h"
 
 namespace redial::python {
 namespace {
@@ -86,7 +87,7 @@ void AddArgument(Options& options, const std::string& key,
 
 // Gives the errors, and the format and the level of the log, which Python writes for itself.
 py::tuple ApplyEnvironment(Options& options) {
-  const std::vector<std::string> errors = internal::ApplyEnvironment(options);
+  const std::vector<std::string> errors = internal::ApplyEnvironmentTo(options);
   const Log log = std::exchange(options.log, {Log::Format::kOff, nullptr, {}});
   const char* format = log.format == Log::Format::kOff    ? "off"
                        : log.format == Log::Format::kJson ? "json"
@@ -94,34 +95,44 @@ py::tuple ApplyEnvironment(Options& options) {
   return py::make_tuple(errors, format, NameOrNone(log.level));
 }
 
+// From the plain Python value of each type of setting. Durations are seconds.
 template <typename Field>
-auto Setter(Field Options::*field) {
-  return [field](Options& options, const Field& value) { options.*field = value; };
+void Assign(Field& field, const py::handle& value) {
+  field = value.cast<Field>();
 }
 
-auto Setter(absl::Duration Options::*field) {
-  return [field](Options& options, double seconds) { options.*field = absl::Seconds(seconds); };
+void Assign(absl::Duration& field, const py::handle& value) {
+  field = absl::Seconds(value.cast<double>());
+}
+
+void Assign(std::optional<Backoff>& field, const py::handle& value) {
+  field.reset();
+  if (value.is_none()) return;
+  const auto [initial, multiplier, max, jitter] = value.cast<std::array<double, 4>>();
+  field = {absl::Seconds(initial), multiplier, absl::Seconds(max), jitter};
+}
+
+void Assign(std::optional<Keepalive>& field, const py::handle& value) {
+  field.reset();
+  if (value.is_none()) return;
+  const auto [interval, timeout, while_idle] = value.cast<std::tuple<double, double, bool>>();
+  field = {absl::Seconds(interval), absl::Seconds(timeout), while_idle};
+}
+
+void Assign(std::optional<Tls>& field, const py::handle& value) {
+  const auto texts = value.cast<std::array<std::string, 7>>();
+  field = {texts[0], texts[1], texts[2], texts[3], texts[4], texts[5], texts[6]};
+}
+
+void Set(Options& options, const std::string& name, const py::handle& value) {
+  internal::ForEachSetting(
+      [&](const char* setting, auto& field) {
+        if (name == setting) Assign(field, value);
+      },
+      options);
 }
 
 }  // namespace
-
-py::dict ToDict(const Diagnosis& diagnosis) {
-  using py::arg;
-  py::list addresses;
-  for (const AddressReport& report : diagnosis.addresses) {
-    py::list steps;
-    for (const Step& step : report.steps)
-      steps.append(py::make_tuple(step.name, step.ok, step.detail));
-    addresses.append(
-        py::make_tuple(report.address, NameOrNone(report.cause), report.detail, steps));
-  }
-  return py::dict(arg("target") = diagnosis.target, arg("address") = diagnosis.address,
-                  arg("cause") = NameOrNone(diagnosis.cause), arg("hint") = diagnosis.hint,
-                  arg("warning") = diagnosis.warning, arg("addresses") = addresses,
-                  arg("attempts") = diagnosis.attempts,
-                  arg("elapsed") = absl::ToDoubleSeconds(diagnosis.elapsed),
-                  arg("stopped") = NameOrNone(diagnosis.stopped));
-}
 
 void BindOptions(py::module_& module) {
   py::class_<Credentials, Holder<Credentials>>(module, "CallCredentials")
@@ -135,41 +146,9 @@ void BindOptions(py::module_& module) {
       .def(py::init())
       .def("apply_environment", ApplyEnvironment)
       .def("add_argument", AddArgument)
-      .def("set_timeout", Setter(&Options::timeout))
-      .def("set_outage_timeout", Setter(&Options::outage_timeout))
-      .def("set_attempt_timeout", Setter(&Options::attempt_timeout))
-      .def("set_max_attempts", Setter(&Options::max_attempts))
-      .def("set_stop_on_tls_error", Setter(&Options::stop_on_tls_error))
-      .def("set_calls_wait", Setter(&Options::calls_wait))
-      .def("set_health_service", Setter(&Options::health_service))
-      .def("set_fallback", Setter(&Options::fallback))
-      .def("set_use_proxy", Setter(&Options::use_proxy))
-      .def("set_max_send_message_bytes", Setter(&Options::max_send_message_bytes))
-      .def("set_max_receive_message_bytes", Setter(&Options::max_receive_message_bytes))
-      .def("set_service_config", Setter(&Options::service_config))
-      .def("set_follow_health", Setter(&Options::follow_health))
-      .def("set_reconnect", Setter(&Options::reconnect))
+      .def("set", Set)
       .def("set_on_event", SetOnEvent)
       .def("set_on_connect", SetOnConnect)
-      .def("set_backoff",
-           [](Options& options, const std::optional<std::array<double, 4>>& fields) {
-             options.backoff.reset();
-             if (fields)
-               options.backoff = {absl::Seconds((*fields)[0]), (*fields)[1],
-                                  absl::Seconds((*fields)[2]), (*fields)[3]};
-           })
-      .def("set_keepalive",
-           [](Options& options, const std::optional<std::tuple<double, double, bool>>& fields) {
-             options.keepalive.reset();
-             if (!fields) return;
-             const auto [interval, timeout, while_idle] = *fields;
-             options.keepalive = {absl::Seconds(interval), absl::Seconds(timeout), while_idle};
-           })
-      .def("set_tls",
-           [](Options& options, const std::array<std::string, 7>& fields) {
-             options.tls = {fields[0], fields[1], fields[2], fields[3],
-                            fields[4], fields[5], fields[6]};
-           })
       .def("set_plaintext",
            [](Options& options) {
              NoteGrpcStarted();

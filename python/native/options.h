@@ -14,8 +14,6 @@ struct Credentials {
 // Adds the class Options, and those that its fields need.
 void BindOptions(py::module_& module);
 
-py::dict ToDict(const Diagnosis& diagnosis);
-
 }  // namespace redial::python
 
 #endif  // REDIAL_PYTHON_NATIVE_OPTIONS_H_

@@ -66,9 +66,9 @@ def connect(
         raise channel.refusal
     try:
         while missing := channel.connection().wait(_CHECK_SIGNALS_EVERY):
-            message, fields = missing
-            if fields["stopped"]:
-                raise ConnectError(message, read_diagnosis(fields))
+            message, diagnosis = missing[0], read_diagnosis(missing[1])
+            if diagnosis.stopped:
+                raise ConnectError(message, diagnosis)
     except BaseException:
         channel.close()
         raise
@@ -112,7 +112,7 @@ def open_like_grpcio(
     settings = Settings(credentials, options, compression, keywords)
     if not settings.uses_tls and not _native.forked():
         settings.options.set_plaintext()
-    target = _with_default_port(_as_text(target))
+    target = _native.spell_out(_as_text(target))
     channel = Channel(target, settings)
     # Only opening can judge keywords. Otherwise it is put off, as grpcio puts off its own work.
     if (
@@ -135,10 +135,3 @@ def _as_text(target: str | bytes) -> str:
         raise TypeError(f"target must be a str, not {type(target).__name__}")
     raw = target.encode(errors="replace") if isinstance(target, str) else target
     return raw.decode(errors="replace")
-
-
-def _with_default_port(target: str) -> str:
-    if _native.is_valid_target(target):
-        return target
-    completed = target.strip().removesuffix("/") + ":443"
-    return completed if _native.is_valid_target(completed) else target

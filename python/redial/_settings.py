@@ -41,6 +41,7 @@ class Keywords(TypedDict, total=False):
     on_connect: Callable[[grpc.Channel], object] | None
     follow_health: bool
     reconnect: bool
+    dead_peer_timeout: float
     call_credentials: grpc.CallCredentials | None
 
 
@@ -89,7 +90,7 @@ def _or_none(convert: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
     return lambda name, value: None if value is None else convert(name, value)
 
 
-# Each has a setter of its name in _native.Options.
+# Each converts its value for _native.Options.set.
 _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
     "timeout": _number,
     "outage_timeout": _number,
@@ -107,6 +108,7 @@ _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
     "service_config": _text,
     "follow_health": _flag,
     "reconnect": _flag,
+    "dead_peer_timeout": _number,
 }
 
 
@@ -126,7 +128,7 @@ class Settings:
             warn_once(f"ignored: {error}")
         for name, value in keywords.items():
             if name in _PLAIN_KEYWORDS:
-                getattr(self.options, f"set_{name}")(_PLAIN_KEYWORDS[name](name, value))
+                self.options.set(name, _PLAIN_KEYWORDS[name](name, value))
             elif name not in Keywords.__annotations__:
                 raise TypeError(f"redial has no keyword {name!r}")
             elif name.startswith("on_") and value is not None:
@@ -144,7 +146,7 @@ class Settings:
     def options_with_credentials(self) -> _native.Options:
         """`options` lacks them until now, since they cost threads and copies of PEM text."""
         if self._tls:
-            self.options.set_tls(self._tls)
+            self.options.set("tls", self._tls)
         if self._plugins:
             self.options.set_call_credentials(_credentials.from_plugins(self._plugins))
         return self.options

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -103,9 +104,22 @@ class ConnectError(ConnectionError):
         return type(self), (str(self), self.diagnosis)
 
 
-def read_diagnosis(fields: dict[str, Any]) -> Diagnosis:
-    addresses = tuple(
-        AddressReport(address, cause, detail, tuple(Step(*step) for step in steps))
-        for address, cause, detail, steps in fields["addresses"]
+def read_diagnosis(text: str) -> Diagnosis:
+    """From the JSON that the command prints."""
+    fields = json.loads(text)
+    return Diagnosis(
+        target=fields["target"],
+        address=fields["address"] or "",
+        cause=fields["cause"],
+        hint=fields["hint"] or "",
+        warning=fields["warning"] or "",
+        addresses=tuple(map(_read_address, fields["addresses"])),
+        attempts=fields["attempts"],
+        elapsed=fields["elapsed_ms"] / 1000,
+        stopped=fields["stopped"],
     )
-    return Diagnosis(**dict(fields, addresses=addresses))
+
+
+def _read_address(fields: dict[str, Any]) -> AddressReport:
+    steps = tuple(Step(step["step"], step["ok"], step["detail"]) for step in fields["steps"])
+    return AddressReport(fields["address"], fields["cause"], fields["detail"], steps)

@@ -29,7 +29,7 @@ std::vector<std::string> FindDetours(const Diagnosis& ready) {
   internal::RouteRules rules;
   rules.fallback = false;
   rules.localhost = internal::LocalhostAddresses();
-  rules.proxy.settings = [](const char* name) {
+  rules.proxy.variables = [](const char* name) {
     const char* value = std::getenv(name);
     return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
   };

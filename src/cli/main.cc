@@ -43,7 +43,7 @@ int Run(const Request& request) {
     const absl::Status status = ValidateTarget(target);
     // Under TLS, a target needs no port.
     if (!status.ok() &&
-        !(request.options.tls && internal::ParseTarget(target, internal::kTlsPort).ok()))
+        !(request.options.tls && internal::ParseTarget(target, internal::Syntax::kTls).ok()))
       return Refuse(status);
   }
   // gRPC's own log would say, less clearly, what the diagnosis does.

@@ -3,30 +3,14 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
-#include <nlohmann/json.hpp>
+
+#include "diagnosis/json.h"
 
 namespace redial::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-template <typename Enum>
-Json OrNull(const std::optional<Enum>& value) {
-  return value ? Json(Name(*value)) : Json();
-}
-
-Json ToJson(const AddressReport& report) {
-  Json steps = Json::array();
-  for (const Step& step : report.steps) {
-    steps.push_back({{"step", step.name}, {"ok", step.ok}, {"detail", step.detail}});
-  }
-  return {{"address", report.address},
-          {"cause", OrNull(report.cause)},
-          {"detail", report.detail},
-          {"steps", steps}};
-}
+using internal::Json;
+using internal::OrNull;
 
 Json ToJson(const Recipe& recipe) {
   Json json = {{"target", recipe.target}, {"options", Json::array()}, {"tls", nullptr}};
@@ -45,22 +29,9 @@ Json ToJson(const Recipe& recipe) {
 }  // namespace
 
 std::string ToJson(const Result& result) {
-  const Diagnosis& diagnosis = result.diagnosis;
-  Json json = {{"target", diagnosis.target},
-               {"ready", result.ready},
-               {"address", OrNull(diagnosis.address)},
-               {"cause", OrNull(diagnosis.cause)},
-               {"hint", OrNull(diagnosis.hint)},
-               {"warning", OrNull(diagnosis.warning)},
-               {"attempts", diagnosis.attempts},
-               {"elapsed_ms", absl::ToInt64Milliseconds(diagnosis.elapsed)},
-               {"stopped", OrNull(diagnosis.stopped)},
-               {"addresses", Json::array()},
-               {"grpc", result.recipe ? ToJson(*result.recipe) : Json()}};
-  for (const AddressReport& report : diagnosis.addresses) {
-    json["addresses"].push_back(ToJson(report));
-  }
-  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  Json json = internal::ToJson(result.diagnosis);
+  json["grpc"] = result.recipe ? ToJson(*result.recipe) : Json();
+  return internal::Dump(json);
 }
 
 std::string ToReport(const Diagnosis& diagnosis, bool colour) {

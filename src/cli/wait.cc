@@ -5,6 +5,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
+#include <map>
+#include <thread>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -12,16 +15,13 @@
 #include <spdlog/sinks/ansicolor_sink.h>
 
 #include "cli/terminal.h"
+#include "runtime/mutex.h"
 
 namespace redial::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 constexpr const char* kEraseLine = "\r\033[K";
-constexpr absl::Duration kTick = absl::Milliseconds(50);
-constexpr absl::Duration kLongestTick = absl::Milliseconds(300);
-// Once one target is beyond cure, the rest get this long to show their causes.
-constexpr absl::Duration kWaitForOtherCauses = absl::Seconds(1);
+constexpr auto kTick = std::chrono::milliseconds(50);
 
 // Each log line first erases the status line, which the next tick draws again.
 std::shared_ptr<spdlog::logger> TerminalLogger(bool json) {
@@ -33,7 +33,14 @@ std::shared_ptr<spdlog::logger> TerminalLogger(bool json) {
   return logger;
 }
 
-void DrawStatus(const Diagnosis& diagnosis, size_t others, absl::Duration timeout) {
+void DrawStatus(const std::vector<Connection>& connections, absl::Duration timeout) {
+  const auto is_missing = [](const Connection& one) {
+    return one.state() != Connection::State::kReady;
+  };
+  const auto first = std::find_if(connections.begin(), connections.end(), is_missing);
+  if (first == connections.end()) return;
+  const auto others = std::count_if(first + 1, connections.end(), is_missing);
+  const Diagnosis diagnosis = first->diagnosis();
   std::string line = absl::StrCat("waiting for ", diagnosis.target);
   if (others > 0) absl::StrAppend(&line, " and ", others, " more");
   if (diagnosis.cause) absl::StrAppend(&line, ": ", std::string(Name(*diagnosis.cause)));
@@ -50,69 +57,54 @@ void DrawStatus(const Diagnosis& diagnosis, size_t others, absl::Duration timeou
   WriteError(kEraseLine + line.substr(line.size() - std::min(line.size(), width)));
 }
 
-// Unset while the first wait goes on.
-std::optional<Result> Settled(const Connection& connection) {
-  const absl::Status status = connection.Wait(absl::ZeroDuration());
-  if (absl::IsDeadlineExceeded(status)) return std::nullopt;
-  if (!status.ok()) return Result{false, GetDiagnosis(status).value_or(Diagnosis{}), std::nullopt};
-  Diagnosis diagnosis = connection.diagnosis();
-  if (diagnosis.address.empty()) return std::nullopt;  // lost again already
-  return Result{true, std::move(diagnosis), connection.recipe()};
-}
-
-// Counts the time for which the process has been running, so that a suspension uses none up.
-class RunningTime {
+// While it lives, draws the status line and closes the group on an interruption.
+class Ticker {
  public:
-  absl::Duration Read() {
-    const Clock::time_point now = Clock::now();
-    return total_ += std::min(absl::FromChrono(now - std::exchange(last_, now)), kLongestTick);
+  Ticker(const Group& group, absl::Duration timeout, bool live)
+      : thread_([=, stop = stop_.get_future()] {
+          while (stop.wait_for(kTick) == std::future_status::timeout) {
+            if (Interruption() != 0) return group.Close();
+            if (live) DrawStatus(group.connections(), timeout);
+          }
+        }) {}
+  Ticker(const Ticker&) = delete;
+  Ticker& operator=(const Ticker&) = delete;
+  ~Ticker() {
+    stop_.set_value();
+    thread_.join();
   }
 
  private:
-  Clock::time_point last_ = Clock::now();
-  absl::Duration total_;
+  std::promise<void> stop_;
+  std::thread thread_;
 };
 
-// A server that keeps dropping its connections renews the library's wait, but not the command's.
-absl::Duration OverallLimit(const Options& options) {
-  return options.timeout + options.attempt_timeout + kWaitForOtherCauses;
-}
-
-// Until every wait has ended.
-void FollowAll(const std::vector<Connection>& connections, const Options& options, bool live,
-               std::vector<std::optional<Result>>& results) {
-  absl::Duration limit = OverallLimit(options);
-  RunningTime elapsed;
-  for (size_t first = 0; Interruption() == 0 && elapsed.Read() < limit;) {
-    size_t waiting = 0;
-    for (size_t i = first; i < connections.size(); ++i) {
-      if (!results[i] && (results[i] = Settled(connections[i]))) {
-        connections[i].Close();
-        if (results[i]->diagnosis.stopped == StopReason::kIncurable)
-          limit = std::min(limit, elapsed.Read() + kWaitForOtherCauses);
-      }
-      if (!results[i] && waiting++ == 0) first = i;
-    }
-    if (waiting == 0) return;
-    if (absl::IsDeadlineExceeded(connections[first].Wait(kTick)) && live) {
-      DrawStatus(connections[first].diagnosis(), waiting - 1, options.timeout);
-    }
+// What each target's latest connection looked like. It may be gone by the time that all are ready.
+class Arrivals {
+ public:
+  void Note(const Event& event) {
+    if (event.type != Event::Type::kReady && event.type != Event::Type::kRecovered) return;
+    const internal::MutexLock lock(mutex_);
+    events_[event.target] = event;
   }
-}
 
-// Until one is ready, or every wait has ended.
-std::optional<Result> FollowAny(const Group& group, const Options& options, bool live) {
-  const std::vector<Connection>& connections = group.connections();
-  for (RunningTime elapsed; Interruption() == 0 && elapsed.Read() < OverallLimit(options);) {
-    // Longer than the library gives an earlier target to overtake a later one.
-    const absl::StatusOr<size_t> index = group.WaitAny(kLongestTick);
-    if (!index.ok() && !absl::IsDeadlineExceeded(index.status())) break;
-    if (std::optional<Result> result = index.ok() ? Settled(connections[*index]) : std::nullopt)
-      return result;
-    if (live) DrawStatus(connections[0].diagnosis(), connections.size() - 1, options.timeout);
+  Result ResultOf(const Connection& connection) {
+    Diagnosis ready;
+    ready.target = connection.diagnosis().target;
+    const internal::MutexLock lock(mutex_);
+    const Event& event = events_[ready.target];
+    ready.address = event.address;
+    ready.addresses = {{event.address, std::nullopt, "works", {}}};
+    ready.warning = event.warning;
+    ready.attempts = event.attempt;
+    ready.elapsed = event.elapsed;
+    return {true, std::move(ready), connection.recipe()};
   }
-  return std::nullopt;
-}
+
+ private:
+  internal::Mutex mutex_;
+  std::map<std::string, Event> events_ ABSL_GUARDED_BY(mutex_);
+};
 
 }  // namespace
 
@@ -121,32 +113,35 @@ absl::StatusOr<std::vector<Result>> Wait(const Request& request) {
   const bool live = IsTerminal(STDERR_FILENO);
   Options options = request.options;
   if (live) options.log.logger = TerminalLogger(request.json);
+  const auto arrivals = std::make_shared<Arrivals>();
+  options.on_event = [arrivals](const Event& event) { arrivals->Note(event); };
   const absl::StatusOr<Group> group = Group::Open(request.targets, options);
   if (!group.ok()) return group.status();
   const std::vector<Connection>& connections = group->connections();
 
-  std::vector<std::optional<Result>> settled(connections.size());
-  std::optional<Result> chosen;
-  if (request.any) {
-    chosen = FollowAny(*group, options, live);
-    if (!chosen) std::transform(connections.begin(), connections.end(), settled.begin(), Settled);
-  } else {
-    FollowAll(connections, options, live, settled);
-  }
+  std::optional<Ticker> ticker(std::in_place, *group, options.timeout, live);
+  const absl::StatusOr<size_t> chosen = request.any ? group->WaitAny() : absl::StatusOr<size_t>(0);
+  const absl::Status status = request.any ? chosen.status() : group->WaitAll();
+  ticker.reset();
   if (live) WriteError(kEraseLine);
-  group->Close();
-  if (chosen && chosen->ready) return std::vector{*chosen};
+  group->Close();  // which delivers the events
+  if (request.any && chosen.ok()) return std::vector{arrivals->ResultOf(connections[*chosen])};
 
   std::vector<Result> results;
-  for (size_t i = 0; i < connections.size(); ++i) {
-    results.push_back(settled[i].value_or(Result{false, connections[i].diagnosis(), std::nullopt}));
-    if (!results[i].ready) results[i].diagnosis.address.clear();
-    if (settled[i] || request.json) continue;
-    const Diagnosis& diagnosis = results[i].diagnosis;
-    Complain("stopped waiting for " + diagnosis.target +
-             (diagnosis.cause
-                  ? absl::StrCat(": ", std::string(Name(*diagnosis.cause)), ": ", diagnosis.hint)
-                  : ""));
+  const std::vector<Diagnosis> all_missing = GetDiagnoses(status);
+  auto missing = all_missing.begin();
+  for (const Connection& connection : connections) {
+    if (missing == all_missing.end() || missing->target != connection.diagnosis().target) {
+      results.push_back(arrivals->ResultOf(connection));
+      continue;
+    }
+    Diagnosis& why = results.emplace_back(Result{false, *missing++, std::nullopt}).diagnosis;
+    why.address.clear();
+    // The log has told of each wait that ended by itself.
+    if (!why.stopped) why.stopped = StopReason::kClosed;
+    if (why.stopped != StopReason::kClosed || request.json) continue;
+    Complain("stopped waiting for " + why.target +
+             (why.cause ? absl::StrCat(": ", std::string(Name(*why.cause)), ": ", why.hint) : ""));
   }
   return results;
 }

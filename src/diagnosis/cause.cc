@@ -39,6 +39,9 @@ constexpr std::array<Entry, 22> kCauses = {{
     {Cause::kOutOfResources, "out_of_resources", 13},
 }};
 
+constexpr std::array<std::string_view, 5> kStopReasons = {"timeout", "attempt_limit", "incurable",
+                                                          "closed", "lost"};
+
 Entry Find(Cause cause) {
   const auto* found = std::find_if(kCauses.begin(), kCauses.end(),
                                    [&](const Entry& entry) { return entry.cause == cause; });
@@ -50,19 +53,8 @@ Entry Find(Cause cause) {
 std::string_view Name(Cause cause) { return Find(cause).name; }
 
 std::string_view Name(StopReason reason) {
-  switch (reason) {
-    case StopReason::kTimeout:
-      return "timeout";
-    case StopReason::kAttemptLimit:
-      return "attempt_limit";
-    case StopReason::kIncurable:
-      return "incurable";
-    case StopReason::kClosed:
-      return "closed";
-    case StopReason::kLost:
-      return "lost";
-  }
-  return "unknown";
+  const auto index = static_cast<size_t>(reason);
+  return index < kStopReasons.size() ? kStopReasons[index] : "unknown";
 }
 
 namespace internal {
@@ -72,6 +64,12 @@ std::optional<Cause> CauseNamed(std::string_view name) {
     if (entry.name == name) return entry.cause;
   }
   return std::nullopt;
+}
+
+std::optional<StopReason> StopReasonNamed(std::string_view name) {
+  const auto* found = std::find(kStopReasons.begin(), kStopReasons.end(), name);
+  if (found == kStopReasons.end()) return std::nullopt;
+  return static_cast<StopReason>(found - kStopReasons.begin());
 }
 
 int Rank(Cause cause) { return Find(cause).rank; }

@@ -9,6 +9,7 @@
 namespace redial::internal {
 
 std::optional<Cause> CauseNamed(std::string_view name);
+std::optional<StopReason> StopReasonNamed(std::string_view name);
 
 // Higher for an address that got further. The highest is the overall cause.
 int Rank(Cause cause);

@@ -135,6 +135,11 @@ Explanation ExplainFailure(const Destination& to, const Observation& seen) {
   return explanation;
 }
 
+void NoteWordlessHangUp(const Destination& to, AddressObservation& seen) {
+  (to.security == Security::kPlaintext ? seen.plaintext : seen.tls).kind = Reply::Kind::kClosed;
+  seen.grpc = {Verdict::Kind::kFailed, "Connection closed"};
+}
+
 std::string FailingAddress(const Diagnosis& diagnosis) {
   const auto cause = diagnosis.cause == Cause::kBoundElsewhere ? Cause::kRefused : diagnosis.cause;
   for (const AddressReport& report : diagnosis.addresses) {

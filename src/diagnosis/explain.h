@@ -20,6 +20,9 @@ Explanation Explain(const Destination& to, const Observation& seen);
 // The same for a channel that has not connected, so the result always has a cause.
 Explanation ExplainFailure(const Destination& to, const Observation& seen);
 
+// Writes down that the peer accepted gRPC's connection, and closed it before it had sent a byte.
+void NoteWordlessHangUp(const Destination& to, AddressObservation& seen);
+
 // The address that `diagnosis.cause` comes from.
 std::string FailingAddress(const Diagnosis& diagnosis);
 

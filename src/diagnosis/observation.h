@@ -131,6 +131,7 @@ struct Lookup {
   std::vector<Address> addresses;
   // For kFound and kNotFound: the address family, if any, of which nothing was learnt.
   int unanswered_family = AF_UNSPEC;
+  absl::Duration asked_at = {};  // on the monotonic clock
 };
 
 // What this machine says about itself.
@@ -139,10 +140,6 @@ struct LocalFacts {
   bool queue_full = false;              // a listener that is silent has no room for connections
   uint64_t descriptor_limit = 0;
   bool out_of_threads = false;
-
-  bool operator==(const LocalFacts& other) const {
-    return open_elsewhere == other.open_elsewhere && queue_full == other.queue_full;
-  }
 };
 
 struct Observation {

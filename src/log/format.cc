@@ -5,8 +5,8 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
-#include <nlohmann/json.hpp>
 
+#include "diagnosis/json.h"
 #include "route/text.h"
 
 namespace redial {
@@ -28,7 +28,6 @@ std::string_view Name(Event::Level level) {
 namespace internal {
 namespace {
 
-using Json = nlohmann::ordered_json;
 constexpr size_t kLongestLabel = 200;
 
 std::string Timestamp(absl::Time time) {
@@ -38,8 +37,6 @@ std::string Timestamp(absl::Time time) {
 double Seconds(absl::Duration duration) {
   return static_cast<double>(absl::ToInt64Milliseconds(duration)) / 1000;
 }
-
-Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 std::string Word(const std::string& printable) {
   return printable.empty() || absl::StrContains(printable, ' ') ? "\"" + printable + "\""
@@ -54,7 +51,7 @@ std::string FormatJson(const Event& event, const Labels& labels) {
                {"event", Name(event.type)},
                {"target", event.target},
                {"address", OrNull(event.address)},
-               {"cause", event.cause ? Json(Name(*event.cause)) : Json()},
+               {"cause", OrNull(event.cause)},
                {"hint", OrNull(event.hint)},
                {"warning", OrNull(event.warning)},
                {"attempt", event.attempt},
@@ -66,7 +63,7 @@ std::string FormatJson(const Event& event, const Labels& labels) {
   for (const auto& [key, value] : labels) {
     line["labels"][key.substr(0, kLongestLabel)] = value.substr(0, kLongestLabel);
   }
-  return line.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  return Dump(line);
 }
 
 std::string FormatText(const Event& event, const Labels& labels) {

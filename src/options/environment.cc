@@ -9,8 +9,7 @@
 #include "options/duration.h"
 #include "route/text.h"
 
-namespace redial {
-namespace internal {
+namespace redial::internal {
 namespace {
 
 // Each getter gives nothing for a variable that is unset, empty or bad.
@@ -18,6 +17,15 @@ class Variables {
  public:
   std::optional<absl::Duration> Limit(const char* name) {
     return Get(name, kDurationExamples, ParseTypedDuration);
+  }
+
+  std::optional<absl::Duration> LimitOrOff(const char* name) {
+    return Get(name, "a duration above zero, such as 30, 30s or 1.5m, or off",
+               [](const std::string& text) {
+                 const std::optional<absl::Duration> value =
+                     ParseTypedDuration(text == "off" ? "inf" : text);
+                 return value > absl::ZeroDuration() ? value : std::nullopt;
+               });
   }
 
   std::optional<absl::Duration> Interval(const char* name, const char* other_form = "") {
@@ -76,7 +84,7 @@ class Variables {
   }
 };
 
-void ApplyBackoff(Variables& variables, Options& options) {
+void ApplyBackoff(Variables& variables, Settings& settings) {
   BackoffChanges changes{
       variables.Interval("REDIAL_BACKOFF_INITIAL"), variables.Interval("REDIAL_BACKOFF_MAX"),
       variables.Number("REDIAL_BACKOFF_MULTIPLIER", 1, std::numeric_limits<double>::max(),
@@ -88,7 +96,7 @@ void ApplyBackoff(Variables& variables, Options& options) {
                                             ": it must be at least REDIAL_BACKOFF_INITIAL"));
     changes.max.reset();
   }
-  changes.ApplyTo(options.backoff);
+  changes.ApplyTo(settings.backoff);
 }
 
 void ApplyLog(Variables& variables, Log& log) {
@@ -110,31 +118,25 @@ void ApplyLog(Variables& variables, Log& log) {
 
 }  // namespace
 
-std::vector<std::string> ApplyEnvironment(Options& options) {
+std::vector<std::string> ApplyEnvironment(Settings& settings, Log& log) {
   Variables variables;
-  options.timeout = variables.Limit("REDIAL_TIMEOUT").value_or(options.timeout);
-  options.outage_timeout =
-      variables.Limit("REDIAL_OUTAGE_TIMEOUT").value_or(options.outage_timeout);
-  options.attempt_timeout =
-      variables.Interval("REDIAL_ATTEMPT_TIMEOUT").value_or(options.attempt_timeout);
-  ApplyBackoff(variables, options);
+  settings.timeout = variables.Limit("REDIAL_TIMEOUT").value_or(settings.timeout);
+  settings.outage_timeout =
+      variables.Limit("REDIAL_OUTAGE_TIMEOUT").value_or(settings.outage_timeout);
+  settings.attempt_timeout =
+      variables.Interval("REDIAL_ATTEMPT_TIMEOUT").value_or(settings.attempt_timeout);
+  settings.dead_peer_timeout =
+      variables.LimitOrOff("REDIAL_DEAD_PEER_TIMEOUT").value_or(settings.dead_peer_timeout);
+  ApplyBackoff(variables, settings);
   if (Variables::IsOff("REDIAL_KEEPALIVE")) {
-    options.keepalive.reset();
+    settings.keepalive.reset();
   } else if (const auto interval = variables.Interval("REDIAL_KEEPALIVE", ", or off")) {
-    options.keepalive = options.keepalive.value_or(Keepalive{});
-    options.keepalive->interval = *interval;
+    settings.keepalive = settings.keepalive.value_or(Keepalive{});
+    settings.keepalive->interval = *interval;
   }
-  options.fallback = variables.Switch("REDIAL_FALLBACK").value_or(options.fallback);
-  ApplyLog(variables, options.log);
+  settings.fallback = variables.Switch("REDIAL_FALLBACK").value_or(settings.fallback);
+  ApplyLog(variables, log);
   return variables.errors;
 }
 
-}  // namespace internal
-
-absl::StatusOr<Options> FromEnvironment(Options options) {
-  const std::vector<std::string> errors = internal::ApplyEnvironment(options);
-  if (!errors.empty()) return absl::InvalidArgumentError(errors[0]);
-  return options;
-}
-
-}  // namespace redial
+}  // namespace redial::internal

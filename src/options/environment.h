@@ -4,12 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "redial/options.h"
+#include "options/settings.h"
 
 namespace redial::internal {
 
-// Lays the REDIAL_* variables over `options`. Skips each bad one, and gives a message for it.
-std::vector<std::string> ApplyEnvironment(Options& options);
+// Lays the REDIAL_* variables over `settings` and `log`. Skips each bad one, and gives a message
+// for it.
+std::vector<std::string> ApplyEnvironment(Settings& settings, Log& log);
 
 }  // namespace redial::internal
 

@@ -1,48 +1,52 @@
 #include "options/plan.h"
 
 #include <cstdlib>
-#include <typeinfo>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
-#include "options/given_arguments.h"
+#include "options/backoff_changes.h"
 #include "options/validate.h"
-#include "runtime/process.h"
 
 namespace redial::internal {
 namespace {
 
-Route ChooseRoute(const Target& target, const Options& options) {
-  const grpc::ChannelArguments& arguments = options.channel_arguments;
+Route ChooseRoute(const Target& target, const Settings& settings, const DriverFacts& driver) {
   RouteRules rules;
-  rules.fallback = options.fallback;
+  rules.fallback = settings.fallback;
   rules.use_proxy =
-      options.use_proxy && FindInt(arguments, GRPC_ARG_ENABLE_HTTP_PROXY).value_or(1) != 0;
-  rules.proxy.grpc_release = GrpcRelease();
-  rules.proxy.settings = [&](const char* name) -> std::optional<std::string> {
-    if (absl::StartsWith(name, "grpc.")) return FindString(arguments, name);
+      settings.use_proxy && FindArgument<int>(driver.arguments, "grpc.enable_http_proxy") != 0;
+  rules.proxy.grpc_release = driver.grpc_release;
+  rules.proxy.variables = [&](const char* name) -> std::optional<std::string> {
+    if (absl::StartsWith(name, "grpc.")) return FindArgument<std::string>(driver.arguments, name);
     if (const char* value = std::getenv(name)) return value;
     return std::nullopt;
   };
   rules.localhost = LocalhostAddresses();
   Route route = MakeRoute(target, rules);
   // These can send gRPC's sockets where ours would not go.
-  for (const char* key : {GRPC_ARG_SOCKET_MUTATOR, GRPC_ARG_SOCKET_FACTORY}) {
-    route.opaque = route.opaque || Find(arguments, key, GRPC_ARG_POINTER) != nullptr;
-  }
+  route.opaque = route.opaque || driver.has_socket_hooks;
   return route;
 }
 
-bool IsPlaintext(const grpc::ChannelCredentials& given) {
-  const std::shared_ptr<grpc::ChannelCredentials> plaintext = grpc::InsecureChannelCredentials();
-  const grpc::ChannelCredentials& model = *plaintext;
-  return typeid(given) == typeid(model);
-}
-
-Security ChooseSecurity(const Options& options) {
-  if (!options.credentials) return options.tls ? Security::kTls : Security::kPlaintext;
-  return IsPlaintext(*options.credentials) ? Security::kPlaintext : Security::kOpaque;
+// What the program asked of gRPC's backoff, it gets from redial's.
+void AdoptReconnectBackoff(const Arguments& arguments, Settings& settings) {
+  const auto given = [&](const char* name) -> std::optional<absl::Duration> {
+    const std::optional<int> value = FindArgument<int>(arguments, name);
+    return value > 0 ? std::optional(absl::Milliseconds(*value)) : std::nullopt;
+  };
+  // Despite its name, this argument is gRPC's timeout for one attempt.
+  settings.attempt_timeout = std::max(
+      settings.attempt_timeout, given("grpc.min_reconnect_backoff_ms").value_or(absl::Duration()));
+  if (settings.backoff) return;
+  BackoffChanges changes;
+  changes.initial = given("grpc.initial_reconnect_backoff_ms");
+  changes.max = given("grpc.max_reconnect_backoff_ms");
+  if (!changes.initial && !changes.max) return;
+  if (changes.max && changes.max < changes.initial) changes.initial = changes.max;
+  changes.multiplier = Backoff::GrpcSpec().multiplier;
+  changes.jitter = Backoff::GrpcSpec().jitter;
+  changes.ApplyTo(settings.backoff);
 }
 
 // A front may route by it, so it has a port only if a plain channel's would.
@@ -51,65 +55,62 @@ std::string AuthorityAsTyped(const Plan& plan) {
   return plan.target.port_typed ? authority : authority.substr(0, authority.rfind(':'));
 }
 
-// Steering hands gRPC a bare IP address at a time, for one port.
-bool IsSteerable(const Plan& plan) {
-  const grpc::ChannelArguments& arguments = plan.options.channel_arguments;
+bool HandsOff(const Plan& plan) {
+  const Arguments& arguments = plan.driver.arguments;
   const bool reads_other_records =
       plan.route.addresses.empty() &&
-      (FindInt(arguments, GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION) == 0 ||
-       FindInt(arguments, GRPC_ARG_DNS_ENABLE_SRV_QUERIES).value_or(0) != 0);
-  const auto fits = [&](const Address& address) {
-    return address.family() != AF_UNIX && address.port() == plan.target.port && !address.has_zone();
-  };
-  // A policy has nothing to balance between the spellings of localhost.
-  return plan.route.can_knock() && !reads_other_records &&
-         (!plan.balanced || plan.route.localhost) &&
-         std::all_of(plan.route.addresses.begin(), plan.route.addresses.end(), fits);
+      (FindArgument<int>(arguments, "grpc.service_config_disable_resolution") == 0 ||
+       FindArgument<int>(arguments, "grpc.dns_enable_srv_queries").value_or(0) != 0);
+  // A unix socket cannot be connected twice. A policy has nothing to balance between the spellings
+  // of localhost.
+  return plan.driver.can_hand_off && plan.route.can_connect() && !reads_other_records &&
+         plan.target.kind != Target::Kind::kUnix && (!plan.balanced || plan.route.localhost);
 }
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
-                                                     const Options& options, int default_port) {
-  absl::StatusOr<Target> parsed = ParseTarget(
-      target, ChooseSecurity(options) == Security::kPlaintext ? default_port : kTlsPort);
+                                                     const Settings& settings, DriverFacts driver) {
+  const auto text = [&](const char* name) {
+    return FindArgument<std::string>(driver.arguments, name);
+  };
+  const bool secure =
+      driver.credentials ? driver.credentials != Security::kPlaintext : settings.tls.has_value();
+  absl::StatusOr<Target> parsed =
+      ParseTarget(target, secure ? std::max(driver.syntax, Syntax::kTls) : driver.syntax);
   if (!parsed.ok()) return parsed.status();
-  if (absl::Status status = Validate(options); !status.ok()) return status;
-  const grpc::ChannelArguments& arguments = options.channel_arguments;
-  absl::StatusOr<ServiceConfig> config = ServiceConfig::Parse(
-      FindString(arguments, GRPC_ARG_SERVICE_CONFIG).value_or(options.service_config));
+  if (absl::Status status = Validate(settings, driver.credentials.has_value()); !status.ok())
+    return status;
+  absl::StatusOr<ServiceConfig> config =
+      ServiceConfig::Parse(text("grpc.service_config").value_or(settings.service_config));
   if (!config.ok()) return config.status();
 
   auto plan = std::make_shared<Plan>();
   plan->target = *std::move(parsed);
-  plan->route = ChooseRoute(plan->target, options);
-  plan->health_service = options.health_service;
+  plan->route = ChooseRoute(plan->target, settings, driver);
+  plan->health_service = settings.health_service;
   plan->service_config = *std::move(config);
-  plan->options = options;
-  plan->options.log = {};
-  plan->options.on_event = nullptr;
-  plan->options.on_connect = nullptr;
+  plan->settings = settings;
+  AdoptReconnectBackoff(driver.arguments, plan->settings);
 
-  std::optional<Tls>& tls = plan->options.tls;
-  if (!tls && plan->target.tls && !options.credentials) tls.emplace();
+  std::optional<Tls>& tls = plan->settings.tls;
+  if (!tls && plan->target.tls && !driver.credentials) tls.emplace();
   if (tls) absl::StripAsciiWhitespace(&tls->server_name);
-  plan->security = ChooseSecurity(plan->options);
-  if (options.call_credentials && plan->security == Security::kPlaintext) {
+  plan->security = driver.credentials.value_or(tls ? Security::kTls : Security::kPlaintext);
+  if (driver.has_call_credentials && plan->security == Security::kPlaintext) {
     return absl::InvalidArgumentError(
         "call_credentials is set: it needs TLS, or it would be sent in the clear");
   }
   plan->has_client_certificate = tls && !(tls->cert_file.empty() && tls->cert_pem.empty());
-  plan->name_override = FindString(arguments, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG)
-                            .value_or(tls ? tls->server_name : "");
-  plan->authority =
-      plan->name_override.empty()
-          ? FindString(arguments, GRPC_ARG_DEFAULT_AUTHORITY).value_or(AuthorityAsTyped(*plan))
-          : plan->name_override;
+  plan->name_override = text("grpc.ssl_target_name_override").value_or(tls ? tls->server_name : "");
+  plan->authority = plan->name_override.empty()
+                        ? text("grpc.default_authority").value_or(AuthorityAsTyped(*plan))
+                        : plan->name_override;
   plan->verified_name = std::string(SplitHostPort(plan->authority).host);
-  plan->balanced =
-      plan->service_config.balances() ||
-      FindString(arguments, GRPC_ARG_LB_POLICY_NAME).value_or("pick_first") != "pick_first";
-  plan->steerable = IsSteerable(*plan);
+  plan->balanced = plan->service_config.balances() ||
+                   text("grpc.lb_policy_name").value_or("pick_first") != "pick_first";
+  plan->driver = std::move(driver);
+  plan->hands_off = HandsOff(*plan);
   return plan;
 }
 

@@ -53,25 +53,29 @@ absl::StatusOr<ServiceConfig> ServiceConfig::Parse(const std::string& text) {
   const json config = json::parse(text, nullptr, /*allow_exceptions=*/false);
   result.balances_ = Balances(config);
   for (const json& entry : Field(config, "methodConfig")) {
-    absl::Duration timeout;
-    if (!absl::ParseDuration(Text(Field(entry, "timeout")), &timeout) ||
-        timeout <= absl::ZeroDuration()) {
-      timeout = absl::InfiniteDuration();
+    Method settings;
+    if (absl::Duration timeout; absl::ParseDuration(Text(Field(entry, "timeout")), &timeout) &&
+                                timeout > absl::ZeroDuration()) {
+      settings.timeout = timeout;
     }
+    if (const json& waits = Field(entry, "waitForReady"); waits.is_boolean())
+      settings.wait_for_ready = waits.get<bool>();
     for (const json& name : Field(entry, "name")) {
       const std::string service = Text(Field(name, "service"));
       const std::string method = Text(Field(name, "method"));
-      result.timeouts_[service.empty() ? "" : absl::StrCat("/", service, "/", method)] = timeout;
+      result.methods_[service.empty() ? "" : absl::StrCat("/", service, "/", method)] = settings;
     }
   }
   return result;
 }
 
-absl::Duration ServiceConfig::TimeoutFor(const std::string& method) const {
-  for (const std::string& key : {method, method.substr(0, method.rfind('/') + 1), std::string()}) {
-    if (const auto found = timeouts_.find(key); found != timeouts_.end()) return found->second;
+ServiceConfig::Method ServiceConfig::Find(absl::string_view method) const {
+  if (methods_.empty()) return {};
+  for (const absl::string_view key :
+       {method, method.substr(0, method.rfind('/') + 1), absl::string_view()}) {
+    if (const auto found = methods_.find(key); found != methods_.end()) return found->second;
   }
-  return absl::InfiniteDuration();
+  return {};
 }
 
 }  // namespace redial::internal

@@ -2,6 +2,7 @@
 #define REDIAL_OPTIONS_SERVICE_CONFIG_H_
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -18,15 +19,20 @@ class ServiceConfig {
   // Fails only beyond those limits.
   static absl::StatusOr<ServiceConfig> Parse(const std::string& text);
 
-  // gRPC applies a timeout only once it has the call, so a call that is held applies it itself.
-  // `method` is "/service/method". Infinite if there is none.
-  absl::Duration TimeoutFor(const std::string& method) const;
+  struct Method {
+    // gRPC applies a timeout only once it has the call, so a call that is held applies it itself.
+    absl::Duration timeout = absl::InfiniteDuration();
+    std::optional<bool> wait_for_ready;
+  };
+
+  // `method` is "/service/method".
+  Method Find(absl::string_view method) const;
   // Whether it chooses a balancing policy other than a plain pick_first.
   bool balances() const { return balances_; }
 
  private:
   // By "/service/method", by "/service/", and by "" for the default.
-  std::map<std::string, absl::Duration> timeouts_;
+  std::map<std::string, Method, std::less<>> methods_;
   bool balances_ = false;
 };
 

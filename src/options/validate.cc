@@ -6,8 +6,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include "redial/options.h"
-#include "redial/retry.h"
 #include "route/text.h"
 
 namespace redial::internal {
@@ -72,37 +70,40 @@ void CheckTls(const Tls& tls, bool has_credentials, Rules& rules) {
 
 }  // namespace
 
-absl::Status Validate(const Options& options) {
+absl::Status Validate(const Settings& settings, bool has_credentials) {
   Rules rules;
-  rules.NotNegative("timeout", options.timeout);
-  rules.NotNegative("outage_timeout", options.outage_timeout);
-  rules.Positive("attempt_timeout", options.attempt_timeout);
-  rules.Require(options.max_attempts >= 0, "max_attempts", options.max_attempts, "zero or more");
-  if (options.backoff) rules.Check(*options.backoff);
-  rules.Require(options.max_send_message_bytes > 0, "max_send_message_bytes",
-                options.max_send_message_bytes, "above zero");
-  rules.Require(options.max_receive_message_bytes > 0, "max_receive_message_bytes",
-                options.max_receive_message_bytes, "above zero");
-  if (options.keepalive) {
-    rules.Positive("keepalive.interval", options.keepalive->interval);
-    rules.Positive("keepalive.timeout", options.keepalive->timeout);
+  rules.NotNegative("timeout", settings.timeout);
+  rules.NotNegative("outage_timeout", settings.outage_timeout);
+  rules.Positive("attempt_timeout", settings.attempt_timeout);
+  rules.Require(settings.dead_peer_timeout > absl::ZeroDuration(), "dead_peer_timeout",
+                absl::FormatDuration(settings.dead_peer_timeout),
+                "above zero, or infinite for off");
+  rules.Require(settings.max_attempts >= 0, "max_attempts", settings.max_attempts, "zero or more");
+  if (settings.backoff) rules.Check(*settings.backoff);
+  rules.Require(settings.max_send_message_bytes > 0, "max_send_message_bytes",
+                settings.max_send_message_bytes, "above zero");
+  rules.Require(settings.max_receive_message_bytes > 0, "max_receive_message_bytes",
+                settings.max_receive_message_bytes, "above zero");
+  if (settings.keepalive) {
+    rules.Positive("keepalive.interval", settings.keepalive->interval);
+    rules.Positive("keepalive.timeout", settings.keepalive->timeout);
   }
-  if (const auto& service = options.health_service) {
+  if (const auto& service = settings.health_service) {
     rules.Require(std::all_of(service->begin(), service->end(), absl::ascii_isprint),
                   "health_service", "\"" + Printable(*service) + "\"", "printable ASCII");
   }
-  rules.Require(!options.follow_health || options.health_service, "health_service", "unset",
+  rules.Require(!settings.follow_health || settings.health_service, "health_service", "unset",
                 "set along with follow_health (\"\" means the whole server)");
-  if (options.tls) CheckTls(*options.tls, options.credentials != nullptr, rules);
+  if (settings.tls) CheckTls(*settings.tls, has_credentials, rules);
   return rules.status();
 }
 
-absl::Status Validate(const RetryPolicy& policy) {
+absl::Status ValidateRetry(const Backoff& backoff, int max_attempts, absl::Duration timeout) {
   Rules rules;
-  rules.Check(policy.backoff);
-  rules.Require(policy.max_attempts >= 0, "max_attempts", policy.max_attempts, "zero or more");
-  rules.Require(policy.timeout > absl::ZeroDuration(), "timeout",
-                absl::FormatDuration(policy.timeout), "above zero");
+  rules.Check(backoff);
+  rules.Require(max_attempts >= 0, "max_attempts", max_attempts, "zero or more");
+  rules.Require(timeout > absl::ZeroDuration(), "timeout", absl::FormatDuration(timeout),
+                "above zero");
   return rules.status();
 }
 

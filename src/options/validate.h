@@ -3,16 +3,13 @@
 
 #include <absl/status/status.h>
 
-namespace redial {
-struct Options;
-struct RetryPolicy;
-}  // namespace redial
+#include "options/settings.h"
 
 namespace redial::internal {
 
 // Each fails with InvalidArgument that names the field and its value.
-absl::Status Validate(const Options& options);
-absl::Status Validate(const RetryPolicy& policy);
+absl::Status Validate(const Settings& settings, bool has_credentials);
+absl::Status ValidateRetry(const Backoff& backoff, int max_attempts, absl::Duration timeout);
 
 }  // namespace redial::internal
 

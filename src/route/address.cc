@@ -95,10 +95,6 @@ bool Address::is_wildcard() const {
   return !ip().empty() && ip().find_first_not_of('\0') == absl::string_view::npos;
 }
 
-bool Address::has_zone() const {
-  return family() == AF_INET6 && reinterpret_cast<const sockaddr_in6*>(data())->sin6_scope_id != 0;
-}
-
 Address Address::WithPort(int port) const {
   Address copy = *this;
   const uint16_t bytes = htons(port);
@@ -128,6 +124,13 @@ std::string Address::ToUri() const {
   if (path[0] == '/') return "unix://" + PercentEncode(path);
   if (path[0] != '\0') return "unix:" + PercentEncode(path);
   return "unix-abstract:" + absl::StrReplaceAll(PercentEncode(path.substr(1)), {{"/", "%2F"}});
+}
+
+bool SharePrefix(absl::string_view a, absl::string_view b, size_t bits) {
+  for (size_t bit = 0; bit < std::min({bits, 8 * a.size(), 8 * b.size()}); ++bit) {
+    if (((a[bit / 8] ^ b[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
+  }
+  return true;
 }
 
 std::string JoinHostPort(absl::string_view host, int port) {

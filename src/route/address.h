@@ -31,8 +31,6 @@ class Address {
   absl::string_view ip() const;
   bool is_loopback() const;
   bool is_wildcard() const;
-  // Whether it is an IPv6 address that names an interface.
-  bool has_zone() const;
 
   Address WithPort(int port) const;
   std::string Host() const;
@@ -53,6 +51,9 @@ class Address {
 inline bool Contains(const std::vector<Address>& addresses, const Address& address) {
   return std::find(addresses.begin(), addresses.end(), address) != addresses.end();
 }
+
+// Whether the first `bits` bits are the same, as far as both go.
+bool SharePrefix(absl::string_view a, absl::string_view b, size_t bits);
 
 // "host:port", with brackets around an IPv6 host.
 std::string JoinHostPort(absl::string_view host, int port);

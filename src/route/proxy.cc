@@ -21,14 +21,8 @@ bool InBlock(absl::string_view host, absl::string_view block) {
   const std::optional<Address> address = Address::FromIp(host, 0);
   const std::optional<Address> base = Address::FromIp(parts.first, 0);
   size_t bits = 0;
-  if (!address || !base || address->family() != base->family() ||
-      !absl::SimpleAtoi(parts.second, &bits)) {
-    return false;
-  }
-  for (size_t bit = 0; bit < bits && bit < 8 * base->ip().size(); ++bit) {
-    if (((address->ip()[bit / 8] ^ base->ip()[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
-  }
-  return true;
+  return address && base && address->family() == base->family() &&
+         absl::SimpleAtoi(parts.second, &bits) && SharePrefix(address->ip(), base->ip(), bits);
 }
 
 // Blocks and spaces around entries are newer than gRPC 1.51. They work there too, because the
@@ -49,13 +43,13 @@ constexpr int kFirstReleaseWithAtInPassword = 1073;
 // The variable that gRPC reads, or null.
 const char* ChosenVariable(const ProxyRules& rules) {
   for (const char* name : kProxyVariables) {
-    if (rules.settings(name)) return name;
+    if (rules.variables(name)) return name;
   }
   return nullptr;
 }
 
 const char* ExemptionVariable(const ProxyRules& rules) {
-  return rules.settings("no_grpc_proxy") ? "no_grpc_proxy" : "no_proxy";
+  return rules.variables("no_grpc_proxy") ? "no_grpc_proxy" : "no_proxy";
 }
 
 // Needs a value that begins with "http://".
@@ -84,7 +78,7 @@ const char* Defect(absl::string_view value, const ProxyRules& rules) {
 // The first of `names` that has a value, or null.
 const char* FirstWithValue(std::initializer_list<const char*> names, const ProxyRules& rules) {
   for (const char* name : names) {
-    if (!rules.settings(name).value_or("").empty()) return name;
+    if (!rules.variables(name).value_or("").empty()) return name;
   }
   return nullptr;
 }
@@ -93,7 +87,7 @@ std::string ExplainUnusedProxy(const ProxyRules& rules) {
   const char* meant = FirstWithValue({"grpc_proxy", "https_proxy", "http_proxy"}, rules);
   const char* chosen = ChosenVariable(rules);
   if (meant != nullptr) {
-    const char* defect = Defect(*rules.settings(chosen), rules);
+    const char* defect = Defect(*rules.variables(chosen), rules);
     if (defect == nullptr) return "";
     return absl::StrCat("gRPC ignores ", meant, " and dials directly, because ",
                         absl::string_view(meant) == chosen ? "it" : chosen, " ", defect, ".");
@@ -127,7 +121,7 @@ bool IsMeantToExempt(absl::string_view host, const std::string& list) {
 std::string ExplainUnusedExemption(absl::string_view host, const ProxyRules& rules) {
   const absl::string_view read = ExemptionVariable(rules);
   for (const char* name : {"no_grpc_proxy", "no_proxy", "NO_GRPC_PROXY", "NO_PROXY"}) {
-    if (!IsMeantToExempt(host, rules.settings(name).value_or(""))) continue;
+    if (!IsMeantToExempt(host, rules.variables(name).value_or(""))) continue;
     if (read != name)
       return absl::StrCat("gRPC reads ", read, ", not ", name, ": list ", host, " there.");
     return absl::StrCat("gRPC takes no wildcard, port, scheme or quote in ", name,
@@ -142,7 +136,7 @@ std::string FindProxyMistake(absl::string_view host, const std::optional<Proxy>&
                              const ProxyRules& rules) {
   if (found) return ExplainUnusedExemption(host, rules);
   for (const char* name : {ExemptionVariable(rules), "NO_PROXY"}) {
-    if (IsMeantToExempt(host, rules.settings(name).value_or(""))) return "";
+    if (IsMeantToExempt(host, rules.variables(name).value_or(""))) return "";
   }
   return ExplainUnusedProxy(rules);
 }
@@ -155,9 +149,9 @@ bool HasAddressProxy(const ProxyRules& rules) {
 std::optional<Proxy> FindProxy(absl::string_view host, const ProxyRules& rules) {
   const char* variable = ChosenVariable(rules);
   if (variable == nullptr) return std::nullopt;
-  const std::string uri = *rules.settings(variable);
+  const std::string uri = *rules.variables(variable);
   const char* exemption = ExemptionVariable(rules);
-  if (Defect(uri, rules) != nullptr || IsExempt(host, rules.settings(exemption).value_or(""))) {
+  if (Defect(uri, rules) != nullptr || IsExempt(host, rules.variables(exemption).value_or(""))) {
     return std::nullopt;
   }
   Proxy proxy;

@@ -19,10 +19,10 @@ struct Proxy {
 
 // Gives the value of an environment variable or, for a name that begins "grpc.", of a channel
 // argument.
-using Settings = std::function<std::optional<std::string>(const char* name)>;
+using ReadVariable = std::function<std::optional<std::string>(const char* name)>;
 
 struct ProxyRules {
-  Settings settings;
+  ReadVariable variables;
   int grpc_release = 0;  // 1051 for 1.51
 };
 

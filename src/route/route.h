@@ -29,9 +29,9 @@ struct Route {
   bool opaque = false;  // only gRPC can find, or reach, the addresses
 
   // Whether redial finds the addresses and reaches them as gRPC would.
-  bool can_knock() const { return !opaque && !proxy; }
+  bool can_connect() const { return !opaque && !proxy; }
   // Whether it finds them by looking a name up.
-  bool has_name() const { return can_knock() && addresses.empty(); }
+  bool has_name() const { return can_connect() && addresses.empty(); }
 };
 
 struct RouteRules {

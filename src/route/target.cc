@@ -1,6 +1,10 @@
 #include "route/target.h"
 
+#include <arpa/inet.h>
+#include <netdb.h>
+
 #include <algorithm>
+#include <array>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -18,6 +22,7 @@ namespace {
 
 using absl::InvalidArgumentError;
 using absl::string_view;
+constexpr int kTlsPort = 443;
 constexpr size_t kNowhere = string_view::npos;
 
 // Pasted text also brings no-break spaces, zero-width spaces and byte order marks.
@@ -75,11 +80,13 @@ absl::Status CheckName(string_view name) {
   name = absl::StripSuffix(name, ".");
   if (name.empty()) return InvalidArgumentError("the host is missing");
   if (name.size() > 253) return InvalidArgumentError("the host is over 253 bytes long");
-  if (!IsMadeOf(name, ".-_")) {
+  // The last few can only come from a hosts file.
+  if (!IsMadeOf(name, ".-_~+!$&=*")) {
     return InvalidArgumentError("a host holds only ASCII letters, digits, '.', '-' and '_'");
   }
   const std::vector<string_view> labels = absl::StrSplit(name, '.');
-  if (IsDigits(labels.back())) return InvalidArgumentError("the host is not a valid IPv4 address");
+  if (std::all_of(labels.begin(), labels.end(), IsDigits))
+    return InvalidArgumentError("the host is not a valid IPv4 address");
   for (const string_view label : labels) {
     if (label.empty() || label.size() > 63) {
       return InvalidArgumentError("each part of a host name is 1 to 63 bytes long");
@@ -88,33 +95,76 @@ absl::Status CheckName(string_view name) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Target> ParseHost(string_view text, int default_port = 0) {
+// Zero if it is neither a port's number nor a name that gRPC would take for one.
+int ParsePort(string_view text, Syntax syntax) {
+  if (int port = 0; IsDigits(text))
+    return absl::SimpleAtoi(text, &port) && port <= 65535 ? port : 0;
+  if (absl::EqualsIgnoreCase(text, "http")) return 80;
+  if (absl::EqualsIgnoreCase(text, "https")) return kTlsPort;
+  if (syntax != Syntax::kGrpc) return 0;
+  servent service{};
+  servent* found = nullptr;
+  std::array<char, 1024> buffer;
+  getservbyname_r(std::string(text).c_str(), "tcp", &service, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? ntohs(found->s_port) : 0;
+}
+
+std::optional<Address> ParseAddress(string_view host, int port, Syntax syntax) {
+  if (std::optional<Address> address = Address::FromIp(host, port)) return address;
+  // The C library also takes "127.1" and "2130706433".
+  sockaddr_in v4{};
+  v4.sin_family = AF_INET;
+  if (syntax != Syntax::kGrpc || !IsMadeOf(host, ".") ||
+      inet_aton(std::string(host).c_str(), &v4.sin_addr) == 0)
+    return std::nullopt;
+  return Address(reinterpret_cast<const sockaddr*>(&v4), sizeof(v4)).WithPort(port);
+}
+
+// "::1:80" is an IPv6 address too, but nobody has that one: it lacks its brackets.
+bool IsBareIpv6(string_view host) {
+  const std::optional<Address> address = Address::FromIp(host, 0);
+  return address && (address->is_loopback() || address->is_wildcard() ||
+                     address->ip().find_first_not_of('\0') < 12);
+}
+
+// gRPC ignores a query, and whatever follows the digits of a port.
+string_view WithoutIgnoredEnd(string_view text) {
+  text = text.substr(0, text.find_first_of("?#"));
+  const string_view before_path = text.substr(0, text.find('/'));
+  return IsDigits(SplitHostPort(before_path).port.value_or("")) ? before_path : text;
+}
+
+absl::StatusOr<Target> ParseHost(string_view text, Syntax syntax = Syntax::kStrict) {
   if (absl::StrContains(text, '@')) {
     return InvalidArgumentError("gRPC takes no user name or password in a target");
   }
-  text = absl::StripSuffix(text, "/");
+  text = absl::StripSuffix(syntax == Syntax::kGrpc ? WithoutIgnoredEnd(text) : text, "/");
   if (text.find_first_of("/?#") != kNowhere) {
     return InvalidArgumentError("a target has no path or query");
   }
-  const auto [host, port] = SplitHostPort(text);
-  const bool bracketed = absl::StartsWith(text, "[");
-  if (!bracketed && absl::StrContains(host, ':')) {
+  // As typed, "%" begins the zone of an IPv6 address. In a URI it begins an escape.
+  const bool has_zone = absl::StrContains(text, '%') && !absl::StrContains(text, "%25") &&
+                        Address::FromIp(SplitHostPort(text).host, 0);
+  const std::string decoded = has_zone ? std::string(text) : PercentDecode(text);
+  auto [host, port] = SplitHostPort(decoded);
+  const bool bracketed = absl::StartsWith(decoded, "[");
+  if (!bracketed && absl::StrContains(host, ':') &&
+      !(syntax == Syntax::kGrpc && IsBareIpv6(host))) {
     return InvalidArgumentError(absl::StrContains(host, "::") ||
                                         std::count(host.begin(), host.end(), ':') > 6
                                     ? "an IPv6 address needs brackets, then a port"
                                     : "the form is host:port, with one colon");
   }
-  if (port ? port->empty() : default_port == 0) return InvalidArgumentError("the port is missing");
+  if (syntax == Syntax::kGrpc && port && port->empty()) port.reset();
+  if (port ? port->empty() : syntax == Syntax::kStrict)
+    return InvalidArgumentError("the port is missing");
   Target target;
-  target.port = default_port;
+  target.port = port ? ParsePort(*port, syntax) : kTlsPort;
   target.port_typed = port.has_value();
-  if (port && (!IsDigits(*port) || !absl::SimpleAtoi(*port, &target.port) || target.port < 1 ||
-               target.port > 65535)) {
-    return InvalidArgumentError("the port must be a number from 1 to 65535");
-  }
-  std::optional<Address> address = Address::FromIp(host, target.port);
-  if (!address && bracketed) address = Address::FromIp(PercentDecode(host), target.port);
-  if (address) {
+  if (target.port == 0) return InvalidArgumentError("the port must be a number from 1 to 65535");
+  // A number by itself is a port that lacks its host.
+  const Syntax host_syntax = port || !IsDigits(host) ? syntax : Syntax::kStrict;
+  if (const std::optional<Address> address = ParseAddress(host, target.port, host_syntax)) {
     target.host = address->Host();
     target.addresses = {*address};
   } else if (bracketed) {
@@ -128,7 +178,7 @@ absl::StatusOr<Target> ParseHost(string_view text, int default_port = 0) {
   return target;
 }
 
-absl::StatusOr<Target> ParseList(string_view scheme, string_view list, int default_port) {
+absl::StatusOr<Target> ParseList(string_view scheme, string_view list, Syntax syntax) {
   Target target;
   target.kind = Target::Kind::kList;
   std::vector<std::string> spellings;
@@ -138,7 +188,7 @@ absl::StatusOr<Target> ParseList(string_view scheme, string_view list, int defau
       return InvalidArgumentError(
           absl::StrCat("a list holds at most ", kMostAddresses, " addresses"));
     }
-    const absl::StatusOr<Target> one = ParseHost(Trim(item), default_port);
+    const absl::StatusOr<Target> one = ParseHost(Trim(item), syntax);
     if (!one.ok()) return one.status();
     if (one->addresses.empty() || (scheme == "ipv4" && one->addresses[0].family() != AF_INET)) {
       return InvalidArgumentError(absl::StrCat(scheme, ": takes only addresses of that family"));
@@ -153,10 +203,11 @@ absl::StatusOr<Target> ParseList(string_view scheme, string_view list, int defau
   return target;
 }
 
-absl::StatusOr<Target> ParseUnix(string_view text, bool abstract) {
+absl::StatusOr<Target> ParseUnix(string_view text, bool abstract, Syntax syntax) {
   if (absl::ConsumePrefix(&text, "//") && !absl::StartsWith(text, "/")) {
     return InvalidArgumentError("a socket is unix:relative/path or unix:/absolute/path");
   }
+  if (syntax == Syntax::kGrpc) text = text.substr(0, text.find_first_of("?#"));
   std::string path = PercentDecode(text);
   if (path.empty()) return InvalidArgumentError("the socket's path is missing");
   if (!abstract && absl::StrContains(path, '\0')) return InvalidArgumentError("a path has no NUL");
@@ -171,7 +222,7 @@ absl::StatusOr<Target> ParseUnix(string_view text, bool abstract) {
   return target;
 }
 
-absl::StatusOr<Target> PassThrough(string_view scheme, string_view rest, int default_port) {
+absl::StatusOr<Target> PassThrough(string_view scheme, string_view rest, Syntax syntax) {
   if (rest.find_first_not_of('/') == kNowhere) {
     return InvalidArgumentError("nothing follows the scheme");
   }
@@ -181,7 +232,7 @@ absl::StatusOr<Target> PassThrough(string_view scheme, string_view rest, int def
     if (slash == kNowhere || slash + 1 == rest.size()) {
       return InvalidArgumentError("dns: takes three slashes before the host");
     }
-    absl::StatusOr<Target> host = ParseHost(rest.substr(slash + 1), default_port);
+    absl::StatusOr<Target> host = ParseHost(rest.substr(slash + 1), syntax);
     if (!host.ok()) return host;
     target = *host;
   }
@@ -191,28 +242,31 @@ absl::StatusOr<Target> PassThrough(string_view scheme, string_view rest, int def
   return target;
 }
 
-absl::StatusOr<Target> Parse(string_view text, int default_port) {
+absl::StatusOr<Target> Parse(string_view text, Syntax syntax) {
   if (text.empty()) return InvalidArgumentError("it is empty; the form is host:port");
   if (std::any_of(text.begin(), text.end(), absl::ascii_iscntrl)) {
     return InvalidArgumentError("it holds a control character");
   }
   const size_t colon = text.find(':');
-  if (colon == kNowhere) return ParseHost(text, default_port);
+  if (colon == kNowhere) return ParseHost(text, syntax);
   const std::string scheme = absl::AsciiStrToLower(text.substr(0, colon));
   string_view rest = text.substr(colon + 1);
-  if (scheme == "unix" || scheme == "unix-abstract") return ParseUnix(rest, scheme != "unix");
-  if (IsDigits(absl::StripSuffix(rest, "/"))) return ParseHost(text);  // "dns" can be a host too
-  if (scheme == "ipv4" || scheme == "ipv6") return ParseList(scheme, rest, default_port);
-  if (scheme == "vsock" || scheme == "xds") return PassThrough(scheme, rest, default_port);
+  if (scheme == "unix" || scheme == "unix-abstract")
+    return ParseUnix(rest, scheme != "unix", syntax);
+  if (IsDigits(absl::StripSuffix(rest, "/")))
+    return ParseHost(text, syntax);  // "dns" can be a host too
+  if (scheme == "ipv4" || scheme == "ipv6") return ParseList(scheme, rest, syntax);
+  if (scheme == "vsock" || scheme == "xds") return PassThrough(scheme, rest, syntax);
   if (scheme == "dns" && (absl::ConsumePrefix(&rest, "///") || !absl::StartsWith(rest, "//"))) {
-    return ParseHost(absl::StripPrefix(rest, "/"), default_port);
+    return ParseHost(absl::StripPrefix(rest, "/"), syntax);
   }
-  if (SchemeLength(text) == 0) return ParseHost(text, default_port);
+  if (SchemeLength(text) == 0) return ParseHost(text, syntax);
   const bool tls = scheme == "https" || scheme == "grpcs";
   if (!tls && scheme != "http" && scheme != "grpc" && scheme != "tcp") {
-    return PassThrough(scheme, rest, default_port);
+    return PassThrough(scheme, rest, syntax);
   }
-  absl::StatusOr<Target> target = ParseHost(rest.substr(2), tls ? kTlsPort : default_port);
+  absl::StatusOr<Target> target =
+      ParseHost(rest.substr(2), tls ? std::max(syntax, Syntax::kTls) : syntax);
   if (target.ok()) target->tls = tls;
   return target;
 }
@@ -259,19 +313,19 @@ std::string Guess(string_view text) {
 // The guess, if it could work.
 std::string Correct(string_view text) {
   std::string guess = Guess(text);
-  return Parse(absl::StrReplaceAll(guess, {{":PORT", ":1"}}), 0).ok() ? guess : "";
+  return Parse(absl::StrReplaceAll(guess, {{":PORT", ":1"}}), Syntax::kStrict).ok() ? guess : "";
 }
 
 }  // namespace
 
-absl::StatusOr<Target> ParseTarget(string_view text, int default_port) {
+absl::StatusOr<Target> ParseTarget(string_view text, Syntax syntax) {
   if (text.size() > kLongestTarget) {
     return InvalidArgumentError(
         absl::StrCat("target is ", text.size(), " bytes long: the limit is ", kLongestTarget,
                      " bytes, and ", kMostAddresses, " addresses in a list"));
   }
   text = Trim(text);
-  absl::StatusOr<Target> target = Parse(text, default_port);
+  absl::StatusOr<Target> target = Parse(text, syntax);
   if (target.ok()) return target;
   std::vector<std::string> secrets;
   const std::string shown = Redact(text, secrets);

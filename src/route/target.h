@@ -33,11 +33,16 @@ struct Target {
 
 constexpr size_t kLongestTarget = size_t{64} << 10;
 constexpr size_t kMostAddresses = 1000;
-constexpr int kTlsPort = 443;
 
-// Fails with InvalidArgument, giving the corrected spelling where there is one. A host with no port
-// gets `default_port`, unless that is zero.
-absl::StatusOr<Target> ParseTarget(absl::string_view text, int default_port = 0);
+// How much a target may leave unsaid. Each takes all that those before it do.
+enum class Syntax {
+  kStrict,
+  kTls,   // no port means 443
+  kGrpc,  // whatever gRPC can dial, however likely it is to be a slip
+};
+
+// Fails with InvalidArgument, giving the corrected spelling where there is one.
+absl::StatusOr<Target> ParseTarget(absl::string_view text, Syntax syntax = Syntax::kStrict);
 
 }  // namespace redial::internal
 

@@ -10,6 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/mutex.h"
+
 namespace redial::internal {
 
 class Loop {
@@ -24,7 +26,7 @@ class Loop {
 
   void Post(Task task) {
     {
-      const std::lock_guard lock(queue_mutex_);
+      const MutexLock lock(queue_mutex_);
       queue_.push_back(std::move(task));
       if (queue_.size() > 1) return;
     }
@@ -32,12 +34,12 @@ class Loop {
   }
 
   void Dispatch(Task task) {
-    if (in_turn || !QueueIsEmpty() || !turn_.try_lock()) return Post(std::move(task));
-    const std::lock_guard lock(turn_, std::adopt_lock);
+    if (in_turn || !QueueIsEmpty() || !turn_.TryLock()) return Post(std::move(task));
     in_turn = true;
     std::exchange(task, nullptr)();
     SetAlarm();
     in_turn = false;
+    turn_.Unlock();
   }
 
   void Control(int operation, int fd, uint32_t events, uint64_t id) {
@@ -51,6 +53,7 @@ class Loop {
   // By number, not by pointer: an event may outlive its watch.
   std::unordered_map<uint64_t, Task> watches;
   uint64_t last_watch = 0;
+  static inline thread_local bool in_turn = false;
 
  private:
   static constexpr int kBatch = 64;
@@ -60,7 +63,7 @@ class Loop {
     std::array<epoll_event, kBatch> events;
     for (;;) {
       const int ready = epoll_wait(epoll_.get(), events.data(), kBatch, -1);
-      const std::lock_guard lock(turn_);
+      const MutexLock lock(turn_);
       for (int i = 0; i < ready; ++i) {
         const uint64_t id = events[i].data.u64;
         const auto watch = watches.find(id);
@@ -93,24 +96,22 @@ class Loop {
   }
 
   bool QueueIsEmpty() {
-    const std::lock_guard lock(queue_mutex_);
+    const MutexLock lock(queue_mutex_);
     return queue_.empty();
   }
 
   std::vector<Task> TakeQueue() {
-    const std::lock_guard lock(queue_mutex_);
+    const MutexLock lock(queue_mutex_);
     return std::exchange(queue_, {});
   }
-
-  static inline thread_local bool in_turn = false;
 
   Fd epoll_{epoll_create1(EPOLL_CLOEXEC)};
   Fd wake_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   Fd alarm_{timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
   Time alarm_at_ = kNever;
-  std::mutex turn_;  // held by whichever thread is being the loop
-  std::mutex queue_mutex_;
-  std::vector<Task> queue_;
+  Mutex turn_;  // held by whichever thread is being the loop
+  Mutex queue_mutex_;
+  std::vector<Task> queue_ ABSL_GUARDED_BY(queue_mutex_);
 };
 
 namespace {
@@ -126,6 +127,14 @@ bool StartLoop() {
 
 void Post(Task task) { loop->Post(std::move(task)); }
 void Dispatch(Task task) { loop->Dispatch(std::move(task)); }
+
+bool OnLoop() { return Loop::in_turn; }
+
+Job RunAt(Time at, Task task) {
+  auto* const timer = new Timer;
+  Post([timer, at, task = std::move(task)]() mutable { timer->Set(at, std::move(task)); });
+  return {timer, [](Timer* dropped) { Post([dropped] { delete dropped; }); }};
+}
 
 void Timer::Set(Time at, Task task) {
   Cancel();
@@ -148,10 +157,14 @@ void FdWatch::Set(int fd, uint32_t events, Task task) {
   loop->Control(EPOLL_CTL_ADD, fd, events, id_);
 }
 
+void FdWatch::SetOnce(int fd, uint32_t events, Task task) {
+  Set(fd, events | EPOLLONESHOT, std::move(task));
+  fd_ = -1;  // by the time of Cancel, the number may be another file's
+}
+
 void FdWatch::Cancel() {
-  if (fd_ < 0) return;
-  loop->Control(EPOLL_CTL_DEL, std::exchange(fd_, -1), 0, 0);
-  loop->watches.erase(id_);
+  if (fd_ >= 0) loop->Control(EPOLL_CTL_DEL, std::exchange(fd_, -1), 0, 0);
+  if (id_ != 0) loop->watches.erase(std::exchange(id_, 0));
 }
 
 }  // namespace redial::internal

@@ -18,6 +18,12 @@ bool StartLoop();
 void Post(Task task);
 // The same, but if the loop is idle the calling thread stands in for it, which saves a wake-up.
 void Dispatch(Task task);
+// Whether the calling thread is the loop, or is standing in for it.
+bool OnLoop();
+
+// Runs `task` on the loop at `at`. It may still run for a moment after the job is dropped, so it
+// must own, or check, what it touches. Thread-safe.
+Job RunAt(Time at, Task task);
 
 // Runs a task once, at a given time. Loop only, but an unset timer may be destroyed anywhere.
 class Timer {
@@ -47,6 +53,8 @@ class FdWatch {
 
   // `events` are epoll's. The task may destroy the watch.
   void Set(int fd, uint32_t events, Task task);
+  // For a descriptor that somebody else may close at any moment. The task runs at most once.
+  void SetOnce(int fd, uint32_t events, Task task);
   void Cancel();
 
  private:

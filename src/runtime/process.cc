@@ -8,15 +8,8 @@
 #include <cstdlib>
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
-#include <grpcpp/grpcpp.h>
 
-#include "runtime/grpc_queue.h"
 #include "runtime/workers.h"
-
-#ifdef REDIAL_WITH_OPENSSL
-#include <openssl/crypto.h>
-#endif
 
 namespace redial::internal {
 namespace {
@@ -42,22 +35,13 @@ void PinLibrary() {
   }
 }
 
-#ifdef REDIAL_WITH_OPENSSL
-// A handshake may be under way while the process exits, and OpenSSL would free what it is using.
-// Only the first use of OpenSSL can prevent that, so this runs ahead of the program's own code.
-constexpr int kEarliestPriority = 101;
-[[gnu::constructor(kEarliestPriority)]] void KeepOpenSslAtExit() {
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-}
-#endif
-
 }  // namespace
 
 absl::Status StartRuntime() {
   if (forked) return ForkedError();
-  static std::mutex mutex;
+  static Mutex mutex;
   static bool started = false;
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   if (started) return absl::OkStatus();
   if (!HasSpareDescriptors(kDescriptorsToStart)) {
     return absl::UnavailableError(
@@ -65,14 +49,16 @@ absl::Status StartRuntime() {
                      DescriptorLimit(), ". Raise the limit (ulimit -n)."));
   }
   PinLibrary();
-  if (!StartLoop() || !StartGrpcQueue()) {
-    return absl::UnavailableError(
-        "out_of_resources: This process cannot start a thread. Raise its limit (ulimit -u).");
-  }
+  if (!StartLoop()) return NoThreadError();
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   std::atexit(OnExit);
   started = true;
   return absl::OkStatus();
+}
+
+absl::Status NoThreadError() {
+  return absl::UnavailableError(
+      "out_of_resources: This process cannot start a thread. Raise its limit (ulimit -u).");
 }
 
 bool Forked() { return forked.load(std::memory_order_relaxed); }
@@ -89,14 +75,6 @@ uint64_t DescriptorLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   return limit.rlim_cur;
-}
-
-int GrpcRelease() {
-  static const int kRelease = [] {
-    const std::vector<std::string> parts = absl::StrSplit(grpc::Version(), '.');
-    return 1000 * std::stoi(parts.at(0)) + std::stoi(parts.at(1));
-  }();
-  return kRelease;
 }
 
 }  // namespace redial::internal

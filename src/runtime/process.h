@@ -8,8 +8,9 @@
 // The start and the end of redial's life in a process.
 namespace redial::internal {
 
-// Starts the shared threads, once. Fails after fork(), or for lack of descriptors. Thread-safe.
+// Starts the loop, once. Fails after fork(), or for lack of descriptors. Thread-safe.
 absl::Status StartRuntime();
+absl::Status NoThreadError();
 
 // Whether this process is a fork of one that had started. It has none of the threads.
 bool Forked();
@@ -20,9 +21,6 @@ bool Exiting();
 
 // How many descriptors the process may have.
 uint64_t DescriptorLimit();
-
-// The version of the gRPC that is linked: 1051 for 1.51.
-int GrpcRelease();
 
 }  // namespace redial::internal
 

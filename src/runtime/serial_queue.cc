@@ -22,7 +22,7 @@ void RunContained(const Task& task) noexcept {
 
 void SerialQueue::Add(Task task) {
   std::list<Task> dropped;  // destroyed after the lock is released
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (closed_) return;
   if (waiting_.size() == capacity_) {
     dropped.splice(dropped.end(), waiting_, waiting_.begin());
@@ -35,39 +35,40 @@ void SerialQueue::Add(Task task) {
 }
 
 void SerialQueue::Flush(Time deadline) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (runner_ == std::this_thread::get_id()) return;
   if (running_since_) deadline = std::min(deadline, *running_since_ + kStuckAfter);
-  WaitFor(progressed_, lock, deadline - Now(), [this, goal = added_] { return finished_ >= goal; });
+  for (const uint64_t goal = added_; finished_ < goal && progressed_.WaitUntil(mutex_, deadline);) {
+  }
 }
 
 void SerialQueue::Close() {
   std::list<Task> dropped;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   closed_ = true;
   finished_ += waiting_.size();
   dropped.swap(waiting_);
-  progressed_.notify_all();
+  progressed_.SignalAll();
   if (!running_since_ || runner_ == std::this_thread::get_id()) return;
-  WaitFor(progressed_, lock, *running_since_ + kSurelyBegunAfter - Now(),
-          [this] { return !running_since_; });
+  while (running_since_ && progressed_.WaitUntil(mutex_, *running_since_ + kSurelyBegunAfter)) {
+  }
 }
 
 void SerialQueue::RunNext() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (!waiting_.empty()) {
     Task task = std::move(waiting_.front());
     waiting_.pop_front();
     running_since_ = Now();
     runner_ = std::this_thread::get_id();
-    lock.unlock();
+    lock.Unlock();
     RunContained(task);
     task = nullptr;
-    lock.lock();
+    lock.Lock();
     running_since_.reset();
     runner_ = {};
     ++finished_;
-    progressed_.notify_all();
+    progressed_.SignalAll();
   }
   scheduled_ = !waiting_.empty();
   if (scheduled_) Workers::ForEvents().Run([self = shared_from_this()] { self->RunNext(); });

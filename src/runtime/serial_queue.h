@@ -6,7 +6,7 @@
 #include <optional>
 #include <thread>
 
-#include "runtime/system.h"
+#include "runtime/mutex.h"
 
 namespace redial::internal {
 
@@ -28,15 +28,15 @@ class SerialQueue : public std::enable_shared_from_this<SerialQueue> {
   void RunNext();
 
   const size_t capacity_;
-  std::mutex mutex_;
-  std::condition_variable progressed_;
-  std::list<Task> waiting_;
-  uint64_t added_ = 0;
-  uint64_t finished_ = 0;   // or dropped
-  bool scheduled_ = false;  // a worker has the queue
-  bool closed_ = false;
-  std::optional<Time> running_since_;
-  std::thread::id runner_;
+  Mutex mutex_;
+  CondVar progressed_;
+  std::list<Task> waiting_ ABSL_GUARDED_BY(mutex_);
+  uint64_t added_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t finished_ ABSL_GUARDED_BY(mutex_) = 0;   // or dropped
+  bool scheduled_ ABSL_GUARDED_BY(mutex_) = false;  // a worker has the queue
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<Time> running_since_ ABSL_GUARDED_BY(mutex_);
+  std::thread::id runner_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace redial::internal

@@ -4,12 +4,10 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <condition_variable>
 #include <csignal>
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <utility>
 
 #include <absl/time/time.h>
@@ -47,14 +45,6 @@ class SignalMask {
  private:
   sigset_t blocked_{};
 };
-
-// As condition_variable::wait_for, but `limit` may be infinite.
-template <typename Predicate>
-bool WaitFor(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
-             absl::Duration limit, Predicate done) {
-  constexpr absl::Duration kCentury = absl::Hours(24 * 365 * 100);
-  return changed.wait_for(lock, absl::ToChronoNanoseconds(std::min(limit, kCentury)), done);
-}
 
 // Owns a file descriptor.
 class Fd {

@@ -36,35 +36,49 @@ Workers& Workers::ForSystemLookups() {
 
 void Workers::Run(Task task) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     queue_.push_back(std::move(task));
     if (threads_ == 0) AddThread();
     if (queue_.size() + busy_ > threads_ && !std::exchange(checking_, true)) CheckLater();
   }
-  queued_.notify_one();
+  queued_.Signal();
+}
+
+void Workers::RunEvenIfStarved(Task task) {
+  MutexLock lock(mutex_);
+  if (threads_ == 0) AddThread();
+  const bool has_thread = threads_ > 0;
+  lock.Unlock();
+  has_thread ? Run(std::move(task)) : task();
 }
 
 bool Workers::IsStarved() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return threads_ == 0 && !queue_.empty();
 }
 
 void Workers::Drain(absl::Duration limit) {
-  std::unique_lock lock(mutex_);
-  WaitFor(drained_, lock, limit, [this] { return queue_.empty() && busy_ == 0; });
+  MutexLock lock(mutex_);
+  const Time deadline = Now() + limit;
+  while ((!queue_.empty() || busy_ > 0) && drained_.WaitUntil(mutex_, deadline)) {
+  }
 }
 
 void Workers::Work() {
-  std::unique_lock lock(mutex_);
-  while (WaitFor(queued_, lock, kRetireAfter, [this] { return !queue_.empty(); })) {
+  MutexLock lock(mutex_);
+  for (;;) {
+    for (const Time idle = Now();
+         queue_.empty() && queued_.WaitUntil(mutex_, idle + kRetireAfter);) {
+    }
+    if (queue_.empty()) break;
     Task task = std::move(queue_.front());
     queue_.pop_front();
     ++busy_;
     ++started_;
-    lock.unlock();
+    lock.Unlock();
     std::exchange(task, nullptr)();
-    lock.lock();
-    if (--busy_ == 0 && queue_.empty()) drained_.notify_all();
+    lock.Lock();
+    if (--busy_ == 0 && queue_.empty()) drained_.SignalAll();
   }
   --threads_;
 }
@@ -79,7 +93,7 @@ void Workers::CheckLater() {
 }
 
 void Workers::Check() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   checking_ = !queue_.empty();
   if (!checking_) return;
   if (busy_ == threads_ && started_ < kTasksPerCheck * std::max<size_t>(threads_, 1)) {

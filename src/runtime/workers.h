@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "runtime/loop.h"
+#include "runtime/mutex.h"
 
 namespace redial::internal {
 
@@ -19,6 +20,8 @@ class Workers {
   static Workers& ForSystemLookups();
 
   void Run(Task task);
+  // The same, but if the system will give no thread, the task runs on this one.
+  void RunEvenIfStarved(Task task);
   // Whether tasks are waiting because the system will give no thread.
   bool IsStarved();
   // Blocks until no task is queued or running, for at most `limit`.
@@ -27,21 +30,21 @@ class Workers {
  private:
   Workers(const char* name, size_t most_threads) : name_(name), most_threads_(most_threads) {}
   void Work();
-  void AddThread();
-  void CheckLater();
+  void AddThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CheckLater() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Check();
 
   const char* const name_;
   const size_t most_threads_;
-  std::mutex mutex_;
-  std::condition_variable queued_;
-  std::condition_variable drained_;
-  std::deque<Task> queue_;
-  size_t threads_ = 0;
-  size_t busy_ = 0;
-  size_t started_ = 0;  // tasks, since the check was planned
-  bool checking_ = false;
-  Timer check_;
+  Mutex mutex_;
+  CondVar queued_;
+  CondVar drained_;
+  std::deque<Task> queue_ ABSL_GUARDED_BY(mutex_);
+  size_t threads_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t busy_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t started_ ABSL_GUARDED_BY(mutex_) = 0;  // tasks, since the check was planned
+  bool checking_ ABSL_GUARDED_BY(mutex_) = false;
+  Timer check_;  // loop only
 };
 
 }  // namespace redial::internal

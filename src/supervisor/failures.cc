@@ -1,4 +1,4 @@
-// The supervisor's account of why it is not ready: from knocks, from probes, and from silence.
+// The supervisor's account of why it is not ready: from attempts, from probes, and from silence.
 #include "diagnosis/explain.h"
 #include "supervisor/supervisor.h"
 
@@ -7,130 +7,162 @@ namespace {
 
 // Shorter silence may be no more than a slow network. It is told to those who ask, but not logged.
 constexpr absl::Duration kSilenceWorthLogging = absl::Seconds(1);
+// What this machine says of its ports may have changed by then.
+constexpr absl::Duration kExplainUnchangedFailureEvery = absl::Seconds(1);
+
+bool SameOutcome(const AddressObservation& a, const AddressObservation& b) {
+  return a.address == b.address && a.connect_error == b.connect_error &&
+         a.grpc.kind == Verdict::Kind::kNotAsked && b.grpc.kind == Verdict::Kind::kNotAsked;
+}
 
 }  // namespace
 
-void Supervisor::StartProbe() {
-  if (to_.route.has_name() && answer_.addresses().empty()) return;
-  probes_.Started(now_, report_.total_attempts);
-  probe_began_ = now_;
-  probe_request_ = ++last_request_;
-  explain_at_ = std::min(explain_at_, now_ + kHeadStart);
-  probe_ = world_.Probe(probe_request_, {answer_.addresses(), settings_.attempt_timeout});
+void Supervisor::SetTrouble(Attempt::Step step, std::optional<Dial::Failure> how) {
+  trouble_.how = how;
+  if (std::exchange(trouble_.step, step) == step) return;
+  prober_.StartOver();
+  trouble_.hopeless_until = {};
 }
 
-void Supervisor::On(const Probed& result) {
-  if (!probe_ || result.request != probe_request_) return;
-  probe_.reset();
+void Supervisor::RecordAttempt(Observation seen) {
+  const std::vector<AddressObservation>& before = trouble_.explained;
+  if (!before.empty() && now_ < trouble_.explained_at + kExplainUnchangedFailureEvery &&
+      std::equal(before.begin(), before.end(), seen.addresses.begin(), seen.addresses.end(),
+                 SameOutcome))
+    return;
+  seen.local = context_.world.ReadLocalFacts(seen);
+  Record(seen);
+  trouble_.explained = std::move(seen.addresses);
+  trouble_.explained_at = now_;
+}
+
+// A peer that hangs up without a word has told the attempt nearly all that a probe could learn. So
+// where the user has chosen the schedule that a server is to see, it sees no more than that.
+bool Supervisor::ProbesTakeAttemptsPlace() const {
+  return settings_.backoff && trouble_.how == Dial::Failure::kWordless;
+}
+
+void Supervisor::ExplainHandshake(const Observation& seen) {
+  if (OutOfAttempts()) {
+    StartProbe();
+  } else if (ProbesTakeAttemptsPlace()) {
+    if (!prober_.has_started()) Record(seen);
+  } else if (prober_.IsDue(now_, report_.total_attempts)) {
+    StartProbe();
+  }
+  if (!prober_.running() && report_.failure && report_.failure->cause != Cause::kUnknown)
+    LogFailure();
+}
+
+void Supervisor::StartProbe(bool is_attempt) {
+  if (context_.plan.route.has_name() && book_.addresses().empty()) return;
+  trouble_.probe_is_attempt = is_attempt;
+  trouble_.explain_at = std::min(trouble_.explain_at, now_ + kHeadStart);
+  prober_.Start({book_.addresses(), settings_.attempt_timeout, /*thorough=*/false,
+                 /*expects_hang_up=*/is_attempt},
+                now_, report_.total_attempts);
+}
+
+void Supervisor::OnProbed(const Observation& seen) {
+  const Plan& plan = context_.plan;
   const bool was_unexplained = report_.failure && report_.failure->cause == Cause::kUnknown;
   const auto works = [&](const AddressObservation& one) {
     return one.grpc.kind == Verdict::Kind::kConnected &&
-           (!to_.health_service || one.health.passes());
+           (!plan.health_service || one.health.passes());
   };
-  const auto working =
-      std::find_if(result.seen.addresses.begin(), result.seen.addresses.end(), works);
-  const bool any_works = working != result.seen.addresses.end();
-  if (any_works || probes_.step() != Step::kKnock || state_ == State::kDialling)
-    Record(result.seen);
-  if (!any_works) {
-    if (probes_.step() != Step::kKnock) failure_took_ = now_ - probe_began_;
+  const auto working = std::find_if(seen.addresses.begin(), seen.addresses.end(), works);
+  const bool in_handshake = attempt_ && attempt_->step() == Attempt::Step::kHandshake;
+  // Otherwise the attempts explain themselves, and are the more recent.
+  const bool explains = trouble_.step != Attempt::Step::kConnect || in_handshake;
+  if (explains || working != seen.addresses.end()) Record(seen);
+  if (working == seen.addresses.end()) {
+    if (explains) trouble_.took = now_ - prober_.began();
     // Where gRPC dials for itself, only a probe can tell silence from another failure.
-    if (!to_.route.can_knock() || state_ != State::kDialling) {
-      const bool silent = report_.failure && report_.failure->cause == Cause::kTimedOut &&
-                          probes_.step() == Step::kDial;
-      silent_dials_ = silent ? std::max(silent_dials_, 1) : 0;
-    }
+    if (!plan.hands_off && explains)
+      lessons_.silent_handshakes = report_.failure->cause == Cause::kTimedOut ? 1 : 0;
     // A server that is dying drops connections before it closes its port.
-    if (state_ == State::kBackingOff && probes_.step() == Step::kDial && IsRefusedLocally() &&
-        !settings_.backoff)
-      next_attempt_at_ = now_;
+    if (explains && IsRefusedLocally() && !settings_.backoff) next_attempt_at_ = now_;
     if (report_.failure) LogFailure();
     return;
   }
   // Once may be a server that has only just started.
   if (was_unexplained) LogFailure();
-  if (!to_.route.can_knock()) silent_dials_ = 0;
-  const std::optional<Address> address = to_.route.can_knock() ? working->address : std::nullopt;
-  if (address && !Contains(answer_.addresses(), *address)) return;
-  const bool no_attempt_left =
-      state_ == State::kBackingOff && (OutOfAttempts() || next_attempt_at_ >= wait_.deadline);
-  if (state_ == State::kKnocking || (no_attempt_left && !std::exchange(wait_.extra_dial, true)))
-    return Dial(address);
-  proven_ = address;
+  if (!plan.hands_off) lessons_.silent_handshakes = 0;
+  const std::optional<Address> address = plan.route.can_connect() ? working->address : std::nullopt;
+  if (attempt_ || (address && !Contains(book_.addresses(), *address))) return;
+  const bool no_attempt_left = OutOfAttempts() || next_attempt_at_ >= wait_.deadline;
+  if (trouble_.probe_is_attempt || (no_attempt_left && !std::exchange(wait_.extra_attempt, true)))
+    StartAttempt(address);
 }
 
 // With `must`, the wait is about to end, and needs a cause.
 void Supervisor::ExplainSilence(bool must) {
-  const bool step_is_silent = IsWaiting() && !IsPausing();
+  const bool step_is_silent = attempt_ || (session_ && !IsBackingOff());
+  const bool in_handshake = attempt_ && attempt_->step() == Attempt::Step::kHandshake;
   const bool probe_is_silent =
-      probe_ && (state_ == State::kDialling || probes_.step() == Step::kDial);
-  if (!must)
-    explain_at_ =
-        step_is_silent || probe_is_silent
-            ? now_ + (report_.failure ? kSilenceWorthLogging : kSilenceWorthLogging - kHeadStart)
-            : kNever;
-
-  const Observation probed = probe_is_silent ? probe_->SeenSoFar() : Observation{};
-  const bool use_probe = !probed.empty() && (now_ - probe_began_ >= kHeadStart || !step_is_silent);
-  const absl::Duration silence = now_ - (use_probe ? probe_began_ : step_began_);
-  const bool is_news =
-      silence >= 2 * failure_took_ && silence >= (must ? kHeadStart : kSilenceWorthLogging);
-  if ((use_probe || step_is_silent) ? is_news || !report_.failure : must && !report_.failure) {
-    Record(use_probe ? probed : SeenOfStep());
-    // The user's own function may well take its time.
-    if (!must && is_news && state_ != State::kRunningOnConnect) LogFailure();
+      prober_.running() && (in_handshake || trouble_.step == Attempt::Step::kHandshake);
+  const Time step_began = attempt_   ? attempt_->step_began()
+                          : session_ ? session_->step_began()
+                                     : now_;
+  const Observation probed = probe_is_silent ? prober_.SeenSoFar() : Observation{};
+  const bool use_probe =
+      !probed.empty() && (now_ - prober_.began() >= kHeadStart || !step_is_silent);
+  const absl::Duration silence = now_ - (use_probe ? prober_.began() : step_began);
+  if (!must) {
+    const absl::Duration next =
+        silence < kSilenceWorthLogging ? kSilenceWorthLogging - silence : kSilenceWorthLogging;
+    trouble_.explain_at = step_is_silent || probe_is_silent ? now_ + next : kNever;
   }
-  // Without a knock, nothing at all is known of a silent dial.
-  const absl::Duration probe_after = to_.route.can_knock() ? kSilenceWorthLogging : kHeadStart;
-  if (must || state_ != State::kDialling || probe_ || now_ - step_began_ < probe_after) return;
-  probes_.FailedAt(Step::kDial, now_);
-  if (probes_.IsDue(now_, report_.total_attempts)) StartProbe();
+  const bool is_news =
+      silence >= 2 * trouble_.took && silence >= (must ? kHeadStart : kSilenceWorthLogging);
+  if ((use_probe || step_is_silent) ? is_news || !report_.failure : must && !report_.failure) {
+    Record(use_probe  ? probed
+           : attempt_ ? attempt_->SeenSoFar()
+           : session_ ? session_->SeenSoFar()
+           : report_.attempts == 0
+               ? SeenOfLoss(lessons_.previous, "Connection closed")
+               : SeenOfLoss(std::nullopt,
+                            "gRPC failed to connect, and time ran out before a diagnosis"));
+    // The user's own function may well take its time.
+    const bool in_users_code = session_ && session_->step() == Session::Step::kRunningOnConnect;
+    if (!must && is_news && !in_users_code) LogFailure();
+  }
+  // Where redial has no socket of its own, nothing at all is known of a silent dial.
+  const absl::Duration probe_after =
+      context_.plan.route.can_connect() ? kSilenceWorthLogging : kHeadStart;
+  if (must || !in_handshake || prober_.running() || now_ - step_began < probe_after) return;
+  SetTrouble(Attempt::Step::kHandshake, Dial::Failure::kSilent);
+  if (prober_.IsDue(now_, report_.total_attempts)) StartProbe();
 }
 
 void Supervisor::Record(const Observation& seen) {
-  Explanation explanation = ExplainFailure(to_, seen);
-  hopeless_until_ = now_ + explanation.hopeless_for;
+  Explanation explanation = ExplainFailure(context_.plan, seen);
+  trouble_.hopeless_until = now_ + explanation.hopeless_for;
+  trouble_.explained.clear();
   report_.failure = std::make_shared<const Diagnosis>(std::move(explanation.diagnosis));
-  last_knock_.reset();
 }
 
 void Supervisor::LogFailure() {
   CountOutage();
-  events_.Failed(now_, IsPausing() ? next_attempt_at_ - attempt_began_
-                                   : std::max(delays_.Longest(), settings_.attempt_timeout));
+  events_.Failed(now_, IsBackingOff() ? next_attempt_at_ - attempt_began_
+                                      : std::max(delays_.Longest(), settings_.attempt_timeout));
 }
 
 bool Supervisor::IsRefusedLocally() const {
   const std::shared_ptr<const Diagnosis>& failure = report_.failure;
-  return to_.route.local && failure &&
+  return context_.plan.route.local && failure &&
          (failure->cause == Cause::kRefused || failure->cause == Cause::kBoundElsewhere);
 }
 
-// What the state alone shows.
-Observation Supervisor::SeenOfStep() const {
+// All that is known is what gRPC would say.
+Observation Supervisor::SeenOfLoss(const std::optional<Address>& peer, const char* text) const {
   Observation seen;
-  if (state_ == State::kKnocking) seen = knock_->SeenSoFar();
-  if (to_.route.has_name())
-    seen.lookup.kind = state_ == State::kLookingUp ? Lookup::Kind::kSilent : Lookup::Kind::kFound;
-  if (state_ == State::kLookingUp || state_ == State::kKnocking) return seen;
+  if (peer && context_.plan.route.has_name()) seen.lookup.kind = Lookup::Kind::kFound;
   AddressObservation& one = seen.addresses.emplace_back();
-  one.address = IsConnected() ? report_.peer : dialled_;
-  if (one.address) one.connect_error = 0;
-  if (IsConnected()) {
-    one.grpc.kind = Verdict::Kind::kConnected;
-    one.health = state_ == State::kCheckingHealth && health_.kind == Health::Kind::kNotAsked
-                     ? Health{Health::Kind::kSilent, ""}
-                     : health_;
-    if (state_ == State::kRunningOnConnect) one.on_connect_error = "it has not returned";
-  } else if (state_ == State::kDialling) {
-    one.grpc.kind = Verdict::Kind::kSilent;
-  } else if (a_dial_failed_ && report_.attempts > 0) {
-    one.grpc = {Verdict::Kind::kFailed,
-                "gRPC failed to connect, and time ran out before a diagnosis"};
-  } else {
-    one.handshake.finished = to_.security != Security::kPlaintext;
-    one.grpc = {Verdict::Kind::kFailed, "Connection closed"};
-  }
+  one.address = peer;
+  if (peer) one.connect_error = 0;
+  one.handshake.finished = context_.plan.security != Security::kPlaintext;
+  one.grpc = {Verdict::Kind::kFailed, text};
   return seen;
 }
 

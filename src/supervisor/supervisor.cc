@@ -1,8 +1,6 @@
 // The supervisor's clock: waits, and what is due when.
 #include "supervisor/supervisor.h"
 
-#include <cassert>
-
 namespace redial::internal {
 namespace {
 
@@ -13,44 +11,26 @@ constexpr double kFinalProbeShareOfWait = 0.25;
 
 }  // namespace
 
-Supervisor::Supervisor(const Destination& to, const Settings& settings, World& world, Time began,
-                       uint64_t seed)
-    : to_(to),
-      settings_(settings),
-      world_(world),
-      delays_(settings.backoff, seed),
-      answer_(to.route.addresses),
+Supervisor::Supervisor(const Context& context, Time began, uint64_t seed)
+    : context_(context),
+      delays_(settings_.backoff, seed),
+      book_(context.world, context.plan.route.addresses, context.on_news),
       now_(began) {
-  BeginWait(settings.timeout, settings.max_attempts);
+  BeginWait(settings_.timeout, settings_.max_attempts);
 }
 
-void Supervisor::Handle(const Input& input) {
-  if (state_ == State::kClosed ||
-      (state_ == State::kLost && !std::holds_alternative<CloseAsked>(input)))
-    return;
-  now_ = world_.Now();
+void Supervisor::Update() {
+  if (IsLost()) return;
+  now_ = context_.world.Now();
+  FollowChannel();
   AllowForSuspension();
-  std::visit([this](const auto& one) { On(one); }, input);
-  while (WakeTime() <= now_ || ReasonToStop()) RunDueSteps();
-  report_.admission = ChooseAdmission();
+  do {
+    RunDueSteps();
+  } while (WakeTime() <= now_ || ReasonToStop());
+  WatchChannel();
   wake_at_ = WakeTime();
-  CheckInvariants();
-  world_.WakeAt(wake_at_);
-  world_.Publish(report_, events_.Take());
-}
-
-// A server that closes idle or old connections looks as if it flaps, and only a call can tell them
-// apart. A call also has no use for health, unless it was told to follow it.
-void Supervisor::On(const CallHeld& /*unused*/) {
-  if (state_ != State::kBackingOff) return;
-  const bool skips_delay = report_.attempts == 0 && next_attempt_at_ > now_ &&
-                           std::exchange(call_may_skip_delay_, false);
-  if (skips_delay || (unhealthy_ && !CallsNeedReady())) next_attempt_at_ = now_;
-}
-
-void Supervisor::On(const CloseAsked& /*unused*/) {
-  Finish(State::kClosed);
-  report_.stopped = StopReason::kClosed;
+  report_.connected = session_.has_value();
+  report_.admission = ChooseAdmission();
 }
 
 void Supervisor::BeginWait(absl::Duration budget, int max_attempts) {
@@ -74,46 +54,40 @@ void Supervisor::AllowForSuspension() {
   wait_.deadline = now_ + kLastAttemptAfterSuspension;
   wait_.final_probe_at = kNever;
   wait_.max_attempts = report_.attempts + 1;
-  probe_.reset();
-  // A dial cannot be called back, so it runs its course first.
-  if (state_ != State::kDialling && state_ != State::kRunningOnConnect) {
-    Enter(IsConnected() ? State::kNotReady : State::kBackingOff);
-  }
+  prober_.StartOver();
+  attempt_.reset();
+  if (session_ && session_->step() == Session::Step::kCheckingHealth) BeginAttempt();
   next_attempt_at_ = now_;
 }
 
 void Supervisor::RunDueSteps() {
+  if (const std::optional<Observation> seen = prober_.TakeResult()) OnProbed(*seen);
+  FollowSession();
+  FollowAttempt();
+  HurryForNews();
   // However late it is, a wait makes its first attempt.
-  const bool attempt_is_due = IsPausing() && now_ >= next_attempt_at_;
-  if (attempt_is_due && report_.attempts == 0) {
-    BeginAttempt();
-  } else if (const std::optional<StopReason> reason = ReasonToStop()) {
-    Stop(*reason);
-  }
-  if (IsPausing() && now_ >= next_attempt_at_ && !OutOfAttempts()) BeginAttempt();
-  if (state_ == State::kLookingUp && now_ >= LookupDeadline())
-    TryAddresses({Lookup::Kind::kSilent, "", {}});
-  if (now_ >= look_up_again_at_) {
-    look_up_again_at_ = kNever;
-    StartLookup(++last_request_);
-  }
-  if (now_ >= explain_at_) ExplainSilence(/*must=*/false);
+  const auto is_due = [this] { return IsBackingOff() && now_ >= next_attempt_at_; };
+  if (is_due() && report_.attempts == 0) BeginAttempt();
+  if (const std::optional<StopReason> reason = ReasonToStop()) Stop(*reason);
+  if (is_due() && !OutOfAttempts()) BeginAttempt();
+  if (!IsWaiting()) return;
+  if (now_ >= trouble_.explain_at) ExplainSilence(/*must=*/false);
   if (now_ >= wait_.final_probe_at) {
     wait_.final_probe_at = kNever;
-    if (!probe_ && !IsConnected()) StartProbe();
+    const bool has_nothing_to_add = ProbesTakeAttemptsPlace() && prober_.has_started();
+    if (!prober_.running() && !session_ && !has_nothing_to_add) StartProbe();
   }
-  if (const std::optional<StopReason> reason = ReasonToStop()) Stop(*reason);
 }
 
 std::optional<StopReason> Supervisor::ReasonToStop() const {
   if (!IsWaiting() || report_.stopped) return std::nullopt;
   // An attempt that is under way may yet show that the server has been mended.
-  const bool hopeless = state_ == State::kBackingOff && probes_.step() == Step::kDial &&
-                        hopeless_until_ > now_ && hopeless_until_ >= wait_.deadline;
+  const bool hopeless = !attempt_ && !session_ && trouble_.step == Attempt::Step::kHandshake &&
+                        trouble_.hopeless_until > now_ && trouble_.hopeless_until >= wait_.deadline;
   if (hopeless && settings_.stop_on_tls_error && report_.times_ready == 0)
     return StopReason::kIncurable;
   if (now_ >= wait_.deadline) return wait_.reason_at_deadline;
-  if (IsPausing() && OutOfAttempts() && !probe_)
+  if (IsBackingOff() && OutOfAttempts() && !prober_.running())
     return wait_.suspended ? wait_.reason_at_deadline : StopReason::kAttemptLimit;
   return std::nullopt;
 }
@@ -129,19 +103,12 @@ void Supervisor::Stop(StopReason reason) {
   events_.GaveUp(now_);
 }
 
-void Supervisor::Finish(State state) {
-  Enter(state);
-  probe_.reset();
-  lookups_ = {};
-  health_follower_ = {};
-  wait_ = {};
-  admitting_ = report_.ready = false;
-  world_.CountLocalPollers(false);
-  world_.Park();
-}
-
 void Supervisor::CountOutage() {
   if (report_.times_ready > 0 && !std::exchange(report_.is_outage, true)) ++report_.outages;
+}
+
+bool Supervisor::IsBackingOff() const {
+  return !IsLost() && !attempt_ && (!session_ || session_->step() == Session::Step::kFailed);
 }
 
 bool Supervisor::OutOfAttempts() const {
@@ -150,33 +117,32 @@ bool Supervisor::OutOfAttempts() const {
 
 Time Supervisor::WakeTime() const {
   if (!IsWaiting()) return kNever;
-  return std::min({wait_.deadline, wait_.final_probe_at, explain_at_, look_up_again_at_,
-                   IsPausing() && !OutOfAttempts() ? next_attempt_at_ : kNever,
-                   state_ == State::kLookingUp ? LookupDeadline() : kNever});
+  return std::min({wait_.deadline, wait_.final_probe_at, trouble_.explain_at,
+                   attempt_ ? attempt_->wake_at() : kNever,
+                   IsBackingOff() && !OutOfAttempts() ? next_attempt_at_ : kNever});
 }
 
 Admission Supervisor::ChooseAdmission() const {
-  if (admitting_) return Admission::kAdmit;
-  if (!IsWaiting()) return Admission::kFail;
-  if (settings_.calls_wait) return report_.stopped ? Admission::kFail : Admission::kHold;
-  // As in gRPC, a call waits for the first attempt and for no other.
-  if (!wait_.failed && !report_.stopped)
-    return !IsPausing() || call_may_skip_delay_ ? Admission::kHold : Admission::kFail;
-  return CallsNeedReady() || !settings_.reconnect ? Admission::kFail : Admission::kLeaveToGrpc;
+  if (IsLost()) return Admission::kEnded;
+  if (session_ && session_->admits_calls()) return Admission::kOpen;
+  if (report_.stopped) return Admission::kGaveUp;
+  const bool attempt_is_at_hand = !IsBackingOff() || wait_.call_may_skip_delay;
+  return !wait_.failed && attempt_is_at_hand ? Admission::kFirstAttempt : Admission::kOutage;
 }
 
-void Supervisor::CheckInvariants() const {
-  assert((state_ == State::kKnocking) == (knock_ != nullptr));
-  assert((state_ == State::kCheckingHealth || state_ == State::kRunningOnConnect) ==
-         (step_ != nullptr));
-  assert((state_ == State::kReady) == report_.ready);
-  assert(!admitting_ || state_ == State::kReady || (IsConnected() && !CallsNeedReady()));
-  assert(!probe_ || state_ < State::kCheckingHealth);
-  assert(!report_.ready || (admitting_ && !report_.stopped && !report_.failure));
-  assert(!report_.stopped || report_.failure || state_ == State::kClosed);
-  assert(!report_.failure || report_.failure->cause);
-  // Something always follows: a timer, or the result of a request.
-  assert(!IsPausing() || wake_at_ != kNever);
+const char* Supervisor::FindBrokenInvariant() const {
+  if (attempt_ && session_) return "it dials while connected";
+  if (prober_.running() && session_) return "it probes while connected";
+  if (report_.ready != (session_ && session_->step() == Session::Step::kReady))
+    return "the report and the session differ on being ready";
+  if (report_.ready && (report_.stopped || report_.failure)) return "it is ready, and has failed";
+  if (report_.stopped && !report_.failure) return "a wait has stopped with no diagnosis";
+  if (report_.failure && !report_.failure->cause) return "a diagnosis has no cause";
+  if (IsLost() && (attempt_ || session_ || prober_.running() || watch_))
+    return "it works on when lost";
+  if ((IsBackingOff() || attempt_) && wake_at_ == kNever) return "nothing will follow";
+  if (!IsLost() && !watch_) return "the channel is not watched";
+  return nullptr;
 }
 
 }  // namespace redial::internal

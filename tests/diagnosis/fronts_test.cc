@@ -4,13 +4,13 @@
 #include <absl/strings/str_replace.h>
 
 #include "diagnosis/expect_cause.h"
-#include "probe/tls_session.h"
 #include "route/address.h"
 #include "runtime/system.h"
 #include "support/calls.h"
 #include "support/certificates.h"
 #include "support/process.h"
 #include "support/server.h"
+#include "tls/tls_session.h"
 
 namespace redial::test {
 namespace {

@@ -1,5 +1,5 @@
 # The parsers are compiled again here, so that libFuzzer sees their branches.
-foreach(name dns reply target)
+foreach(name reply target)
   add_executable(${name}_fuzzer ${name}_fuzzer.cc)
   target_include_directories(${name}_fuzzer PRIVATE ../../src)
   target_link_libraries(${name}_fuzzer PRIVATE absl::statusor absl::str_format absl::strings)
@@ -8,7 +8,6 @@ foreach(name dns reply target)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)
   target_sources(${name}_fuzzer PRIVATE ../../src/route/address.cc ../../src/route/text.cc)
 endforeach()
-target_sources(dns_fuzzer PRIVATE ../../src/channel/dns_message.cc)
-target_sources(reply_fuzzer PRIVATE ../../src/probe/reply.cc)
+target_sources(reply_fuzzer PRIVATE ../../src/net/reply.cc)
 target_sources(target_fuzzer PRIVATE ../../src/route/proxy.cc ../../src/route/route.cc
                ../../src/route/target.cc)

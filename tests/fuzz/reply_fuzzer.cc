@@ -1,6 +1,6 @@
 #include <cstdint>
 
-#include "probe/reply.h"
+#include "net/reply.h"
 #include "require.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

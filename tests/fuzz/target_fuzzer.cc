@@ -24,7 +24,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     Require(again.ok() && again->text == target->text);
   }
   redial::internal::RouteRules rules;
-  rules.proxy.settings = [&](const char* name) {
+  rules.proxy.variables = [&](const char* name) {
     return lines[absl::StartsWith(name, "no_") ? 2 : 1];
   };
   const redial::internal::Route route = MakeRoute(*target, rules);

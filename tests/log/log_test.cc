@@ -6,8 +6,8 @@
 #include <spdlog/sinks/ostream_sink.h>
 #include <spdlog/spdlog.h>
 
-#include "log/folder.h"
 #include "log/format.h"
+#include "log/repeat_filter.h"
 #include "support/testing.h"
 
 namespace redial::test {
@@ -27,8 +27,8 @@ Event Failure(int64_t attempt, absl::Duration elapsed, Cause cause = Cause::kRef
   return event;
 }
 
-TEST(Folder, TenMinutesWithOneCauseTakeADozenLinesThatCountEveryAttempt) {
-  internal::Folder folder;
+TEST(RepeatFilter, TenMinutesWithOneCauseTakeADozenLinesThatCountEveryAttempt) {
+  internal::RepeatFilter folder;
   int lines = 0;
   int64_t counted = 0;
   for (int64_t attempt = 1; attempt <= 24000; ++attempt) {
@@ -42,8 +42,8 @@ TEST(Folder, TenMinutesWithOneCauseTakeADozenLinesThatCountEveryAttempt) {
   EXPECT_EQ(counted, 24000);
 }
 
-TEST(Folder, ChangeOfCauseIsShownAtOnce) {
-  internal::Folder folder;
+TEST(RepeatFilter, ChangeOfCauseIsShownAtOnce) {
+  internal::RepeatFilter folder;
   std::vector<Event> events = {Failure(1, Seconds(0)), Failure(2, Milliseconds(1)),
                                Failure(3, Milliseconds(2), Cause::kTimedOut)};
   EXPECT_TRUE(folder.Admit(events[0]));

@@ -38,6 +38,15 @@ TEST(Environment, ChangesNothingUnlessSet) {
   EXPECT_FALSE(FromEnvironment(given)->keepalive);
 }
 
+TEST(Environment, DeadPeerTimeoutIsADurationOrOff) {
+  for (const auto& [typed, meant] :
+       {std::pair("4", Seconds(4)), std::pair("Off", absl::InfiniteDuration()),
+        std::pair("inf", absl::InfiniteDuration())}) {
+    const Variable set("REDIAL_DEAD_PEER_TIMEOUT", typed);
+    EXPECT_EQ(FromEnvironment()->dead_peer_timeout, meant);
+  }
+}
+
 TEST(Environment, BadValueNamesItsVariable) {
   const Variable initial("REDIAL_BACKOFF_INITIAL", "2s");
   for (const auto& [name, value] :
@@ -46,7 +55,7 @@ TEST(Environment, BadValueNamesItsVariable) {
         std::pair("REDIAL_BACKOFF_MAX", "1s"), std::pair("REDIAL_BACKOFF_MULTIPLIER", "0.5"),
         std::pair("REDIAL_BACKOFF_JITTER", "nan"), std::pair("REDIAL_KEEPALIVE", "on"),
         std::pair("REDIAL_FALLBACK", "2"), std::pair("REDIAL_LOG", "xml"),
-        std::pair("REDIAL_LOG_LEVEL", "loud")}) {
+        std::pair("REDIAL_DEAD_PEER_TIMEOUT", "0"), std::pair("REDIAL_LOG_LEVEL", "loud")}) {
     const Variable bad(name, value);
     const absl::Status status = FromEnvironment().status();
     EXPECT_TRUE(absl::IsInvalidArgument(status)) << name;

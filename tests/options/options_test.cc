@@ -6,16 +6,16 @@
 
 #include <absl/strings/str_replace.h>
 
-#include "channel/arguments.h"
-#include "options/given_arguments.h"
-#include "options/pem.h"
+#include "grpc/channel_arguments.h"
+#include "grpc/channel_maker.h"
+#include "options/arguments.h"
 #include "support/certificates.h"
+#include "tls/pem.h"
 
 namespace redial::test {
 namespace {
 
-using internal::FindInt;
-using internal::FindString;
+using internal::FindArgument;
 
 std::string Refusal(const std::function<void(Options&)>& spoil) {
   Options options;
@@ -32,6 +32,7 @@ TEST(Options, BadValueIsRefusedByFieldAndValue) {
   EXPECT_REFUSED(timeout = Seconds(-1), "timeout is -1s");
   EXPECT_REFUSED(outage_timeout = -absl::InfiniteDuration(), "outage_timeout is -inf");
   EXPECT_REFUSED(attempt_timeout = Seconds(0), "attempt_timeout is 0");
+  EXPECT_REFUSED(dead_peer_timeout = Seconds(0), "dead_peer_timeout is 0");
   EXPECT_REFUSED(max_attempts = -2, "max_attempts is -2");
   EXPECT_REFUSED(backoff.emplace().initial = Seconds(0), "backoff.initial is 0");
   EXPECT_REFUSED(backoff.emplace().max = Milliseconds(1), "backoff.max is 1ms");
@@ -115,6 +116,15 @@ TEST(Options, PemFileIsReadHoweverItWasSaved) {
   }
 }
 
+std::shared_ptr<const internal::Plan> PlanFor(const Options& options) {
+  return internal::MakePlan("[::1]:1", options, internal::Syntax::kStrict).value();
+}
+
+internal::Arguments Merged(const Options& options) {
+  return internal::ReadArguments(internal::WithChanges(
+      options.channel_arguments, MakeArguments(*PlanFor(options), internal::Pace::kHandOff)));
+}
+
 TEST(Options, ChannelArgumentsWinExceptWhereRedialNeedsItsOwn) {
   Options options;
   options.max_send_message_bytes = 5;
@@ -123,32 +133,65 @@ TEST(Options, ChannelArgumentsWinExceptWhereRedialNeedsItsOwn) {
   options.channel_arguments.SetServiceConfigJSON("{ }");
   options.channel_arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 1);
   options.channel_arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 1);
-  const grpc::ChannelArguments merged =
-      MakeArguments(**internal::MakePlan("[::1]:1", options), /*steered=*/true);
-  EXPECT_EQ(FindInt(merged, GRPC_ARG_MAX_SEND_MESSAGE_LENGTH), 7);
-  EXPECT_EQ(FindString(merged, GRPC_ARG_SERVICE_CONFIG), "{ }");
-  EXPECT_EQ(FindInt(merged, GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH), 2147483647);
-  EXPECT_EQ(FindInt(merged, GRPC_ARG_ENABLE_HTTP_PROXY), 0);
-  EXPECT_EQ(FindInt(merged, GRPC_ARG_MIN_RECONNECT_BACKOFF_MS), 5000);
-  EXPECT_EQ(FindString(merged, GRPC_ARG_DEFAULT_AUTHORITY), "[::1]:1");
-  EXPECT_EQ(FindInt(options.channel_arguments, GRPC_ARG_ENABLE_HTTP_PROXY), 1);
+  const internal::Arguments merged = Merged(options);
+  EXPECT_EQ(FindArgument<int>(merged, GRPC_ARG_MAX_SEND_MESSAGE_LENGTH), 7);
+  EXPECT_EQ(FindArgument<std::string>(merged, GRPC_ARG_SERVICE_CONFIG), "{ }");
+  EXPECT_EQ(FindArgument<int>(merged, GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH), 2147483647);
+  EXPECT_EQ(FindArgument<int>(merged, GRPC_ARG_ENABLE_HTTP_PROXY), 0);
+  EXPECT_GT(FindArgument<int>(merged, GRPC_ARG_MIN_RECONNECT_BACKOFF_MS), 20000);
+  EXPECT_EQ(FindArgument<std::string>(merged, GRPC_ARG_DEFAULT_AUTHORITY), "[::1]:1");
+  EXPECT_EQ(FindArgument<int>(internal::ReadArguments(options.channel_arguments),
+                              GRPC_ARG_ENABLE_HTTP_PROXY),
+            1);
+}
+
+TEST(Options, ProgramsOwnReconnectBackoffBecomesRedials) {
+  Options options;
+  options.channel_arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 7000);
+  options.channel_arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 90000);
+  options.channel_arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 20000);
+  const internal::Settings adopted = PlanFor(options)->settings;
+  EXPECT_THAT((std::array{adopted.backoff->initial, adopted.backoff->max, adopted.attempt_timeout}),
+              ElementsAre(Seconds(7), Seconds(90), Seconds(20)));
+  options.backoff = Backoff::Local();
+  options.attempt_timeout = Seconds(30);
+  const internal::Settings chosen = PlanFor(options)->settings;
+  EXPECT_EQ(chosen.backoff->max, Backoff::Local().max);
+  EXPECT_EQ(chosen.attempt_timeout, Seconds(30));
+  EXPECT_FALSE(PlanFor({})->settings.backoff);
+}
+
+TEST(Options, CoreHasTheSameDefaults) {
+  const Options options;
+  const internal::Settings settings;
+  internal::ForEachSetting(
+      [](const char* name, const auto& ours, const auto& cores) {
+        if constexpr (std::is_constructible_v<bool, decltype(ours)>) {
+          EXPECT_EQ(static_cast<bool>(ours), static_cast<bool>(cores)) << name;
+          if (!ours) return;
+        }
+        EXPECT_EQ(testing::PrintToString(ours), testing::PrintToString(cores)) << name;
+      },
+      options, settings);
 }
 
 // A stock server allows one ping in five minutes, and none while no call is under way.
 TEST(Options, KeepaliveDefaultsStayWithinWhatAStockServerAllows) {
   Options options;
-  EXPECT_FALSE(FindInt(MakeArguments(**internal::MakePlan("host:1", options), /*steered=*/true),
-                       GRPC_ARG_KEEPALIVE_TIME_MS));
+  EXPECT_FALSE(FindArgument<int>(Merged(options), GRPC_ARG_KEEPALIVE_TIME_MS));
   options.keepalive.emplace();
-  const grpc::ChannelArguments merged =
-      MakeArguments(**internal::MakePlan("host:1", options), /*steered=*/true);
-  EXPECT_GE(FindInt(merged, GRPC_ARG_KEEPALIVE_TIME_MS), 300000);
-  EXPECT_EQ(FindInt(merged, GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS), 0);
+  EXPECT_GE(FindArgument<int>(Merged(options), GRPC_ARG_KEEPALIVE_TIME_MS), 300000);
+  EXPECT_EQ(FindArgument<int>(Merged(options), GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS), 0);
 }
 
 TEST(Options, RecipeIsWithheldIfItWouldHoldASecret) {
-  EXPECT_FALSE(MakeRecipe(**internal::MakePlan("xds://user:hunter2@a/b", {})));
-  EXPECT_EQ(MakeRecipe(**internal::MakePlan("xds://a/b", {})).value().target, "xds://a/b");
+  const auto recipe = [](const char* target) {
+    return internal::ChannelMaker::Make(target, {}, internal::Syntax::kStrict)
+        .value()
+        ->MakeRecipe();
+  };
+  EXPECT_FALSE(recipe("xds://user:hunter2@a/b"));
+  EXPECT_EQ(recipe("xds://a/b").value().target, "xds://a/b");
 }
 
 }  // namespace

@@ -61,12 +61,12 @@ class PromisesTest(unittest.TestCase):
     def test_call_that_ends_while_waiting_has_the_diagnosis(self):
         channel = self.open()
         self.await_event("attempt_failed")
-        for one, code in ((channel, "DEADLINE_EXCEEDED"), (self.open(timeout=0), "UNAVAILABLE")):
+        for one in (channel, self.open(timeout=0)):
             with self.assertRaises(grpc.RpcError) as raised:
                 say(one, timeout=0.01 if one is channel else None)
-            self.assertEqual(raised.exception.code().name, code)
+            self.assertEqual(raised.exception.code().name, "UNAVAILABLE")
             self.assertIn("refused: Nothing listens", raised.exception.details())
-            self.assertEqual(pickle.loads(pickle.dumps(raised.exception)).code().name, code)
+            self.assertEqual(pickle.loads(pickle.dumps(raised.exception)).code().name, "UNAVAILABLE")
 
     def test_on_connect_comes_before_waiting_calls_and_fails_by_raising(self):
         def register(channel):

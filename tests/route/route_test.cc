@@ -16,7 +16,7 @@ Route RouteTo(const std::string& target, const Variables& variables = {}, bool f
   internal::RouteRules rules;
   rules.fallback = fallback;
   rules.proxy.grpc_release = grpc_release;
-  rules.proxy.settings = [&](const char* name) {
+  rules.proxy.variables = [&](const char* name) {
     return variables.count(name) != 0 ? std::optional(variables.at(name)) : std::nullopt;
   };
   for (const char* host : {"10.0.0.1", "127.0.1.1", "127.0.0.1"}) {

@@ -24,6 +24,9 @@ TEST(Target, IsReadAsPeopleTypeIt) {
            {"DNS:///Host.:80", "host.:80"},
            {"dns:host:80", "host:80"},
            {"dns:53", "dns:53"},
+           {"trainer.1:80", "trainer.1:80"},
+           {"host:HTTPS", "host:443"},
+           {"dns:///%5B::1%5D:80", "[::1]:80"},
            {"[::FFFF:10.0.0.1]:80", "10.0.0.1:80"},
            {"[fe80::1%lo]:80", "[fe80::1%lo]:80"},
            {"[fe80::1%25lo]:80", "[fe80::1%lo]:80"},
@@ -90,7 +93,7 @@ TEST(Target, ImpossibleOneIsRefusedWithItsReasonOrCorrection) {
 
 TEST(Target, NoPortMeans443OnlyUnderTls) {
   EXPECT_EQ(ParseTarget("https://Host")->text, "host:443");
-  EXPECT_EQ(ParseTarget("dns:///[::1]", 443)->text, "[::1]:443");
+  EXPECT_EQ(ParseTarget("dns:///[::1]", internal::Syntax::kTls)->text, "[::1]:443");
   EXPECT_FALSE(ParseTarget("http://host").ok());
 }
 

@@ -6,32 +6,28 @@ namespace redial::test {
 namespace {
 
 using internal::AddressObservation;
+using internal::ChannelState;
 using internal::Health;
-using internal::Input;
 using internal::Job;
 using internal::Lookup;
 using internal::Observation;
+using internal::Task;
 using internal::Verdict;
 using Reply = internal::Reply::Kind;
 using Server = FakeWorld::Server;
 
-const Address& AddressOf(int index, bool localhost) {
-  static const std::array kAll = {
-      *Address::FromIp("192.0.2.1", 1), *Address::FromIp("2001:db8::2", 1),
-      *Address::FromIp("192.0.2.3", 1), *Address::FromIp("127.0.0.1", 1),
-      *Address::FromIp("::1", 1),       *Address::FromIp("127.0.0.3", 1)};
-  return kAll[index + (localhost ? FakeWorld::kServers : 0)];
-}
-
-internal::Destination DestinationOf(const FakeWorld::Setup& setup) {
+internal::Plan PlanOf(const FakeWorld::Setup& setup) {
   internal::RouteRules rules;
   rules.use_proxy = false;
-  internal::Destination to;
-  to.target = *internal::ParseTarget(setup.localhost ? "127.0.0.1:1" : "hub.test:1");
-  to.route = MakeRoute(to.target, rules);
-  to.security = internal::Security::kTls;
-  if (setup.checks_health) to.health_service = "";
-  return to;
+  internal::Plan plan;
+  plan.target = *internal::ParseTarget(setup.localhost ? "127.0.0.1:1" : "hub.test:1");
+  plan.route = MakeRoute(plan.target, rules);
+  plan.security = internal::Security::kTls;
+  plan.settings = setup.settings;
+  plan.health_service = setup.settings.health_service;
+  plan.driver.has_on_connect = setup.has_on_connect;
+  plan.hands_off = true;
+  return plan;
 }
 
 bool Connects(Server server) { return server == Server::kUp || server == Server::kFlaps; }
@@ -41,21 +37,54 @@ bool IsSilent(Server server) {
 
 }  // namespace
 
-struct FakeWorld::Pending : internal::Observer {
-  Observation SeenSoFar() const override { return *seen; }
+// One TCP connection.
+struct FakeWorld::Pipe {
+  int server = 0;
+  std::optional<int> error;
+  internal::Socket::Fate fate = internal::Socket::Fate::kOnOffer;
+  std::weak_ptr<void> watcher;
+  Task on_news;
+};
 
-  std::shared_ptr<bool> counted;
-  std::shared_ptr<Observation> seen = std::make_shared<Observation>();
-  std::shared_ptr<bool> wanted = std::make_shared<bool>();
+class FakeWorld::FakeSocket : public internal::Socket {
+ public:
+  explicit FakeSocket(FakeWorld& world) : world_(world) { pipe->watcher = job_; }
+  FakeSocket(const FakeSocket&) = delete;
+  FakeSocket& operator=(const FakeSocket&) = delete;
+  ~FakeSocket() override {
+    if (world_.offer_ == pipe) world_.offer_.reset();
+  }
+
+  std::optional<int> error() const override { return pipe->error; }
+  void Offer() override {
+    world_.OnOffer(world_.AddressOf(pipe->server));
+    world_.offer_ = pipe;
+  }
+  Fate fate() override { return pipe->fate; }
+  // gRPC takes a moment to notice.
+  void ShutDown() override {
+    if (world_.taken_ != pipe) return;
+    pipe->fate = Fate::kClosed;
+    world_.At(world_.now_ + world_.Latency(), [&world = world_, pipe = pipe] {
+      if (world.taken_ == pipe) world.EndHandshake(/*spoke=*/true);
+    });
+  }
+
+  const std::shared_ptr<Pipe> pipe = std::make_shared<Pipe>();
+
+ private:
+  FakeWorld& world_;
+  const Job job_ = world_.NewJob();
 };
 
 FakeWorld::FakeWorld(const Setup& setup)
-    : setup_(setup),
-      to_(DestinationOf(setup)),
-      random_(setup.seed),
-      supervisor_(to_, setup.settings, *this, Time(), setup.seed) {}
+    : setup_(setup), plan_(PlanOf(setup)), random_(setup.seed) {
+  supervisor_.emplace(internal::Context{plan_, *this, *this, update_}, Time(), setup.seed);
+}
 
-void FakeWorld::At(Time time, internal::Task task) { agenda_.emplace(time, std::move(task)); }
+// ---- The test's side
+
+void FakeWorld::At(Time time, Task task) { agenda_.emplace(time, std::move(task)); }
 
 void FakeWorld::RunUntil(Time end) {
   for (;;) {
@@ -65,7 +94,7 @@ void FakeWorld::RunUntil(Time end) {
     now_ = std::max(now_, next);
     if (next == timer && (agenda_.empty() || agenda_.begin()->first > timer)) {
       wake_at_ = internal::kNever;
-      Handle(internal::TimePassed{});
+      Update();
     } else {
       agenda_.extract(agenda_.begin()).mapped()();
     }
@@ -75,47 +104,81 @@ void FakeWorld::RunUntil(Time end) {
 
 void FakeWorld::SetServer(int index, Server server) {
   servers_[index] = server;
-  if (peer_ == index) Disconnect();
+  if (peer_ == index) return Disconnect(/*broke=*/true);
+  if (taken_ && taken_->server == index && server != Server::kDropsPackets)
+    EndHandshake(/*spoke=*/false);
+}
+
+void FakeWorld::AgeOut() {
+  if (peer_) Disconnect(/*broke=*/false);
 }
 
 void FakeWorld::SetServing(bool serving) {
   serving_ = serving;
-  if (!follower_.second.expired()) Deliver(internal::HealthSeen{follower_.first, HealthNow()});
+  Later({}, follower_.first,
+        [on_change = follower_.second, health = HealthNow()] { on_change(health); });
 }
 
 void FakeWorld::BeginCall() {
-  if (report_.admission == internal::Admission::kAdmit && peer_)
-    answered_ = servers_[*peer_] != Server::kFlaps;
-  if (report_.admission != internal::Admission::kHold) return;
-  calls_held_ = true;
-  Deliver(internal::CallHeld{});
+  if (peer_ && report_.admission == internal::Admission::kOpen) {
+    ending_.answered = servers_[*peer_] != Server::kFlaps;
+    return;
+  }
+  calls_waiting_ = true;
+  if (state_ == ChannelState::kIdle) Dial();
+  Later({}, jobs_, update_);
 }
 
-void FakeWorld::Deliver(const Input& input) {
-  At(std::max(now_, suspended_until_),
-     [this, input] { now_ < suspended_until_ ? Deliver(input) : Handle(input); });
+void FakeWorld::Close() {
+  supervisor_.reset();
+  wake_at_ = internal::kNever;
 }
 
-void FakeWorld::Later(absl::Duration delay, const Pending& job, const Input& input) {
-  At(now_ + delay,
-     [this, wanted = std::weak_ptr(job.wanted), input, queued = delay <= kLongestLatency] {
-       if (queued || !wanted.expired()) Deliver(input);
-     });
+void FakeWorld::Update() {
+  if (!supervisor_) return;
+  supervisor_->Update();
+  if (broken_invariant == nullptr) broken_invariant = supervisor_->FindBrokenInvariant();
+  for (Event& event : supervisor_->TakeEvents()) events.push_back(std::move(event));
+  Publish(supervisor_->report(), supervisor_->wake_at());
+}
+
+void FakeWorld::Publish(const internal::Report& report, Time wake_at) {
+  using internal::Admission;
+  if (report.total_attempts > report_.total_attempts) attempts.push_back(now_);
+  const Admission waits_through =
+      setup_.settings.calls_wait ? Admission::kOutage : Admission::kFirstAttempt;
+  if (report.admission == Admission::kOpen || report.admission > waits_through)
+    calls_waiting_ = false;
+  report_ = report;
+  wake_at_ = wake_at;
+}
+
+// ---- The network
+
+Job FakeWorld::NewJob() { return std::make_shared<std::shared_ptr<bool>>(jobs_); }
+
+void FakeWorld::Later(absl::Duration delay, const std::weak_ptr<void>& job, const Task& task) {
+  At(std::max(now_ + delay, suspended_until_), [=] {
+    if (now_ < suspended_until_) return Later({}, job, task);
+    if (!job.expired()) task();
+  });
 }
 
 absl::Duration FakeWorld::Latency() {
   return kLongestLatency * std::uniform_real_distribution(0.01, 1.0)(random_);
 }
 
-std::unique_ptr<FakeWorld::Pending> FakeWorld::NewJob() {
-  auto job = std::make_unique<Pending>();
-  job->counted = jobs_;
-  return job;
+const Address& FakeWorld::AddressOf(int index) const {
+  static const std::array kAll = {
+      *Address::FromIp("192.0.2.1", 1), *Address::FromIp("2001:db8::2", 1),
+      *Address::FromIp("192.0.2.3", 1), *Address::FromIp("127.0.0.1", 1),
+      *Address::FromIp("::1", 1),       *Address::FromIp("127.0.0.3", 1)};
+  return kAll[index + (setup_.localhost ? kServers : 0)];
 }
 
 int FakeWorld::IndexOf(const Address& address) const {
   int index = 0;
-  while (AddressOf(index, setup_.localhost) != address) ++index;
+  while (AddressOf(index) != address) ++index;
   return index;
 }
 
@@ -123,25 +186,59 @@ Health FakeWorld::HealthNow() const {
   return {serving_ ? Health::Kind::kServing : Health::Kind::kNotServing, ""};
 }
 
-Job FakeWorld::LookUp(RequestId request) {
-  auto job = NewJob();
-  Lookup lookup{zone.empty() ? Lookup::Kind::kNotFound : Lookup::Kind::kFound, "", {}};
-  for (const int index : zone) lookup.addresses.push_back(AddressOf(index, false));
-  if (dns == Dns::kFails || dns == Dns::kSilent) lookup = {Lookup::Kind::kFailed, "failed", {}};
-  const absl::Duration delay = dns == Dns::kSilent ? absl::Seconds(15)
-                               : dns == Dns::kSlow ? kSlowDnsDelay
-                                                   : Latency();
-  Later(delay, *job, internal::LookedUp{request, lookup, /*last=*/true});
-  return job;
+std::unique_ptr<internal::Resolver> FakeWorld::OpenResolver(
+    std::function<void(const Lookup&)> on_answer) {
+  struct FakeResolver : internal::Resolver {
+    void Ask() override { ask(); }
+    Task ask;
+  };
+  auto resolver = std::make_unique<FakeResolver>();
+  resolver->ask = [this, job = NewJob(), on_answer = std::move(on_answer)] {
+    ++look_ups;
+    Lookup lookup{zone.empty() ? Lookup::Kind::kNotFound : Lookup::Kind::kFound, "", {}};
+    for (const int index : zone) lookup.addresses.push_back(AddressOf(index));
+    if (dns == Dns::kFails || dns == Dns::kSilent) lookup = {Lookup::Kind::kFailed, "failed", {}};
+    lookup.asked_at = now_;
+    const absl::Duration delay = dns == Dns::kSilent ? absl::Seconds(15)
+                                 : dns == Dns::kSlow ? kSlowDnsDelay
+                                                     : Latency();
+    Later(delay, job, [this, on_answer, lookup] {
+      Lookup answer = lookup;
+      OnAnswer(answer);
+      on_answer(answer);
+    });
+  };
+  return resolver;
 }
 
-AddressObservation FakeWorld::Observe(const Address& address, bool in_depth) const {
+std::unique_ptr<internal::Socket> FakeWorld::Connect(const Address& address, bool /*unseen*/,
+                                                     Task on_news) {
+  auto socket = std::make_unique<FakeSocket>(*this);
+  Pipe& pipe = *socket->pipe;
+  pipe.server = IndexOf(address);
+  pipe.on_news = std::move(on_news);
+  connects.emplace_back(now_, pipe.server);
+  const Server server = servers_[pipe.server];
+  if (server == Server::kDropsPackets) return socket;
+  const int error = server == Server::kDown ? ECONNREFUSED : 0;
+  if (setup_.localhost) {
+    pipe.error = error;
+  } else {
+    Later(Latency(), pipe.watcher, [pipe = socket->pipe, error] {
+      pipe->error = error;
+      pipe->on_news();
+    });
+  }
+  return socket;
+}
+
+AddressObservation FakeWorld::Observe(const Address& address) const {
   const Server server = servers_[IndexOf(address)];
   AddressObservation seen;
   seen.address = address;
   if (server != Server::kDropsPackets)
     seen.connect_error = server == Server::kDown ? ECONNREFUSED : 0;
-  if (!in_depth || seen.connect_error != 0) return seen;
+  if (seen.connect_error != 0) return seen;
   seen.tls.kind = IsSilent(server)             ? Reply::kSilent
                   : server == Server::kHangsUp ? Reply::kClosed
                                                : Reply::kTls;
@@ -150,118 +247,118 @@ AddressObservation FakeWorld::Observe(const Address& address, bool in_depth) con
                                       : Verdict::Kind::kFailed;
   if (server == Server::kBadCertificate)
     seen.grpc.text = "Peer name hub.test is not in peer certificate";
-  if (Connects(server) && setup_.checks_health) seen.health = HealthNow();
+  if (Connects(server) && plan_.health_service) seen.health = HealthNow();
   return seen;
 }
 
-std::unique_ptr<internal::Observer> FakeWorld::Knock(RequestId request,
-                                                     internal::KnockOrder order) {
-  auto job = NewJob();
-  RaceAgain(request, order, job->seen, job->wanted, now_ + order.limit);
+Job FakeWorld::AskGrpc(AddressObservation* seen, internal::Depth /*depth*/, Task on_done) {
+  Job job = NewJob();
+  seen->grpc.kind = Verdict::Kind::kSilent;
+  const AddressObservation result = Observe(*seen->address);
+  if (IsSilent(servers_[IndexOf(*seen->address)])) return job;
+  Later(Latency(), job, [=] {
+    seen->grpc.kind = result.connect_error == 0 ? result.grpc.kind : Verdict::Kind::kFailed;
+    seen->health = result.health;
+    on_done();
+  });
   return job;
 }
 
-// As the real knock does: each silent address holds up the next for a moment, and the others are
-// tried again while one is silent.
-void FakeWorld::RaceAgain(RequestId request, const internal::KnockOrder& order,
-                          const std::shared_ptr<Observation>& seen,
-                          const std::weak_ptr<void>& wanted, Time end) {
-  absl::Duration delay = Latency();
-  std::optional<Address> choice;
-  std::optional<Address> unverified;
-  bool silence = false;
-  seen->addresses.clear();
-  for (const Address& address : order.addresses) {
-    const AddressObservation& one = seen->addresses.emplace_back(Observe(address, order.verify));
-    const bool passes = one.grpc.kind == Verdict::Kind::kConnected &&
-                        (!setup_.checks_health || one.health.passes());
-    if (order.verify ? passes : one.connect_error == 0) choice = address;
-    if (choice) break;
-    if (one.grpc.kind == Verdict::Kind::kSilent && !unverified) unverified = address;
-    if (!one.connect_error || one.grpc.kind == Verdict::Kind::kSilent) {
-      silence = true;
-      delay += internal::kHeadStart;
-    }
-  }
-  if (!choice && (!setup_.checks_health || now_ >= end)) choice = unverified;
-  const bool goes_on = !choice && silence && now_ < end;
-  At(goes_on ? std::min(end, now_ + order.repeat_after) : now_ + (choice ? delay : Latency()), [=] {
-    if (!goes_on) return Deliver(internal::Knocked{request, *seen, choice});
-    if (!wanted.expired()) RaceAgain(request, order, seen, wanted, end);
-  });
-}
-
-std::unique_ptr<internal::Observer> FakeWorld::Probe(RequestId request,
-                                                     internal::ProbeOrder order) {
+std::unique_ptr<internal::Probe> FakeWorld::StartProbe(internal::ProbeOrder order,
+                                                       std::function<void(Observation)> on_done) {
+  struct FakeProbe : internal::Probe {
+    Observation SeenSoFar() const override { return seen; }
+    Observation seen;
+    Job job;
+  };
   probes.push_back(now_);
-  auto job = NewJob();
+  auto probe = std::make_unique<FakeProbe>();
+  probe->job = NewJob();
   bool silence = false;
   for (const Address& address : order.addresses) {
-    job->seen->addresses.push_back(Observe(address, /*in_depth=*/true));
+    connects.emplace_back(now_, IndexOf(address));
+    probe->seen.addresses.push_back(Observe(address));
     silence = silence || IsSilent(servers_[IndexOf(address)]);
   }
-  Later(silence ? order.limit : Latency(), *job, internal::Probed{request, *job->seen});
+  Later(silence ? order.limit : Latency(), probe->job,
+        [on_done = std::move(on_done), seen = probe->seen] { on_done(seen); });
+  return probe;
+}
+
+// ---- gRPC
+
+void FakeWorld::SetState(ChannelState state) {
+  if (std::exchange(state_, state) == state) return;
+  for (const auto& [job, on_left] : std::exchange(watches_, {})) Later(Latency(), job, on_left);
+}
+
+Job FakeWorld::Watch(ChannelState state, Task on_left) {
+  Job job = NewJob();
+  state == state_ ? void(watches_.emplace_back(job, on_left)) : Later({}, job, on_left);
   return job;
 }
 
-void FakeWorld::Dial(RequestId request, const std::optional<Address>& address, bool patient) {
-  const absl::Duration attempt = setup_.settings.attempt_timeout;
-  const int index = IndexOf(*address);
-  const Server server = servers_[index];
-  allowance_ = patient ? std::min(1.6 * allowance_, 4 * attempt) : attempt;
-  dial_ = request;
-  const bool in_time = server == Server::kSlow && kSlowHandshakeInAttempts * attempt <= allowance_;
-  const absl::Duration delay = in_time            ? kSlowHandshakeInAttempts * attempt
-                               : IsSilent(server) ? allowance_
-                                                  : Latency();
-  At(now_ + delay, [=] {
-    if (dial_ != request) return;
-    if ((Connects(server) || in_time) && servers_[index] == server) return Connect(index);
-    Deliver(internal::DialFailed{request, IsSilent(server) && !in_time});
-  });
+// As with the real one, a wake is sometimes lost.
+void FakeWorld::Wake(bool /*skip_backoff*/) {
+  if (random_() % 4 != 0) At(now_ + Latency() / 4, [this] { Dial(); });
 }
 
-void FakeWorld::Connect(int index) {
-  peer_ = index;
-  answered_ = false;
-  Deliver(internal::Connected{AddressOf(index, setup_.localhost)});
-  if (servers_[index] != Server::kFlaps) return void(++connections_);
-  At(now_ + absl::Milliseconds(10), [this, connection = ++connections_] {
-    if (connection == connections_ && peer_) Disconnect();
-  });
+void FakeWorld::Dial() {
+  if (taken_) return;
+  taken_ = std::exchange(offer_, nullptr);
+  if (!taken_) return SetState(ChannelState::kFailed);
+  taken_->fate = internal::Socket::Fate::kTaken;
+  if (state_ == ChannelState::kIdle) SetState(ChannelState::kConnecting);
+  const Server server = servers_[taken_->server];
+  if (IsSilent(server) && server != Server::kSlow) return;
+  const bool slow = server == Server::kSlow;
+  At(now_ + (slow ? kSlowHandshakeInAttempts * setup_.settings.attempt_timeout : Latency()),
+     [this, server, slow, pipe = taken_] {
+       if (taken_ != pipe || pipe->fate != internal::Socket::Fate::kTaken) return;
+       if (!Connects(server) && !slow) return EndHandshake(server == Server::kBadCertificate);
+       peer_ = pipe->server;
+       ending_ = {};
+       SetState(ChannelState::kReady);
+       if (server != Server::kFlaps) return;
+       At(now_ + absl::Milliseconds(10), [this, pipe] {
+         if (taken_ == pipe) Disconnect(/*broke=*/true);
+       });
+     });
 }
 
-void FakeWorld::Disconnect() {
+void FakeWorld::EndHandshake(bool spoke) {
+  const std::shared_ptr<Pipe> pipe = std::exchange(taken_, nullptr);
+  pipe->fate = spoke ? internal::Socket::Fate::kClosed : internal::Socket::Fate::kClosedWordless;
+  Later({}, pipe->watcher, pipe->on_news);
+  SetState(peer_ ? ChannelState::kIdle : ChannelState::kFailed);
+}
+
+void FakeWorld::Disconnect(bool broke) {
+  ending_.broke = broke;
+  EndHandshake(/*spoke=*/true);
   peer_.reset();
-  Deliver(internal::Disconnected{answered_});
 }
 
-Job FakeWorld::CheckHealth(RequestId request) {
-  auto job = NewJob();
-  Later(Latency(), *job, internal::HealthSeen{request, HealthNow()});
+Job FakeWorld::CheckHealth(internal::OnHealth on_done) {
+  Job job = NewJob();
+  Later(Latency(), job, [on_done = std::move(on_done), health = HealthNow()] { on_done(health); });
   return job;
 }
 
-Job FakeWorld::FollowHealth(RequestId request) {
-  auto job = NewJob();
-  follower_ = {request, job->wanted};
-  Deliver(internal::HealthSeen{request, HealthNow()});
+Job FakeWorld::FollowHealth(internal::OnHealth on_change) {
+  Job job = NewJob();
+  follower_ = {job, std::move(on_change)};
+  SetServing(serving_);
   return job;
 }
 
-Job FakeWorld::RunOnConnect(RequestId request) {
-  auto job = NewJob();
-  Later(Latency(), *job,
-        internal::OnConnectReturned{
-            request, on_connect_works ? std::nullopt : std::optional<std::string>("no")});
+Job FakeWorld::RunOnConnect(std::function<void(std::optional<std::string>)> on_done) {
+  Job job = NewJob();
+  Later(Latency(), job, [this, on_done = std::move(on_done), works = on_connect_works] {
+    if (works) OnRegistered();
+    on_done(works ? std::nullopt : std::optional<std::string>("no"));
+  });
   return job;
-}
-
-void FakeWorld::Publish(const internal::Report& report, std::vector<Event> more) {
-  if (report.total_attempts > report_.total_attempts) attempts.push_back(now_);
-  if (report.admission != internal::Admission::kHold) calls_held_ = false;
-  report_ = report;
-  events.insert(events.end(), more.begin(), more.end());
 }
 
 }  // namespace redial::test

@@ -12,30 +12,31 @@
 namespace redial::test {
 
 using internal::Address;
-using internal::RequestId;
 using internal::Supervisor;
 using internal::Time;
 
-// A network, a gRPC channel and a clock, all made up, around a real supervisor. The target is a
-// name with up to three addresses, or localhost.
-class FakeWorld : public internal::World {
+// Sockets, a name server, a gRPC channel and a clock, all made up, around a real supervisor with
+// its real race and hand-off. The target is a name with up to three addresses, or localhost.
+class FakeWorld : public internal::World, public internal::Driver {
  public:
   enum class Server {
     kDown,
     kUp,
     kDropsPackets,
-    kFrozen,  // accepts, and says nothing
-    kHangsUp,
-    kSlow,   // its handshake takes longer than one attempt
-    kFlaps,  // hangs up just after connecting
+    kFrozen,   // accepts, and says nothing
+    kHangsUp,  // without a word
+    kSlow,     // its handshake takes longer than one attempt
+    kFlaps,    // hangs up just after connecting
     kBadCertificate,
   };
   enum class Dns { kAnswers, kSlow, kFails, kSilent };
 
   struct Setup {
-    Supervisor::Settings settings;
+    Setup() { settings.timeout = settings.outage_timeout = absl::InfiniteDuration(); }
+
+    internal::Settings settings;
     bool localhost = false;
-    bool checks_health = false;
+    bool has_on_connect = false;
     uint64_t seed = 1;
   };
 
@@ -50,11 +51,15 @@ class FakeWorld : public internal::World {
   // What a test does to it.
   void At(Time time, internal::Task task);
   void RunUntil(Time end);
+  // A connection to that server breaks.
   void SetServer(int index, Server server);
+  // The server ends the connection in good order.
+  void AgeOut();
   void SetServing(bool serving);
   void Suspend(absl::Duration length) { suspended_until_ = now_ + length; }
   void BeginCall();
-  void Close() { Deliver(internal::CloseAsked{}); }
+  // Destroys the supervisor.
+  void Close();
   Dns dns = Dns::kAnswers;
   std::vector<int> zone = {0};  // the servers that the name stands for
   bool on_connect_works = true;
@@ -62,51 +67,72 @@ class FakeWorld : public internal::World {
   // What it sees.
   const Setup& setup() const { return setup_; }
   const internal::Report& report() const { return report_; }
-  Supervisor::State state() const { return supervisor_.state(); }
   Server server(int index) const { return servers_[index]; }
-  bool connected() const { return peer_.has_value(); }
+  std::optional<int> peer() const { return peer_; }
+  bool closed() const { return !supervisor_; }
   bool has_work() const { return jobs_.use_count() > 1 || wake_at_ != internal::kNever; }
   Time Now() override { return now_; }
   std::vector<Event> events;
   std::vector<Time> attempts;
   std::vector<Time> probes;
+  std::vector<std::pair<Time, int>> connects;  // each socket, and the server that it is for
+  int look_ups = 0;
+  const char* broken_invariant = nullptr;  // the first
 
  protected:
-  // Each input passes through here, so that a test can watch it or spoil it.
-  virtual void Handle(const internal::Input& input) { supervisor_.Handle(input); }
-  void WakeAt(Time at) override { wake_at_ = at; }
-  void Dial(RequestId request, const std::optional<Address>& address, bool patient) override;
-  void Publish(const internal::Report& report, std::vector<Event> more) override;
+  // A test can watch or spoil these.
+  virtual void OnAnswer(internal::Lookup& /*lookup*/) {}
+  virtual void OnOffer(const Address& /*address*/) {}
+  virtual void OnRegistered() {}
+  virtual void Publish(const internal::Report& report, Time wake_at);
+  void Wake(bool skip_backoff) override;
+  Ending LatestEnding() override { return ending_; }
+  const Address& AddressOf(int index) const;
   Time suspended_until() const { return suspended_until_; }
 
  private:
-  internal::Job LookUp(RequestId request) override;
-  std::unique_ptr<internal::Observer> Knock(RequestId request, internal::KnockOrder order) override;
-  std::unique_ptr<internal::Observer> Probe(RequestId request, internal::ProbeOrder order) override;
-  void Park() override {}
-  internal::Job CheckHealth(RequestId request) override;
-  internal::Job FollowHealth(RequestId request) override;
-  internal::Job RunOnConnect(RequestId request) override;
-  bool CallsAreHeld() override { return calls_held_; }
+  struct Pipe;
+  class FakeSocket;
+
+  std::unique_ptr<internal::Resolver> OpenResolver(
+      std::function<void(const internal::Lookup&)> on_answer) override;
+  std::unique_ptr<internal::Socket> Connect(const Address& address, bool unseen,
+                                            internal::Task on_news) override;
+  internal::Job AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
+                        internal::Task on_done) override;
+  std::unique_ptr<internal::Probe> StartProbe(
+      internal::ProbeOrder order, std::function<void(internal::Observation)> on_done) override;
+  internal::LocalFacts ReadLocalFacts(const internal::Observation& /*seen*/) override { return {}; }
+  std::optional<Address> NoteConnected() override { return AddressOf(*peer_); }
+  void NoteFailed() override {}
+  bool CallsAreWaiting() override { return calls_waiting_; }
   int CountLocalPollers(bool /*polling*/) override { return 1; }
 
-  struct Pending;
-  std::unique_ptr<Pending> NewJob();
-  // A result that is due soon arrives even if its job is dropped first, as one in a queue would.
-  void Later(absl::Duration delay, const Pending& job, const internal::Input& input);
-  void Deliver(const internal::Input& input);
+  internal::ChannelState State() override { return state_; }
+  internal::Job Watch(internal::ChannelState state, internal::Task on_left) override;
+  void ReadSockets() override {}
+  internal::Job CheckHealth(internal::OnHealth on_done) override;
+  internal::Job FollowHealth(internal::OnHealth on_change) override;
+  internal::Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) override;
+
+  void Update();
+  internal::Job NewJob();
+  // Runs `task` after `delay`, once the process is running, unless `job` has been dropped.
+  void Later(absl::Duration delay, const std::weak_ptr<void>& job, const internal::Task& task);
   absl::Duration Latency();
   int IndexOf(const Address& address) const;
-  internal::AddressObservation Observe(const Address& address, bool in_depth) const;
+  internal::AddressObservation Observe(const Address& address) const;
   internal::Health HealthNow() const;
-  void RaceAgain(RequestId request, const internal::KnockOrder& order,
-                 const std::shared_ptr<internal::Observation>& seen,
-                 const std::weak_ptr<void>& wanted, Time end);
-  void Connect(int index);
-  void Disconnect();
+
+  // gRPC's side.
+  void SetState(internal::ChannelState state);
+  void Dial();
+  void EndHandshake(bool spoke);
+  void Disconnect(bool broke);
 
   const Setup setup_;
-  const internal::Destination to_;
+  const internal::Plan plan_;
+  const internal::Task update_ = [this] { Update(); };
   std::mt19937_64 random_;
   Time now_;
   Time wake_at_;
@@ -115,15 +141,18 @@ class FakeWorld : public internal::World {
   const std::shared_ptr<bool> jobs_ = std::make_shared<bool>();  // each job holds a copy
   std::array<Server, kServers> servers_{};
   bool serving_ = true;
+  bool calls_waiting_ = false;
+
+  internal::ChannelState state_ = internal::ChannelState::kIdle;
+  std::vector<std::pair<std::weak_ptr<void>, internal::Task>> watches_;
+  std::shared_ptr<Pipe> offer_;
+  std::shared_ptr<Pipe> taken_;  // through the handshake and the connection
   std::optional<int> peer_;
-  int64_t connections_ = 0;
-  bool answered_ = false;
-  bool calls_held_ = false;
-  absl::Duration allowance_;
-  RequestId dial_ = 0;
-  std::pair<RequestId, std::weak_ptr<void>> follower_;
+  Ending ending_;
+  std::pair<std::weak_ptr<void>, internal::OnHealth> follower_;
+
   internal::Report report_;
-  Supervisor supervisor_;
+  std::optional<Supervisor> supervisor_;
 };
 
 }  // namespace redial::test

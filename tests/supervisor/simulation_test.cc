@@ -11,10 +11,8 @@ namespace redial::test {
 namespace {
 
 using internal::Admission;
-using internal::Input;
 using internal::Report;
 using Server = FakeWorld::Server;
-using State = Supervisor::State;
 
 constexpr int kHistories = 4000;
 // A few round trips, and the head starts of the other addresses.
@@ -27,7 +25,7 @@ enum class Fault {
   kSkipsTheBackoff,
   kOversleeps,
   kFailsCallsEarly,
-  kNeverPatient
+  kWakesOnlyOnce
 };
 
 // Watches one history, and keeps the first broken promise.
@@ -41,74 +39,75 @@ class Referee : public FakeWorld {
   }
 
   std::string verdict;
+  bool has_had_call = false;  // since the latest attempt
 
  private:
-  const Supervisor::Settings& settings() const { return setup().settings; }
+  const internal::Settings& settings() const { return setup().settings; }
 
-  void Handle(const Input& given) override {
-    Input input = given;
-    if (auto* answer = std::get_if<internal::LookedUp>(&input)) NoteAnswer(*answer);
-    if (auto* returned = std::get_if<internal::OnConnectReturned>(&input)) NoteOnConnect(*returned);
-    if (const auto* failed = std::get_if<internal::DialFailed>(&input))
-      may_hurry_ = may_hurry_ || failed->silent;
-    if (std::holds_alternative<internal::CallHeld>(input) ||
-        std::holds_alternative<internal::HealthSeen>(input))
-      may_hurry_ = true;
-    if (std::holds_alternative<internal::Connected>(input)) connected_ = true;
-    if (std::holds_alternative<internal::Disconnected>(input)) connected_ = registered_ = false;
-    if (connected_ || std::holds_alternative<internal::Disconnected>(input)) failures_ = -1;
-    FakeWorld::Handle(input);
-    if (std::getenv("REDIAL_SEED"))
-      std::cout << Now() << ": input " << input.index() << ", state " << static_cast<int>(state())
-                << ", attempt " << report().total_attempts << "\n";
-    if (state() == State::kClosed || state() == State::kLost)
-      Require(!has_work(), "6: work goes on after the end");
-  }
-
-  void NoteAnswer(internal::LookedUp& answer) {
+  void OnAnswer(internal::Lookup& lookup) override {
     using Kind = internal::Lookup::Kind;
-    const bool tells = answer.lookup.kind == Kind::kFound || answer.lookup.kind == Kind::kNotFound;
-    if (tells && answer.request >= answered_by_) {
-      latest_answer_ = answer.lookup.addresses;
-      answered_by_ = answer.request;
-    }
-    if (fault_ == Fault::kKeepsAVanishedName && answer.lookup.kind == Kind::kNotFound)
-      answer.lookup.kind = Kind::kFailed;
+    const bool tells = lookup.kind == Kind::kFound || lookup.kind == Kind::kNotFound;
+    if (tells && lookup.asked_at >= latest_answer_.asked_at) latest_answer_ = lookup;
+    may_hurry_ = may_hurry_ || (!settings().backoff && lookup.kind == Kind::kFound);
+    if (fault_ == Fault::kKeepsAVanishedName && lookup.kind == Kind::kNotFound)
+      lookup.kind = Kind::kFailed;
   }
 
-  void NoteOnConnect(const internal::OnConnectReturned& returned) {
-    registered_ = registered_ || (connected_ && !returned.error);
-  }
+  void OnRegistered() override { registered_ = true; }
 
-  void WakeAt(Time at) override {
-    FakeWorld::WakeAt(fault_ == Fault::kOversleeps ? at + Milliseconds(400) : at);
-  }
-
-  void Dial(RequestId request, const std::optional<Address>& address, bool patient) override {
-    Require(setup().localhost ? address->is_loopback() : Contains(latest_answer_, *address),
+  void OnOffer(const Address& address) override {
+    const bool was_aged_out = address == previous_peer_ && !LatestEnding().broke;
+    Require(setup().localhost ? address.is_loopback()
+                              : Contains(latest_answer_.addresses, address) || was_aged_out,
             "1: dialled an address that is not in the latest answer");
-    Require(!connected_, "1: dialled while connected");
+    Require(!peer(), "1: dialled while connected");
     Require(settings().reconnect || report().connections == 0,
             "reconnect is off, and it dialled again");
-    FakeWorld::Dial(request, address, patient && fault_ != Fault::kNeverPatient);
+    previous_peer_.reset();
+    woken_ = false;
+    NoteSilence();
+    offered_at_ = Now();
   }
 
-  void Publish(const Report& given, std::vector<Event> events) override {
+  void Wake(bool skip_backoff) override {
+    if (fault_ != Fault::kWakesOnlyOnce || !std::exchange(woken_, true))
+      FakeWorld::Wake(skip_backoff);
+  }
+
+  void Publish(const Report& given, Time wake_at) override {
     Report next = given;
     if (fault_ == Fault::kFailsCallsEarly && next.attempts > 5 && !next.ready)
-      next.admission = Admission::kFail;
+      next.admission = Admission::kGaveUp;
     if (fault_ == Fault::kSkipsTheBackoff && next.failure)
       next.total_attempts = report().total_attempts + 1;
+    if (std::getenv("REDIAL_SEED")) {
+      std::cout << Now() << ": attempt " << next.total_attempts << ", admission "
+                << static_cast<int>(next.admission) << ", "
+                << (next.failure ? next.failure->hint : "") << "\n";
+    }
+    if (next.connected) previous_peer_ = next.peer;
+    if (next.connected || report().connected) failures_ = -1;
+    if (!next.connected) registered_ = false;
+    NoteSilence();
     if (next.total_attempts > report().total_attempts) CheckAttempt();
     if (next.stopped && !report().stopped) CheckStop(next);
     CheckAdmission(next);
-    FakeWorld::Publish(next, std::move(events));
+    FakeWorld::Publish(next, fault_ == Fault::kOversleeps ? wake_at + Milliseconds(400) : wake_at);
+    Require(broken_invariant == nullptr, broken_invariant);
+    if (next.stopped == StopReason::kLost) Require(!has_work(), "6: work goes on after the end");
+  }
+
+  // It is given more time at once.
+  void NoteSilence() {
+    may_hurry_ = may_hurry_ || Now() - offered_at_ >= settings().attempt_timeout;
   }
 
   bool WasSuspendedSince(Time time) const { return suspended_until() > time; }
 
   void CheckAttempt() {
-    const bool hurried = std::exchange(may_hurry_, false);
+    const bool hurried = std::exchange(may_hurry_, false) || has_had_call;
+    has_had_call = false;
+    if (offered_at_ < Now()) offered_at_ = internal::kNever;
     if (failures_ > 0 && WasSuspendedSince(attempts.back())) return;  // that one is made again
     if (failures_++ <= 0 || hurried) return;
     const Backoff backoff =
@@ -122,7 +121,6 @@ class Referee : public FakeWorld {
   }
 
   void CheckStop(const Report& next) {
-    if (next.stopped == StopReason::kClosed) return;
     const absl::Duration budget =
         next.times_ready > 0 ? settings().outage_timeout : settings().timeout;
     const Time deadline =
@@ -140,23 +138,24 @@ class Referee : public FakeWorld {
   }
 
   void CheckAdmission(const Report& next) {
-    if (next.admission == Admission::kAdmit) {
-      Require(connected_ && next.connections > 0,
+    if (next.admission == Admission::kOpen) {
+      Require(peer() && next.connections > 0,
               "7: calls were let through with no connection counted");
-      Require(!settings().has_on_connect || registered_,
+      Require(!setup().has_on_connect || registered_,
               "calls were let through before on_connect succeeded");
-    } else if (settings().calls_wait) {
-      Require(next.admission == (next.stopped ? Admission::kFail : Admission::kHold),
+    } else {
+      Require((next.admission <= Admission::kOutage) == !next.stopped,
               "7: calls do not wait exactly as long as the wait lasts");
     }
   }
 
   const Fault fault_;
-  std::vector<Address> latest_answer_;
-  RequestId answered_by_ = 0;
+  internal::Lookup latest_answer_;
+  std::optional<Address> previous_peer_;  // until the next offer
+  Time offered_at_ = internal::kNever;
   int failures_ = 0;  // attempts since the last connection
   bool may_hurry_ = false;
-  bool connected_ = false;
+  bool woken_ = false;
   bool registered_ = false;
 };
 
@@ -175,10 +174,11 @@ class History {
     world_.RunUntil(healed_at + kLongestSuspension * static_cast<int>(suspended_));
     const absl::Duration allowed = Heal();
     world_.RunUntil(world_.Now() + allowed);
-    const State state = world_.state();
-    world_.Require(state == State::kReady || state == State::kLost || state == State::kClosed,
-                   "10: the server is back, and it has not connected");
+    world_.Require(
+        world_.report().ready || world_.report().stopped == StopReason::kLost || world_.closed(),
+        "10: the server is back, and it has not connected");
     world_.Close();
+    world_.Require(!world_.has_work(), "6: work goes on after Close");
     world_.RunUntil(world_.Now() + absl::Minutes(1));
     return world_.verdict;
   }
@@ -199,10 +199,10 @@ class History {
 
   FakeWorld::Setup DrawSetup(uint64_t seed) {
     FakeWorld::Setup setup;
-    Supervisor::Settings& settings = setup.settings;
+    internal::Settings& settings = setup.settings;
     setup.seed = seed;
     setup.localhost = OneIn(4);
-    setup.checks_health = OneIn(3);
+    if (OneIn(3)) settings.health_service = "";
     if (OneIn(2))
       settings.backoff = {Milliseconds(Between(50, 500)), Between(1, 3), Seconds(Between(0.5, 15)),
                           Between(0, 0.9)};
@@ -211,8 +211,8 @@ class History {
     settings.attempt_timeout = Seconds(Between(1, 5));
     settings.max_attempts = OneIn(5) ? Pick(6) : 0;
     settings.calls_wait = !OneIn(6);
-    settings.follow_health = setup.checks_health && OneIn(2);
-    settings.has_on_connect = OneIn(4);
+    settings.follow_health = settings.health_service && OneIn(2);
+    setup.has_on_connect = OneIn(4);
     settings.reconnect = !OneIn(10);
     gentle_ = OneIn(3);
     return setup;
@@ -220,7 +220,7 @@ class History {
 
   // In a gentle history nothing is ever silent, so the backoff alone explains the lag.
   void Disturb() {
-    const int what = Pick(12);
+    const int what = Pick(13);
     if (what < 5) {
       constexpr std::array kGentle = {Server::kDown, Server::kUp, Server::kHangsUp, Server::kFlaps,
                                       Server::kBadCertificate};
@@ -238,14 +238,17 @@ class History {
       world_.on_connect_works = OneIn(2);
     } else if (what == 9 && !gentle_ && !std::exchange(suspended_, true)) {
       world_.Suspend(kLongestSuspension * Between(0, 1));
+    } else if (what == 10) {
+      world_.AgeOut();
     } else {
+      world_.has_had_call = true;
       world_.BeginCall();
     }
   }
 
   // Brings one server back, and gives the time within which a connection must follow.
   absl::Duration Heal() {
-    const Supervisor::Settings& settings = world_.setup().settings;
+    const internal::Settings& settings = world_.setup().settings;
     const int chosen = Pick(world_.setup().localhost ? 2 : FakeWorld::kServers);
     const bool slow = !gentle_ && OneIn(4);
     for (int index = 0; index < FakeWorld::kServers; ++index) {
@@ -286,7 +289,7 @@ TEST(Simulation, FindsPlantedFaults) {
   for (const auto& [fault, promise] :
        {std::pair(Fault::kKeepsAVanishedName, "1: "), std::pair(Fault::kSkipsTheBackoff, "5: "),
         std::pair(Fault::kOversleeps, "6: "), std::pair(Fault::kFailsCallsEarly, "7: "),
-        std::pair(Fault::kNeverPatient, "10: ")}) {
+        std::pair(Fault::kWakesOnlyOnce, "10: ")}) {
     uint64_t seed = 1;
     while (seed <= kHistories && History(seed, fault).Run().rfind(promise, 0) != 0) ++seed;
     EXPECT_LE(seed, kHistories) << "fault " << static_cast<int>(fault);

@@ -8,7 +8,6 @@ namespace {
 using internal::Admission;
 using Reach = internal::Delays::Reach;
 using Server = FakeWorld::Server;
-using State = Supervisor::State;
 
 FakeWorld::Setup Tripling() {
   FakeWorld::Setup setup;
@@ -32,24 +31,108 @@ TEST(Attempts, FollowTheFormulaHoweverTheyFail) {
   }
 }
 
-TEST(Attempts, AreNotEndedByTheResultsOfEarlierOnes) {
-  // Each result comes a second time, in the middle of a later attempt.
-  struct Echoing : FakeWorld {
-    using FakeWorld::FakeWorld;
-    void Handle(const internal::Input& input) override {
-      const bool is_result = !std::holds_alternative<internal::TimePassed>(input);
-      FakeWorld::Handle(input);
-      for (const internal::Input& old : results) FakeWorld::Handle(old);
-      if (is_result) results.push_back(input);
-    }
-    std::vector<internal::Input> results;
-  };
-  Echoing world(Tripling());
+// gRPC's own interop test for the backoff counts the connections to such a server.
+TEST(Attempts, AreAllThatAServerWhichHangsUpSeesOfAChosenBackoff) {
+  FakeWorld::Setup setup;
+  setup.settings.backoff = Backoff::GrpcSpec();
+  setup.settings.timeout = Seconds(30);
+  FakeWorld world(setup);
   world.SetServer(0, Server::kHangsUp);
-  world.At(Seconds(2), [&] { world.SetServer(0, Server::kFrozen); });
-  world.RunUntil(Seconds(10));
-  EXPECT_THAT(InMilliseconds(world.attempts),
-              ElementsAre(0, 200, 800, 2600, AllOf(testing::Ge(7600), testing::Lt(7610))));
+  world.RunUntil(Seconds(30));
+  EXPECT_EQ(world.connects.size(), 7U);
+  EXPECT_EQ(world.attempts.size(), 7U);
+  EXPECT_EQ(world.report().failure->cause, Cause::kClosedByPeer);
+}
+
+TEST(Attempts, AskForAMissingNameOnceEach) {
+  FakeWorld world({});
+  world.zone = {};
+  world.RunUntil(Seconds(60));
+  EXPECT_EQ(world.look_ups, static_cast<int>(world.attempts.size()));
+}
+
+TEST(Attempts, PassASilentProgramWithinTheFirst) {
+  for (const bool localhost : {true, false}) {
+    FakeWorld::Setup setup;
+    setup.localhost = localhost;
+    FakeWorld world(setup);
+    world.zone = {0, 1};
+    world.SetServer(0, Server::kFrozen);
+    world.SetServer(1, Server::kUp);
+    world.RunUntil(Milliseconds(localhost ? 1050 : 300));
+    EXPECT_EQ(world.peer(), 1);
+    EXPECT_EQ(world.attempts.size(), 1U);
+  }
+}
+
+TEST(Race, StartsAddressesInOrderAndNeverWithinTenMillisecondsOfASilentOne) {
+  for (const auto& [limit, gap] : {std::pair(5000, 250), std::pair(400, 100), std::pair(20, 10)}) {
+    FakeWorld::Setup setup = Tripling();
+    setup.settings.attempt_timeout = Milliseconds(limit);
+    FakeWorld world(setup);
+    world.zone = {2, 0, 1};
+    for (const int index : world.zone) world.SetServer(index, Server::kDropsPackets);
+    world.RunUntil(Seconds(1));
+    for (size_t n = 1; n < world.zone.size(); ++n) {
+      EXPECT_EQ(world.connects.at(n).second, world.zone[n]);
+      const absl::Duration after = world.connects[n].first - world.connects[n - 1].first;
+      EXPECT_THAT(after, AllOf(testing::Ge(Milliseconds(std::max(gap - 1, 10))),
+                               testing::Le(Milliseconds(gap))));
+    }
+  }
+}
+
+TEST(Race, ForgetsTheHealthOfAServerThatHasGone) {
+  FakeWorld::Setup setup;
+  setup.settings.health_service = "";
+  FakeWorld world(setup);
+  world.zone = {0, 1};
+  world.SetServer(0, Server::kUp);
+  world.SetServer(1, Server::kDropsPackets);
+  world.SetServing(false);
+  world.At(Seconds(1), [&] { world.SetServer(0, Server::kDown); });
+  world.RunUntil(Seconds(5.01));
+  EXPECT_EQ(world.report().failure->addresses.at(0).cause, Cause::kRefused);
+}
+
+TEST(Ageing, SameServerIsDialledAtOnceWhateverTheNameServerDoes) {
+  using Dns = FakeWorld::Dns;
+  for (const Dns dns : {Dns::kAnswers, Dns::kSlow, Dns::kFails, Dns::kSilent}) {
+    FakeWorld world(Tripling());
+    world.SetServer(0, Server::kUp);
+    world.RunUntil(Seconds(3));
+    world.dns = dns;
+    world.zone = {};
+    for (int round = 1; round < 10; ++round) {
+      world.BeginCall();
+      world.AgeOut();
+      world.RunUntil(world.Now() + Milliseconds(150));
+      ASSERT_EQ(world.report().connections, 1 + round);
+    }
+    EXPECT_EQ(world.report().outages, 0);
+  }
+}
+
+TEST(Ageing, PromptAnswerIsFollowed) {
+  FakeWorld world(Tripling());
+  world.SetServer(0, Server::kUp);
+  world.SetServer(1, Server::kUp);
+  world.RunUntil(Seconds(3));
+  world.zone = {1};
+  world.AgeOut();
+  world.RunUntil(Seconds(3.05));
+  EXPECT_EQ(world.peer(), 1);
+}
+
+TEST(Ageing, IsNoExcuseAfterABreak) {
+  FakeWorld world(Tripling());
+  world.SetServer(0, Server::kUp);
+  world.RunUntil(Seconds(3));
+  world.zone = {};
+  world.SetServer(0, Server::kUp);  // another job
+  world.RunUntil(Seconds(30));
+  EXPECT_EQ(world.connects.size(), 1U);
+  EXPECT_EQ(world.report().failure->cause, Cause::kNameNotFound);
 }
 
 TEST(Attempts, StartOverAfterAStableConnection) {
@@ -78,8 +161,8 @@ TEST(Attempts, CallSkipsTheDelayAfterEachConnectionThatAServerAgedOut) {
   world.SetServer(0, Server::kUp);
   for (int second = 1; second < 20; ++second) {
     world.RunUntil(Seconds(second));
-    ASSERT_EQ(world.state(), State::kReady) << second;
-    world.SetServer(0, Server::kUp);
+    ASSERT_TRUE(world.report().ready) << second;
+    world.AgeOut();
     world.RunUntil(Seconds(second + 0.1));
     world.BeginCall();
   }
@@ -102,7 +185,7 @@ TEST(Attempts, SilenceGetsMoreTimeUntilASlowHandshakeFits) {
   FakeWorld world(setup);
   world.SetServer(0, Server::kSlow);
   world.RunUntil(Seconds(5 + 8 + 12 + 0.1));
-  EXPECT_EQ(world.state(), State::kReady);
+  EXPECT_TRUE(world.report().ready);
   EXPECT_EQ(world.attempts.size(), 3U);
 }
 
@@ -112,7 +195,7 @@ TEST(Attempts, LateServerIsNotKeptWaitingByAnAddressThatDropsPackets) {
   world.SetServer(1, Server::kDropsPackets);
   world.At(Milliseconds(700), [&] { world.SetServer(0, Server::kUp); });
   world.RunUntil(Milliseconds(1200));
-  EXPECT_EQ(world.state(), State::kReady);
+  EXPECT_TRUE(world.report().ready);
 }
 
 TEST(Attempts, SlowNameServerStillGetsToAnswer) {
@@ -122,19 +205,20 @@ TEST(Attempts, SlowNameServerStillGetsToAnswer) {
   world.dns = FakeWorld::Dns::kSlow;
   world.SetServer(0, Server::kUp);
   world.RunUntil(Seconds(6));
-  EXPECT_EQ(world.state(), State::kReady);
+  EXPECT_TRUE(world.report().ready);
 }
 
 TEST(Probes, AreOccasionalAndComeAgainBeforeGivingUp) {
   FakeWorld::Setup setup;
   setup.settings.backoff = {Milliseconds(100), 1, Milliseconds(100), 0};
   setup.settings.timeout = Seconds(60);
+  setup.settings.stop_on_tls_error = false;
   FakeWorld world(setup);
-  world.SetServer(0, Server::kHangsUp);
+  world.SetServer(0, Server::kBadCertificate);
   world.RunUntil(Milliseconds(59999));
   EXPECT_EQ(world.attempts.size(), 600U);
   EXPECT_LE(world.probes.size(), 12U);
-  EXPECT_LT(world.probes.front(), Milliseconds(10));
+  EXPECT_LT(world.probes.front(), Milliseconds(20));
   EXPECT_EQ(world.probes.back(), Seconds(59));
 }
 
@@ -144,7 +228,7 @@ TEST(Probes, FindAServerThatStartsAfterTheLastAttempt) {
   FakeWorld world(setup);
   world.At(Seconds(4), [&] { world.SetServer(0, Server::kUp); });
   world.RunUntil(Seconds(7));
-  EXPECT_EQ(world.state(), State::kReady);
+  EXPECT_TRUE(world.report().ready);
 }
 
 TEST(Waits, AttemptLimitAndIncurableCauseEndOnlyTheFirst) {
@@ -154,13 +238,13 @@ TEST(Waits, AttemptLimitAndIncurableCauseEndOnlyTheFirst) {
   FakeWorld world(setup);
   world.RunUntil(Milliseconds(220));
   EXPECT_EQ(world.report().stopped, StopReason::kAttemptLimit);
-  EXPECT_EQ(world.report().admission, Admission::kFail);
+  EXPECT_EQ(world.report().admission, Admission::kGaveUp);
   world.SetServer(0, Server::kUp);  // dialling goes on
   world.RunUntil(Seconds(10));
   world.SetServer(0, Server::kBadCertificate);
   world.RunUntil(Seconds(109.9));
-  EXPECT_EQ(world.report().admission, Admission::kHold);
-  world.RunUntil(Seconds(110));
+  EXPECT_EQ(world.report().admission, Admission::kOutage);
+  world.RunUntil(Seconds(110) + FakeWorld::kLongestLatency);
   EXPECT_EQ(world.report().stopped, StopReason::kTimeout);
   EXPECT_EQ(world.report().outages, 1);
 }

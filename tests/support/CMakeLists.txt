@@ -14,7 +14,7 @@ if(REDIAL_BUILD_TESTS)
   find_package(GTest CONFIG REQUIRED)
   redial_add_proto(health_proto health.proto)
   add_library(test_support STATIC calls.cc certificates.cc network.cc testing.cc)
-  target_link_libraries(test_support PUBLIC servers redial_objects GTest::gmock GTest::gtest)
+  target_link_libraries(test_support PUBLIC servers redial_internal GTest::gmock GTest::gtest)
   target_compile_definitions(test_support PRIVATE
                              "OWN_NETWORK=\"${CMAKE_CURRENT_SOURCE_DIR}/own_network.sh\"")
   target_compile_options(test_support PRIVATE -O0)

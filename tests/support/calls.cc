@@ -2,6 +2,10 @@
 
 #include <grpcpp/completion_queue.h>
 
+// LeakSanitizer's, where that is linked.
+extern "C" [[gnu::weak]] void __lsan_disable();  // NOLINT(*-reserved-identifier)
+extern "C" [[gnu::weak]] void __lsan_enable();   // NOLINT(*-reserved-identifier)
+
 namespace redial::test {
 namespace {
 
@@ -87,6 +91,26 @@ class Watcher : public grpc::experimental::Interceptor,
 
 const std::array<Style, 6> kStyles = {BlockingUnary, QueueUnary,   CallbackUnary,
                                       ServerStream,  ClientStream, CallbackStream};
+
+void BeginAndAbandon(const std::shared_ptr<grpc::Channel>& channel,
+                     std::optional<bool> wait_for_ready, const Request& request,
+                     const std::function<void()>& meanwhile) {
+  if (__lsan_disable != nullptr) __lsan_disable();
+  grpc::CompletionQueue queue;
+  grpc::ClientContext context;
+  if (wait_for_ready) context.set_wait_for_ready(*wait_for_ready);
+  Response response;
+  grpc::Status status;
+  const auto call = Echo::NewStub(channel)->AsyncSay(&context, request, &queue);
+  call->Finish(&response, &status, &queue);
+  if (__lsan_enable != nullptr) __lsan_enable();
+  void* tag = nullptr;
+  bool ok = false;
+  queue.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + std::chrono::milliseconds(5));
+  meanwhile();
+  queue.Shutdown();
+  context.TryCancel();
+}
 
 Options Intercepting(const std::function<void(Batch*)>& see) {
   Options options = Quiet();

@@ -69,6 +69,19 @@ using Result = std::pair<grpc::Status, std::string>;
 using Style = Result (*)(Echo::Stub&, grpc::ClientContext&, const Request&);
 extern const std::array<Style, 6> kStyles;
 
+// One call on a new stub, with a context of its own unless one is given.
+inline grpc::Status Call(Style style, const std::shared_ptr<grpc::Channel>& channel,
+                         const Request& request = {}, grpc::ClientContext* context = nullptr) {
+  grpc::ClientContext own;
+  return style(*Echo::NewStub(channel), context != nullptr ? *context : own, request).first;
+}
+
+// As etcd-cpp-apiv3 does when it tires of a call: begins one, runs `meanwhile`, shuts its queue
+// down, cancels it, and destroys the queue and the context. gRPC leaks such a call.
+void BeginAndAbandon(const std::shared_ptr<grpc::Channel>& channel,
+                     std::optional<bool> wait_for_ready, const Request& request,
+                     const std::function<void()>& meanwhile);
+
 // Quiet(), with an interceptor that shows each batch to `see`.
 using Batch = grpc::experimental::InterceptorBatchMethods;
 Options Intercepting(const std::function<void(Batch*)>& see);
@@ -76,6 +89,12 @@ Options Intercepting(const std::function<void(Batch*)>& see);
 inline Request WithPayload(std::string payload) {
   Request request;
   request.set_payload(std::move(payload));
+  return request;
+}
+
+inline Request Failing(grpc::StatusCode code, std::string message) {
+  Request request = WithPayload(std::move(message));
+  request.set_fail_code(code);
   return request;
 }
 

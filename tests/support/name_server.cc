@@ -23,6 +23,7 @@ NameServer::NameServer() : fd_(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)) {
     socklen_t size = sizeof(client);
     auto* from = reinterpret_cast<sockaddr*>(&client);
     for (ssize_t got = 0; (got = recvfrom(fd_, query.data(), query.size(), 0, from, &size)) > 0;) {
+      ++questions;
       const std::lock_guard lock(answering);
       const std::string reply = Reply(std::string(query.data(), got));
       if (!reply.empty()) sendto(fd_, reply.data(), reply.size(), 0, from, size);

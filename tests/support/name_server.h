@@ -29,7 +29,8 @@ class NameServer {
   std::atomic<bool> silent = false;
   std::atomic<bool> failing = false;
   std::atomic<int> healthy_family = 0;  // questions about it are spared those two
-  std::mutex answering;                 // answers are delayed while a test holds it
+  std::atomic<int> questions = 0;
+  std::mutex answering;  // answers are delayed while a test holds it
 
  private:
   // Empty for silence.

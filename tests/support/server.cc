@@ -63,7 +63,7 @@ class Server::Service : public Echo::Service {
  public:
   Status Say(ServerContext* context, const Request* request, Response* response) override {
     *response = Record(*context, *request);
-    return End(*context, *request);
+    return relay ? relay(*context) : End(*context, *request);
   }
 
   Status Listen(ServerContext* context, const Request* request,
@@ -76,18 +76,23 @@ class Server::Service : public Echo::Service {
                 Response* response) override {
     for (Request request; reader->Read(&request);) {
       response->mutable_payload()->append(Record(*context, request).payload());
+      if (request.fail_code() != 0) return End(*context, request);
     }
     return Status::OK;
   }
 
   Status Chat(ServerContext* context,
               grpc::ServerReaderWriter<Response, Request>* stream) override {
-    for (Request request; stream->Read(&request);) stream->Write(Record(*context, request));
+    for (Request request; stream->Read(&request);) {
+      stream->Write(Record(*context, request));
+      if (request.fail_code() != 0) return End(*context, request);
+    }
     return Status::OK;
   }
 
   std::string address;
   std::function<void(uint64_t)> on_request;
+  std::function<Status(ServerContext&)> relay;
   std::mutex mutex;
   std::condition_variable changed;
   int requests = 0;
@@ -128,6 +133,7 @@ Server::Server(const std::string& address, const ServerOptions& options)
     : service_(std::make_unique<Service>()) {
   service_->address = address;
   service_->on_request = options.on_request;
+  service_->relay = options.relay;
   grpc::EnableDefaultHealthCheckService(options.health);
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, Credentials(options));

@@ -17,6 +17,8 @@ struct ServerOptions {
   bool health_without_watch = false;
   std::map<std::string, int> arguments;
   std::function<void(uint64_t id)> on_request;
+  // Gives the status of Say, as a gateway would.
+  std::function<grpc::Status(grpc::ServerContext&)> relay;
 };
 
 // A real gRPC server in this process. Destroying it cuts the calls under way.

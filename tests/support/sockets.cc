@@ -114,6 +114,11 @@ void Forward(int fd, int port) {
   if (server >= 0) close(server);
 }
 
+int CountThreads() {
+  return static_cast<int>(
+      std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}));
+}
+
 int CountDescriptors(const std::string& kind) {
   int count = 0;
   std::error_code gone;

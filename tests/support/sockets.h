@@ -68,6 +68,7 @@ TcpServer::Handler Answer(const std::string& bytes);
 void Forward(int fd, int port);
 
 int CountDescriptors(const std::string& kind = "");
+int CountThreads();
 
 }  // namespace redial::test
 

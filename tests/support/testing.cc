@@ -10,6 +10,7 @@
 
 #include <absl/time/clock.h>
 
+#include "runtime/loop.h"
 #include "support/process.h"
 
 namespace redial::test {
@@ -19,6 +20,16 @@ Options Quiet() {
   options.timeout = options.outage_timeout = kPatience;
   options.log.format = Log::Format::kOff;
   return options;
+}
+
+StalledLoop::StalledLoop() {
+  const auto stalled = std::make_shared<std::promise<void>>();
+  const std::future<void> begun = stalled->get_future();
+  internal::Post([stalled, resumed = resume_.get_future().share()] {
+    stalled->set_value();
+    resumed.wait();
+  });
+  begun.wait();
 }
 
 // setenv may free the old list while one of gRPC's threads reads it. Here every list is kept.

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstdlib>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <ostream>
@@ -48,6 +49,15 @@ bool Eventually(const std::function<bool()>& condition);
 
 // Blocks until the connection has begun this many more.
 void AwaitAttempts(const Connection& connection, int count);
+
+// Keeps redial's loop from running while it lives.
+class StalledLoop {
+ public:
+  StalledLoop();
+
+ private:
+  std::promise<void> resume_;
+};
 
 // Sets an environment variable while it lives.
 class Variable {

@@ -1,0 +1,17 @@
+#ifndef REDIAL_KEEPALIVE_H_
+#define REDIAL_KEEPALIVE_H_
+
+#include <absl/time/time.h>
+
+namespace redial {
+
+// These defaults are the fastest that a stock server allows.
+struct Keepalive {
+  absl::Duration interval = absl::Minutes(5);  // silence before a ping
+  absl::Duration timeout = absl::Seconds(20);  // an unanswered ping breaks the connection
+  bool while_idle = false;                     // ping even when no call is under way
+};
+
+}  // namespace redial
+
+#endif  // REDIAL_KEEPALIVE_H_

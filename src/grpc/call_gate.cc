@@ -1,0 +1,240 @@
+#include "grpc/call_gate.h"
+
+#include <absl/container/inlined_vector.h>
+#include <absl/strings/match.h>
+#include <grpcpp/client_context.h>
+
+#include "diagnosis/finding.h"
+#include "grpc/call_status.h"
+#include "grpc/connection_state.h"
+#include "grpc/own_calls.h"
+#include "grpc/private_fields.h"
+#include "runtime/process.h"
+
+namespace redial::internal {
+namespace {
+
+using grpc::StatusCode;
+using grpc::experimental::ClientRpcInfo;
+using Batch = grpc::experimental::InterceptorBatchMethods;
+using Hook = grpc::experimental::InterceptionHookPoints;
+
+class Gate : public grpc::experimental::Interceptor {
+ public:
+  // The factory keeps `state` alive, and the call keeps the factory. gRPC reads wait_for_ready
+  // before any interceptor sees a batch, so it is turned on here.
+  Gate(ConnectionState& state, ClientRpcInfo& call)
+      : state_(state),
+        call_(call),
+        keeps_connection_(state.user_channel()),
+        config_(state.plan().service_config.Find(call.method())) {
+    grpc::ClientContext& context = *call.client_context();
+    asked_to_wait_ = HasSetWaitForReady(context) ? WaitsForReady(context) : config_.wait_for_ready;
+    WaitsForReady(context) = true;
+    // Left unset, it shows whether the user sets it later. Set, it overrules the service config.
+    HasSetWaitForReady(context) = asked_to_wait_ == false;
+    if (!state.holds_calls()) return;
+    // The caller's string may be gone by the time that the user's interceptors see a held batch.
+    method_ = call.method();
+    ReplaceMethod(call, method_.c_str());
+  }
+  Gate(const Gate&) = delete;
+  Gate& operator=(const Gate&) = delete;
+  ~Gate() override {
+    if (Forked()) return;
+    if (held_) held_->Abandon();
+    if (listed_) state_.calls().Remove(record_, /*failed=*/false);
+  }
+
+  void Intercept(Batch* batch) override {
+    if (batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CANCEL)) return Cancel(batch);
+    if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_STATUS))
+      return has_explainer ? batch->Proceed() : Explain(batch);
+    MutexLock lock(mutex_);
+    // Each batch comes by twice: on its way to gRPC, and when it is done.
+    const auto known = std::find(outstanding_.begin(), outstanding_.end(), batch);
+    const bool is_done = known != outstanding_.end();
+    is_done ? void(outstanding_.erase(known)) : outstanding_.push_back(batch);
+    record_.has_batch.store(!outstanding_.empty(), std::memory_order_relaxed);
+    if (is_done && (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA) ||
+                    batch->QueryInterceptionHookPoint(Hook::POST_RECV_MESSAGE)))
+      record_.heard.store(true, std::memory_order_relaxed);
+    if (!std::exchange(begun_, true)) Begin();
+    const std::shared_ptr<HeldCall> held = is_done ? nullptr : held_;
+    lock.Unlock();
+    if (!held) return batch->Proceed();
+    // Here the caller pays for a large message, not a worker that other calls share. The user's
+    // interceptors, though, expect to see the message itself.
+    if (!has_explainer && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE))
+      batch->GetSerializedSendMessage();
+    held->Submit(batch);
+  }
+
+  void Explain(Batch* batch) {
+    grpc::Status& status = *batch->GetRecvStatus();
+    MutexLock lock(mutex_);
+    const CallList::Outcome outcome = std::exchange(listed_, false)
+                                          ? state_.calls().Remove(record_, !status.ok())
+                                          : CallList::Outcome{};
+    if (status.ok()) {
+      state_.sockets().NoteAnswer();
+    } else {
+      DropOwnDetails(status);
+      ExplainFailure(outcome, status);
+    }
+    lock.Unlock();
+    batch->Proceed();
+  }
+
+  bool has_explainer = false;
+
+ private:
+  // This is at the call's first batch, which may be long after the call was made.
+  void Begin() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    grpc::ClientContext& context = *call_.client_context();
+    const bool grpc_would_wait = WaitsForReady(context);
+    if (!grpc_would_wait || (HasSetWaitForReady(context) && asked_to_wait_ != false))
+      asked_to_wait_ = grpc_would_wait;
+    const bool in_on_connect = state_.IsInOnConnect();
+    std::function<std::shared_ptr<HeldCall>()> hold;
+    if ((state_.holds_calls() || !grpc_would_wait) && !in_on_connect) {
+      hold = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+        return held_ = HeldCall::Make(call_, config_.timeout);
+      };
+    }
+    dead_peers_ = state_.sockets().dead_peers();
+    state_.calls().Add(record_, call_, in_on_connect ? Admission::kOpen : WaitsThrough(), hold);
+    listed_ = true;
+    if (held_ && cancelled_) held_->Cancel();
+  }
+
+  Admission WaitsThrough() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (asked_to_wait_) return *asked_to_wait_ ? Admission::kGaveUp : Admission::kFirstAttempt;
+    return state_.plan().settings.calls_wait ? Admission::kOutage : Admission::kFirstAttempt;
+  }
+
+  void Cancel(Batch* batch) {
+    MutexLock lock(mutex_);
+    cancelled_ = true;
+    const std::shared_ptr<HeldCall> held = held_;
+    lock.Unlock();
+    if (held) held->Cancel();
+    batch->Proceed();
+  }
+
+  // What happened to the call decides who wrote its status. The text can only speak against that.
+  void ExplainFailure(const CallList::Outcome& outcome, grpc::Status& status)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const StatusCode code = status.error_code();
+    const std::string text = status.error_message();
+    const auto waited = [&](StatusCode new_code, const char* prefix) {
+      status =
+          StatusOfWaitingCall(new_code, prefix, outcome.ending ? *outcome.ending : state_.Failure(),
+                              outcome.never_sent);
+    };
+    const auto is_local = [&](const char* stock_text) {
+      return outcome.never_sent || (outcome.waiting && Mentions(text, {stock_text}));
+    };
+    if (outcome.ending && absl::StrContains(text, kEndedWhileWaiting)) return waited(code, "");
+    if (code == StatusCode::CANCELLED && is_local("cancelled"))
+      return waited(code, "cancelled while waiting for ");
+    if (code == StatusCode::DEADLINE_EXCEEDED && is_local("deadline exceeded")) {
+      // On a plain channel it would have failed at once, with a code that retry wrappers know.
+      return waited(WaitsThrough() == Admission::kOutage ? StatusCode::UNAVAILABLE : code,
+                    "deadline passed waiting for ");
+    }
+    if (code == StatusCode::UNAVAILABLE && outcome.never_sent) return waited(code, "");
+    ChannelSockets& sockets = state_.sockets();
+    if (IsStockTextOfBreak(status) && HasLostItsConnection(outcome, text)) {
+      status = ExplainBreak(state_.plan(), status, call_.client_context()->debug_error_string(),
+                            sockets.dead_peers() != dead_peers_);
+    } else if (code != StatusCode::CANCELLED && code != StatusCode::DEADLINE_EXCEEDED &&
+               code != StatusCode::UNAVAILABLE && !outcome.waiting) {
+      sockets.NoteAnswer();
+    }
+  }
+
+  bool HasLostItsConnection(const CallList::Outcome& outcome, const std::string& text) {
+    ChannelSockets& sockets = state_.sockets();
+    // A GOAWAY can fail a call, and leave the socket open for the others.
+    if (Mentions(text, {"goaway"})) {
+      return sockets.latest() > outcome.first_socket ||
+             call_.channel()->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY ||
+             sockets.AnyHasEnded(outcome.first_socket);
+    }
+    if (!sockets.AnyHasEnded(outcome.first_socket)) return false;
+    sockets.NoteBreak();
+    return true;
+  }
+
+  ConnectionState& state_;
+  ClientRpcInfo& call_;
+  const std::shared_ptr<grpc::Channel> keeps_connection_;
+  const ServiceConfig::Method config_;
+  std::string method_;
+  CallList::Call record_;
+
+  Mutex mutex_;
+  std::optional<bool> asked_to_wait_ ABSL_GUARDED_BY(mutex_);
+  bool begun_ ABSL_GUARDED_BY(mutex_) = false;
+  bool listed_ ABSL_GUARDED_BY(mutex_) = false;
+  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::InlinedVector<Batch*, 4> outstanding_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<HeldCall> held_ ABSL_GUARDED_BY(mutex_);
+  int64_t dead_peers_ ABSL_GUARDED_BY(mutex_) = 0;  // when the call began
+};
+
+// gRPC asks a channel's factories in turn, on one thread. This passes the gate from first to last.
+thread_local std::pair<const ClientRpcInfo*, Gate*> latest_gate;
+
+class GateFactory : public grpc::experimental::ClientInterceptorFactoryInterface {
+ public:
+  explicit GateFactory(std::shared_ptr<ConnectionState> state) : state_(std::move(state)) {}
+
+  grpc::experimental::Interceptor* CreateClientInterceptor(ClientRpcInfo* call) override {
+    latest_gate = {call, Forked() || OwnCallScope::active() ? nullptr : new Gate(*state_, *call)};
+    return latest_gate.second;
+  }
+
+ private:
+  const std::shared_ptr<ConnectionState> state_;
+};
+
+class Explainer : public grpc::experimental::Interceptor {
+ public:
+  explicit Explainer(Gate* gate) : gate_(gate) { gate->has_explainer = true; }
+
+  void Intercept(Batch* batch) override {
+    batch->QueryInterceptionHookPoint(Hook::POST_RECV_STATUS) ? gate_->Explain(batch)
+                                                              : batch->Proceed();
+  }
+
+ private:
+  Gate* const gate_;
+};
+
+class ExplainerFactory : public grpc::experimental::ClientInterceptorFactoryInterface {
+ public:
+  // If one of the user's factories has made a call of its own in between, the gate does the work.
+  grpc::experimental::Interceptor* CreateClientInterceptor(ClientRpcInfo* call) override {
+    return latest_gate.first == call && latest_gate.second != nullptr
+               ? new Explainer(latest_gate.second)
+               : nullptr;
+  }
+};
+
+}  // namespace
+
+InterceptorFactories MakeCallGate(std::shared_ptr<ConnectionState> state) {
+  InterceptorFactories factories;
+  factories.push_back(std::make_unique<GateFactory>(std::move(state)));
+  return factories;
+}
+
+InterceptorFactories MakeCallExplainer() {
+  InterceptorFactories factories;
+  factories.push_back(std::make_unique<ExplainerFactory>());
+  return factories;
+}
+
+}  // namespace redial::internal

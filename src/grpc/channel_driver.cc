@@ -1,0 +1,63 @@
+#include "grpc/channel_driver.h"
+
+#include "grpc/health.h"
+#include "grpc/queue.h"
+#include "runtime/workers.h"
+
+namespace redial::internal {
+
+static_assert(static_cast<int>(ChannelState::kIdle) == GRPC_CHANNEL_IDLE &&
+              static_cast<int>(ChannelState::kConnecting) == GRPC_CHANNEL_CONNECTING &&
+              static_cast<int>(ChannelState::kReady) == GRPC_CHANNEL_READY &&
+              static_cast<int>(ChannelState::kFailed) == GRPC_CHANNEL_TRANSIENT_FAILURE);
+
+ChannelState StateOf(const std::weak_ptr<grpc::Channel>& channel) {
+  const std::shared_ptr<grpc::Channel> alive = channel.lock();
+  if (!alive) return ChannelState::kFailed;
+  return static_cast<ChannelState>(
+      std::min(alive->GetState(/*try_to_connect=*/false), GRPC_CHANNEL_TRANSIENT_FAILURE));
+}
+
+ChannelState ChannelDriver::State() { return StateOf(channel_); }
+
+Job ChannelDriver::Watch(ChannelState state, Task on_left) {
+  Job job = std::make_shared<bool>();
+  if (const std::shared_ptr<grpc::Channel> channel = channel_.lock()) {
+    WatchChannel(*channel, static_cast<grpc_connectivity_state>(state),
+                 [wanted = std::weak_ptr(job), on_left = std::move(on_left)] {
+                   if (!wanted.expired()) on_left();
+                 });
+  }
+  return job;
+}
+
+void ChannelDriver::Wake(bool skip_backoff) {
+  Task wake = [weak = channel_, skip_backoff] {
+    const std::shared_ptr<grpc::Channel> channel = weak.lock();
+    if (channel && channel->GetState(/*try_to_connect=*/true) == GRPC_CHANNEL_TRANSIENT_FAILURE &&
+        skip_backoff) {
+      grpc::experimental::ChannelResetConnectionBackoff(channel.get());
+    }
+  };
+  // gRPC may load every root certificate before it returns.
+  plan_->security == Security::kPlaintext ? wake()
+                                          : Workers::ForCalls().RunEvenIfStarved(std::move(wake));
+}
+
+void ChannelDriver::ReadSockets() { ReadSocketsNow(); }
+
+Job ChannelDriver::CheckHealth(OnHealth on_done) {
+  std::shared_ptr<grpc::Channel> channel = channel_.lock();
+  if (!channel) return std::make_shared<bool>();  // Close is on its way
+  return internal::CheckHealth(plan_, std::move(channel), std::move(on_done));
+}
+
+Job ChannelDriver::FollowHealth(OnHealth on_change) {
+  return internal::FollowHealth(plan_, channel_, std::move(on_change));
+}
+
+Job ChannelDriver::RunOnConnect(std::function<void(std::optional<std::string>)> on_done) {
+  return on_connect_.Run(std::move(on_done));
+}
+
+}  // namespace redial::internal

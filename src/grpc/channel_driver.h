@@ -1,0 +1,46 @@
+#ifndef REDIAL_GRPC_CHANNEL_DRIVER_H_
+#define REDIAL_GRPC_CHANNEL_DRIVER_H_
+
+#include <memory>
+
+#include <grpcpp/channel.h>
+
+#include "grpc/call_list.h"
+#include "net/driver.h"
+#include "supervisor/on_connect.h"
+
+namespace redial::internal {
+
+// The core's Driver, for a grpc::Channel. It does not keep the channel alive.
+class ChannelDriver : public Driver {
+ public:
+  // `calls` and `on_connect` must outlive it.
+  ChannelDriver(std::shared_ptr<const Plan> plan, std::weak_ptr<grpc::Channel> channel,
+                CallList& calls, OnConnectRunner& on_connect)
+      : plan_(std::move(plan)),
+        channel_(std::move(channel)),
+        calls_(calls),
+        on_connect_(on_connect) {}
+
+  ChannelState State() override;
+  Job Watch(ChannelState state, Task on_left) override;
+  void Wake(bool skip_backoff) override;
+  void ReadSockets() override;
+  Job CheckHealth(OnHealth on_done) override;
+  Job FollowHealth(OnHealth on_change) override;
+  Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) override;
+  bool CallsAreWaiting() override { return calls_.AnyIsWaiting(); }
+
+ private:
+  const std::shared_ptr<const Plan> plan_;
+  const std::weak_ptr<grpc::Channel> channel_;
+  CallList& calls_;
+  OnConnectRunner& on_connect_;
+};
+
+// A channel that has gone counts as failed.
+ChannelState StateOf(const std::weak_ptr<grpc::Channel>& channel);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_GRPC_CHANNEL_DRIVER_H_

@@ -1,0 +1,186 @@
+#include "grpc/channel_maker.h"
+
+#include <typeinfo>
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include "grpc/channel_arguments.h"
+#include "grpc/own_calls.h"
+#include "grpc/queue.h"
+#include "grpc/self_test.h"
+#include "grpc/tls_credentials.h"
+#include "net/socket_mutator.h"
+#include "options/arguments.h"
+#include "route/text.h"
+#include "tls/certificates.h"
+
+namespace redial::internal {
+namespace {
+
+// A channel owns its interceptor factories, and offers no other way to own something.
+struct KeepsAlive : grpc::experimental::ClientInterceptorFactoryInterface {
+  explicit KeepsAlive(std::shared_ptr<void> owned) : owned(std::move(owned)) {}
+  grpc::experimental::Interceptor* CreateClientInterceptor(
+      grpc::experimental::ClientRpcInfo* /*call*/) override {
+    return nullptr;
+  }
+
+  std::shared_ptr<void> owned;
+};
+
+// A pipe is given the time of the first wait, within these bounds.
+constexpr absl::Duration kLeastTimeForAPipe = absl::Seconds(1);
+constexpr absl::Duration kMostTimeForAPipe = absl::Minutes(2);
+
+void Append(InterceptorFactories& all, InterceptorFactories more) {
+  std::move(more.begin(), more.end(), std::back_inserter(all));
+}
+
+Security SecurityOf(const grpc::ChannelCredentials& given) {
+  static const std::type_info& plaintext = []() -> const std::type_info& {
+    const std::shared_ptr<grpc::ChannelCredentials> made = grpc::InsecureChannelCredentials();
+    const grpc::ChannelCredentials& model = *made;
+    return typeid(model);
+  }();
+  return typeid(given) == plaintext ? Security::kPlaintext : Security::kOpaque;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
+                                                     const Options& options, Syntax syntax) {
+  DriverFacts facts;
+  facts.grpc_release = GrpcRelease();
+  facts.syntax = syntax;
+  facts.arguments = ReadArguments(options.channel_arguments);
+  if (options.credentials) facts.credentials = SecurityOf(*options.credentials);
+  facts.has_call_credentials = options.call_credentials != nullptr;
+  facts.has_on_connect = options.on_connect != nullptr;
+  facts.has_socket_hooks =
+      FindPointer(options.channel_arguments, GRPC_ARG_SOCKET_MUTATOR) != nullptr ||
+      FindPointer(options.channel_arguments, GRPC_ARG_SOCKET_FACTORY) != nullptr;
+  facts.can_hand_off = HandOffWorks();
+  Settings settings;
+  CopySettings(options, settings);
+  return MakePlan(target, settings, std::move(facts));
+}
+
+absl::StatusOr<std::shared_ptr<const ChannelMaker>> ChannelMaker::Make(
+    absl::string_view target, const Options& options, Syntax syntax,
+    std::shared_ptr<Certificates> certificates) {
+  absl::StatusOr<std::shared_ptr<const Plan>> plan = MakePlan(target, options, syntax);
+  if (!plan.ok()) return plan.status();
+  const auto maker = std::make_shared<ChannelMaker>();
+  maker->plan_ = *std::move(plan);
+  maker->arguments_ = std::make_shared<const grpc::ChannelArguments>(options.channel_arguments);
+  maker->interceptors_ = options.interceptors;
+  maker->credentials_ =
+      options.credentials ? options.credentials : grpc::InsecureChannelCredentials();
+  if (maker->plan_->security == Security::kTls) {
+    const absl::Duration limit = std::clamp(options.timeout, kLeastTimeForAPipe, kMostTimeForAPipe);
+    auto opened = certificates
+                      ? std::move(certificates)
+                      : Certificates::Open(*maker->plan_->settings.tls, limit, MakeTlsCredentials);
+    if (!opened.ok()) return opened.status();
+    maker->certificates_ = *std::move(opened);
+    maker->credentials_ =
+        std::static_pointer_cast<grpc::ChannelCredentials>(maker->certificates_->credentials());
+  }
+  if (options.call_credentials) {
+    maker->credentials_ =
+        grpc::CompositeChannelCredentials(maker->credentials_, options.call_credentials);
+  }
+  return maker;
+}
+
+std::shared_ptr<grpc::Channel> ChannelMaker::MakeChannel(std::shared_ptr<HandOff> hand_off,
+                                                         InterceptorFactories before,
+                                                         InterceptorFactories after) const {
+  grpc::ChannelArguments arguments = WithChanges(
+      *arguments_, MakeArguments(*plan_, plan_->hands_off ? Pace::kHandOff : Pace::kWoken));
+  // The user's own mutator lives as long as their arguments do.
+  auto* const users =
+      static_cast<grpc_socket_mutator*>(FindPointer(*arguments_, GRPC_ARG_SOCKET_MUTATOR));
+  arguments.SetSocketMutator(MakeSocketMutator(
+      [hand_off = std::move(hand_off), kept = users != nullptr ? arguments_ : nullptr](int fd) {
+        return hand_off->Mutate(fd);
+      },
+      users));
+  return Create(plan_->hands_off ? PlaceholderUri(*plan_) : OwnDialUri(*plan_), arguments,
+                std::move(before), std::move(after));
+}
+
+std::shared_ptr<grpc::Channel> ChannelMaker::MakeProbeChannel(const std::string& uri) const {
+  return Create(uri, WithChanges(*arguments_, MakeArguments(*plan_, Pace::kWoken)), {}, {});
+}
+
+std::shared_ptr<grpc::Channel> ChannelMaker::Create(const std::string& uri,
+                                                    const grpc::ChannelArguments& arguments,
+                                                    InterceptorFactories before,
+                                                    InterceptorFactories after) const {
+  InterceptorFactories users;
+  if (interceptors_) users = interceptors_();
+  users.erase(std::remove(users.begin(), users.end(), nullptr), users.end());
+  InterceptorFactories all = std::move(before);
+  if (!users.empty()) {
+    Append(all, GuardInterceptors(std::move(users)));
+    Append(all, std::move(after));
+  }
+  if (certificates_) all.push_back(std::make_unique<KeepsAlive>(certificates_));
+  return grpc::experimental::CreateCustomChannelWithInterceptors(uri, credentials_, arguments,
+                                                                 std::move(all));
+}
+
+std::optional<Recipe> ChannelMaker::MakeRecipe() const {
+  const Tls tls = plan_->settings.tls.value_or(Tls{});
+  if (!plan_->target.secrets.empty() || plan_->driver.credentials ||
+      plan_->driver.has_call_credentials ||
+      !(tls.ca_pem.empty() && tls.cert_pem.empty() && tls.key_pem.empty())) {
+    return std::nullopt;
+  }
+  Arguments arguments = MakeArguments(*plan_, Pace::kGrpc);
+  arguments.insert(plan_->driver.arguments.begin(), plan_->driver.arguments.end());
+  // One names this language, and the others can hold a password.
+  for (const char* name :
+       {GRPC_ARG_PRIMARY_USER_AGENT_STRING, GRPC_ARG_HTTP_PROXY, "grpc.address_http_proxy"})
+    arguments.erase(name);
+  return Recipe{OwnDialUri(*plan_), {arguments.begin(), arguments.end()}, plan_->settings.tls};
+}
+
+// What gRPC cannot use it turns into a channel that fails every call, with the reason.
+absl::Status ChannelMaker::ExplainLameChannel() const {
+  grpc::ClientContext context;
+  context.set_deadline(absl::ToChronoTime(absl::Now() + absl::Seconds(1)));
+  grpc::CompletionQueue queue;
+  grpc::ByteBuffer message;
+  grpc::Status status;
+  const auto channel =
+      grpc::CreateCustomChannel(OwnDialUri(*plan_), credentials_,
+                                WithChanges(*arguments_, MakeArguments(*plan_, Pace::kWoken)));
+  const auto call =
+      grpc::GenericStub(channel).PrepareUnaryCall(&context, "/redial/Lame", {nullptr, 0}, &queue);
+  call->StartCall();
+  call->Finish(&message, &status, &queue);
+  void* tag = nullptr;
+  bool ok = false;
+  queue.Next(&tag, &ok);
+  const std::string config =
+      FindArgument<std::string>(plan_->driver.arguments, GRPC_ARG_SERVICE_CONFIG)
+          .value_or(plan_->settings.service_config);
+  return absl::InvalidArgumentError(
+      absl::StrCat("gRPC cannot make a channel to target \"", plan_->target.text, "\"",
+                   config.empty() ? " with these credentials and channel_arguments"
+                                  : " with service_config \"" + Printable(config, 100) + "\"",
+                   ": ", plan_->Scrub(status.error_message())));
+}
+
+std::shared_ptr<const TlsClient> ChannelMaker::GetTlsClient() const {
+  if (certificates_) return certificates_->GetTlsClient();
+  static const auto* const kWithoutRoots = new std::shared_ptr(TlsClient::Make(nullptr));
+  return *kWithoutRoots;
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,77 @@
+#include <grpcpp/create_channel.h>
+
+#include "grpc/environment.h"
+#include "grpc/open.h"
+#include "redial/redial.h"
+#include "runtime/process.h"
+
+namespace redial {
+namespace {
+
+using grpc::experimental::Interceptor;
+
+// Gives every call the same status.
+class Refuser : public grpc::experimental::ClientInterceptorFactoryInterface {
+ public:
+  explicit Refuser(const absl::Status& why)
+      : why_(static_cast<grpc::StatusCode>(why.code()), "redial: " + std::string(why.message())) {}
+
+  Interceptor* CreateClientInterceptor(grpc::experimental::ClientRpcInfo* /*call*/) override {
+    return new Refusal(why_);
+  }
+
+ private:
+  struct Refusal : Interceptor {
+    explicit Refusal(const grpc::Status& why) : why(why) {}
+    void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
+      if (batch->QueryInterceptionHookPoint(
+              grpc::experimental::InterceptionHookPoints::POST_RECV_STATUS))
+        *batch->GetRecvStatus() = why;
+      batch->Proceed();
+    }
+
+    const grpc::Status& why;
+  };
+
+  const grpc::Status why_;
+};
+
+// Without credentials, gRPC makes a channel that dials nothing and fails every call.
+std::shared_ptr<grpc::Channel> FailingChannel(const absl::Status& why) {
+  InterceptorFactories factories;
+  factories.push_back(std::make_unique<Refuser>(why));
+  return grpc::experimental::CreateCustomChannelWithInterceptors("", nullptr, {},
+                                                                 std::move(factories));
+}
+
+std::shared_ptr<grpc::Channel> OpenOrFail(const std::string& target, const Options& options,
+                                          internal::Syntax syntax) {
+  const auto opened = internal::Open({target}, options, syntax);
+  return opened.ok() ? opened->front().channel : FailingChannel(opened.status());
+}
+
+}  // namespace
+
+std::shared_ptr<grpc::Channel> CreateChannel(
+    const std::string& target, const std::shared_ptr<grpc::ChannelCredentials>& credentials) {
+  return redial::CreateCustomChannel(target, credentials, {});
+}
+
+std::shared_ptr<grpc::Channel> CreateCustomChannel(
+    const std::string& target, const std::shared_ptr<grpc::ChannelCredentials>& credentials,
+    const grpc::ChannelArguments& arguments) {
+  if (!credentials) return FailingChannel(absl::InvalidArgumentError("credentials is null"));
+  if (absl::Status status = internal::StartRuntime(); !status.ok()) return FailingChannel(status);
+  Options options;
+  for (const std::string& error : internal::ApplyEnvironmentTo(options))
+    internal::WarnOnce(options.log, "ignored: " + error);
+  options.credentials = credentials;
+  options.channel_arguments = arguments;
+  return OpenOrFail(target, options, internal::Syntax::kGrpc);
+}
+
+std::shared_ptr<grpc::Channel> CreateChannel(const std::string& target, const Options& options) {
+  return OpenOrFail(target, options, internal::Syntax::kStrict);
+}
+
+}  // namespace redial

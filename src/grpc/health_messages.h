@@ -1,0 +1,79 @@
+#ifndef REDIAL_GRPC_HEALTH_MESSAGES_H_
+#define REDIAL_GRPC_HEALTH_MESSAGES_H_
+
+#include <string>
+
+#include <grpcpp/impl/serialization_traits.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include "grpc/wire_format.h"
+
+#ifndef REDIAL_WITHOUT_PROTOBUF
+#include <google/protobuf/wrappers.pb.h>
+#endif
+
+// The messages of grpc.health.v1, whose own names belong to the user's program.
+namespace redial::internal {
+
+// An interceptor may take any message for a protobuf, as one that logs does. So each of these
+// begins with a protobuf of the same wire format.
+struct HealthRequest {
+#ifndef REDIAL_WITHOUT_PROTOBUF
+  google::protobuf::StringValue for_interceptors;
+#endif
+  std::string service;
+
+  void Set(const std::string& name) {
+    service = name;
+#ifndef REDIAL_WITHOUT_PROTOBUF
+    for_interceptors.set_value(name);
+#endif
+  }
+};
+
+struct HealthResponse {
+  static constexpr int kServing = 1;
+  static constexpr int kServiceUnknown = 3;
+
+#ifndef REDIAL_WITHOUT_PROTOBUF
+  google::protobuf::Int32Value for_interceptors;
+#endif
+  int status = 0;
+
+  void Set(int value) {
+    status = value;
+#ifndef REDIAL_WITHOUT_PROTOBUF
+    for_interceptors.set_value(value);
+#endif
+  }
+};
+
+}  // namespace redial::internal
+
+template <>
+class grpc::SerializationTraits<redial::internal::HealthRequest> {
+ public:
+  static Status Serialize(const redial::internal::HealthRequest& request, ByteBuffer* buffer,
+                          bool* own_buffer) {
+    const Slice slice(request.service.empty() ? ""
+                                              : redial::internal::BytesField(1, request.service));
+    *buffer = ByteBuffer(&slice, 1);
+    *own_buffer = true;
+    return Status::OK;
+  }
+};
+
+template <>
+class grpc::SerializationTraits<redial::internal::HealthResponse> {
+ public:
+  // Field 1, and a status that fits in one byte. An empty message means status zero.
+  static Status Deserialize(ByteBuffer* buffer, redial::internal::HealthResponse* response) {
+    Slice slice;
+    Status status = buffer->DumpToSingleSlice(&slice);
+    response->Set(slice.size() >= 2 && slice.begin()[0] == 0x08 ? slice.begin()[1] : 0);
+    buffer->Clear();
+    return status;
+  }
+};
+
+#endif  // REDIAL_GRPC_HEALTH_MESSAGES_H_

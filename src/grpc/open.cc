@@ -1,0 +1,52 @@
+#include "grpc/open.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "grpc/queue.h"
+
+namespace redial::internal {
+
+absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targets,
+                                            const Options& options, Syntax syntax) {
+  const Time began = Now();
+  if (targets.size() > kMostTargets) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there are ", targets.size(), " targets: the limit is ", kMostTargets));
+  }
+  if (absl::Status status = StartGrpcQueue(); !status.ok()) return status;
+  std::vector<Opened> all;
+  std::shared_ptr<Certificates> certificates;  // read once, since a pipe can be read only once
+  for (const std::string& target : targets) {
+    auto maker = ChannelMaker::Make(target, options, syntax, certificates);
+    if (!maker.ok()) return maker.status();
+    if (!(*maker)->plan()->driver.can_hand_off) {
+      WarnOnce(options.log,
+               "redial cannot give gRPC its sockets on this system, so gRPC dials for itself. "
+               "Calls still "
+               "wait, but gRPC's own retries run beneath the backoff, and it may dial a name's old "
+               "address.");
+    }
+    if (!certificates) certificates = (*maker)->certificates();
+    auto state = std::make_shared<ConnectionState>(*std::move(maker), options, began);
+    auto channel = state->MakeChannel();
+    if (!channel.ok()) return channel.status();
+    all.push_back({*std::move(channel), std::move(state)});
+  }
+  return all;
+}
+
+absl::StatusOr<std::vector<Opened>> Open(const std::vector<std::string>& targets,
+                                         const Options& options, Syntax syntax) {
+  absl::StatusOr<std::vector<Opened>> all = Prepare(targets, options, syntax);
+  if (!all.ok()) return all;
+  for (const Opened& one : *all) one.state->Start();
+  return all;
+}
+
+void CloseAll(const std::vector<ConnectionState*>& states) {
+  const Time began = Now();
+  for (ConnectionState* state : states) state->BeginClose();
+  for (ConnectionState* state : states) state->Close(began);
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,35 @@
+#ifndef REDIAL_GRPC_OPEN_H_
+#define REDIAL_GRPC_OPEN_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "grpc/connection_state.h"
+
+namespace redial::internal {
+
+constexpr size_t kMostTargets = 100000;
+
+struct Opened {
+  std::shared_ptr<grpc::Channel> channel;
+  std::shared_ptr<ConnectionState> state;
+};
+
+// Starts the runtime, checks the targets and the options, and makes the channels. Nothing is
+// dialled.
+absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targets,
+                                            const Options& options,
+                                            Syntax syntax = Syntax::kStrict);
+// The same, and then starts them all.
+absl::StatusOr<std::vector<Opened>> Open(const std::vector<std::string>& targets,
+                                         const Options& options, Syntax syntax = Syntax::kStrict);
+
+// They share the time allowed for delivering events.
+void CloseAll(const std::vector<ConnectionState*>& states);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_GRPC_OPEN_H_

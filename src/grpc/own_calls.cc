@@ -1,0 +1,101 @@
+#include "grpc/own_calls.h"
+
+#include <grpcpp/client_context.h>
+
+#include "runtime/workers.h"
+
+namespace redial::internal {
+namespace {
+
+using grpc::experimental::ClientInterceptorFactoryInterface;
+using grpc::experimental::ClientRpcInfo;
+using grpc::experimental::Interceptor;
+using Batch = grpc::experimental::InterceptorBatchMethods;
+
+thread_local bool own_call = false;
+thread_local int contained_scopes = 0;
+// An interceptor has passed its batch on if, and only if, the next guard has been entered.
+thread_local uint64_t guards_entered = 0;
+
+void EndCall(ClientRpcInfo* call) {
+  grpc_call_cancel_with_status(call->client_context()->c_call(), GRPC_STATUS_INTERNAL,
+                               "an interceptor threw an exception", nullptr);
+}
+
+class Guard : public Interceptor {
+ public:
+  // With no `inner`, it passes each batch on. `broken` says that making one threw.
+  Guard(ClientRpcInfo* call, Interceptor* inner, bool own, bool broken)
+      : call_(call), inner_(inner), own_(own), broken_(broken) {}
+
+  void Intercept(Batch* batch) override {
+    ++guards_entered;
+    if (!own_ && inner_) return contained_scopes > 0 ? RunInner(batch) : inner_->Intercept(batch);
+    // A cancellation must be handled before this returns. It is made on a worker.
+    if (batch->QueryInterceptionHookPoint(
+            grpc::experimental::InterceptionHookPoints::PRE_SEND_CANCEL)) {
+      return inner_ ? RunInner(batch) : batch->Proceed();
+    }
+    if (broken_) EndCall(call_);
+    if (!inner_) return batch->Proceed();
+    Workers::ForCalls().Run([this, batch] { RunInner(batch); });
+  }
+
+ private:
+  void RunInner(Batch* batch) {
+    const uint64_t before = guards_entered;
+    // The call can end, and destroy this guard, as soon as the batch has been passed on.
+    const std::shared_ptr<Interceptor> inner = inner_;
+    try {
+      inner->Intercept(batch);
+    } catch (...) {
+      if (guards_entered != before) return;
+      EndCall(call_);
+      batch->Proceed();
+    }
+  }
+
+  ClientRpcInfo* const call_;
+  const std::shared_ptr<Interceptor> inner_;
+  const bool own_;
+  const bool broken_;
+};
+
+class GuardFactory : public ClientInterceptorFactoryInterface {
+ public:
+  explicit GuardFactory(std::unique_ptr<ClientInterceptorFactoryInterface> inner)
+      : inner_(std::move(inner)) {}
+
+  Interceptor* CreateClientInterceptor(ClientRpcInfo* call) override {
+    const auto create = [&] { return inner_ ? inner_->CreateClientInterceptor(call) : nullptr; };
+    if (!own_call) return new Guard(call, create(), /*own=*/false, /*broken=*/false);
+    try {
+      return new Guard(call, create(), /*own=*/true, /*broken=*/false);
+    } catch (...) {
+      return new Guard(call, nullptr, /*own=*/true, /*broken=*/true);
+    }
+  }
+
+ private:
+  const std::unique_ptr<ClientInterceptorFactoryInterface> inner_;
+};
+
+}  // namespace
+
+OwnCallScope::OwnCallScope() { own_call = true; }
+OwnCallScope::~OwnCallScope() { own_call = false; }
+bool OwnCallScope::active() { return own_call; }
+
+ContainedScope::ContainedScope() { ++contained_scopes; }
+ContainedScope::~ContainedScope() { --contained_scopes; }
+
+InterceptorFactories GuardInterceptors(InterceptorFactories factories) {
+  if (factories.empty()) return factories;
+  // So that the first and the last have a next guard too.
+  factories.emplace(factories.begin());
+  factories.emplace_back();
+  for (auto& factory : factories) factory = std::make_unique<GuardFactory>(std::move(factory));
+  return factories;
+}
+
+}  // namespace redial::internal

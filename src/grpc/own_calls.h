@@ -1,0 +1,39 @@
+#ifndef REDIAL_GRPC_OWN_CALLS_H_
+#define REDIAL_GRPC_OWN_CALLS_H_
+
+#include <memory>
+
+#include "redial/options.h"
+
+// redial's own calls pass through the user's interceptors, which may add a token that they need.
+// But they run on shared threads, where the user's code must neither block nor throw.
+namespace redial::internal {
+
+// While one exists, a call that this thread makes is redial's own.
+class OwnCallScope {
+ public:
+  OwnCallScope();
+  OwnCallScope(const OwnCallScope&) = delete;
+  OwnCallScope& operator=(const OwnCallScope&) = delete;
+  ~OwnCallScope();
+
+  static bool active();
+};
+
+// While one exists, an exception from an interceptor on this thread ends its call, and goes no
+// further. It is for the batches of a user's call that redial passes on.
+class ContainedScope {
+ public:
+  ContainedScope();
+  ContainedScope(const ContainedScope&) = delete;
+  ContainedScope& operator=(const ContainedScope&) = delete;
+  ~ContainedScope();
+};
+
+// The same interceptors. On redial's own calls they run on a worker, and an exception ends the
+// call.
+InterceptorFactories GuardInterceptors(InterceptorFactories factories);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_GRPC_OWN_CALLS_H_

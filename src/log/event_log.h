@@ -1,0 +1,42 @@
+#ifndef REDIAL_LOG_EVENT_LOG_H_
+#define REDIAL_LOG_EVENT_LOG_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "redial/event.h"
+#include "redial/log.h"
+#include "runtime/serial_queue.h"
+
+namespace redial::internal {
+
+// Delivers one connection's events to its logger and its callback: in order, one at a time, and on
+// workers, so that neither can hold up the loop or another connection. Thread-safe.
+class EventLog {
+ public:
+  using Callback = std::function<void(const Event&)>;
+
+  EventLog(const Log& log, Callback callback);
+
+  // `find_warning` may be slow. It runs on a worker, if the event has no warning yet.
+  void Emit(Event event, std::function<std::string()> find_warning = nullptr);
+  // Waits a little, counted from `began`, for earlier events to be delivered. No callback starts
+  // afterwards.
+  void Close(Time began);
+
+ private:
+  const std::shared_ptr<const Log> log_;
+  const SignalMask signals_;
+  std::shared_ptr<SerialQueue> lines_;  // shared by all that write to the same logger
+  std::shared_ptr<SerialQueue> calls_;
+  Mutex mutex_;
+  std::shared_ptr<const Callback> callback_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Writes a warning that belongs to no connection, once in the life of the process.
+void WarnOnce(const Log& log, const std::string& warning);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_LOG_EVENT_LOG_H_

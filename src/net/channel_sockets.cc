@@ -1,0 +1,164 @@
+#include "net/channel_sockets.h"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "net/dead_peer.h"
+#include "net/socket_calls.h"
+
+namespace redial::internal {
+namespace {
+
+constexpr absl::Duration kTryToCutAgainAfter = absl::Seconds(1);
+// A server that ages a connection out says so just before the end. It may still end with a reset.
+constexpr absl::Duration kGoawayComesWithin = absl::Seconds(1);
+
+// Zero unless `fd` is a socket.
+ino_t InodeOf(int fd) {
+  struct stat status {};
+  return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+}  // namespace
+
+// What was read through `fd` just before this is true was read from the right socket.
+bool ChannelSockets::Entry::IsOpen() const { return InodeOf(fd) == inode; }
+
+void ChannelSockets::Add(int fd) {
+  if (dead_peer_timeout_ != absl::InfiniteDuration()) KeepAsking(fd, dead_peer_timeout_);
+  const MutexLock lock(mutex_);
+  ForgetClosed();
+  open_.push_back({++latest_, fd, InodeOf(fd), /*used=*/false});
+  unproven_ = true;
+  // Only the first of a balancing policy's sockets changes the channel's state.
+  if (uses_ > 0 && !next_check_) CheckPeersAfter(dead_peer_timeout_);
+}
+
+void ChannelSockets::NoteUse() {
+  const MutexLock lock(mutex_);
+  ++uses_;
+  unproven_ = false;
+  for (Entry& entry : open_) entry.used = true;
+  if (FindLatest() == nullptr) latest_used_and_closed_ = latest_;
+  if (!next_check_) CheckPeersAfter(dead_peer_timeout_);
+}
+
+void ChannelSockets::NoteFailure() {
+  const MutexLock lock(mutex_);
+  unproven_ = false;
+}
+
+void ChannelSockets::NoteBreak() {
+  const int64_t number = latest();
+  if (AnyHasEnded(number)) broken_ = number;
+}
+
+bool ChannelSockets::has_unproven() {
+  const MutexLock lock(mutex_);
+  return unproven_;
+}
+
+bool ChannelSockets::UnprovenPeerHasSpoken() {
+  const MutexLock lock(mutex_);
+  const Entry* entry = FindLatest();
+  return unproven_ &&
+         (entry == nullptr || ReadPeerActivity(entry->fd).has_spoken || !entry->IsOpen());
+}
+
+bool ChannelSockets::AnyUsedIsOpen() {
+  const MutexLock lock(mutex_);
+  ForgetClosed();
+  // An old gRPC only shuts a socket down, for as long as the program keeps a call that was on it.
+  return std::any_of(open_.begin(), open_.end(), [](const Entry& entry) {
+    return entry.used && (PollNow(entry.fd, 0) & POLLHUP) == 0;
+  });
+}
+
+bool ChannelSockets::AnyHasEnded(int64_t first) {
+  const MutexLock lock(mutex_);
+  for (const Entry& entry : open_) {
+    const bool may_be_used = entry.used || (unproven_ && entry.number == latest_);
+    if (entry.number >= first && may_be_used && (PollNow(entry.fd, POLLRDHUP) & POLLRDHUP) != 0)
+      return true;
+  }
+  ForgetClosed();
+  return (unproven_ && FindLatest() == nullptr ? latest() : latest_used_and_closed_) >= first;
+}
+
+std::optional<Address> ChannelSockets::Peer() {
+  const MutexLock lock(mutex_);
+  for (auto entry = open_.rbegin(); entry != open_.rend(); ++entry) {
+    sockaddr_storage peer{};
+    socklen_t size = sizeof(peer);
+    if (getpeername(entry->fd, reinterpret_cast<sockaddr*>(&peer), &size) == 0 && entry->IsOpen())
+      return Address(reinterpret_cast<sockaddr*>(&peer), size);
+  }
+  return std::nullopt;
+}
+
+void ChannelSockets::WatchLatest(FdWatch& watch, Task on_end) {
+  const MutexLock lock(mutex_);
+  const Entry* latest = FindLatest();
+  if (latest == nullptr || !latest->IsOpen()) return;
+  watch.SetOnce(latest->fd, EPOLLRDHUP,
+                [self = shared_from_this(), entry = *latest, on_end = std::move(on_end)] {
+                  if (ReadPeerActivity(entry.fd).since_data > kGoawayComesWithin && entry.IsOpen())
+                    self->broken_ = entry.number;
+                  on_end();
+                });
+}
+
+void ChannelSockets::ForgetClosed() {
+  for (auto entry = open_.begin(); entry != open_.end();) {
+    if (entry->IsOpen()) {
+      ++entry;
+      continue;
+    }
+    if (entry->used) latest_used_and_closed_ = std::max(latest_used_and_closed_, entry->number);
+    entry = open_.erase(entry);
+  }
+}
+
+const ChannelSockets::Entry* ChannelSockets::FindLatest() {
+  return !open_.empty() && open_.back().number == latest_ ? &open_.back() : nullptr;
+}
+
+void ChannelSockets::CheckPeersAfter(absl::Duration delay) {
+  next_check_.reset();
+  if (delay == absl::InfiniteDuration()) return;
+  next_check_ = RunAt(Now() + delay, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->CheckPeers();
+  });
+}
+
+void ChannelSockets::CheckPeers() {
+  const MutexLock lock(mutex_);
+  ForgetClosed();
+  absl::Duration soonest = absl::InfiniteDuration();
+  for (const Entry& entry : open_) {
+    absl::Duration left = TimeUntilDead(ReadPeerActivity(entry.fd), dead_peer_timeout_);
+    if (left == absl::ZeroDuration()) left = Cut(entry) ? dead_peer_timeout_ : kTryToCutAgainAfter;
+    soonest = std::min(soonest, left);
+  }
+  CheckPeersAfter(soonest);
+}
+
+// gRPC then sees the end of the stream. The copy cannot turn into another socket meanwhile.
+bool ChannelSockets::Cut(const Entry& entry) {
+  const Fd copy(fcntl(entry.fd, F_DUPFD_CLOEXEC, 0));
+  if (!copy || InodeOf(copy.get()) != entry.inode) return false;
+  if ((PollNow(copy.get(), POLLRDHUP) & POLLRDHUP) != 0) return true;  // gRPC has yet to look
+  ++dead_peers_;
+  if (entry.number == latest_) broken_ = entry.number;
+  // This drops what is unsent. The kernel would go on sending a call that was reported as failed.
+  const sockaddr disconnect{AF_UNSPEC, {}};
+  std::ignore = connect(copy.get(), &disconnect, sizeof(disconnect));
+  shutdown(copy.get(), SHUT_RDWR);
+  return true;
+}
+
+}  // namespace redial::internal

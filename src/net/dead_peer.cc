@@ -1,0 +1,52 @@
+#include "net/dead_peer.h"
+
+#include <linux/tcp.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+
+#include "net/socket_calls.h"
+
+namespace redial::internal {
+namespace {
+
+// One question may be in flight to a live peer, after a silence that was none of its doing.
+constexpr int kLeastUnanswered = 2;
+constexpr absl::Duration kLookAgainWhenOverdue = absl::Milliseconds(250);
+// The kernel's own limits.
+constexpr int kMostKeepaliveSeconds = 32767;
+constexpr int kMostKeepaliveProbes = 127;
+constexpr int kLongestRetransmissionSeconds = 120;
+constexpr int kTcpRtoMaxMs = 44;  // TCP_RTO_MAX_MS, from Linux 6.15
+
+int Seconds(absl::Duration duration, int most) {
+  return static_cast<int>(std::clamp<int64_t>(absl::ToInt64Seconds(duration), 1, most));
+}
+
+}  // namespace
+
+PeerActivity ReadPeerActivity(int fd) {
+  const auto info = GetOption<tcp_info>(fd, IPPROTO_TCP, TCP_INFO);
+  const uint32_t silence = std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
+  // The count of retransmissions outlasts an answer that acknowledges nothing new.
+  const int retransmissions = info.tcpi_last_data_sent <= silence ? info.tcpi_retransmits : 0;
+  return {absl::Milliseconds(silence), std::max<int>(info.tcpi_probes, retransmissions),
+          info.tcpi_data_segs_in > 0, absl::Milliseconds(info.tcpi_last_data_recv)};
+}
+
+void KeepAsking(int fd, absl::Duration timeout) {
+  SetOption(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+  SetOption(fd, IPPROTO_TCP, TCP_KEEPIDLE, Seconds(timeout / 3, kMostKeepaliveSeconds));
+  SetOption(fd, IPPROTO_TCP, TCP_KEEPINTVL, Seconds(timeout / 6, kMostKeepaliveSeconds));
+  SetOption(fd, IPPROTO_TCP, TCP_KEEPCNT, kMostKeepaliveProbes);
+  // Otherwise the probes of a full window come to be two minutes apart.
+  SetOption(fd, IPPROTO_TCP, kTcpRtoMaxMs,
+            1000 * Seconds(timeout / 3, kLongestRetransmissionSeconds));
+}
+
+absl::Duration TimeUntilDead(const PeerActivity& peer, absl::Duration timeout) {
+  if (peer.silence < timeout) return timeout - peer.silence;
+  return peer.unanswered >= kLeastUnanswered ? absl::ZeroDuration() : kLookAgainWhenOverdue;
+}
+
+}  // namespace redial::internal

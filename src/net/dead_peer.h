@@ -1,0 +1,29 @@
+#ifndef REDIAL_NET_DEAD_PEER_H_
+#define REDIAL_NET_DEAD_PEER_H_
+
+#include <absl/time/time.h>
+
+// Tells a machine that has gone from a process that is paused or not reading, by asking its kernel.
+// TCP_USER_TIMEOUT would not do: it also ends a connection whose peer has only stopped reading. And
+// keepalive alone sends nothing while data is unacknowledged.
+namespace redial::internal {
+
+// What the kernel knows of the peer of one TCP socket.
+struct PeerActivity {
+  absl::Duration silence;   // since it last sent or acknowledged anything
+  int unanswered = 0;       // probes or retransmissions since then
+  bool has_spoken = false;  // it has sent a byte
+  absl::Duration since_data{};
+};
+
+PeerActivity ReadPeerActivity(int fd);
+
+// Has the kernel ask a silent peer often enough for `timeout`, and give up only after it.
+void KeepAsking(int fd, absl::Duration timeout);
+
+// Zero if the peer is dead. Otherwise, how soon to look again.
+absl::Duration TimeUntilDead(const PeerActivity& peer, absl::Duration timeout);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_NET_DEAD_PEER_H_

@@ -1,0 +1,64 @@
+#ifndef REDIAL_NET_DRIVER_H_
+#define REDIAL_NET_DRIVER_H_
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "net/world.h"
+
+// The little that the core needs of a gRPC. The rules of World hold here too.
+namespace redial::internal {
+
+class TlsClient;
+
+enum class ChannelState {
+  kIdle,
+  kConnecting,
+  kReady,
+  kFailed,  // it stays so through later dials, until one succeeds
+};
+
+using OnHealth = std::function<void(const Health&)>;
+
+// Works the connection's one channel.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  // Thread-safe.
+  virtual ChannelState State() = 0;
+  // `on_left` runs once the channel has left `state`, even if it is back in it by then.
+  virtual Job Watch(ChannelState state, Task on_left) = 0;
+  // Takes the channel out of kIdle. With `skip_backoff`, it also ends a wait after a failure.
+  virtual void Wake(bool skip_backoff) = 0;
+  // A socket has ended. An old gRPC does not notice that unless a thread reads for it.
+  virtual void ReadSockets() = 0;
+
+  // One call of grpc.health.v1's Check, which ends within the attempt timeout.
+  virtual Job CheckHealth(OnHealth on_done) = 0;
+  // Reports each change, until one that fails.
+  virtual Job FollowHealth(OnHealth on_change) = 0;
+  // `on_done` gets the failure, if there is one.
+  virtual Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) = 0;
+
+  virtual bool CallsAreWaiting() = 0;
+};
+
+// What probes need of a driver, which holds the credentials.
+class ProbeTools {
+ public:
+  virtual ~ProbeTools() = default;
+
+  // Null in a build without OpenSSL. Slow at first, so not for the loop. Thread-safe.
+  virtual std::shared_ptr<const TlsClient> GetTlsClient() const = 0;
+  // Tries the address in `seen` with a gRPC channel of its own, and fills in the verdict. Only gRPC
+  // can say whether the user's credentials accept a server, and only a channel with one address
+  // says it of the right one.
+  virtual Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) const = 0;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_NET_DRIVER_H_

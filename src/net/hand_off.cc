@@ -1,0 +1,135 @@
+#include "net/hand_off.h"
+
+#include <fcntl.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+
+#include "net/socket_calls.h"
+#include "net/tcp_dial.h"
+
+namespace redial::internal {
+namespace {
+
+// Loopback is slower than at once only where packets are steered to another core, or dropped.
+constexpr int kWaitForLoopbackMs = 20;
+
+// Without ::1, gRPC makes no socket for an IPv6 address.
+bool GrpcDialsIpv6() {
+  static const bool kHasIpv6 = [] {
+    const Address loopback = *Address::FromIp("::1", 0);
+    const Fd fd(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    return bind(fd.get(), loopback.data(), loopback.size()) == 0;
+  }();
+  return kHasIpv6;
+}
+
+// By now gRPC has set the channel's options on the socket that it made.
+void CopyOptions(int from, int to) {
+  for (const auto& [level, name] :
+       {std::pair<int, int>(IPPROTO_TCP, TCP_NODELAY),
+        std::pair<int, int>(IPPROTO_TCP, TCP_USER_TIMEOUT), std::pair<int, int>(IPPROTO_IP, IP_TOS),
+        std::pair<int, int>(IPPROTO_IPV6, IPV6_TCLASS)}) {
+    if (const int value = GetOption<int>(from, level, name); value != 0)
+      SetOption(to, level, name, value);
+  }
+  // Setting this one ends the kernel's own tuning of it. The kernel doubles what it is given.
+  static const int kUsualBuffer = GetOption<int>(
+      Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)).get(), SOL_SOCKET, SO_RCVBUF);
+  if (const int buffer = GetOption<int>(from, SOL_SOCKET, SO_RCVBUF);
+      buffer != kUsualBuffer && kUsualBuffer != 0)
+    SetOption(to, SOL_SOCKET, SO_RCVBUF, buffer / 2);
+}
+
+}  // namespace
+
+// Where loopback cannot be used, nothing speaks against the rule.
+bool KernelAllowsHandOff() {
+  const Address any_port = *Address::FromIp("127.0.0.1", 0);
+  const Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in bound{};
+  socklen_t size = sizeof(bound);
+  if (bind(listener.get(), any_port.data(), any_port.size()) != 0 ||
+      listen(listener.get(), 1) != 0 ||
+      getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0)
+    return true;
+  TcpDial dial(any_port.WithPort(ntohs(bound.sin_port)), /*unseen=*/true);
+  pollfd writable{dial.fd(), POLLOUT, 0};
+  if (!dial.Poll()) poll(&writable, 1, kWaitForLoopbackMs);
+  if (dial.Poll() != 0) return true;
+  // gRPC's address may be of the other family. This one is ::ffff:255.255.255.255.
+  sockaddr_in6 mapped{};
+  mapped.sin6_family = AF_INET6;
+  mapped.sin6_port = bound.sin_port;
+  std::fill(mapped.sin6_addr.s6_addr + 10, mapped.sin6_addr.s6_addr + 16, 0xff);
+  return connect(dial.fd(), reinterpret_cast<sockaddr*>(&mapped), sizeof(mapped)) == 0;
+}
+
+std::string NowhereUri(int port) { return Address::FromIp("255.255.255.255", port)->ToUri(); }
+
+// An old gRPC gives this as a call's peer, so the truth is used where it is known.
+std::string PlaceholderUri(const Plan& plan) {
+  const std::vector<Address>& own = plan.route.addresses;
+  if (!own.empty() && (own[0].family() == AF_INET || GrpcDialsIpv6())) return own[0].ToUri();
+  return NowhereUri(plan.target.port);
+}
+
+HandOff::HandOff(const Plan& plan)
+    : hands_off_(plan.hands_off),
+      sockets_(std::make_shared<ChannelSockets>(plan.settings.dead_peer_timeout)) {}
+
+bool HandOff::Mutate(int fd) {
+  const MutexLock lock(mutex_);
+  // After a failure gRPC waits to be woken. It asks by itself only after a connection.
+  if (hands_off_ && sockets_->has_unproven()) sockets_->NoteUse();
+  if (ended_) return false;
+  if (hands_off_) {
+    if (offer_ >= 0) CopyOptions(fd, offer_);
+    asked_ = offer_ < 0 || dup3(offer_, fd, O_CLOEXEC) != fd;
+    if (asked_) {
+      if (on_refused_) on_refused_();
+      return false;
+    }
+    offer_ = -1;
+    taken_address_ = offered_address_;
+  }
+  sockets_->Add(fd);
+  return true;
+}
+
+void HandOff::Offer(int fd, const Address& address) {
+  const MutexLock lock(mutex_);
+  offer_ = fd;
+  offered_address_ = address;
+}
+
+void HandOff::Withdraw() {
+  const MutexLock lock(mutex_);
+  offer_ = -1;
+}
+
+bool HandOff::IsOnOffer() {
+  const MutexLock lock(mutex_);
+  return offer_ >= 0;
+}
+
+bool HandOff::WasAsked() {
+  const MutexLock lock(mutex_);
+  return asked_;
+}
+
+std::optional<Address> HandOff::LatestAddress() {
+  const MutexLock lock(mutex_);
+  return taken_address_;
+}
+
+void HandOff::Listen(Task on_refused) {
+  const MutexLock lock(mutex_);
+  on_refused_ = std::move(on_refused);
+}
+
+void HandOff::End() {
+  const MutexLock lock(mutex_);
+  ended_ = true;
+}
+
+}  // namespace redial::internal

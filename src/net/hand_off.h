@@ -1,0 +1,64 @@
+#ifndef REDIAL_NET_HAND_OFF_H_
+#define REDIAL_NET_HAND_OFF_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "net/channel_sockets.h"
+#include "options/plan.h"
+
+// redial connects a socket, and the channel's socket mutator puts it in the place of gRPC's own.
+// Linux lets the first connect() after a finished non-blocking one succeed, whatever address it
+// names, so gRPC goes straight on to its handshake. It can reach only what it is given.
+namespace redial::internal {
+
+// Whether this kernel has that rule. It takes a few system calls on loopback.
+bool KernelAllowsHandOff();
+
+// A target that the kernel refuses at once, without sending anything.
+std::string NowhereUri(int port);
+
+// The target of a channel that gets its sockets from redial. If the mutator should ever not run,
+// it leads to the target's own address, or nowhere.
+std::string PlaceholderUri(const Plan& plan);
+
+// One channel's side of that. Where gRPC dials for itself, it only follows the sockets.
+// Thread-safe.
+class HandOff {
+ public:
+  explicit HandOff(const Plan& plan);
+
+  // For the channel's socket mutator.
+  bool Mutate(int fd);
+
+  // Until it is taken or withdrawn, `fd` must stay open.
+  void Offer(int fd, const Address& address);
+  void Withdraw();
+  bool IsOnOffer();
+  // Whether a dial has been refused since a socket was last taken.
+  bool WasAsked();
+  std::optional<Address> LatestAddress();
+
+  // `on_refused` runs on gRPC's threads and under a lock, so it must only pass the news on.
+  void Listen(Task on_refused);
+  // Every later dial is refused.
+  void End();
+
+  ChannelSockets& sockets() const { return *sockets_; }
+
+ private:
+  const bool hands_off_;
+  const std::shared_ptr<ChannelSockets> sockets_;
+  Mutex mutex_;
+  int offer_ ABSL_GUARDED_BY(mutex_) = -1;
+  Address offered_address_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Address> taken_address_ ABSL_GUARDED_BY(mutex_);
+  bool asked_ ABSL_GUARDED_BY(mutex_) = false;
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  Task on_refused_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_NET_HAND_OFF_H_

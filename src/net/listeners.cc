@@ -1,0 +1,204 @@
+#include "net/listeners.h"
+
+#include <ifaddrs.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <set>
+
+#include <absl/strings/str_cat.h>
+
+#include "runtime/mutex.h"
+#include "runtime/process.h"
+
+namespace redial::internal {
+namespace {
+
+struct Listener {
+  Address address;
+  uint32_t inode;
+  bool dual_stack;
+  bool full;  // its accept queue
+};
+
+Listener ToListener(nlmsghdr* header) {
+  auto& message = *static_cast<inet_diag_msg*>(NLMSG_DATA(header));
+  bool dual_stack = false;
+  int left = static_cast<int>(header->nlmsg_len - NLMSG_LENGTH(sizeof(message)));
+  for (auto* field = reinterpret_cast<rtattr*>(&message + 1); RTA_OK(field, left);
+       field = RTA_NEXT(field, left)) {
+    if (field->rta_type == INET_DIAG_SKV6ONLY)
+      dual_stack = *static_cast<char*>(RTA_DATA(field)) == 0;
+  }
+  sockaddr_in v4{};
+  sockaddr_in6 v6{};
+  v4.sin_family = AF_INET;
+  v6.sin6_family = AF_INET6;
+  v4.sin_port = v6.sin6_port = message.id.idiag_sport;
+  std::memcpy(&v4.sin_addr, message.id.idiag_src, sizeof(v4.sin_addr));
+  std::memcpy(&v6.sin6_addr, message.id.idiag_src, sizeof(v6.sin6_addr));
+  return {message.idiag_family == AF_INET ? Address(reinterpret_cast<sockaddr*>(&v4), sizeof(v4))
+                                          : Address(reinterpret_cast<sockaddr*>(&v6), sizeof(v6)),
+          message.idiag_inode, dual_stack, message.idiag_rqueue > message.idiag_wqueue};
+}
+
+// Netlink gives the listeners alone, where /proc/net/tcp would list every connection too.
+void ReadListeners(int netlink, int family, std::vector<Listener>& listeners) {
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{};
+  request.header = {sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0};
+  request.body.sdiag_family = family;
+  request.body.sdiag_protocol = IPPROTO_TCP;
+  constexpr int kListening = 10;  // TCP_LISTEN, which only the C library's header has
+  request.body.idiag_states = 1U << kListening;
+  if (send(netlink, &request, sizeof(request), 0) < 0) return;
+  alignas(nlmsghdr) std::array<char, 8192> block;
+  for (ssize_t size = 0; (size = recv(netlink, block.data(), block.size(), MSG_DONTWAIT)) > 0;) {
+    for (auto* header = reinterpret_cast<nlmsghdr*>(block.data()); NLMSG_OK(header, size);
+         header = NLMSG_NEXT(header, size)) {
+      if (header->nlmsg_type != SOCK_DIAG_BY_FAMILY) return;
+      listeners.push_back(ToListener(header));
+    }
+  }
+}
+
+// Always fresh for a few callers. Thousands of connections share each reading instead.
+template <typename T, T (*kRead)()>
+std::shared_ptr<const T> Recent() {
+  static Mutex mutex;
+  static auto* const kLatest = new std::shared_ptr<const T>;
+  static Time paid_until;
+  constexpr absl::Duration kReadingEvery = absl::Milliseconds(10);  // on average
+  constexpr int kLongestBurst = 50;
+  const MutexLock lock(mutex);
+  const Time now = Now();
+  if (paid_until < now + kLongestBurst * kReadingEvery) {
+    paid_until = std::max(paid_until, now) + kReadingEvery;
+    *kLatest = std::make_shared<const T>(kRead());
+  }
+  return *kLatest;
+}
+
+std::vector<Listener> AllListeners() {
+  std::vector<Listener> listeners;
+  const Fd netlink(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  for (const int family : {AF_INET, AF_INET6}) ReadListeners(netlink.get(), family, listeners);
+  return listeners;
+}
+
+std::vector<Address> OwnAddresses() {
+  std::vector<Address> addresses;
+  ifaddrs* all = nullptr;
+  if (getifaddrs(&all) != 0) return addresses;
+  for (const ifaddrs* one = all; one != nullptr; one = one->ifa_next) {
+    const int family = one->ifa_addr != nullptr ? one->ifa_addr->sa_family : AF_UNSPEC;
+    if (family == AF_INET) addresses.emplace_back(one->ifa_addr, sizeof(sockaddr_in));
+    if (family == AF_INET6) addresses.emplace_back(one->ifa_addr, sizeof(sockaddr_in6));
+  }
+  freeifaddrs(all);
+  return addresses;
+}
+
+// The listeners on the port of `address`, if it is one of this machine's.
+std::vector<Listener> ListenersBeside(const Address& address) {
+  std::vector<Listener> beside;
+  if (address.family() == AF_UNIX) return beside;
+  const auto all = Recent<std::vector<Listener>, AllListeners>();
+  std::copy_if(all->begin(), all->end(), std::back_inserter(beside),
+               [&](const Listener& listener) { return listener.address.port() == address.port(); });
+  if (beside.empty() || address.is_loopback()) return beside;
+  const auto own = Recent<std::vector<Address>, OwnAddresses>();
+  if (std::count(own->begin(), own->end(), address.WithPort(0)) == 0) beside.clear();
+  return beside;
+}
+
+// The kernel prefers the exact address, then the wildcard of its family, then a dual-stack one.
+int Fit(const Listener& listener, const Address& address) {
+  if (listener.address.ip() == address.ip()) return 3;
+  if (!listener.address.is_wildcard()) return 0;
+  if (listener.address.family() == address.family()) return 2;
+  return listener.dual_stack ? 1 : 0;
+}
+
+// One server may open a listener for each of its threads, and a process that cannot be inspected
+// may be that server.
+bool HaveSeveralOwners(const std::set<std::string>& sockets) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::directory_iterator end;
+  std::set<std::string> unseen = sockets;
+  for (fs::directory_iterator process("/proc", error); process != end; process.increment(error)) {
+    std::set<std::string> missing = sockets;
+    for (fs::directory_iterator fd(process->path() / "fd", error); fd != end; fd.increment(error)) {
+      const std::string socket = fs::read_symlink(fd->path(), error);
+      missing.erase(socket);
+      unseen.erase(socket);
+    }
+    if (missing.empty()) return false;
+  }
+  return unseen.empty();
+}
+
+std::vector<Address> OpenElsewhere(const std::vector<Address>& refused) {
+  std::vector<Address> others;
+  for (const Address& address : refused) {
+    for (const Listener& listener : ListenersBeside(address)) {
+      // It has only just started, or a firewall refuses on its behalf.
+      if (Fit(listener, address) > 0) return {};
+      if (std::count(others.begin(), others.end(), listener.address) == 0) {
+        others.push_back(listener.address);
+      }
+    }
+  }
+  return others;
+}
+
+}  // namespace
+
+LocalFacts ReadLocalFacts(const Observation& seen) {
+  LocalFacts facts;
+  facts.descriptor_limit = DescriptorLimit();
+  std::vector<Address> refused;
+  for (const AddressObservation& one : seen.addresses) {
+    if (one.connect_error == ECONNREFUSED) refused.push_back(*one.address);
+    if (one.connect_error || !one.address) continue;
+    for (const Listener& listener : ListenersBeside(*one.address)) {
+      facts.queue_full = facts.queue_full || (listener.full && Fit(listener, *one.address) > 0);
+    }
+  }
+  facts.open_elsewhere = OpenElsewhere(refused);
+  return facts;
+}
+
+std::string SharedPortWarning(const Address& address) {
+  std::map<int, std::set<std::string>> by_fit;
+  for (const Listener& listener : ListenersBeside(address)) {
+    const int fit = Fit(listener, address);
+    if (fit > 0) by_fit[fit].insert(absl::StrCat("socket:[", listener.inode, "]"));
+  }
+  if (by_fit.empty() || by_fit.rbegin()->second.size() < 2) return "";
+  const std::set<std::string>& sockets = by_fit.rbegin()->second;
+
+  static Mutex mutex;
+  static auto* const kLatest = new std::pair<std::set<std::string>, bool>;
+  const MutexLock lock(mutex);
+  if (kLatest->first != sockets) *kLatest = {sockets, HaveSeveralOwners(sockets)};
+  if (!kLatest->second) return "";
+  return absl::StrCat(sockets.size(), " listeners share ", address.ToString(),
+                      ", so its clients are split between them. If they are different jobs, give "
+                      "each its own port; grpc.so_reuseport=0 on a server makes this an error.");
+}
+
+}  // namespace redial::internal

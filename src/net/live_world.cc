@@ -1,0 +1,130 @@
+#include "net/live_world.h"
+
+#include <sys/epoll.h>
+
+#include "net/dead_peer.h"
+#include "net/listeners.h"
+#include "net/probe.h"
+#include "net/resolver.h"
+#include "net/socket_calls.h"
+#include "net/tcp_dial.h"
+#include "runtime/concurrency_limit.h"
+
+namespace redial::internal {
+namespace {
+
+// Each takes descriptors, which a process with many connections may be short of.
+constexpr int kMostProbesAtOnce = 256;
+
+int local_pollers = 0;
+
+// It keeps its own descriptor through gRPC's handshake, to see that fail and to cut it short.
+class LiveSocket : public Socket {
+ public:
+  LiveSocket(HandOff& hand_off, const Address& address, bool unseen, Task on_news)
+      : hand_off_(hand_off),
+        dial_(address, unseen),
+        error_(dial_.Poll()),
+        on_news_(std::move(on_news)) {
+    if (error_) return;
+    watch_.Set(dial_.fd(), EPOLLOUT, [this] {
+      if ((error_ = dial_.Poll())) Tell();
+    });
+  }
+  LiveSocket(const LiveSocket&) = delete;
+  LiveSocket& operator=(const LiveSocket&) = delete;
+  ~LiveSocket() override {
+    if (offered_) hand_off_.Withdraw();
+  }
+
+  std::optional<int> error() const override { return error_; }
+
+  void Offer() override {
+    offered_ = true;
+    hand_off_.Offer(dial_.fd(), dial_.address());
+    watch_.Set(dial_.fd(), EPOLLRDHUP, [this] {
+      closed_ = true;
+      Tell();
+    });
+  }
+
+  Fate fate() override {
+    const bool taken = !hand_off_.IsOnOffer();
+    const bool given_up = taken && hand_off_.WasAsked();
+    if (closed_ || (given_up && PollNow(dial_.fd(), POLLRDHUP) != 0))
+      return ReadPeerActivity(dial_.fd()).has_spoken ? Fate::kClosed : Fate::kClosedWordless;
+    return given_up ? Fate::kGivenUp : taken ? Fate::kTaken : Fate::kOnOffer;
+  }
+
+  void ShutDown() override { shutdown(dial_.fd(), SHUT_RDWR); }
+
+ private:
+  void Tell() {
+    watch_.Cancel();
+    Task{on_news_}();
+  }
+
+  HandOff& hand_off_;
+  TcpDial dial_;
+  std::optional<int> error_;
+  const Task on_news_;
+  FdWatch watch_;
+  bool offered_ = false;
+  bool closed_ = false;
+};
+
+struct QueuedProbe : Probe {
+  Observation SeenSoFar() const override { return probe ? probe->SeenSoFar() : Observation{}; }
+
+  Job turn;
+  std::unique_ptr<Probe> probe;
+};
+
+}  // namespace
+
+LiveWorld::LiveWorld(std::shared_ptr<const Plan> plan, std::shared_ptr<const ProbeTools> tools,
+                     HandOff& hand_off, Driver& driver)
+    : plan_(std::move(plan)), tools_(std::move(tools)), hand_off_(hand_off), driver_(driver) {}
+
+std::unique_ptr<Resolver> LiveWorld::OpenResolver(std::function<void(const Lookup&)> on_answer) {
+  return OpenSharedResolver(plan_->target.host, plan_->target.port, std::move(on_answer));
+}
+
+std::unique_ptr<Socket> LiveWorld::Connect(const Address& address, bool unseen, Task on_news) {
+  return std::make_unique<LiveSocket>(hand_off_, address, unseen, std::move(on_news));
+}
+
+Job LiveWorld::AskGrpc(AddressObservation* seen, Depth depth, Task on_done) {
+  return tools_->AskGrpc(seen, depth, std::move(on_done));
+}
+
+std::unique_ptr<Probe> LiveWorld::StartProbe(ProbeOrder order,
+                                             std::function<void(Observation)> on_done) {
+  static auto* const kLimit = new ConcurrencyLimit(kMostProbesAtOnce);
+  auto queued = std::make_unique<QueuedProbe>();
+  queued->turn = kLimit->Take(
+      [this, self = queued.get(), order = std::move(order), on_done = std::move(on_done)] {
+        self->probe = internal::StartProbe(plan_, tools_, order, on_done);
+      });
+  return queued;
+}
+
+LocalFacts LiveWorld::ReadLocalFacts(const Observation& seen) {
+  return internal::ReadLocalFacts(seen);
+}
+
+std::optional<Address> LiveWorld::NoteConnected() {
+  ChannelSockets& sockets = hand_off_.sockets();
+  sockets.NoteUse();
+  sockets.WatchLatest(connection_end_, [this] { driver_.ReadSockets(); });
+  if (plan_->hands_off) return hand_off_.LatestAddress();
+  if (plan_->route.addresses.size() == 1) return plan_->route.addresses[0];
+  return plan_->route.can_connect() ? sockets.Peer() : std::nullopt;
+}
+
+int LiveWorld::CountLocalPollers(bool polling) {
+  return local_pollers +=
+         static_cast<int>(polling) - static_cast<int>(std::exchange(polling_locally_, polling));
+}
+
+}  // namespace redial::internal

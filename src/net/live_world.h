@@ -1,0 +1,45 @@
+#ifndef REDIAL_NET_LIVE_WORLD_H_
+#define REDIAL_NET_LIVE_WORLD_H_
+
+#include <memory>
+
+#include "net/driver.h"
+#include "net/hand_off.h"
+
+namespace redial::internal {
+
+// The real clock and network. Loop only.
+class LiveWorld : public World {
+ public:
+  // `hand_off` and `driver` must outlive it.
+  LiveWorld(std::shared_ptr<const Plan> plan, std::shared_ptr<const ProbeTools> tools,
+            HandOff& hand_off, Driver& driver);
+  LiveWorld(const LiveWorld&) = delete;
+  LiveWorld& operator=(const LiveWorld&) = delete;
+  ~LiveWorld() override { LiveWorld::CountLocalPollers(false); }
+
+  Time Now() override { return internal::Now(); }
+  std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) override;
+  std::unique_ptr<Socket> Connect(const Address& address, bool unseen, Task on_news) override;
+  Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) override;
+  std::unique_ptr<Probe> StartProbe(ProbeOrder order,
+                                    std::function<void(Observation)> on_done) override;
+  LocalFacts ReadLocalFacts(const Observation& seen) override;
+  std::optional<Address> NoteConnected() override;
+  void NoteFailed() override { hand_off_.sockets().NoteFailure(); }
+  Ending LatestEnding() override { return hand_off_.sockets().LatestEnding(); }
+  bool CallsAreWaiting() override { return driver_.CallsAreWaiting() || hand_off_.WasAsked(); }
+  int CountLocalPollers(bool polling) override;
+
+ private:
+  const std::shared_ptr<const Plan> plan_;
+  const std::shared_ptr<const ProbeTools> tools_;
+  HandOff& hand_off_;
+  Driver& driver_;
+  FdWatch connection_end_;
+  bool polling_locally_ = false;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_NET_LIVE_WORLD_H_

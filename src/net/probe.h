@@ -1,0 +1,20 @@
+#ifndef REDIAL_NET_PROBE_H_
+#define REDIAL_NET_PROBE_H_
+
+#include <functional>
+#include <memory>
+
+#include "net/driver.h"
+#include "options/destination.h"
+
+namespace redial::internal {
+
+// Observes each of a target's addresses, step by step. It contacts only those, or their proxy.
+// `on_done` runs later, within the order's limit, and may destroy the probe. Loop only.
+std::unique_ptr<Probe> StartProbe(std::shared_ptr<const Destination> to,
+                                  std::shared_ptr<const ProbeTools> tools, ProbeOrder order,
+                                  std::function<void(Observation)> on_done);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_NET_PROBE_H_

@@ -1,0 +1,53 @@
+#include "net/socket_mutator.h"
+
+#include <cstdint>
+#include <utility>
+
+namespace redial::internal {
+namespace {
+
+// The one part of gRPC that it does not install a header for. The layout is the same from 1.51 to
+// 1.83, and tests/net/socket_mutator_test.cc holds it against the gRPC that is linked.
+struct Layout {
+  struct Info {
+    int fd;
+    int usage;
+  };
+  struct Functions {
+    bool (*mutate_fd)(int fd, Layout* self);
+    int (*compare)(Layout* a, Layout* b);
+    void (*destroy)(Layout* self);
+    bool (*mutate_fd_2)(const Info* info, Layout* self);  // if not null, it is called instead
+  };
+
+  const Functions* functions;
+  intptr_t references;
+};
+
+struct Mutator : Layout {
+  static bool Mutate(const Info* info, Layout* layout) {
+    const auto& self = *static_cast<Mutator*>(layout);
+    if (!self.mutate(info->fd)) return false;
+    if (self.next == nullptr) return true;
+    const Functions& functions = *self.next->functions;
+    return functions.mutate_fd_2 != nullptr ? functions.mutate_fd_2(info, self.next)
+                                            : functions.mutate_fd(info->fd, self.next);
+  }
+
+  std::function<bool(int)> mutate;
+  Layout* next;
+};
+
+constexpr Layout::Functions kFunctions = {
+    nullptr, [](Layout* a, Layout* b) { return static_cast<int>(b < a) - static_cast<int>(a < b); },
+    [](Layout* self) { delete static_cast<Mutator*>(self); }, Mutator::Mutate};
+
+}  // namespace
+
+grpc_socket_mutator* MakeSocketMutator(std::function<bool(int)> mutate, grpc_socket_mutator* next) {
+  Layout* const made =
+      new Mutator{{&kFunctions, 1}, std::move(mutate), reinterpret_cast<Layout*>(next)};
+  return reinterpret_cast<grpc_socket_mutator*>(made);
+}
+
+}  // namespace redial::internal

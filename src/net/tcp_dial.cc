@@ -1,0 +1,72 @@
+#include "net/tcp_dial.h"
+
+#include <linux/tcp.h>
+#include <netinet/in.h>
+
+#include <cerrno>
+
+#include "net/socket_calls.h"
+
+namespace redial::internal {
+namespace {
+
+// A closed local port in the ephemeral range can be picked as the source port, and then answers
+// itself.
+bool ConnectedToItself(int fd, const Address& peer) {
+  sockaddr_storage own{};
+  socklen_t size = sizeof(own);
+  return peer.family() != AF_UNIX &&
+         getsockname(fd, reinterpret_cast<sockaddr*>(&own), &size) == 0 &&
+         Address(reinterpret_cast<sockaddr*>(&own), size) == peer;
+}
+
+// TCP says EADDRNOTAVAIL both for no free port and for no source address. UDP has its own ports,
+// and its connect() sends nothing.
+bool HasSourceAddress(const Address& peer) {
+  const Fd udp(socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return connect(udp.get(), peer.data(), peer.size()) == 0;
+}
+
+}  // namespace
+
+TcpDial::TcpDial(const Address& address, bool unseen)
+    : address_(address),
+      fd_(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) {
+  if (!fd_) {
+    error_ = errno;
+    return;
+  }
+  // The server can then bind its port even in the instant that this socket holds it.
+  SetOption(fd(), SOL_SOCKET, SO_REUSEADDR, 1);
+  if (unseen) SetOption(fd(), IPPROTO_TCP, TCP_QUICKACK, 0);
+  if (connect(fd(), address.data(), address.size()) != 0) error_ = errno;
+  if (error_ == EADDRNOTAVAIL && HasSourceAddress(address)) error_ = EADDRINUSE;
+  if (error_ != 0 && error_ != EINPROGRESS) return;
+  if (error_ == 0) CheckOpen();
+  // On loopback the outcome is already known.
+  if (Poll().value_or(0) == 0 && unseen) SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
+}
+
+std::optional<int> TcpDial::Poll() {
+  if (error_ != EINPROGRESS) return error_;
+  int error = GetOption<int>(fd(), SOL_SOCKET, SO_ERROR);
+  if (error == 0) {
+    const int events = PollNow(fd(), POLLOUT);
+    if (events == 0) return std::nullopt;
+    if ((events & POLLERR) != 0) error = GetOption<int>(fd(), SOL_SOCKET, SO_ERROR);
+  }
+  // A reset, unlike a refusal, comes from a peer that had accepted.
+  error_ = error == ECONNRESET || error == EPIPE ? 0 : error;
+  if (error_ == 0) CheckOpen();
+  return error_;
+}
+
+void TcpDial::CheckOpen() {
+  // gRPC makes a socket of its own before it takes this one.
+  if (!HasSpareDescriptors(1)) error_ = EMFILE;
+  if (!ConnectedToItself(fd(), address_)) return;
+  SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
+  error_ = ECONNREFUSED;
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,34 @@
+#ifndef REDIAL_NET_TCP_DIAL_H_
+#define REDIAL_NET_TCP_DIAL_H_
+
+#include <optional>
+
+#include "route/address.h"
+#include "runtime/system.h"
+
+namespace redial::internal {
+
+// A connect() that does not block. It is called only once, because the hand-off needs the second.
+class TcpDial {
+ public:
+  // One that is `unseen` only finds out whether the port is open. It withholds the last packet of
+  // the TCP handshake and then resets, so a Linux server never accepts it.
+  TcpDial(const Address& address, bool unseen);
+
+  // Zero once connected, an errno once failed, and unset until then. Ask again when fd() is
+  // writable. Lack of a local port reads as EADDRINUSE.
+  std::optional<int> Poll();
+  const Address& address() const { return address_; }
+  int fd() const { return fd_.get(); }
+
+ private:
+  void CheckOpen();
+
+  const Address address_;
+  Fd fd_;
+  int error_ = 0;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_NET_TCP_DIAL_H_

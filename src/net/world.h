@@ -1,0 +1,114 @@
+#ifndef REDIAL_NET_WORLD_H_
+#define REDIAL_NET_WORLD_H_
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "diagnosis/observation.h"
+#include "runtime/system.h"
+
+// All that one connection's logic can do or know of the network, so that tests can make it up. No
+// method blocks, or runs a callback before it returns. Destroying what a method gave abandons the
+// work, and no callback follows. Loop only.
+namespace redial::internal {
+
+// An address that is silent for this long no longer holds up the next (RFC 8305's connection
+// attempt delay).
+constexpr absl::Duration kHeadStart = absl::Milliseconds(250);
+
+// A TCP connection that redial has begun.
+class Socket {
+ public:
+  enum class Fate {
+    kOnOffer,
+    kTaken,           // gRPC is shaking hands on it, or has connected
+    kGivenUp,         // gRPC has asked for another, and this one is still open
+    kClosedWordless,  // before the peer had sent a byte
+    kClosed,
+  };
+
+  // Withdraws the offer. Once gRPC has taken the socket, it stays open.
+  virtual ~Socket() = default;
+
+  // Zero once connected, an errno once failed, and unset until then.
+  virtual std::optional<int> error() const = 0;
+
+  // gRPC's next dial gets this socket.
+  virtual void Offer() = 0;
+  virtual Fate fate() = 0;
+  // Ends gRPC's handshake.
+  virtual void ShutDown() = 0;
+};
+
+// Looks the target's name up.
+class Resolver {
+ public:
+  virtual ~Resolver() = default;
+  // Asks for a fresh answer. It may come in parts, one for each address family.
+  virtual void Ask() = 0;
+};
+
+struct ProbeOrder {
+  // The addresses of a name, if they are known. Otherwise the probe looks it up.
+  std::vector<Address> addresses;
+  absl::Duration limit;
+  // Also make the health call where none is configured, and try a large packet.
+  bool thorough = false;
+  // The peer has hung up on gRPC without a word. One connection is enough if it does so again.
+  bool expects_hang_up = false;
+};
+
+// A step-by-step examination of each address, to find the cause. The server sees it.
+class Probe {
+ public:
+  virtual ~Probe() = default;
+  virtual Observation SeenSoFar() const = 0;
+};
+
+// How far a gRPC channel of its own goes with one address.
+enum class Depth {
+  kConnect,  // only whether it connects
+  kExplain,  // and, if it does not, why
+  kCall,     // and, if it does, the health call
+};
+
+class World {
+ public:
+  // Of gRPC's latest connection.
+  struct Ending {
+    bool answered = false;  // the server answered a call on it
+    bool broke = false;     // it ended without notice, it went dead, or it cut a call
+  };
+
+  virtual ~World() = default;
+
+  virtual Time Now() = 0;
+
+  // Besides the answers that it asked for, `on_answer` gets another connection's news that a name
+  // which was missing is there.
+  virtual std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) = 0;
+  // `on_news` runs when error() or fate() may have changed, except for the taking itself. A socket
+  // that is `unseen` only finds out whether the port is open, and the server never accepts it.
+  virtual std::unique_ptr<Socket> Connect(const Address& address, bool unseen, Task on_news) = 0;
+  // Fills in gRPC's verdict on the address in `seen`.
+  virtual Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) = 0;
+  virtual std::unique_ptr<Probe> StartProbe(ProbeOrder order,
+                                            std::function<void(Observation)> on_done) = 0;
+  virtual LocalFacts ReadLocalFacts(const Observation& seen) = 0;
+
+  // gRPC has connected. Gives the peer, if that is known.
+  virtual std::optional<Address> NoteConnected() = 0;
+  // gRPC has failed, and has no socket of redial's on which it could still succeed.
+  virtual void NoteFailed() = 0;
+  virtual Ending LatestEnding() = 0;
+
+  virtual bool CallsAreWaiting() = 0;
+  // Says whether this connection is polling a loopback port, and gives how many in the process are.
+  virtual int CountLocalPollers(bool polling) = 0;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_NET_WORLD_H_

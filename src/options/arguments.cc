@@ -1,0 +1,121 @@
+#include "options/arguments.h"
+
+#include <algorithm>
+#include <climits>
+#include <cstdlib>
+
+namespace redial::internal {
+namespace {
+
+constexpr int kLastReleaseWithoutIdleTimeout = 1051;
+constexpr absl::Duration kShortestBackoffThatGrpcTakes = absl::Milliseconds(100);
+// gRPC jitters its backoff by a fifth, so this much more never ends before redial's own.
+constexpr double kPastJitter = 1.3;
+// gRPC's default is to notice a name's new address after 30 s.
+constexpr int kLookUpAgainAfterMs = 100;
+// One dead replica makes a balancing policy ask for the name again and again.
+constexpr int kBalancedLookUpAgainAfterMs = 1000;
+
+int Milliseconds(absl::Duration duration) {
+  return static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(duration), 1, INT_MAX));
+}
+
+// gRPC allows a dial the longer of its backoff and `dial_timeout`.
+struct GrpcBackoff {
+  absl::Duration initial;
+  absl::Duration max;
+  absl::Duration dial_timeout;
+};
+
+GrpcBackoff ChooseBackoff(const Plan& plan, Pace pace) {
+  const absl::Duration attempt = plan.settings.attempt_timeout;
+  const absl::Duration slowest = kSlowHandshakeFactor * attempt;
+  const Backoff ours = plan.settings.backoff.value_or(
+      plan.route.local && !plan.balanced ? Backoff::Local() : Backoff::Remote());
+  if (pace == Pace::kGrpc) return {ours.initial, ours.max, slowest};
+  // redial ends a dial that takes too long, and refuses one that comes too soon. Longer still would
+  // cost memory: an old gRPC keeps a closed channel's subchannel until its timer fires.
+  if (pace == Pace::kHandOff)
+    return {kPastJitter * slowest, kPastJitter * slowest, kPastJitter * slowest};
+  if (!plan.balanced) {
+    // Its timer must end up slower than redial's. On the way, it gives a slow handshake more time.
+    return {attempt, std::max(slowest, kPastJitter * ours.max), attempt};
+  }
+  // Nobody watches each replica, so gRPC's own backoff must be no slower than on a plain channel.
+  const auto plain = [&](const char* name, absl::Duration otherwise) {
+    const std::optional<int> given = FindArgument<int>(plan.driver.arguments, name);
+    return given ? absl::Milliseconds(*given) : otherwise;
+  };
+  const Backoff spec = Backoff::GrpcSpec();
+  return {std::min(ours.initial, plain("grpc.initial_reconnect_backoff_ms", spec.initial)),
+          std::min(ours.max, plain("grpc.max_reconnect_backoff_ms", spec.max)), slowest};
+}
+
+// What redial's promises rest on.
+Arguments Required(const Plan& plan, Pace pace) {
+  const auto at_least_the_shortest = [](absl::Duration duration) {
+    return Milliseconds(std::max(duration, kShortestBackoffThatGrpcTakes));
+  };
+  const GrpcBackoff backoff = ChooseBackoff(plan, pace);
+  Arguments required = {
+      {"grpc.initial_reconnect_backoff_ms", at_least_the_shortest(backoff.initial)},
+      {"grpc.max_reconnect_backoff_ms", at_least_the_shortest(backoff.max)},
+      {"grpc.min_reconnect_backoff_ms", at_least_the_shortest(backoff.dial_timeout)},
+      // A shared pool would hand this channel another one's backoff.
+      {"grpc.use_local_subchannel_pool", 1}};
+  if (plan.route.direct) required["grpc.enable_http_proxy"] = 0;
+  return required;
+}
+
+// gRPC copies the arguments many times for each connection, so one that changes nothing is left
+// out.
+Arguments Defaults(const Plan& plan, Pace pace) {
+  const Settings& settings = plan.settings;
+  Arguments defaults = {{"grpc.max_receive_message_length", settings.max_receive_message_bytes}};
+  if (settings.max_send_message_bytes != INT_MAX)
+    defaults["grpc.max_send_message_length"] = settings.max_send_message_bytes;
+  if (!settings.service_config.empty()) defaults["grpc.service_config"] = settings.service_config;
+  // Whichever address answers, the name verified is the one dialled.
+  if (!plan.name_override.empty()) defaults["grpc.ssl_target_name_override"] = plan.name_override;
+  if (!plan.authority.empty()) defaults["grpc.default_authority"] = plan.authority;
+  if ((plan.route.local || !settings.use_proxy) &&
+      std::getenv("GRPC_ADDRESS_HTTP_PROXY") != nullptr)
+    defaults["grpc.address_http_proxy_enabled_addresses"] = "0.0.0.0/32";
+  if (const auto& keepalive = settings.keepalive) {
+    defaults["grpc.keepalive_time_ms"] = Milliseconds(keepalive->interval);
+    defaults["grpc.keepalive_timeout_ms"] = Milliseconds(keepalive->timeout);
+    // Newer gRPC times an unanswered ping with this instead.
+    defaults["grpc.http2.ping_timeout_ms"] = Milliseconds(keepalive->timeout);
+    defaults["grpc.keepalive_permit_without_calls"] = keepalive->while_idle ? 1 : 0;
+    // Otherwise pings stop after two, in the middle of a long poll.
+    defaults["grpc.http2.max_pings_without_data"] = 0;
+  }
+  if (pace != Pace::kHandOff) {
+    defaults["grpc.dns_min_time_between_resolutions_ms"] =
+        plan.balanced ? kBalancedLookUpAgainAfterMs : kLookUpAgainAfterMs;
+  }
+  if (pace == Pace::kGrpc) return defaults;
+  if (plan.driver.grpc_release > kLastReleaseWithoutIdleTimeout)
+    defaults["grpc.client_idle_timeout_ms"] = INT_MAX;
+  // channelz's traces cost time and memory, and would tell of every dial that redial refuses.
+  defaults["grpc.max_channel_trace_event_memory_per_node"] = 0;
+  return defaults;
+}
+
+}  // namespace
+
+Arguments MakeArguments(const Plan& plan, Pace pace) {
+  Arguments arguments = Required(plan, pace);
+  for (auto& [name, value] : Defaults(plan, pace)) {
+    if (plan.driver.arguments.count(name) == 0) arguments.emplace(name, std::move(value));
+  }
+  return arguments;
+}
+
+std::string OwnDialUri(const Plan& plan) {
+  const Route& route = plan.route;
+  if (!plan.balanced || route.first_fallback == route.addresses.size()) return route.uri;
+  return ListUri({route.addresses.begin(), route.addresses.begin() + route.first_fallback});
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,28 @@
+#ifndef REDIAL_OPTIONS_ARGUMENTS_H_
+#define REDIAL_OPTIONS_ARGUMENTS_H_
+
+#include <string>
+
+#include "options/plan.h"
+
+namespace redial::internal {
+
+// A handshake that stays silent is allowed up to this many times `attempt_timeout`.
+constexpr int kSlowHandshakeFactor = 4;
+
+// Who decides when a channel dials.
+enum class Pace {
+  kHandOff,  // redial, which gives it the socket
+  kWoken,    // gRPC, and redial wakes it in between
+  kGrpc,     // gRPC alone, as in a recipe
+};
+
+// The arguments to set on a channel, each in place of any that the user gave.
+Arguments MakeArguments(const Plan& plan, Pace pace);
+
+// The target of a channel that dials for itself.
+std::string OwnDialUri(const Plan& plan);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_OPTIONS_ARGUMENTS_H_

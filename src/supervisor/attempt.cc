@@ -1,0 +1,253 @@
+#include "supervisor/attempt.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "diagnosis/explain.h"
+#include "options/arguments.h"
+
+namespace redial::internal {
+namespace {
+
+// A silent look-up leaves the last answer in force after this long.
+constexpr absl::Duration kLookupPatience = absl::Seconds(1);
+// A server that has only aged a connection out is dialled again unless an answer comes this soon.
+constexpr absl::Duration kPromptAnswer = absl::Milliseconds(100);
+constexpr absl::Duration kLookUpAgainNoSoonerThan = absl::Seconds(1);
+// Another loopback address may be another job, so a server that merely stalls gets this long.
+constexpr absl::Duration kLoopbackHeadStart = absl::Seconds(1);
+constexpr double kHandshakeTimeGrowth = 1.6;
+
+}  // namespace
+
+Attempt::Attempt(const Context& context, AddressBook& book, Lessons lessons,
+                 absl::Duration repeat_after, Time wait_deadline, Time now)
+    : context_(context),
+      book_(book),
+      lessons_(std::move(lessons)),
+      repeat_after_(repeat_after),
+      began_(now),
+      step_began_(now),
+      answer_(book.addresses()) {
+  const absl::Duration limit = plan_.settings.attempt_timeout;
+  lookup_deadline_ =
+      now +
+      (answer_.empty() ? limit : std::min({kLookupPatience, limit / 2, (wait_deadline - now) / 2}));
+  // A unix socket has no half-open state, so its server would see the race as well as the dial.
+  const bool races =
+      plan_.route.can_connect() && (plan_.target.kind != Target::Kind::kUnix || lessons_.refused);
+  if (!plan_.route.has_name()) lessons_.previous.reset();
+  if (lessons_.yields && !plan_.route.has_name()) {
+    failure_.emplace().yielded = true;
+  } else if (!races) {
+    StartDial(answer_.size() == 1 ? std::optional(answer_[0]) : std::nullopt, nullptr, now);
+  } else if (lessons_.chosen) {
+    StartRace({*lessons_.chosen}, Race::Proof::kNone, now);
+  } else if (plan_.route.has_name()) {
+    book_.LookUp();
+  } else {
+    RaceUntried(now);
+  }
+}
+
+std::optional<Attempt::Failure> Attempt::Advance(Time now) {
+  if (failure_) return std::move(failure_);
+  if (step() == Step::kLookUp) {
+    ChooseAddresses(now);
+  } else if (plan_.route.has_name()) {
+    FollowName(now);
+  }
+  do {
+    if (race_ && !failure_) FollowRace(now);
+    if (dial_ && !failure_) FollowDial(now);
+  } while (!failure_ && race_ && race_->wake_at() <= now);
+  return std::move(failure_);
+}
+
+Time Attempt::wake_at() const {
+  if (step() == Step::kLookUp)
+    return std::min(lookup_deadline_, lessons_.previous ? began_ + kPromptAnswer : kNever);
+  return std::min({look_up_again_at_, race_ ? race_->wake_at() : look_elsewhere_at_,
+                   dial_ ? dial_->wake_at() : kNever});
+}
+
+void Attempt::Succeed() {
+  if (dial_) dial_->Succeed();
+}
+
+void Attempt::ChooseAddresses(Time now) {
+  const std::optional<Lookup>& answer = book_.answer();
+  if (!answer && now < wake_at()) return;
+  const bool found = answer && answer->kind == Lookup::Kind::kFound;
+  if (found || (lessons_.previous && context_.world.LatestEnding().broke))
+    lessons_.previous.reset();
+  if (!answer && !lessons_.previous && now < lookup_deadline_) return;
+  if (!TakeAnswer() && lessons_.yields) return void(failure_.emplace().yielded = true);
+  look_up_again_at_ = now + std::max(kLookUpAgainNoSoonerThan, repeat_after_);
+  // By every sign that server is healthy, so what the name server says of it must not cost a call.
+  if (lessons_.previous) return StartRace({*lessons_.previous}, Race::Proof::kNone, now);
+  RaceUntried(now);
+}
+
+void Attempt::FollowName(Time now) {
+  if (now >= look_up_again_at_) {
+    look_up_again_at_ = now + std::max(kLookUpAgainNoSoonerThan, repeat_after_);
+    book_.LookUp();
+  }
+  if (!TakeAnswer()) return;
+  if (dial_) {
+    race_.reset();
+    look_elsewhere_at_ = std::max(now, step_began_ + kHeadStart);
+  } else if (!lessons_.previous || !answer_.empty()) {
+    lessons_.previous.reset();
+    RaceUntried(now);
+  }
+}
+
+bool Attempt::TakeAnswer() {
+  const std::vector<Address>& latest = book_.addresses();
+  if (latest == answer_) return false;
+  const std::vector<Address> before = std::exchange(answer_, latest);
+  return !std::is_permutation(latest.begin(), latest.end(), before.begin(), before.end());
+}
+
+std::vector<Address> Attempt::OthersUntried() const {
+  std::vector<Address> untried;
+  const auto add = [&](const Address& address) {
+    const auto is_this = [&](const AddressObservation& seen) { return seen.address == address; };
+    if (address != dialled_ &&
+        std::none_of(failed_handshakes_.begin(), failed_handshakes_.end(), is_this))
+      untried.push_back(address);
+  };
+  for (const Address& address : answer_) {
+    if (!Contains(lessons_.silent, address)) add(address);
+  }
+  for (const Address& address : lessons_.silent) {
+    if (Contains(answer_, address)) add(address);
+  }
+  return untried;
+}
+
+// Calls flow as soon as gRPC connects, so a choice by health has to be made before that. An address
+// that is being given more time could not show its health in the usual time.
+void Attempt::RaceUntried(Time now) {
+  const bool by_health = plan_.health_service && answer_.size() > 1 && !plan_.route.localhost &&
+                         lessons_.silent_handshakes == 0;
+  std::vector<Address> untried = OthersUntried();
+  if (untried.empty()) return Fail({});
+  StartRace(std::move(untried), by_health ? Race::Proof::kHealth : Race::Proof::kNone, now);
+}
+
+void Attempt::StartRace(std::vector<Address> addresses, Race::Proof proof, Time now) {
+  const absl::Duration limit = plan_.settings.attempt_timeout;
+  if (!dial_) step_began_ = now;
+  race_.emplace(context_.world,
+                Race::Order{std::move(addresses), std::max(began_ + limit - now, limit / 2),
+                            repeat_after_, proof, /*unseen=*/!plan_.hands_off},
+                context_.on_news, now);
+}
+
+void Attempt::FollowRace(Time now) {
+  race_->Advance(now);
+  if (!race_->over()) return;
+  const std::optional<Address> winner = race_->winner();
+  std::unique_ptr<Socket> socket = winner ? race_->TakeSocket() : nullptr;
+  std::vector<AddressObservation> raced;
+  if (!winner) raced = race_->Seen();
+  race_.reset();
+  if (winner && (socket || !plan_.hands_off)) return StartDial(winner, std::move(socket), now);
+  if (winner) {
+    // It has shown that it works. gRPC gets a fresh socket to it, in place of any silent one.
+    dial_.reset();
+    dialled_.reset();
+    return StartRace({*winner}, Race::Proof::kNone, now);
+  }
+  if (dial_) {
+    look_elsewhere_at_ = now + std::max(kHeadStart, repeat_after_);
+  } else if (std::exchange(lessons_.previous, std::nullopt)) {
+    ChooseAddresses(now);  // that server has gone after all
+  } else {
+    Fail(std::move(raced));
+  }
+}
+
+void Attempt::StartDial(std::optional<Address> address, std::unique_ptr<Socket> socket, Time now) {
+  // Where gRPC dials for itself, its own dial goes on, for longer each time.
+  const double growth = socket ? std::pow(kHandshakeTimeGrowth, lessons_.silent_handshakes) : 1;
+  const absl::Duration limit =
+      plan_.settings.attempt_timeout * std::min<double>(growth, kSlowHandshakeFactor);
+  dialled_ = std::move(address);
+  step_began_ = now;
+  look_elsewhere_at_ = !socket || answer_.size() < 2 ? kNever
+                       : plan_.route.localhost       ? now + kLoopbackHeadStart
+                                                     : now + kHeadStart;
+  dial_.emplace(context_.world, context_.driver, std::move(socket), now + limit,
+                /*follows_silence=*/lessons_.silent_handshakes > 0, now);
+}
+
+void Attempt::FollowDial(Time now) {
+  const std::optional<Dial::Failure> how = dial_->Advance(now);
+  if (!how) {
+    if (race_ || now < look_elsewhere_at_) return;
+    look_elsewhere_at_ = kNever;
+    std::vector<Address> others = OthersUntried();
+    if (others.empty() || !plan_.hands_off) return;
+    return StartRace(std::move(others),
+                     plan_.health_service ? Race::Proof::kHealth : Race::Proof::kHandshake, now);
+  }
+  dial_.reset();
+  race_.reset();
+  lessons_.previous.reset();
+  AddressObservation& seen = failed_handshakes_.emplace_back();
+  seen.address = std::exchange(dialled_, std::nullopt);
+  seen.connect_error = 0;
+  seen.grpc.kind = how == Dial::Failure::kSilent ? Verdict::Kind::kSilent : Verdict::Kind::kFailed;
+  if (how == Dial::Failure::kWordless) NoteWordlessHangUp(plan_, seen);
+  const bool goes_on = plan_.hands_off && how != Dial::Failure::kSilent && !lessons_.chosen;
+  goes_on ? RaceUntried(now) : Fail({});
+}
+
+void Attempt::Fail(std::vector<AddressObservation> raced) {
+  Failure& failure = failure_.emplace();
+  Observation& seen = failure.seen;
+  seen.addresses = std::move(failed_handshakes_);
+  std::move(raced.begin(), raced.end(), std::back_inserter(seen.addresses));
+  failure.step = seen.addresses.empty() ? Step::kLookUp : Step::kConnect;
+  if (plan_.route.has_name()) seen.lookup.kind = Lookup::Kind::kFound;
+  if (failure.step == Step::kLookUp)
+    seen.lookup = book_.answer().value_or(Lookup{Lookup::Kind::kSilent, "", {}});
+  for (const AddressObservation& one : seen.addresses) {
+    if (one.grpc.kind == Verdict::Kind::kConnected && !failure.unhealthy)
+      failure.unhealthy = one.address;
+    if (one.grpc.kind != Verdict::Kind::kFailed && one.grpc.kind != Verdict::Kind::kSilent)
+      continue;
+    const bool wordless =
+        one.plaintext.kind == Reply::Kind::kClosed || one.tls.kind == Reply::Kind::kClosed;
+    if (one.grpc.kind == Verdict::Kind::kSilent) {
+      failure.how = Dial::Failure::kSilent;
+      failure.address = one.address;
+    } else if (!failure.how || failure.how == Dial::Failure::kWordless) {
+      failure.how = wordless ? Dial::Failure::kWordless : Dial::Failure::kOther;
+    }
+  }
+  if (failure.unhealthy) failure.how.reset();
+  if (failure.how) failure.step = Step::kHandshake;
+}
+
+Observation Attempt::SeenSoFar() const {
+  Observation seen;
+  if (plan_.route.has_name())
+    seen.lookup.kind = step() == Step::kLookUp ? Lookup::Kind::kSilent : Lookup::Kind::kFound;
+  if (dial_) {
+    AddressObservation& one = seen.addresses.emplace_back();
+    one.address = dialled_;
+    if (dialled_) one.connect_error = 0;
+    one.grpc.kind = Verdict::Kind::kSilent;
+  } else if (race_) {
+    seen.addresses = race_->Seen();
+    seen.local = context_.world.ReadLocalFacts(seen);
+  }
+  return seen;
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,98 @@
+#ifndef REDIAL_SUPERVISOR_ATTEMPT_H_
+#define REDIAL_SUPERVISOR_ATTEMPT_H_
+
+#include <optional>
+#include <vector>
+
+#include "net/dial.h"
+#include "net/race.h"
+#include "options/plan.h"
+#include "supervisor/address_book.h"
+
+namespace redial::internal {
+
+// What the parts of one supervisor work with. All of it outlives them.
+struct Context {
+  const Plan& plan;
+  World& world;
+  Driver& driver;
+  const Task& on_news;  // asks for the supervisor's Update
+};
+
+// One try at getting gRPC connected: a look-up, a race of sockets, and a handshake on the winner's.
+// If that handshake fails, the other addresses get their turn. It moves only in Advance, and
+// destroying it cancels it. Success is not told here: the channel's state shows it.
+class Attempt {
+ public:
+  enum class Step { kLookUp, kConnect, kHandshake };
+
+  // What earlier attempts have taught.
+  struct Lessons {
+    int silent_handshakes = 0;        // in a row; each gets the next more time
+    std::vector<Address> silent;      // where they were, the latest last; these are tried last
+    std::optional<Address> previous;  // the server of a connection that has just ended
+    std::optional<Address> chosen;    // it is known to connect, so no other is tried
+    bool yields = false;              // unless the name has moved, a probe is to take its place
+    bool refused = false;             // the previous attempt found nothing listening
+  };
+
+  struct Failure {
+    Step step;
+    Observation seen;                  // it explains all but a handshake
+    std::optional<Dial::Failure> how;  // of a handshake
+    std::optional<Address> address;    // of a handshake, if it is known
+    std::optional<Address> unhealthy;  // one that connects, but is not serving
+    bool yielded = false;              // to a probe; nothing else is set
+  };
+
+  // An address that refuses is tried again, and the name looked up again, every `repeat_after`
+  // while another is silent.
+  Attempt(const Context& context, AddressBook& book, Lessons lessons, absl::Duration repeat_after,
+          Time wait_deadline, Time now);
+
+  std::optional<Failure> Advance(Time now);
+  // When Advance is next due.
+  Time wake_at() const;
+  // The channel has connected.
+  void Succeed();
+
+  Step step() const { return dial_ ? Step::kHandshake : race_ ? Step::kConnect : Step::kLookUp; }
+  Time step_began() const { return step_began_; }
+  Observation SeenSoFar() const;
+
+ private:
+  void ChooseAddresses(Time now);
+  void FollowName(Time now);
+  // True if the addresses have changed, other than in their order.
+  bool TakeAnswer();
+  void StartRace(std::vector<Address> addresses, Race::Proof proof, Time now);
+  void RaceUntried(Time now);
+  void FollowRace(Time now);
+  void StartDial(std::optional<Address> address, std::unique_ptr<Socket> socket, Time now);
+  void FollowDial(Time now);
+  void Fail(std::vector<AddressObservation> raced);
+  std::vector<Address> OthersUntried() const;
+
+  const Context& context_;
+  const Plan& plan_ = context_.plan;
+  AddressBook& book_;
+  Lessons lessons_;
+  const absl::Duration repeat_after_;
+  const Time began_;
+  Time step_began_;
+  Time lookup_deadline_;
+  Time look_up_again_at_ = kNever;   // while something is silent, in case the name moves
+  Time look_elsewhere_at_ = kNever;  // while the handshake is silent
+
+  std::vector<Address> answer_;  // the addresses, as this attempt last saw them
+  std::vector<AddressObservation> failed_handshakes_;
+  // With both, the race is for an address that does better than the silent one being dialled.
+  std::optional<Race> race_;
+  std::optional<Dial> dial_;
+  std::optional<Address> dialled_;
+  std::optional<Failure> failure_;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_SUPERVISOR_ATTEMPT_H_

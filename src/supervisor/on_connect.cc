@@ -1,0 +1,66 @@
+#include "supervisor/on_connect.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "route/text.h"
+#include "runtime/loop.h"
+
+namespace redial::internal {
+namespace {
+
+// Its own queue stands for the runner, which may be gone before the function returns.
+thread_local const SerialQueue* running = nullptr;
+
+std::optional<std::string> Call(const OnConnectRunner::Function& function) {
+  try {
+    const absl::Status status = function();
+    if (status.ok()) return std::nullopt;
+    const std::string code =
+        absl::IsUnknown(status) ? "" : absl::StatusCodeToString(status.code()) + ": ";
+    return Printable(absl::StrCat(code, status.message()));
+  } catch (const std::exception& error) {
+    return "it threw: " + Printable(error.what());
+  } catch (...) {
+    return "it threw an exception";
+  }
+}
+
+}  // namespace
+
+OnConnectRunner::OnConnectRunner(Function function) {
+  if (!function) return;
+  queue_ = std::make_shared<SerialQueue>(/*capacity=*/1);  // only the latest connection matters
+  function_ = std::make_shared<const Function>(std::move(function));
+}
+
+Job OnConnectRunner::Run(std::function<void(std::optional<std::string>)> on_done) {
+  Job job = std::make_shared<bool>();
+  const MutexLock lock(mutex_);
+  queue_->Add([wanted = std::weak_ptr(job), function = std::weak_ptr(function_),
+               on_done = std::move(on_done), queue = queue_.get(), signals = signals_] {
+    const auto open = function.lock();
+    if (!open || wanted.expired()) return;
+    std::optional<std::string> error;
+    running = queue;
+    signals.Run([&] { error = Call(*open); });
+    running = nullptr;
+    Post([wanted, on_done, error] {
+      if (!wanted.expired()) on_done(error);
+    });
+  });
+  return job;
+}
+
+void OnConnectRunner::Close() {
+  if (!queue_) return;
+  std::shared_ptr<const Function> function;  // destroyed after the lock is released
+  {
+    const MutexLock lock(mutex_);
+    function.swap(function_);
+  }
+  queue_->Close();
+}
+
+bool OnConnectRunner::IsRunningOnThisThread() const { return queue_ && running == queue_.get(); }
+
+}  // namespace redial::internal

@@ -1,0 +1,73 @@
+#include "supervisor/published_state.h"
+
+namespace redial::internal {
+
+PublishedState::PublishedState(std::string target, Time began) : target_(std::move(target)) {
+  report_.began = began;
+}
+
+void PublishedState::Set(const Report& report) {
+  const MutexLock lock(mutex_);
+  if (report_.stopped == StopReason::kClosed) return;
+  const bool is_news = report.ready != report_.ready || report.stopped != report_.stopped ||
+                       (report.failure && !report_.failure);
+  report_ = report;
+  if (!is_news) return;
+  for (const Task& subscriber : subscribers_) subscriber();
+}
+
+bool PublishedState::Close() {
+  const MutexLock lock(mutex_);
+  if (report_.stopped == StopReason::kClosed) return false;
+  report_.admission = Admission::kEnded;
+  if (std::exchange(report_.is_outage, false)) report_.past_downtime += Now() - report_.began;
+  if (!report_.ready) report_.ended = Now();
+  report_.attempts_until_stopped = report_.attempts;
+  report_.stopped = StopReason::kClosed;
+  for (const Task& subscriber : subscribers_) subscriber();
+  return true;
+}
+
+Report PublishedState::report() const {
+  const MutexLock lock(mutex_);
+  return report_;
+}
+
+bool PublishedState::closed() const {
+  const MutexLock lock(mutex_);
+  return report_.stopped == StopReason::kClosed;
+}
+
+Diagnosis PublishedState::ToDiagnosis(const Report& report) const {
+  Diagnosis diagnosis = report.failure ? *report.failure : Diagnosis{};
+  diagnosis.target = target_;
+  if (report.ready) {
+    diagnosis.address = report.peer ? report.peer->ToString() : target_;
+    diagnosis.addresses = {{diagnosis.address, std::nullopt, "works", {}}};
+    diagnosis.warning = report.warning;
+  }
+  diagnosis.attempts = report.attempts;
+  const bool over = report.ready || report.stopped == StopReason::kClosed;
+  diagnosis.elapsed = (over ? *report.ended : Now()) - report.began;
+  diagnosis.stopped = report.stopped;
+  return diagnosis;
+}
+
+Diagnosis PublishedState::ToFailure(const Report& report) const {
+  Diagnosis diagnosis = ToDiagnosis(report);
+  if (!report.stopped) return diagnosis;
+  diagnosis.attempts = report.attempts_until_stopped;
+  diagnosis.elapsed = *report.ended - report.began;
+  return diagnosis;
+}
+
+Job PublishedState::Subscribe(Task on_change) const {
+  const MutexLock lock(mutex_);
+  const auto entry = subscribers_.insert(subscribers_.end(), std::move(on_change));
+  return {nullptr, [this, entry](void* /*unused*/) {
+            const MutexLock leaving(mutex_);
+            subscribers_.erase(entry);
+          }};
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,123 @@
+#include "supervisor/supervision.h"
+
+#include <cassert>
+#include <future>
+
+#include <absl/time/clock.h>
+
+#include "net/listeners.h"
+#include "net/live_world.h"
+#include "supervisor/supervisor.h"
+#include "tls/certificates.h"
+
+namespace redial::internal {
+
+struct Supervision::Running {
+  Running(Supervision& owner, Parts given)
+      : parts(std::move(given)),
+        update([&owner] { owner.Update(); }),
+        world(owner.plan_, parts.tools, *owner.hand_off_, *parts.driver),
+        supervisor({*owner.plan_, world, *parts.driver, update}, owner.began_, FreshSeed()) {}
+
+  const Parts parts;
+  const Task update;
+  Job certificate_news;
+  Timer timer;
+  LiveWorld world;
+  Supervisor supervisor;  // last, so that its jobs end first
+};
+
+Supervision::Supervision(std::shared_ptr<const Plan> plan, const Log& log,
+                         EventLog::Callback on_event, Time began)
+    : plan_(std::move(plan)),
+      began_(began),
+      hand_off_(std::make_shared<HandOff>(*plan_)),
+      state_(plan_->target.text, began),
+      log_(log, std::move(on_event)) {}
+
+Supervision::~Supervision() = default;
+
+void Supervision::Start(Parts parts) {
+  hand_off_->Listen([weak = weak_from_this()] {
+    Post([weak] {
+      if (const auto self = weak.lock()) self->Update();
+    });
+  });
+  Dispatch([this, self = shared_from_this(), parts = std::move(parts)] {
+    running_ = std::make_unique<Running>(*this, parts);
+    if (parts.certificates) {
+      running_->certificate_news = parts.certificates->Subscribe([this](const std::string& why) {
+        Event event;
+        event.type = Event::Type::kCertificatesIgnored;
+        event.level = Event::Level::kWarning;
+        event.connections = state_.report().connections;
+        event.warning = "The renewed certificate files cannot be used (" + why +
+                        "). The last good set stays in use until they are mended.";
+        Emit(std::move(event));
+      });
+    }
+    Update();
+  });
+}
+
+void Supervision::Nudge() {
+  Post([self = shared_from_this()] { self->Update(); });
+}
+
+void Supervision::CatchUp() {
+  if (OnLoop()) return;
+  if (const Report report = state_.report();
+      report.connected || report.admission == Admission::kEnded)
+    return;
+  const auto updated = std::make_shared<std::promise<void>>();
+  const std::future<void> done = updated->get_future();
+  Post([self = shared_from_this(), updated] {
+    self->Update();
+    updated->set_value();
+  });
+  done.wait();
+}
+
+void Supervision::BeginClose() {
+  const MutexLock lock(announcing_);
+  if (!state_.Close()) return;
+  hand_off_->End();
+  Post([self = shared_from_this()] { self->running_.reset(); });
+}
+
+Diagnosis Supervision::diagnosis() const {
+  const Report report = state_.report();
+  Diagnosis diagnosis = state_.ToDiagnosis(report);
+  if (report.ready && report.peer && diagnosis.warning.empty())
+    diagnosis.warning = SharedPortWarning(*report.peer);
+  return diagnosis;
+}
+
+void Supervision::Update() {
+  if (!running_ || state_.closed()) return;
+  Supervisor& supervisor = running_->supervisor;
+  supervisor.Update();
+  assert(supervisor.FindBrokenInvariant() == nullptr);
+  running_->timer.Set(supervisor.wake_at(), running_->update);
+  const Report& report = supervisor.report();
+  if (report.admission == Admission::kEnded) hand_off_->End();
+  running_->parts.on_report(report);
+
+  const MutexLock lock(announcing_);
+  state_.Set(report);
+  if (state_.closed()) return;
+  for (Event& event : supervisor.TakeEvents()) {
+    std::function<std::string()> find_warning;
+    if (report.peer && (event.type == Event::Type::kReady || event.type == Event::Type::kRecovered))
+      find_warning = [peer = *report.peer] { return SharedPortWarning(peer); };
+    Emit(std::move(event), std::move(find_warning));
+  }
+}
+
+void Supervision::Emit(Event event, std::function<std::string()> find_warning) {
+  event.time = absl::Now();
+  event.target = plan_->target.text;
+  log_.Emit(std::move(event), std::move(find_warning));
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,71 @@
+#ifndef REDIAL_SUPERVISOR_SUPERVISION_H_
+#define REDIAL_SUPERVISOR_SUPERVISION_H_
+
+#include <functional>
+#include <memory>
+
+#include "log/event_log.h"
+#include "net/driver.h"
+#include "net/hand_off.h"
+#include "supervisor/published_state.h"
+
+namespace redial::internal {
+
+class Certificates;
+
+// Runs one connection's supervisor on the loop, for a driver, and lets other threads follow it.
+// Thread-safe.
+class Supervision : public std::enable_shared_from_this<Supervision> {
+ public:
+  // What a driver brings.
+  struct Parts {
+    std::shared_ptr<Driver> driver;
+    std::shared_ptr<const ProbeTools> tools;
+    std::shared_ptr<Certificates> certificates;  // null unless the options use `tls`
+    // Runs on the loop after each update, and before any wait sees it.
+    std::function<void(const Report&)> on_report;
+  };
+
+  // The first wait counts from `began`.
+  Supervision(std::shared_ptr<const Plan> plan, const Log& log, EventLog::Callback on_event,
+              Time began);
+  Supervision(const Supervision&) = delete;
+  Supervision& operator=(const Supervision&) = delete;
+  ~Supervision();
+
+  void Start(Parts parts);
+  // Has the supervisor look at the channel and at the waiting calls soon.
+  void Nudge();
+  // gRPC sends waiting calls the moment that it connects. Unless the report says that it is
+  // connected, this blocks until the supervisor has looked again.
+  void CatchUp();
+  // Ends waits, and then supervision. It does not block.
+  void BeginClose();
+  // Waits a little, counted from `began`, for events to be delivered.
+  void FinishClose(Time began) { log_.Close(began); }
+
+  const PublishedState& state() const { return state_; }
+  // With any warning about the port.
+  Diagnosis diagnosis() const;
+  // The channel's socket mutator must call it, and keep it alive.
+  const std::shared_ptr<HandOff>& hand_off() const { return hand_off_; }
+
+ private:
+  struct Running;
+
+  void Update();
+  void Emit(Event event, std::function<std::string()> find_warning = nullptr);
+
+  const std::shared_ptr<const Plan> plan_;
+  const Time began_;
+  const std::shared_ptr<HandOff> hand_off_;
+  PublishedState state_;
+  EventLog log_;
+  // Held from publishing a report until its events are queued, so that Close delivers them.
+  Mutex announcing_;
+  std::unique_ptr<Running> running_;  // loop only; null before Start and after Close
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_SUPERVISOR_SUPERVISION_H_

@@ -1,0 +1,154 @@
+#include "supervisor/waits.h"
+
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "diagnosis/status.h"
+#include "runtime/process.h"
+
+namespace redial::internal {
+namespace {
+
+// Once one target is beyond cure, the rest get this long to show their causes.
+constexpr absl::Duration kWaitForOtherCauses = absl::Seconds(1);
+// A target that has not failed yet gets this long to overtake a later one that is ready.
+constexpr absl::Duration kWaitForEarlierTarget = absl::Milliseconds(250);
+
+// Tells which states have changed, so that a wait on many does not read them all each time.
+class Changes {
+ public:
+  explicit Changes(const States& states) : changed_(states.size()) {
+    std::iota(changed_.begin(), changed_.end(), 0);
+    for (size_t index = 0; index < states.size(); ++index) {
+      subscriptions_.push_back(states[index]->Subscribe([this, index] {
+        MutexLock lock(mutex_);
+        changed_.push_back(index);
+        lock.Unlock();
+        arrived_.Signal();
+      }));
+    }
+  }
+
+  // All of them, the first time. Empty if `deadline` passes first.
+  std::vector<size_t> Next(Time deadline) {
+    const MutexLock lock(mutex_);
+    if (std::exchange(begun_, true) && Now() >= deadline) return {};
+    while (changed_.empty() && arrived_.WaitUntil(mutex_, deadline)) {
+    }
+    return std::exchange(changed_, {});
+  }
+
+ private:
+  Mutex mutex_;
+  CondVar arrived_;
+  std::vector<size_t> changed_ ABSL_GUARDED_BY(mutex_);
+  bool begun_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<Job> subscriptions_;
+};
+
+bool IsClosed(const Report& report) { return report.stopped == StopReason::kClosed; }
+
+// The diagnoses of those that were not ready, in order.
+std::vector<Diagnosis> AwaitMissing(const States& states, absl::Duration limit, bool since_open) {
+  struct Progress {
+    std::optional<int64_t> ready_before;
+    bool settled = false;
+    std::optional<Diagnosis> failure;
+  };
+  std::vector<Progress> progress(states.size());
+  Time deadline = Now() + limit;
+  Changes changes(states);
+  std::vector<size_t> changed;
+  for (size_t left = states.size(); left > 0 && !(changed = changes.Next(deadline)).empty();) {
+    for (const size_t index : changed) {
+      Progress& one = progress[index];
+      if (one.settled) continue;
+      const Report report = states[index]->report();
+      if (!one.ready_before) one.ready_before = since_open ? 0 : report.times_ready;
+      const bool ready =
+          !IsClosed(report) && (report.ready || report.times_ready > *one.ready_before);
+      if (!ready && !report.stopped) continue;
+      one.settled = true;
+      --left;
+      if (ready) continue;
+      one.failure = states[index]->ToFailure(report);
+      if (report.stopped != StopReason::kTimeout && report.stopped != StopReason::kAttemptLimit) {
+        deadline = std::min(deadline, Now() + kWaitForOtherCauses);
+      }
+    }
+  }
+  std::vector<Diagnosis> missing;
+  for (size_t index = 0; index < states.size(); ++index) {
+    Progress& one = progress[index];
+    if (const Report report = states[index]->report();
+        !one.settled && (!report.ready || IsClosed(report))) {
+      one.failure = states[index]->ToFailure(report);
+    }
+    if (one.failure) missing.push_back(*std::move(one.failure));
+  }
+  return missing;
+}
+
+size_t Count(const std::vector<Diagnosis>& missing, std::optional<StopReason> reason) {
+  return std::count_if(missing.begin(), missing.end(),
+                       [&](const Diagnosis& one) { return one.stopped == reason; });
+}
+
+}  // namespace
+
+absl::Status WaitForOne(const PublishedState& state, absl::Duration limit, bool since_open) {
+  if (Forked()) return ForkedError();
+  const std::vector<Diagnosis> missing = AwaitMissing({&state}, limit, since_open);
+  return missing.empty() ? absl::OkStatus() : ToStatus(missing[0]);
+}
+
+absl::Status WaitForAll(const States& states, absl::Duration limit, bool since_open) {
+  if (Forked()) return ForkedError();
+  const std::vector<Diagnosis> missing = AwaitMissing(states, limit, since_open);
+  if (missing.empty()) return absl::OkStatus();
+  absl::StatusCode code = absl::StatusCode::kUnavailable;
+  if (Count(missing, std::nullopt) == missing.size()) code = absl::StatusCode::kDeadlineExceeded;
+  if (Count(missing, StopReason::kIncurable) > 0) code = absl::StatusCode::kFailedPrecondition;
+  if (Count(missing, StopReason::kClosed) > 0) code = absl::StatusCode::kCancelled;
+  return ToStatus(missing, states.size(), code);
+}
+
+absl::StatusOr<size_t> WaitForAny(const States& states, absl::Duration limit) {
+  if (Forked()) return ForkedError();
+  if (states.empty()) return absl::InvalidArgumentError("the group has no targets");
+  const Time deadline = Now() + limit;
+  std::set<size_t> ready;
+  std::set<size_t> waiting;
+  std::map<size_t, Time> undecided;  // waiting, with no failure yet; until when that counts
+  Changes changes(states);
+  for (Time wake_at = deadline;;) {
+    for (const size_t index : changes.Next(wake_at)) {
+      const Report report = states[index]->report();
+      ready.erase(index);
+      waiting.erase(index);
+      undecided.erase(index);
+      if (report.stopped) continue;
+      (report.ready ? ready : waiting).insert(index);
+      if (!report.ready && !report.failure) undecided[index] = report.began + kWaitForEarlierTarget;
+    }
+    const Time now = Now();
+    while (!undecided.empty() && undecided.begin()->second <= now)
+      undecided.erase(undecided.begin());
+    const bool overtakable =
+        !ready.empty() && !undecided.empty() && undecided.begin()->first < *ready.begin();
+    if (!ready.empty() && (!overtakable || now >= deadline)) return *ready.begin();
+    if (waiting.empty() || now >= deadline) break;
+    wake_at = overtakable ? std::min(deadline, undecided.begin()->second) : deadline;
+  }
+  std::vector<Diagnosis> missing;
+  for (const PublishedState* state : states) missing.push_back(state->ToFailure(state->report()));
+  absl::StatusCode code =
+      waiting.empty() ? absl::StatusCode::kUnavailable : absl::StatusCode::kDeadlineExceeded;
+  if (Count(missing, StopReason::kIncurable) == missing.size())
+    code = absl::StatusCode::kFailedPrecondition;
+  if (Count(missing, StopReason::kClosed) == missing.size()) code = absl::StatusCode::kCancelled;
+  return ToStatus(missing, states.size(), code);
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,39 @@
+#ifndef REDIAL_TLS_PEM_H_
+#define REDIAL_TLS_PEM_H_
+
+#include <cstddef>
+#include <string>
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include "redial/tls.h"
+
+namespace redial::internal {
+
+constexpr size_t kLargestPem = size_t{16} << 20;
+constexpr size_t kMostCertificates = 2000;
+
+// Tidy PEM text. What was not given is empty.
+struct Pems {
+  std::string roots;
+  std::string chain;
+  std::string key;
+
+  bool operator==(const Pems& other) const {
+    return roots == other.roots && chain == other.chain && key == other.key;
+  }
+};
+
+// Reads and tidies what `tls` names or holds. A pipe gets `limit` to deliver its text.
+absl::StatusOr<Pems> ReadPems(const Tls& tls, absl::Duration limit);
+
+// Whether gRPC could use them. It would report a bad set only as a failure to connect.
+absl::Status CheckPems(const Tls& tls, const Pems& pems);
+
+// Whether no file was cut short in the middle of a block, as one is while it is being written.
+absl::Status CheckWhole(const Tls& tls, const Pems& pems);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_TLS_PEM_H_

@@ -1,0 +1,156 @@
+// Who wrote a status, and what GetDiagnosis and NeverSent make of it.
+#include <grpcpp/create_channel.h>
+
+#include "support/calls.h"
+#include "support/process.h"
+#include "support/server.h"
+
+namespace redial::test {
+namespace {
+
+using grpc::StatusCode;
+
+grpc::Status NeverSentStatus() {
+  const Port closed;
+  Options options = Quiet();
+  options.calls_wait = false;
+  return Call(kStyles[0], Open(closed.v4(), options).channel());
+}
+
+// With the loop stalled, a status that waited for redial would never come.
+TEST(Status, FromTheServerIsNeitherChangedNorDelayedWhateverItSays) {
+  const Port port;
+  const Connection connection = Open(port.v4());
+  PendingCall waited(connection.channel(), Failing(StatusCode::UNAVAILABLE, "Socket closed"));
+  const Server server(port.v4());
+  EXPECT_EQ(waited.Get().message, "Socket closed");
+  ASSERT_TRUE(connection.Wait().ok());
+  const std::string redials = NeverSentStatus().error_message();
+  const StalledLoop stalled;
+  for (const std::string& text : std::vector<std::string>{
+           "failed to connect to all addresses", "ipv4:255.255.255.255:50051", "endpoint",
+           "Connection reset", "Socket closed", "GOAWAY received", "keepalive watchdog timeout",
+           "Deadline Exceeded", "Cancelled", "grpc_socket_mutator failed.",
+           "redial ended this call while it waited", redials}) {
+    for (int code = StatusCode::CANCELLED; code <= StatusCode::UNAUTHENTICATED; ++code) {
+      const grpc::Status status = Call(kStyles[code % kStyles.size()], connection.channel(),
+                                       Failing(StatusCode(code), text));
+      ASSERT_EQ(std::tuple(status.error_code(), status.error_message(), status.error_details()),
+                std::tuple(code, text, ""));
+      ASSERT_FALSE(NeverSent(status) || GetDiagnosis(status));
+    }
+  }
+}
+
+TEST(Status, FromADrainingServerIsLeftAlone) {
+  const Port port;
+  Server server(port.v4());
+  Recorder recorder;
+  const Connection connection = OpenReady(port.v4(), recorder.options());
+  PendingCall keeps_it_open(connection.channel(), Blocking());
+  Request request = Failing(StatusCode::UNAVAILABLE, "failed to connect to all addresses");
+  request.set_block(true);
+  PendingCall call(connection.channel(), request);
+  ASSERT_TRUE(server.AwaitRequests(2));
+  auto draining = std::async(std::launch::async, [&] { server.Drain(); });
+  recorder.Await(Event::Type::kLost);
+  server.Unblock();
+  EXPECT_EQ(call.Get().message, request.payload());
+}
+
+TEST(NeverSent, IsNotTrueOfRedialsOwnStatusFromAGateway) {
+  const grpc::Status inner = NeverSentStatus();
+  ASSERT_TRUE(NeverSent(inner));
+  ServerOptions settings;
+  settings.relay = [&](grpc::ServerContext& /*context*/) { return inner; };
+  const Port port;
+  const Connection connection = Open(port.v4());
+  auto waited =
+      std::async(std::launch::async, [&] { return Call(kStyles[0], connection.channel()); });
+  ASSERT_TRUE(Eventually([&] { return connection.counters().calls_waited == 1; }));
+  const Server gateway(port.v4(), settings);
+  for (const grpc::Status& outer : {waited.get(), Call(kStyles[1], connection.channel())}) {
+    EXPECT_EQ(outer.error_code(), inner.error_code());
+    EXPECT_EQ(outer.error_message(), inner.error_message());
+    EXPECT_FALSE(NeverSent(outer));
+    EXPECT_FALSE(GetDiagnosis(outer));
+  }
+}
+
+TEST(NeverSent, IsNotTrueOfAnotherProcesssStatus) {
+  const grpc::Status ours = NeverSentStatus();
+  std::string theirs = ours.error_details();
+  theirs[theirs.find(",true,") - 1] ^= 1;  // the last digit of the process's number
+  const grpc::Status relayed(ours.error_code(), ours.error_message(), theirs);
+  EXPECT_FALSE(NeverSent(relayed) || GetDiagnosis(relayed));
+  EXPECT_FALSE(NeverSent(grpc::Status::OK) || GetDiagnosis(grpc::Status::OK));
+}
+
+TEST(NeverSent, IsNotTrueOfACallThatBrokeUnderWay) {
+  const Port port;
+  const TempDirectory directory;
+  ServerProcess server(port.v4(), directory.Path("journal"));
+  const Connection connection = Open(port.v4());
+  auto call = std::async(std::launch::async,
+                         [&] { return Call(kStyles[0], connection.channel(), Blocking()); });
+  ASSERT_TRUE(Eventually([&] { return connection.counters().calls_waited == 1; }));
+  server.Listen();
+  ASSERT_TRUE(Eventually([&] { return !ReadFile(directory.Path("journal")).empty(); }));
+  server.Kill();
+  const grpc::Status status = call.get();
+  EXPECT_EQ(GetDiagnosis(status).value().cause, Cause::kClosedByPeer);
+  EXPECT_FALSE(NeverSent(status));
+}
+
+TEST(NeverSent, IsTrueWhileHandshakesFailOrHang) {
+  for (const TcpServer::Handler& handler :
+       {TcpServer::Handler(HangUp), TcpServer::Handler(StaySilent)}) {
+    const Port port;
+    const TcpServer other("127.0.0.1", port.number(), handler);
+    Recorder recorder;
+    Options options = recorder.options();
+    options.backoff = {absl::Hours(1), 1, absl::Hours(1), 0};
+    const Connection connection = Open(port.v4(), options);
+    recorder.Await(Event::Type::kAttemptFailed);
+    grpc::ClientContext context;
+    context.set_deadline(absl::ToChronoTime(absl::Now() + Milliseconds(100)));
+    const grpc::Status status = Call(kStyles[0], connection.channel(), {}, &context);
+    EXPECT_EQ(status.error_code(), StatusCode::UNAVAILABLE);
+    EXPECT_TRUE(NeverSent(status)) << status.error_message();
+  }
+}
+
+TEST(NeverSent, OfRetryHoldsForEveryAttempt) {
+  RetryPolicy policy;
+  policy.max_attempts = 2;
+  policy.backoff = Backoff::Local();
+  const grpc::Status unsent = NeverSentStatus();
+  for (const bool first_was_sent : {false, true}) {
+    const grpc::Status status = Retry(policy, [&](Attempt& attempt) {
+      return first_was_sent && attempt.number() == 1 ? grpc::Status(StatusCode::UNAVAILABLE, "")
+                                                     : unsent;
+    });
+    EXPECT_EQ(NeverSent(status), !first_was_sent);
+    EXPECT_EQ(GetDiagnosis(status).value().cause, Cause::kRefused);
+  }
+}
+
+TEST(Status, OfATargetWithManyAddressesStillFitsThroughAGateway) {
+  const Port closed;
+  std::string target = "ipv4:";
+  for (int n = 1; n < 250; ++n) target += closed.On("127.0.9." + std::to_string(n)) + ",";
+  Options options = Quiet();
+  options.calls_wait = false;
+  const grpc::Status inner = Call(kStyles[0], Open(target, options).channel());
+  EXPECT_THAT(GetDiagnosis(inner).value().addresses, Not(IsEmpty()));
+  ServerOptions settings;
+  settings.relay = [&](grpc::ServerContext& /*context*/) { return inner; };
+  const Port port;
+  const Server gateway(port.v4(), settings);
+  EXPECT_EQ(Call(kStyles[0], grpc::CreateChannel(port.v4(), grpc::InsecureChannelCredentials()))
+                .error_message(),
+            inner.error_message());
+}
+
+}  // namespace
+}  // namespace redial::test
