@@ -55,7 +55,8 @@ class Gate : public grpc::experimental::Interceptor {
     const auto known = std::find(outstanding_.begin(), outstanding_.end(), batch);
     const bool is_done = known != outstanding_.end();
     is_done ? void(outstanding_.erase(known)) : outstanding_.push_back(batch);
-    record_.has_batch.store(!outstanding_.empty(), std::memory_order_relaxed);
+    record_.step.store(outstanding_.empty() ? 0 : ++steps_, std::memory_order_relaxed);
+    FollowWrites(batch, is_done);
     if (is_done && (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA) ||
                     batch->QueryInterceptionHookPoint(Hook::POST_RECV_MESSAGE)))
       record_.heard.store(true, std::memory_order_relaxed);
@@ -106,6 +107,18 @@ class Gate : public grpc::experimental::Interceptor {
     state_.calls().Add(record_, call_, in_on_connect ? Admission::kOpen : WaitsThrough(), hold);
     listed_ = true;
     if (held_ && cancelled_) held_->Cancel();
+  }
+
+  // A write that also closes the stream leaves gRPC with all that it needs to start again.
+  void FollowWrites(Batch* batch, bool is_done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (record_.heard.load(std::memory_order_relaxed)) return;
+    if (is_done && batch == write_) {
+      write_ = nullptr;
+      if (listed_ && !batch->GetSendMessageStatus()) state_.calls().NoteFailedWrite(record_);
+    } else if (!is_done && !batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CLOSE) &&
+               batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE)) {
+      write_ = batch;
+    }
   }
 
   Admission WaitsThrough() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
@@ -180,6 +193,8 @@ class Gate : public grpc::experimental::Interceptor {
   bool listed_ ABSL_GUARDED_BY(mutex_) = false;
   bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
   absl::InlinedVector<Batch*, 4> outstanding_ ABSL_GUARDED_BY(mutex_);
+  Batch* write_ ABSL_GUARDED_BY(mutex_) = nullptr;  // among those
+  int64_t steps_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<HeldCall> held_ ABSL_GUARDED_BY(mutex_);
   int64_t dead_peers_ ABSL_GUARDED_BY(mutex_) = 0;  // when the call began
 };

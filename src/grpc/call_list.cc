@@ -78,6 +78,12 @@ CallList::Outcome CallList::Remove(Call& call, bool failed) {
   return outcome;
 }
 
+void CallList::NoteFailedWrite(Call& call) {
+  const MutexLock lock(mutex_);
+  call.write_failed_ = true;
+  SweepLater();
+}
+
 void CallList::OnReport(const Report& report) {
   MutexLock lock(mutex_);
   if (report_.admission == Admission::kEnded) return;
@@ -107,18 +113,31 @@ void CallList::CountAsWaiting(Call& call, int64_t uses) {
   if (!std::exchange(call.counted_, true)) ++calls_waited_;
 }
 
+bool CallList::Call::IsStuck(bool has_lost_connection) {
+  const int64_t before = std::exchange(suspect_at_, has_lost_connection ? step.load() : 0);
+  return before != 0 && before == suspect_at_;
+}
+
 void CallList::Sweep(bool finds_stranded) {
   const bool may_be_sending = MayBeSending(StateOf(channel_));
   const int64_t uses = sockets_.uses();
   const bool all_closed = finds_stranded && !may_be_sending && !sockets_.AnyUsedIsOpen();
   std::vector<std::shared_ptr<HeldCall>> held;
   std::vector<grpc_call*> queued;
+  std::vector<grpc_call*> abandoned;
   std::shared_ptr<const Diagnosis> why;
 
   MutexLock lock(mutex_);
   if (finds_stranded) next_sweep_.reset();
   const Admission admission = report_.admission;
   for (Call* const call : calls_) {
+    if (call->write_failed_) {
+      if (finds_stranded &&
+          call->IsStuck(!may_be_sending || sockets_.latest() > call->first_socket_))
+        grpc_call_ref(abandoned.emplace_back(call->call_));
+      SweepLater();
+      continue;
+    }
     if (call->ending_ || call->heard) continue;
     if (admission == Admission::kOpen) {
       if (!call->held_ || call->held_->ended()) continue;
@@ -127,13 +146,12 @@ void CallList::Sweep(bool finds_stranded) {
       continue;
     }
     if (!call->held_ && (may_be_sending || call->waiting_at_ != uses)) {
-      const bool seemed_stranded = call->seems_stranded_;
-      if (finds_stranded) call->seems_stranded_ = all_closed && call->has_batch;
-      if (!finds_stranded || !seemed_stranded || !call->seems_stranded_) {
+      if (!finds_stranded || !call->IsStuck(all_closed)) {
         SweepLater();
         continue;
       }
-      call->waited_from_start_ = call->seems_stranded_ = false;
+      call->waited_from_start_ = false;
+      call->suspect_at_ = 0;
       CountAsWaiting(*call, uses);
     }
     if (admission <= call->waits_through_) continue;
@@ -154,6 +172,11 @@ void CallList::Sweep(bool finds_stranded) {
   }
   for (grpc_call* const call : queued) {
     EndInGrpc(call, *why);
+    grpc_call_unref(call);
+  }
+  for (grpc_call* const call : abandoned) {
+    grpc_call_cancel_with_status(call, GRPC_STATUS_UNAVAILABLE,
+                                 "Stream removed by a GOAWAY or a closed connection", nullptr);
     grpc_call_unref(call);
   }
 }

@@ -34,12 +34,15 @@ class CallList : public std::enable_shared_from_this<CallList> {
   class Call {
    public:
     // The call keeps these up to date.
-    std::atomic<bool> has_batch = false;  // outstanding
-    std::atomic<bool> heard = false;      // from a server
+    std::atomic<int64_t> step = 0;    // changes with each batch, and is 0 while none is outstanding
+    std::atomic<bool> heard = false;  // from a server
 
    private:
     friend class CallList;
     static constexpr int64_t kNotWaiting = -1;
+
+    // Whether it has had no connection, and one batch outstanding, since the last sweep.
+    bool IsStuck(bool has_lost_connection);
 
     // The list's mutex guards these.
     std::list<Call*>::iterator place_;
@@ -50,7 +53,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
     int64_t first_socket_ = 0;
     bool waited_from_start_ = false;
     bool ended_at_start_ = false;
-    bool seems_stranded_ = false;
+    bool write_failed_ = false;
+    int64_t suspect_at_ = 0;  // its step at the last sweep, if it had lost its connection then
     bool counted_ = false;
     std::shared_ptr<const Diagnosis> ending_;
   };
@@ -64,6 +68,9 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // better. If it cannot go through now and `hold` is set, that is to make its HeldCall.
   void Add(Call& call, grpc::experimental::ClientRpcInfo& info, Admission waits_through,
            const std::function<std::shared_ptr<HeldCall>()>& hold);
+  // The program has been told that a write failed, before any server had answered. gRPC may yet
+  // start the stream again by itself, and wait for the rest of it for ever. This ends it then.
+  void NoteFailedWrite(Call& call);
   // `failed` is false for a call that has succeeded or been abandoned, and needs no outcome.
   Outcome Remove(Call& call, bool failed);
 

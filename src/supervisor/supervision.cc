@@ -101,8 +101,15 @@ void Supervision::Update() {
   running_->timer.Set(supervisor.wake_at(), running_->update);
   const Report& report = supervisor.report();
   if (report.admission == Admission::kEnded) hand_off_->End();
+  // Whoever hears of a connection can make calls, and whoever's call was ended finds the reason.
+  const bool opens = report.admission == Admission::kOpen;
+  if (!opens) Announce(supervisor);
   running_->parts.on_report(report);
+  if (opens) Announce(supervisor);
+}
 
+void Supervision::Announce(Supervisor& supervisor) {
+  const Report& report = supervisor.report();
   const MutexLock lock(announcing_);
   state_.Set(report);
   if (state_.closed()) return;

@@ -12,6 +12,7 @@
 namespace redial::internal {
 
 class Certificates;
+class Supervisor;
 
 // Runs one connection's supervisor on the loop, for a driver, and lets other threads follow it.
 // Thread-safe.
@@ -22,7 +23,7 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
     std::shared_ptr<Driver> driver;
     std::shared_ptr<const ProbeTools> tools;
     std::shared_ptr<Certificates> certificates;  // null unless the options use `tls`
-    // Runs on the loop after each update, and before any wait sees it.
+    // Runs on the loop after each update.
     std::function<void(const Report&)> on_report;
   };
 
@@ -54,6 +55,7 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
   struct Running;
 
   void Update();
+  void Announce(Supervisor& supervisor);
   void Emit(Event event, std::function<std::string()> find_warning = nullptr);
 
   const std::shared_ptr<const Plan> plan_;

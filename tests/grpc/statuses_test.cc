@@ -1,4 +1,6 @@
 // Who wrote a status, and what GetDiagnosis and NeverSent make of it.
+#include <absl/strings/match.h>
+#include <absl/time/clock.h>
 #include <grpcpp/create_channel.h>
 
 #include "support/calls.h"
@@ -150,6 +152,39 @@ TEST(Status, OfATargetWithManyAddressesStillFitsThroughAGateway) {
   EXPECT_EQ(Call(kStyles[0], grpc::CreateChannel(port.v4(), grpc::InsecureChannelCredentials()))
                 .error_message(),
             inner.error_message());
+}
+
+// gRPC fails the write, and then sends the stream again by itself, to wait for the rest.
+TEST(Status, ComesForAStreamThatWasRefusedBeforeItsWriteFailed) {
+  using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
+  const Port back;
+  const Server server(back.v4());
+  for (const bool server_returns : {true, false}) {
+    const Port port;
+    std::atomic<int> accepted = 0;
+    std::promise<void> begun;
+    const TcpServer front("127.0.0.1", port.number(), [&](int fd) {
+      if (accepted++ > 0) return server_returns ? Forward(fd, back.number()) : void();
+      Send(fd, "\0\0\0\4\0\0\0\0\0"s);  // SETTINGS
+      begun.get_future().wait();
+      Send(fd, "\0\0\x08\7\0\0\0\0\0"s + std::string(8, '\0'));  // GOAWAY: it has taken no stream
+      StaySilent(fd);
+    });
+    const Connection connection = OpenReady(port.v4());
+    grpc::ClientContext context;
+    context.set_deadline(absl::ToChronoTime(absl::Now() + kPatience));
+    Response response;
+    const auto writer = Echo::NewStub(connection.channel())->Upload(&context, &response);
+    begun.set_value();
+    ASSERT_TRUE(Eventually([&] { return accepted > 1; }));
+    // Where gRPC takes the write, the stream has to work.
+    const bool written = server_returns && writer->Write(Request()) && writer->WritesDone();
+    EXPECT_FALSE(!server_returns && writer->Write(Request()));
+    const grpc::Status status = writer->Finish();
+    EXPECT_EQ(status.error_code(), written ? StatusCode::OK : StatusCode::UNAVAILABLE);
+    EXPECT_EQ(absl::StrContains(status.error_message(), "under way"), !written)
+        << status.error_message();
+  }
 }
 
 }  // namespace
