@@ -33,6 +33,23 @@ function(redial_refuse_a_later_grpc)
 endfunction()
 
 redial_find(Threads::Threads Threads REQUIRED)
+redial_find(spdlog::spdlog spdlog CONFIG REQUIRED)
+redial_find(nlohmann_json::nlohmann_json nlohmann_json 3.9 CONFIG REQUIRED)
+set(redial_spdlog spdlog::spdlog)
+# These builds take only its headers. Its own target for that would still bring the library of fmt.
+if(REDIAL_ONLY_PYTHON OR REDIAL_STATIC_COMMAND)
+  set(redial_spdlog "")
+  add_compile_definitions(SPDLOG_FMT_EXTERNAL FMT_HEADER_ONLY)
+endif()
+
+# The wheel takes each of these as an archive, where its build has only that.
+if(REDIAL_ONLY_PYTHON)
+  find_package(absl CONFIG REQUIRED)
+  find_package(OpenSSL 1.1.1 REQUIRED)
+  find_library(redial_cares NAMES cares_static cares REQUIRED)
+  set(REDIAL_USES_OPENSSL ON)
+  return()
+endif()
 
 # gRPC's targets have no namespace where a project builds it, with FetchContent or add_subdirectory.
 if(TARGET grpc++)
@@ -57,8 +74,6 @@ endif()
 redial_find_beside_grpc(redial_protobuf gRPC_PROTOBUF_PROVIDER Protobuf protobuf::libprotobuf libprotobuf)
 redial_find_beside_grpc(redial_abseil gRPC_ABSL_PROVIDER absl absl::statusor)
 redial_find_beside_grpc(redial_cares gRPC_CARES_PROVIDER c-ares c-ares::cares c-ares)
-redial_find(spdlog::spdlog spdlog CONFIG REQUIRED)
-redial_find(nlohmann_json::nlohmann_json nlohmann_json 3.9 CONFIG REQUIRED)
 
 # BoringSSL, which gRPC builds by default, has OpenSSL's symbols. With both, the TLS probe crashes.
 set(REDIAL_USES_OPENSSL OFF)

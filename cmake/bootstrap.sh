@@ -5,9 +5,9 @@ BUILD=${REDIAL_BUILD_DIR:-$ROOT/build}
 
 # Debian installs grpcio for its own Python, which may not be the first on PATH.
 # shellcheck disable=SC2034
-PYTHON_PACKAGES=(python3-dev pybind11-dev python3-grpcio python3-protobuf)
+PYTHON_PACKAGES=(python3-grpcio python3-protobuf)
 # shellcheck disable=SC2034
-WITH_PYTHON=(-DREDIAL_BUILD_PYTHON=ON "-DPython_EXECUTABLE=${REDIAL_PYTHON:-/usr/bin/python3}")
+WITH_PYTHON=(-DREDIAL_BUILD_PYTHON=ON "-DREDIAL_PYTHON=${REDIAL_PYTHON:-/usr/bin/python3}")
 
 # Installs the Debian packages that the library needs and those named, if any are missing.
 install_packages() {

@@ -25,9 +25,11 @@ if(REDIAL_BUILD_PYTHON)
             --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_python_plugin>
     DEPENDS federated/federated.proto)
   add_custom_target(federated_python ALL DEPENDS ${generated}/federated_pb2.py)
-  set(launcher ${CMAKE_CURRENT_BINARY_DIR}/python_worker)
-  file(WRITE ${launcher} "#!/bin/sh\nPYTHONPATH='${generated}' exec '${Python_EXECUTABLE}' -B "
-                         "'${CMAKE_CURRENT_SOURCE_DIR}/federated/worker.py' \"$@\"\n")
-  file(CHMOD ${launcher} PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
-       WORLD_READ WORLD_EXECUTE)
+  foreach(script worker asyncio_worker)
+    set(launcher ${CMAKE_CURRENT_BINARY_DIR}/python_${script})
+    file(WRITE ${launcher} "#!/bin/sh\nPYTHONPATH='${generated}' exec '${REDIAL_PYTHON}' -B "
+                           "'${CMAKE_CURRENT_SOURCE_DIR}/federated/${script}.py' \"$@\"\n")
+    file(CHMOD ${launcher} PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
+         WORLD_READ WORLD_EXECUTE)
+  endforeach()
 endif()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import importlib.util
+import json
 import os
 import re
 import shutil
@@ -24,17 +24,27 @@ Name: redial-grpc
 Version: {VERSION}
 Summary: gRPC channels that wait for their server, stay connected, and say why when they cannot
 Requires-Python: >=3.9
-Requires-Dist: grpcio
+Requires-Dist: grpcio>=1.51
 Description-Content-Type: text/markdown
 
 {(ROOT / "docs/python.md").read_text(encoding="utf-8")}"""
+
+# Whose code is in the library: as conda-forge names them, and as Debian does.
+EMBEDDED = (
+    "libabseil-static",
+    "libopenssl-static",
+    "c-ares-static",
+    "spdlog",
+    "fmt",
+    "nlohmann_json",
+)
+EMBEDDED_HEADERS = ("libabsl-dev", "libspdlog-dev", "libfmt-dev", "nlohmann-json3-dev")
 
 
 def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
-    python = f"cp{sys.version_info.major}{sys.version_info.minor}"
-    tag = f"{python}-{python}{sys.abiflags}-{sysconfig.get_platform().replace('-', '_')}"
+    tag = f"py3-none-{sysconfig.get_platform().replace('-', '_')}"
     with tempfile.TemporaryDirectory() as scratch:
         package = _compile(Path(os.environ.get("REDIAL_WHEEL_BUILD_DIR", scratch)))
         files = {
@@ -42,10 +52,10 @@ def build_wheel(
             for path in sorted(package.rglob("*"))
             if path.is_file() and "__pycache__" not in path.parts
         }
-        needs = subprocess.check_output(["ldd", *package.glob("_native*.so")], text=True)
-    for library, source in re.findall(r"(lib(?:absl_|re2)\S+) => (\S+)", needs):
-        files[f"redial/_libraries/{library}"] = Path(source).read_bytes()
     info = f"{STEM}.dist-info"
+    files.update(
+        {f"{info}/licenses/{name}": path.read_bytes() for name, path in _notices().items()}
+    )
     files[f"{info}/METADATA"] = METADATA.encode()
     files[f"{info}/entry_points.txt"] = b"[console_scripts]\nredial-run = redial._run:main\n"
     files[f"{info}/WHEEL"] = (
@@ -73,28 +83,47 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
 
 
 def _compile(build: Path) -> Path:
+    shutil.rmtree(build / "python/redial", ignore_errors=True)
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
-        "REDIAL_BUILD_COMMAND": "OFF",
-        "REDIAL_INSTALL": "OFF",
-        "REDIAL_BUILD_PYTHON": "ON",
-        "REDIAL_SELF_CONTAINED": "ON",
-        "Python_EXECUTABLE": sys.executable,
+        "CMAKE_SKIP_RPATH": "ON" if "REDIAL_WHEEL_PACKAGES" in os.environ else "OFF",
+        "OPENSSL_USE_STATIC_LIBS": "ON" if "REDIAL_WHEEL_PACKAGES" in os.environ else "OFF",
+        "REDIAL_ONLY_PYTHON": "ON",
         "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache") or "",
     }
-    # A new interpreter may need a newer pybind11 than the system has.
-    if (spec := importlib.util.find_spec("pybind11")) and spec.origin:
-        settings["pybind11_DIR"] = str(Path(spec.origin).parent / "share/cmake/pybind11")
     definitions = [f"-D{name}={value}" for name, value in settings.items()]
-    jobs = str(os.cpu_count() or 1)
     try:
         subprocess.run(
-            ["cmake", "-S", ROOT, "-B", build, "--log-level=WARNING", *definitions], check=True
+            ["cmake", "-S", ROOT, "-B", build, "--log-level=WARNING", *definitions],
+            check=True,
+            stdout=sys.stderr,
         )
     except (OSError, subprocess.CalledProcessError):
-        sys.exit("redial needs CMake, pybind11 and gRPC's static libraries: see python/wheel.sh.")
-    subprocess.run(["cmake", "--build", build, "-j", jobs, "--target", "redial_python"], check=True)
+        sys.exit("redial needs CMake, and the libraries that python/wheel.sh installs.")
+    subprocess.run(
+        ["cmake", "--build", build, "-j", str(os.cpu_count() or 1)], check=True, stdout=sys.stderr
+    )
     return build / "python/redial"
+
+
+def _notices() -> dict[str, Path]:
+    if "REDIAL_WHEEL_PACKAGES" not in os.environ:
+        paths = {
+            f"{name}/copyright": Path("/usr/share/doc", name, "copyright")
+            for name in EMBEDDED_HEADERS
+        }
+        return {name: path for name, path in paths.items() if path.exists()}
+    packages = Path(os.environ["REDIAL_WHEEL_PACKAGES"])
+    exception = "libstdc++/RUNTIME.LIBRARY.EXCEPTION"
+    notices = {exception: packages / "share/licenses" / exception}
+    for name in EMBEDDED:
+        record = next((packages / "conda-meta").glob(f"{name}-[0-9]*"))
+        folder = Path(json.loads(record.read_text())["extracted_package_dir"], "info/licenses")
+        found = {f"{name}/{path.name}": path for path in folder.rglob("*") if path.is_file()}
+        if not found:
+            sys.exit(f"There is no licence for {name} in {folder}.")
+        notices.update(found)
+    return notices
 
 
 def _digest(data: bytes) -> str:

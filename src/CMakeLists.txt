@@ -4,6 +4,7 @@ add_library(redial_core OBJECT
   supervisor/attempt.cc
   supervisor/attempts.cc
   supervisor/failures.cc
+  supervisor/metrics.cc
   supervisor/on_connect.cc
   supervisor/published_state.cc
   supervisor/session.cc
@@ -18,6 +19,7 @@ add_library(redial_core OBJECT
   net/hand_off.cc
   net/listeners.cc
   net/live_world.cc
+  net/local_facts.cc
   net/lookup.cc
   net/probe.cc
   net/race.cc
@@ -31,15 +33,19 @@ add_library(redial_core OBJECT
   tls/memory_files.cc
   tls/pem.cc
   tls/tls_session.cc
+  diagnosis/call_rules.cc
   diagnosis/cause.cc
   diagnosis/explain.cc
   diagnosis/finding.cc
   diagnosis/health_rules.cc
+  diagnosis/http2_errors.cc
   diagnosis/json.cc
   diagnosis/network_rules.cc
+  diagnosis/print.cc
   diagnosis/protocol_rules.cc
   diagnosis/proxy_rules.cc
   diagnosis/status.cc
+  diagnosis/stock_text.cc
   diagnosis/tls_rules.cc
   log/event_emitter.cc
   log/event_log.cc
@@ -47,9 +53,11 @@ add_library(redial_core OBJECT
   options/arguments.cc
   options/destination.cc
   options/environment.cc
+  options/header.cc
   options/plan.cc
   options/service_config.cc
   options/validate.cc
+  options/warnings.cc
   route/address.cc
   route/proxy.cc
   route/route.cc
@@ -61,6 +69,30 @@ add_library(redial_core OBJECT
   runtime/system.cc
   runtime/workers.cc)
 target_include_directories(redial_core BEFORE PRIVATE ../cmake/no_grpc)
+
+function(redial_set_up_part part)
+  set_target_properties(${part} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(${part} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
+  redial_compile_by_folder(${part})
+endfunction()
+
+set(core_libraries absl::cord absl::str_format absl::strings ${redial_cares} ${redial_spdlog}
+    Threads::Threads ${CMAKE_DL_LIBS})
+if(REDIAL_USES_OPENSSL)
+  list(APPEND core_libraries OpenSSL::SSL OpenSSL::Crypto)
+  target_compile_definitions(redial_core PUBLIC REDIAL_WITH_OPENSSL)
+endif()
+target_compile_features(redial_core PUBLIC cxx_std_17)
+target_include_directories(redial_core PUBLIC . ../include)
+target_link_libraries(redial_core PUBLIC absl::status absl::statusor absl::time ${core_libraries}
+                      nlohmann_json::nlohmann_json)
+redial_set_up_part(redial_core)
+if(REDIAL_ONLY_PYTHON)
+  return()
+endif()
 
 # The C++ driver, and the public entry points.
 add_library(redial_driver OBJECT
@@ -75,6 +107,7 @@ add_library(redial_driver OBJECT
   grpc/connection.cc
   grpc/connection_state.cc
   grpc/create_channel.cc
+  grpc/credentials_mark.cc
   grpc/environment.cc
   grpc/grpc_probe.cc
   grpc/health.cc
@@ -86,28 +119,9 @@ add_library(redial_driver OBJECT
   grpc/retry.cc
   grpc/self_test.cc
   grpc/tls_credentials.cc)
-
-set(public_libraries ${redial_grpc} absl::status absl::statusor absl::time)
-set(core_libraries absl::cord absl::str_format absl::strings ${redial_cares} spdlog::spdlog
-    Threads::Threads ${CMAKE_DL_LIBS})
-if(REDIAL_USES_OPENSSL)
-  list(APPEND core_libraries OpenSSL::SSL OpenSSL::Crypto)
-  target_compile_definitions(redial_core PUBLIC REDIAL_WITH_OPENSSL)
-endif()
-
-target_compile_features(redial_core PUBLIC cxx_std_17)
-target_include_directories(redial_core PUBLIC . ../include)
-target_link_libraries(redial_core PUBLIC absl::status absl::statusor absl::time ${core_libraries}
-                      nlohmann_json::nlohmann_json)
 target_link_libraries(redial_driver PUBLIC redial_core ${redial_grpc} ${redial_protobuf})
-foreach(part redial_core redial_driver)
-  set_target_properties(${part} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON
-    CXX_VISIBILITY_PRESET hidden
-    VISIBILITY_INLINES_HIDDEN ON)
-  target_compile_options(${part} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
-  redial_compile_by_folder(${part})
-endforeach()
+redial_set_up_part(redial_driver)
+set(public_libraries ${redial_grpc} absl::status absl::statusor absl::time)
 set(objects $<TARGET_OBJECTS:redial_core> $<TARGET_OBJECTS:redial_driver>)
 
 # For the project's own programs, since the library hides all but its public API.
@@ -134,10 +148,22 @@ endif()
 
 if(REDIAL_BUILD_COMMAND)
   find_package(CLI11 CONFIG REQUIRED)
-  add_executable(redial_command cli/check.cc cli/command.cc cli/flags.cc cli/main.cc cli/print.cc
+  add_executable(redial_command cli/check.cc cli/command.cc cli/flags.cc cli/headers.cc cli/main.cc cli/print.cc
                  cli/terminal.cc cli/wait.cc)
   redial_compile_by_folder(redial_command)
-  target_link_libraries(redial_command PRIVATE redial_internal CLI11::CLI11)
+  target_link_libraries(redial_command PRIVATE CLI11::CLI11)
+  if(REDIAL_STATIC_COMMAND)
+    # The CMake targets of gRPC and abseil name their shared libraries, and pkg-config does not.
+    find_package(PkgConfig REQUIRED)
+    pkg_check_modules(archives REQUIRED grpc++ protobuf libcares openssl absl_cord absl_statusor)
+    target_sources(redial_command PRIVATE ${objects})
+    target_include_directories(redial_command PRIVATE . ../include ${archives_INCLUDE_DIRS})
+    target_compile_features(redial_command PRIVATE cxx_std_17)
+    target_link_libraries(redial_command PRIVATE -static -s nlohmann_json::nlohmann_json
+                          -Wl,--start-group ${archives_STATIC_LDFLAGS} -Wl,--end-group)
+  else()
+    target_link_libraries(redial_command PRIVATE redial_internal)
+  endif()
   set_target_properties(redial_command PROPERTIES
     OUTPUT_NAME redial
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -14,10 +14,12 @@ endfunction()
 # These make no RPC, so they can run under ThreadSanitizer.
 redial_add_tests(offline_tests
   supervisor/waits_test.cc
+  diagnosis/call_rules_test.cc
   diagnosis/explain_test.cc
   log/log_test.cc
   options/environment_test.cc
   options/options_test.cc
+  options/warnings_test.cc
   net/reply_test.cc
   route/route_test.cc
   route/target_test.cc
@@ -25,6 +27,8 @@ redial_add_tests(offline_tests
   supervisor/fake_world.cc
   supervisor/simulation_test.cc
   supervisor/timing_test.cc)
+target_compile_definitions(offline_tests PRIVATE
+  "GRPC_HEADERS=\"$<JOIN:$<TARGET_PROPERTY:${redial_grpc},INTERFACE_INCLUDE_DIRECTORIES>,:>\"")
 
 redial_add_tests(server_tests
   tls/certificates_test.cc
@@ -36,6 +40,7 @@ redial_add_tests(server_tests
   grpc/differential_test.cc
   grpc/group_test.cc
   grpc/kills_test.cc
+  grpc/operators_test.cc
   grpc/own_settings_test.cc
   grpc/readiness_test.cc
   grpc/retry_test.cc
@@ -44,6 +49,7 @@ redial_add_tests(server_tests
   grpc/supervision_test.cc
   grpc/users_code_test.cc
   grpc/waiting_calls_test.cc
+  diagnosis/call_causes_test.cc
   diagnosis/causes_test.cc
   diagnosis/tls_causes_test.cc
   net/lookup_test.cc)
@@ -71,8 +77,6 @@ foreach(header grpc/grpc.h grpcpp/support/status.h redial/options.h)
                        PASS_REGULAR_EXPRESSION "may include a gRPC header")
 endforeach()
 
-# Debian installs grpcio for its own Python, which may not be the first on PATH.
-find_program(REDIAL_PYTHON python3 HINTS /usr/bin NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH REQUIRED)
 set(programs
   PATH=path_list_prepend:${PROJECT_BINARY_DIR}
   PATH=path_list_prepend:${PROJECT_BINARY_DIR}/examples)
@@ -89,8 +93,9 @@ endfunction()
 redial_add_scripts(${REDIAL_PYTHON} cli/command_test cli/recipe_test examples/demos_test
                    packaging/parent_grpc_test)
 if(REDIAL_BUILD_PYTHON)
-  redial_add_scripts(${Python_EXECUTABLE} python/parity_test python/process_test
-                     python/promises_test)
+  redial_add_scripts(${REDIAL_PYTHON} python/aio_test python/causes_test python/command_test
+                     python/differential_test python/install_test python/operators_test
+                     python/parity_test python/process_test python/promises_test)
 endif()
 
 option(REDIAL_TEST_PACKAGING "Test the ways to depend on redial, which builds it twice more" ON)

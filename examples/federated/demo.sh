@@ -13,6 +13,9 @@ for ((rank = 0; rank < workers; rank++)); do
   if ((rank == 0)) && command -v python_worker >/dev/null; then
     program=python_worker
     echo "== One of them is written in Python."
+  elif ((rank == 1)) && command -v python_asyncio_worker >/dev/null; then
+    program=python_asyncio_worker
+    echo "== Another uses Python's asyncio."
   fi
   $program "127.0.0.1:$PORT" "$rank" &
   pids+=($!)

@@ -30,6 +30,11 @@ struct Recipe {
   std::optional<Tls> tls;
 };
 
+class Connection;
+
+// Those that are open in this process, the oldest first. Thread-safe.
+REDIAL_EXPORT std::vector<Connection> Connections();
+
 // A supervised channel with a handle. Copies share one connection, which lasts until Close, or
 // until every copy and every reference to the channel has gone. Thread-safe.
 class REDIAL_EXPORT Connection {
@@ -49,10 +54,14 @@ class REDIAL_EXPORT Connection {
     absl::Duration downtime = {};      // in those outages, including the present one
     int64_t calls_waited = 0;          // calls that have had to wait for the server
     int64_t calls_failed_waiting = 0;  // those of them that ended while they waited
+    int64_t calls_waiting = 0;         // now
   };
 
   // Starts connecting and returns without waiting.
   static absl::StatusOr<Connection> Open(std::string_view target, const Options& options = {});
+
+  // The connection of a channel that redial made, by any function. Nothing for a plain channel.
+  static std::optional<Connection> Of(const std::shared_ptr<grpc::ChannelInterface>& channel);
 
   // The same channel for the life of the connection.
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
@@ -73,6 +82,7 @@ class REDIAL_EXPORT Connection {
 
  private:
   friend class Group;
+  friend std::vector<Connection> Connections();
   Connection(std::shared_ptr<grpc::Channel> channel,
              std::shared_ptr<internal::ConnectionState> state)
       : channel_(std::move(channel)), state_(std::move(state)) {}

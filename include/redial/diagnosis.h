@@ -38,6 +38,10 @@ enum class Cause {
   kPermissionDenied,
   kTlsIncompatible,
   kOnConnectFailed,
+  // These are of one call, on a connection that works.
+  kTooLarge,
+  kStreamReset,
+  kCredentialsStuck,
 };
 
 // Why a wait ended without a connection.

@@ -23,6 +23,7 @@ struct Event {
     kRecovered,
     kGaveUp,
     kCertificatesIgnored,
+    kCallFailed,
   };
   enum class Level { kDebug, kInfo, kWarning, kError };
 
@@ -35,7 +36,7 @@ struct Event {
   std::string hint;
   std::string warning;
   int64_t attempt = 0;                  // counted from 1 in each wait or outage
-  int64_t repeats = 0;                  // failed attempts left out since the previous event
+  int64_t repeats = 0;                  // failures left out since the previous event
   int64_t connections = 0;              // made so far
   std::optional<absl::Duration> delay;  // from this attempt to the next
   absl::Duration elapsed;               // since the wait or outage began

@@ -24,13 +24,16 @@
 namespace redial {
 
 // As gRPC's functions of these names, and like them they never block and never fail. Calls wait for
-// the server; with a bad target or argument they fail, and say what is wrong. The first two take
+// the server; with a bad target or argument they fail, and say what is wrong. The first three take
 // their options from FromEnvironment, and a target with no port means 443. Thread-safe.
 REDIAL_EXPORT std::shared_ptr<grpc::Channel> CreateChannel(
     const std::string& target, const std::shared_ptr<grpc::ChannelCredentials>& credentials);
 REDIAL_EXPORT std::shared_ptr<grpc::Channel> CreateCustomChannel(
     const std::string& target, const std::shared_ptr<grpc::ChannelCredentials>& credentials,
     const grpc::ChannelArguments& arguments);
+REDIAL_EXPORT std::shared_ptr<grpc::Channel> CreateCustomChannelWithInterceptors(
+    const std::string& target, const std::shared_ptr<grpc::ChannelCredentials>& credentials,
+    const grpc::ChannelArguments& arguments, InterceptorFactories factories);
 REDIAL_EXPORT std::shared_ptr<grpc::Channel> CreateChannel(const std::string& target,
                                                            const Options& options = {});
 
@@ -57,6 +60,10 @@ REDIAL_EXPORT std::optional<Diagnosis> GetDiagnosis(const grpc::Status& status);
 
 // True only if the call is certain not to have reached any server, so that it is safe to repeat.
 REDIAL_EXPORT bool NeverSent(const grpc::Status& status);
+
+// The counters of all of this process's connections, by target, in Prometheus's text format.
+// Thread-safe.
+REDIAL_EXPORT std::string PrometheusText();
 
 // Fails as Connect with default options would for a malformed target, but dials nothing.
 REDIAL_EXPORT absl::Status ValidateTarget(std::string_view target);

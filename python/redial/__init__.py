@@ -3,29 +3,41 @@
 channel = redial.insecure_channel("aggregator:39889")  # was: grpc.insecure_channel
 """
 
-import atexit
-
-from . import _native, _opener
+from . import _service, aio
+from ._functions import check, connect, counters, insecure_channel, prometheus_text, secure_channel
 from ._install import install
-from ._open import check, connect, insecure_channel, secure_channel
-from ._types import AddressReport, Backoff, ConnectError, Diagnosis, Event, Keepalive, Step, Tls
+from ._status import get_diagnosis, never_sent
+from ._types import (
+    AddressReport,
+    Backoff,
+    ConnectError,
+    Counters,
+    Diagnosis,
+    Event,
+    Keepalive,
+    Step,
+    Tls,
+)
 
 __all__ = [
     "AddressReport",
     "Backoff",
     "ConnectError",
+    "Counters",
     "Diagnosis",
     "Event",
     "Keepalive",
     "Step",
     "Tls",
+    "aio",
     "check",
     "connect",
+    "counters",
+    "get_diagnosis",
     "insecure_channel",
     "install",
+    "never_sent",
+    "prometheus_text",
     "secure_channel",
 ]
-__version__: str = _native.version
-
-atexit.register(_native.stop_calling_python)
-atexit.register(_opener.stop)
+__version__: str = _service.current().core.ask("version")

@@ -1,100 +1,78 @@
-"""Reads grpcio's credentials objects, which have no public way to be read."""
+"""Looks inside grpcio's credentials, for the diagnoses alone. What it cannot read, it leaves."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
-import queue
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import grpc
 
-from . import _native
 from ._types import Tls
 
-# Each of these keeps a pool of threads, so a call does not make its own.
-_converted: WeakKeyDictionary[Any, _native.CallCredentials] = WeakKeyDictionary()
 
-
-def read_channel_credentials(credentials: grpc.ChannelCredentials) -> tuple[Tls, list[Any]]:
-    """The TLS settings, and the metadata plugins. Raises rather than leave any part out."""
-    if not isinstance(credentials, grpc.ChannelCredentials):
-        raise TypeError(f"credentials must be grpc.ChannelCredentials, not {_kind(credentials)}")
-    inner = credentials._credentials
-    plugins: list[Any] = []
-    while _kind(inner) == "CompositeChannelCredentials":
-        plugins[:0] = [plugin for one in inner._call_credentialses for plugin in _plugins(one)]
-        inner = inner._channel_credentials
-    if _kind(inner) != "SSLChannelCredentials" or getattr(inner, "_private_key_signer", None):
-        raise ValueError(
-            f"redial cannot read these credentials ({_kind(inner)}): it takes those of "
-            "grpc.ssl_channel_credentials with a PEM key, alone or with call credentials"
-        )
-    roots = inner._pem_root_certificates
-    if roots == b"":
-        raise ValueError("these credentials trust no authority: root_certificates is empty")
-    tls = Tls(
-        ca_pem=roots or _default_roots(),
-        cert_pem=inner._certificate_chain or b"",
-        key_pem=inner._private_key or b"",
-    )
-    return tls, plugins
-
-
-def read_call_credentials(credentials: grpc.CallCredentials) -> list[Any]:
-    if not isinstance(credentials, grpc.CallCredentials):
-        raise TypeError(f"call credentials must be grpc.CallCredentials, not {_kind(credentials)}")
-    return _plugins(credentials._credentials)
-
-
-def for_call(credentials: grpc.CallCredentials) -> _native.CallCredentials:
-    if credentials not in _converted:
-        _converted[credentials] = from_plugins(read_call_credentials(credentials))
-    return _converted[credentials]
-
-
-def from_plugins(plugins: list[Any]) -> _native.CallCredentials:
-    def ask(url: bytes, method: bytes) -> tuple[int, str, list[Any]]:
-        metadata: list[Any] = []
-        for plugin in plugins:
-            more, code, details = _ask_one(plugin, url, method)
-            if code != 0:
-                return code, details.decode(errors="replace"), []
-            metadata.extend(more or ())
-        return 0, "", metadata
-
-    return _native.CallCredentials(ask)
-
-
-def _ask_one(plugin: Any, url: bytes, method: bytes) -> tuple[Any, int, bytes]:
-    """A plugin may answer later, from another thread."""
-    answers: queue.SimpleQueue[tuple[Any, int, bytes]] = queue.SimpleQueue()
-    context = getattr(plugin, "_stored_ctx", None)
-    run = functools.partial(context.copy().run, plugin) if context else plugin
-    run(url, method, lambda *answer: answers.put(answer))
-    return answers.get()
-
-
-def _plugins(inner: Any) -> list[Any]:
-    if _kind(inner) == "CompositeCallCredentials":
-        return [plugin for one in inner._call_credentialses for plugin in _plugins(one)]
-    if _kind(inner) != "MetadataPluginCallCredentials":
-        raise ValueError(f"redial cannot read these call credentials ({_kind(inner)})")
-    return [inner._metadata_plugin]
+def read_tls(credentials: grpc.ChannelCredentials) -> Tls | None:
+    """None for any but those of grpc.ssl_channel_credentials, with a PEM key or no key."""
+    try:
+        inner = credentials._credentials
+        while _kind(inner) == "CompositeChannelCredentials":
+            inner = inner._channel_credentials
+        roots = inner._pem_root_certificates
+        if roots == b"" or getattr(inner, "_private_key_signer", None):
+            return None
+        chain, key = inner._certificate_chain or b"", inner._private_key or b""
+        return Tls(ca_pem=roots or b"", cert_pem=chain, key_pem=key)
+    except AttributeError:
+        return None
 
 
 @functools.cache
-def _default_roots() -> bytes:
+def default_roots_file() -> str:
     """grpcio trusts a bundle of its own, unless this variable names another."""
     bundle = Path(grpc.__file__).parent / "_cython/_credentials/roots.pem"
-    for path in (Path(os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", bundle)), bundle):
-        with contextlib.suppress(OSError):
-            if roots := path.read_bytes():
-                return roots
-    return b""
+    paths = (os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", ""), str(bundle))
+    return next(filter(os.path.isfile, paths), "")
+
+
+class TimedPlugin:
+    """gRPC does not say that a call is waiting for its credentials, so the plugin is watched."""
+
+    def __init__(self, plugin: Callable[..., object]) -> None:
+        self._plugin = plugin
+        self._asked_at = self._answered_at = 0.0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._plugin, name)
+
+    def __call__(self, url: bytes, method: bytes, callback: Callable[..., object]) -> object:
+        def answer(*arguments: object) -> object:
+            self._answered_at = time.monotonic()
+            return callback(*arguments)
+
+        self._asked_at = time.monotonic()
+        return self._plugin(url, method, answer)
+
+    def is_stuck_since(self, moment: float) -> bool:
+        return self._answered_at < moment <= self._asked_at
+
+
+def with_timed_plugins(inner: Any, timed: list[TimedPlugin]) -> Any:
+    """The same credentials of cygrpc's, for a channel or a call. Their plugins go in `timed`."""
+    try:
+        if _kind(inner) == "MetadataPluginCallCredentials":
+            timed.append(TimedPlugin(inner._metadata_plugin))
+            return type(inner)(timed[-1], inner._name)
+        if not _kind(inner).startswith("Composite"):
+            return inner
+        parts = tuple(with_timed_plugins(one, timed) for one in inner._call_credentialses)
+        if _kind(inner) == "CompositeCallCredentials":
+            return type(inner)(parts)
+        return type(inner)(parts, with_timed_plugins(inner._channel_credentials, timed))
+    except (AttributeError, TypeError):
+        return inner
 
 
 def _kind(value: object) -> str:

@@ -1,137 +1,90 @@
-"""The functions that open a channel."""
+"""Which channel the user gets, of either kind: redial's, one whose calls fail, or grpcio's own."""
 
 from __future__ import annotations
 
-import queue
-import threading
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Optional
+import functools
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
 
 import grpc
 
-from . import _native
-from ._channel import Channel
-from ._opener import open_soon
-from ._rendezvous import FORKED
-from ._settings import Keywords, Settings
-from ._types import ConnectError, Diagnosis, read_diagnosis
+from . import _service
+from ._calls import UNAVAILABLE
+from ._handle import Handle
+from ._inner import OpenInner
+from ._log import warn_once
+from ._maker import Maker
+from ._self_test import ForkError
+from ._settings import Settings
+from ._types import ConnectError, Diagnosis
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-ChannelOptions = Optional[Iterable[tuple[str, Any]]]
-_CHECK_SIGNALS_EVERY = 0.1
-
-
-def insecure_channel(
-    target: str,
-    options: ChannelOptions = None,
-    compression: grpc.Compression | None = None,
-    *,
-    credentials: grpc.ChannelCredentials | None = None,
-    **keywords: Unpack[Keywords],
-) -> grpc.Channel:
-    """As grpc.insecure_channel, and like it this never blocks. Calls wait for the server.
-
-    With a bad target they fail, and say what is wrong. A bad keyword raises at once.
-    """
-    return open_like_grpcio(target, credentials, options, compression, keywords)
+# Of a plain channel, where `connect` has to use one.
+PLAIN_TIMEOUT = 120.0
 
 
-def secure_channel(
-    target: str,
-    credentials: grpc.ChannelCredentials,
-    options: ChannelOptions = None,
-    compression: grpc.Compression | None = None,
-    **keywords: Unpack[Keywords],
-) -> grpc.Channel:
-    """As grpc.secure_channel. Raises ValueError for credentials that redial cannot read."""
-    if credentials is None:
-        raise TypeError("credentials must be grpc.ChannelCredentials, not None")
-    return open_like_grpcio(target, credentials, options, compression, keywords)
-
-
-def connect(
-    target: str,
-    options: ChannelOptions = None,
-    compression: grpc.Compression | None = None,
-    *,
-    credentials: grpc.ChannelCredentials | None = None,
-    **keywords: Unpack[Keywords],
-) -> grpc.Channel:
-    """Blocks until the server answers. Raises ConnectError, or ValueError for a bad target."""
-    channel = Channel(_as_text(target), Settings(credentials, options, compression, keywords))
-    channel.open()
-    if channel.refusal:
-        raise channel.refusal
+@functools.cache
+def load(name: str) -> ModuleType | None:
+    """The module for one kind of channel, unless this grpcio lacks what it needs."""
     try:
-        while missing := channel.connection().wait(_CHECK_SIGNALS_EVERY):
-            message, diagnosis = missing[0], read_diagnosis(missing[1])
-            if diagnosis.stopped:
-                raise ConnectError(message, diagnosis)
-    except BaseException:
-        channel.close()
-        raise
-    return channel
+        module = importlib.import_module(f"{__package__}.{name}")
+        module.check_grpcio()
+        return module
+    except Exception as error:
+        warn_once(
+            f"this release of redial does not know grpcio {grpc.__version__} ({error}), so its "
+            "channels are plain ones. Calls work, but they do not wait or say why they fail, and "
+            "on_connect, on_event and health checks do not run."
+        )
+        return None
 
 
-def check(
-    target: str,
-    options: ChannelOptions = None,
-    *,
-    credentials: grpc.ChannelCredentials | None = None,
-    **keywords: Unpack[Keywords],
-) -> Diagnosis:
-    """Examines each address once. A server that is down is a diagnosis, not an error."""
-    settings = Settings(credentials, options, None, keywords)
-    if _native.forked():
-        raise RuntimeError(FORKED)
-    outcomes: queue.SimpleQueue[Diagnosis | Exception] = queue.SimpleQueue()
-
-    def examine() -> None:
-        try:
-            options = settings.options_with_credentials()
-            outcomes.put(read_diagnosis(_native.check(_as_text(target), options)))
-        except Exception as error:
-            outcomes.put(error)
-
-    threading.Thread(target=examine, daemon=True).start()  # so that this one can be interrupted
-    outcome = outcomes.get()
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+def open_plain(settings: Settings, open_inner: OpenInner) -> Any:
+    """grpcio's own channel, with the keywords that it can follow, `tls` among them."""
+    return Maker(_service.current(), settings, False).make(open_inner).channel
 
 
 def open_like_grpcio(
-    target: str,
-    credentials: grpc.ChannelCredentials | None,
-    options: ChannelOptions,
-    compression: grpc.Compression | None,
-    keywords: Keywords,
-) -> Channel:
-    settings = Settings(credentials, options, compression, keywords)
-    if not settings.uses_tls and not _native.forked():
-        settings.options.set_plaintext()
-    target = _native.spell_out(_as_text(target))
-    channel = Channel(target, settings)
-    # Only opening can judge keywords. Otherwise it is put off, as grpcio puts off its own work.
-    if (
-        not keywords
-        and not _native.forked()
-        and _native.prepare_to_open_later(target, settings.options)
-    ):
-        open_soon(channel)
-        return channel
-    channel.open()
-    # grpcio's own arguments never raise, so a refusal that is not the target's is a keyword's.
-    refusal = channel.refusal
-    if keywords and isinstance(refusal, ValueError) and not str(refusal).startswith("target"):
+    handle: Handle, has_keywords: bool, make_plain: Callable[[], Any], is_installed: bool
+) -> Any:
+    """Gives the plain channel if that is to be used, and otherwise None."""
+    handle.open()
+    refusal = handle.refusal
+    if handle.connection and has_keywords:
+        handle.check_connectivity_state(try_to_connect=True)
+    is_bad_target = isinstance(refusal, ValueError) and str(refusal).startswith("target")
+    if refusal is None or isinstance(refusal, ForkError) or (is_bad_target and not is_installed):
+        return None
+    if not has_keywords:
+        plain = make_plain()  # first, since it raises for what grpcio itself refuses
+        warn_once(f"leaving channels to grpcio: {refusal}")
+        return plain
+    if isinstance(refusal, ValueError):
         raise refusal
-    return channel
+    return None
 
 
-def _as_text(target: str | bytes) -> str:
-    if not isinstance(target, (str, bytes)):
-        raise TypeError(f"target must be a str, not {type(target).__name__}")
-    raw = target.encode(errors="replace") if isinstance(target, str) else target
-    return raw.decode(errors="replace")
+def start(handle: Handle) -> Callable[[], bool]:
+    """For `connect`. Gives a function that says whether the wait is over."""
+    handle.open()
+    if not handle.connection:
+        assert handle.refusal
+        raise handle.refusal
+    connection = handle.connection
+    connection.start()
+    return lambda: connection.was_ready or connection.has_stopped or connection.is_closed
+
+
+def raise_unless_ready(handle: Handle) -> None:
+    assert handle.connection
+    if not handle.connection.was_ready:
+        ending = handle.connection.calls.describe(UNAVAILABLE)
+        assert ending.note.diagnosis
+        raise ConnectError(ending.message, ending.note.diagnosis)
+
+
+def plain_timed_out(target: str, seconds: float) -> ConnectError:
+    hint = "redial cannot diagnose with this grpcio. Upgrade redial."
+    diagnosis = Diagnosis(target, "", "unknown", hint, "", (), 0, seconds, "timeout")
+    return ConnectError(f"{target}: unknown: {hint}", diagnosis)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 _USAGE = """usage: redial-run COMMAND [ARG...]
 
-Runs COMMAND. In every Python process under it, grpc.insecure_channel and grpc.secure_channel
-open redial's channels. For example: redial-run python worker.py"""
+Runs COMMAND. In every Python process under it, insecure_channel and secure_channel, of grpc and of
+grpc.aio, open redial's channels. For example: redial-run python worker.py"""
 
 
 def main() -> int:

@@ -1,22 +1,27 @@
-"""From keywords and grpcio's arguments to the library's options."""
+"""From keywords and grpcio's arguments to a request that the core can read."""
 
 from __future__ import annotations
 
+import base64
 import dataclasses
-import math
 import numbers
 import operator
 import os
+import re
+import sys
 from collections.abc import Callable, Iterable
-from typing import Any, TypedDict
+from typing import Any, Optional, TypedDict
 
 import grpc
 
-from . import _credentials, _native
-from ._log import warn_once
+from . import _credentials
 from ._types import Backoff, Event, Keepalive, Tls
 
+ChannelOptions = Optional[Iterable[tuple[str, Any]]]
 _INT_RANGE = range(-(2**31), 2**31)
+_SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
+# 1051 for 1.51
+_GRPC_RELEASE = sum(map(operator.mul, map(int, re.findall(r"\d+", grpc.__version__)), (1000, 1)))
 
 
 class Keywords(TypedDict, total=False):
@@ -38,7 +43,7 @@ class Keywords(TypedDict, total=False):
     keepalive: Keepalive | None
     service_config: str
     on_event: Callable[[Event], object] | None
-    on_connect: Callable[[grpc.Channel], object] | None
+    on_connect: Callable[[Any], object] | None
     follow_health: bool
     reconnect: bool
     dead_peer_timeout: float
@@ -52,9 +57,10 @@ def _require(name: str, value: Any, kind: Any, expected: str) -> Any:
 
 
 def _number(name: str, value: Any) -> float:
-    if math.isnan(_require(name, value, numbers.Real, "a number")):
+    """JSON has no infinity, so this gives the largest float, which the core reads as that."""
+    if _require(name, value, numbers.Real, "a number") != value:
         raise ValueError(f"{name} is nan: it must be a number")
-    return float(value)
+    return float(max(-sys.float_info.max, min(value, sys.float_info.max)))
 
 
 def _count(name: str, value: Any) -> int:
@@ -72,25 +78,25 @@ def _text(name: str, value: Any) -> str:
     return str(_require(name, value, str, "a str"))
 
 
-def _backoff(name: str, value: Any) -> list[float]:
+def _backoff(name: str, value: Any) -> dict[str, float]:
     fields = vars(_require(name, value, Backoff, "a redial.Backoff"))
-    return [_number(f"{name}.{field}", number) for field, number in fields.items()]
+    return {field: _number(f"{name}.{field}", number) for field, number in fields.items()}
 
 
-def _keepalive(name: str, value: Any) -> tuple[float, float, bool]:
+def _keepalive(name: str, value: Any) -> dict[str, float]:
     _require(name, value, Keepalive, "a redial.Keepalive")
-    return (
-        _number(f"{name}.interval", value.interval),
-        _number(f"{name}.timeout", value.timeout),
-        _flag(f"{name}.while_idle", value.while_idle),
-    )
+    return {
+        "interval": _number(f"{name}.interval", value.interval),
+        "timeout": _number(f"{name}.timeout", value.timeout),
+        "while_idle": _flag(f"{name}.while_idle", value.while_idle),
+    }
 
 
 def _or_none(convert: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
     return lambda name, value: None if value is None else convert(name, value)
 
 
-# Each converts its value for _native.Options.set.
+# Each converts its value for the core.
 _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
     "timeout": _number,
     "outage_timeout": _number,
@@ -113,71 +119,111 @@ _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
 
 
 class Settings:
-    """Raises TypeError or ValueError for what can be seen to be wrong without the library."""
+    """Raises TypeError or ValueError for what can be seen to be wrong without the core.
+
+    It holds no callback, since a connection keeps it and a callback may hold the channel.
+    """
 
     def __init__(
         self,
+        target: str,
         credentials: grpc.ChannelCredentials | None,
-        arguments: Iterable[tuple[str, Any]] | None,
-        compression: grpc.Compression | None,
+        options: ChannelOptions,
         keywords: Keywords,
+        compression: grpc.Compression | None = None,
+        like_grpcio: bool = False,
     ) -> None:
-        self.options = _native.Options()
-        errors, self.log_format, self.log_level = self.options.apply_environment()
-        for error in errors if self.log_format != "off" else ():
-            warn_once(f"ignored: {error}")
-        for name, value in keywords.items():
-            if name in _PLAIN_KEYWORDS:
-                self.options.set(name, _PLAIN_KEYWORDS[name](name, value))
-            elif name not in Keywords.__annotations__:
-                raise TypeError(f"redial has no keyword {name!r}")
-            elif name.startswith("on_") and value is not None:
-                _require(name, value, Callable, "a function")
-        self.on_event = keywords.get("on_event")
-        self.on_connect = keywords.get("on_connect")
-        self._tls, self._plugins = _read_security(credentials, keywords)
-        self.uses_tls = self._tls is not None
-        for key, value in arguments or ():
-            self._add_argument(key, value)
+        """With `like_grpcio`, whatever gRPC can dial will do, and no scheme turns TLS on."""
+        self.target = _as_text("target", target)
+        self.credentials = credentials
+        self.compression = compression
         if compression is not None:
-            self._add_argument("grpc.default_compression_algorithm", int(compression))
-        self._add_argument("grpc.primary_user_agent", f"grpc-python/{grpc.__version__}")
+            _require("compression", compression, int, "a grpc.Compression")
+        self.call_credentials = keywords.get("call_credentials")
+        self.options = [_read_option(option) for option in options or ()]
+        self.warnings = [
+            f"gRPC ignores the channel argument {name!a}, because it is a float. Make it an int."
+            for name, value in self.options
+            if isinstance(value, float)
+        ]
+        self.has_socket_hooks = any(name in _SOCKET_HOOKS for name, _ in self.options)
+        values = _read_keywords(keywords)
+        kind, tls = _read_security(credentials, keywords.get("tls"))
+        if tls is not None:
+            values["tls"] = [_encode(f"tls.{name}", text) for name, text in vars(tls).items()]
+        if self.call_credentials is not None:
+            _require(
+                "call_credentials",
+                self.call_credentials,
+                grpc.CallCredentials,
+                "grpc.CallCredentials",
+            )
+        self.request: dict[str, Any] = {
+            "target": self.target,
+            "settings": values,
+            "lax": like_grpcio,
+            "credentials": "plaintext" if like_grpcio and kind is None and tls is None else kind,
+            # Of two with one name, gRPC takes the first.
+            "arguments": {
+                name: int(value) if isinstance(value, int) else _as_text(name, value)
+                for name, value in reversed(self.options)
+                if isinstance(value, (int, str, bytes))
+            },
+            "grpc_release": _GRPC_RELEASE,
+            "default_roots_file": _credentials.default_roots_file(),
+            "has_call_credentials": self.call_credentials is not None,
+            "has_on_connect": keywords.get("on_connect") is not None,
+            "has_socket_hooks": self.has_socket_hooks,
+            "command": None,
+        }
 
-    def options_with_credentials(self) -> _native.Options:
-        """`options` lacks them until now, since they cost threads and copies of PEM text."""
-        if self._tls:
-            self.options.set("tls", self._tls)
-        if self._plugins:
-            self.options.set_call_credentials(_credentials.from_plugins(self._plugins))
-        return self.options
 
-    def _add_argument(self, key: Any, value: Any) -> None:
-        if isinstance(value, int):
-            value = _count(f"the option {key!r}", int(value))
-        _require(f"the option {key!r}", value, (int, str, bytes), "an int, a str or bytes")
-        self.options.add_argument(_require("an option's name", key, (str, bytes), "a str"), value)
+def _as_text(name: str, value: str | bytes) -> str:
+    _require(name, value, (str, bytes), "a str")
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _encode(name: str, value: Any) -> str:
+    _require(name, value, (str, bytes, os.PathLike), "a str, bytes or a path")
+    return base64.b64encode(os.fsencode(value)).decode()
+
+
+def _read_option(option: Any) -> tuple[str, Any]:
+    if isinstance(option, (str, bytes)) or not hasattr(option, "__len__") or len(option) != 2:
+        raise ValueError("options must be a list of (name, value) pairs")
+    name, value = option
+    name = _as_text("an option's name", name)
+    if isinstance(value, int):
+        _count(f"the option {name!r}", int(value))
+    elif not hasattr(value, "__int__"):  # grpcio passes such a value as a pointer
+        _require(f"the option {name!r}", value, (str, bytes), "an int, a str or bytes")
+    return name, value
+
+
+def _read_keywords(keywords: Keywords) -> dict[str, Any]:
+    values = {}
+    for name, value in keywords.items():
+        if name in _PLAIN_KEYWORDS:
+            values[name] = _PLAIN_KEYWORDS[name](name, value)
+        elif name not in Keywords.__annotations__:
+            raise TypeError(f"redial has no keyword {name!r}")
+        elif name.startswith("on_") and value is not None:
+            _require(name, value, Callable, "a function")
+    return values
 
 
 def _read_security(
-    credentials: grpc.ChannelCredentials | None, given: Keywords
-) -> tuple[list[bytes] | None, list[Any]]:
-    """The fields of Tls, if TLS is on, and the metadata plugins."""
-    tls = given.get("tls")
-    plugins: list[Any] = []
+    credentials: grpc.ChannelCredentials | None, tls: Tls | None
+) -> tuple[str | None, Tls | None]:
+    """The kind of credentials, if there are any, and what is known of TLS."""
     if tls is not None:
         _require("tls", tls, Tls, "a redial.Tls")
-    if credentials is not None:
-        name = tls.server_name if tls else ""
-        if tls is not None and tls != Tls(server_name=name):
-            raise ValueError("beside credentials, tls may give only server_name")
-        tls, plugins = _credentials.read_channel_credentials(credentials)
-        tls = dataclasses.replace(tls, server_name=name)
-    if (call_credentials := given.get("call_credentials")) is not None:
-        plugins += _credentials.read_call_credentials(call_credentials)
-    if tls is None:
-        return None, plugins
-    kinds = (str, bytes, os.PathLike)
-    return [
-        os.fsencode(_require(f"tls.{field}", value, kinds, "a str, bytes or a path"))
-        for field, value in vars(tls).items()
-    ], plugins
+    if credentials is None:
+        return None, tls
+    _require("credentials", credentials, grpc.ChannelCredentials, "grpc.ChannelCredentials")
+    if tls is not None and tls != Tls(server_name=tls.server_name):
+        raise ValueError("beside credentials, tls may give only server_name")
+    read = _credentials.read_tls(credentials)
+    if read is None:
+        return "opaque", tls
+    return "ssl", dataclasses.replace(read, server_name=tls.server_name if tls else "")

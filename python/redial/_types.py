@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -91,6 +90,19 @@ class Diagnosis:
     stopped: str | None  # why the wait ended without a connection
 
 
+@dataclass(frozen=True)
+class Counters:
+    """What a channel has been through since it was made."""
+
+    attempts: int = 0
+    connections: int = 0
+    outages: int = 0  # connections lost, and not replaced at the first attempt
+    downtime: float = 0.0  # in those outages, including the present one
+    calls_waited: int = 0  # calls that have had to wait for the server
+    calls_failed_waiting: int = 0  # those of them that ended while they waited
+    calls_waiting: int = 0  # now
+
+
 class ConnectError(ConnectionError):
     """The wait for a server ended without a connection."""
 
@@ -104,9 +116,17 @@ class ConnectError(ConnectionError):
         return type(self), (str(self), self.diagnosis)
 
 
-def read_diagnosis(text: str) -> Diagnosis:
+def read_event(time: float, fields: dict[str, Any]) -> Event:
+    """From a line of the JSON log."""
+    texts: dict[str, Any] = {
+        name: fields[name] or "" for name in ("target", "address", "hint", "warning")
+    }
+    rest = ("level", "cause", "attempt", "repeats", "connections", "delay", "elapsed")
+    return Event(time=time, type=fields["event"], **texts, **{name: fields[name] for name in rest})
+
+
+def read_diagnosis(fields: dict[str, Any]) -> Diagnosis:
     """From the JSON that the command prints."""
-    fields = json.loads(text)
     return Diagnosis(
         target=fields["target"],
         address=fields["address"] or "",

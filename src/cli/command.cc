@@ -14,42 +14,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/terminal.h"
-#include "route/route.h"
+#include "diagnosis/print.h"
 
 namespace redial::cli {
 namespace {
-
-// The ways in which a plain gRPC channel to the same target would not take the route that worked.
-std::vector<std::string> FindDetours(const Diagnosis& ready) {
-  using internal::Target;
-  std::vector<std::string> detours;
-  const absl::StatusOr<Target> target = internal::ParseTarget(ready.target);
-  if (!target.ok() || target->kind == Target::Kind::kUnix || target->kind == Target::Kind::kOther)
-    return detours;
-  internal::RouteRules rules;
-  rules.fallback = false;
-  rules.localhost = internal::LocalhostAddresses();
-  rules.proxy.variables = [](const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
-  };
-  const internal::Route own = MakeRoute(*target, rules);
-  const auto answered = [&](const internal::Address& address) {
-    return address.ToString() == ready.address;
-  };
-  if (own.localhost && std::none_of(own.addresses.begin(), own.addresses.end(), answered)) {
-    detours.push_back(absl::StrCat("The server answers on ", ready.address,
-                                   ", where a plain gRPC channel to ", ready.target,
-                                   " may not find it. Have the command dial $REDIAL_ADDRESS."));
-  }
-  if (const auto proxy = own.local ? FindProxy(target->host, rules.proxy) : std::nullopt) {
-    detours.push_back(absl::StrCat("A plain gRPC channel to ", ready.target,
-                                   " would go through the proxy in ", proxy->variable,
-                                   ", which redial passed by. Add ", HostOf(ready.address), " to ",
-                                   proxy->exemption, "."));
-  }
-  return detours;
-}
 
 // In JSON, so that a reader of the log's lines can read this one too.
 void Warn(const Request& request, const Result& result, const std::string& warning) {
@@ -74,7 +42,8 @@ int Execute(const Request& request, const std::vector<Result>& results) {
   std::vector<std::string> addresses;
   for (const Result& result : results) {
     addresses.push_back(result.diagnosis.address);
-    for (const std::string& warning : FindDetours(result.diagnosis)) Warn(request, result, warning);
+    for (const std::string& warning : internal::FindDetours(result.diagnosis))
+      Warn(request, result, warning);
   }
   // Not setenv: gRPC's threads may be reading the environment, and would crash if it moved.
   constexpr absl::string_view kSetting = "REDIAL_ADDRESS=";

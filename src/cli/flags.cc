@@ -7,7 +7,10 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
+#include "cli/headers.h"
 #include "cli/terminal.h"
+#include "grpc/environment.h"
+#include "log/format.h"
 #include "options/backoff_changes.h"
 #include "options/duration.h"
 
@@ -22,6 +25,7 @@ constexpr const char* kFooter = R"(Examples:
   redial check aggregator:39889                     say why it does not connect
 
 A duration is written 30, 30s, 500ms, 1.5m or inf.
+The REDIAL_* variables apply too, and flags win over them.
 Exit status: 0 ready, 1 not ready, 2 bad target or usage.)";
 
 // What the flags say, before they are combined.
@@ -34,6 +38,7 @@ struct Given {
   bool no_fallback = false;
   bool tls = false;
   Tls files;
+  std::vector<std::string> headers;
 };
 
 void AddDuration(CLI::App& app, const std::string& flag, std::optional<absl::Duration>& result,
@@ -72,6 +77,10 @@ void AddFlags(CLI::App& app, Request& request, Given& given) {
          "--service", [&](const std::string& name) { given.service = name; },
          "The service to check; implies --health")
       ->type_name("NAME");
+  app.add_option("--header", given.headers, "Send this with the health check; implies --health")
+      ->allow_extra_args(false)
+      ->take_all()
+      ->type_name("NAME:VALUE");
   app.add_flag("--no-fallback", given.no_fallback, "Do not try the other loopback addresses");
   app.add_flag("--tls", given.tls, "Use TLS");
   AddValue(app, "--ca", given.files.ca_file, "FILE", "The roots to trust; implies --tls");
@@ -86,20 +95,35 @@ void AddFlags(CLI::App& app, Request& request, Given& given) {
   AddValue(app, "--backoff-jitter", given.backoff.jitter, "X", "From 0 to 1 (default 0.5)");
 }
 
-Options Combine(const Given& given, bool json) {
+absl::StatusOr<Options> Combine(const Given& given, bool json) {
   Options options;
-  options.timeout = given.timeout.value_or(absl::Seconds(30));
+  options.timeout = absl::Seconds(30);
+  const internal::EnvironmentFaults faults = internal::ApplyEnvironmentTo(options);
+  if (json) options.log.format = Log::Format::kJson;
+  for (const std::string& warning : faults.AsWarnings()) {
+    if (options.log.format != Log::Format::kOff)
+      WriteError(internal::FormatWarning(warning, options.log.format == Log::Format::kJson) + "\n");
+  }
+  options.timeout = given.timeout.value_or(options.timeout);
   options.outage_timeout = options.timeout;
   options.attempt_timeout = given.attempt_timeout.value_or(options.attempt_timeout);
-  options.fallback = !given.no_fallback;
-  if (given.health || given.service) options.health_service = given.service.value_or("");
+  options.fallback = options.fallback && !given.no_fallback;
+  if (given.service) options.health_service = given.service;
+  if ((given.health || !given.headers.empty()) && !options.health_service)
+    options.health_service = "";
+  std::vector<internal::Header> headers;
+  for (const std::string& typed : given.headers) {
+    absl::StatusOr<internal::Header> header = internal::ParseHeader(typed);
+    if (!header.ok()) return header.status();
+    headers.push_back(*std::move(header));
+  }
+  if (!headers.empty()) options.interceptors = AddHeaders(std::move(headers));
   const Tls& files = given.files;
   if (given.tls ||
       !(files.ca_file + files.cert_file + files.key_file + files.server_name).empty()) {
     options.tls = files;
   }
   given.backoff.ApplyTo(options.backoff);
-  if (json) options.log.format = Log::Format::kJson;
   return options;
 }
 
@@ -135,12 +159,17 @@ std::variant<Request, int> ParseFlags(int argc, char** argv) {
   }
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::ExtrasError&) {
+    const std::string word = app.remaining(/*recurse=*/true).front();  // its value may be a secret
+    return BadUsage("there is no flag " + word.substr(0, word.find_first_of("=:")));
   } catch (const CLI::ParseError& error) {
     return error.get_exit_code() == 0 ? app.exit(error) : BadUsage(error.what());
   }
   if (request.targets.empty()) return BadUsage("the first word must be wait or check");
   request.check = check->parsed();
-  request.options = Combine(given, request.json);
+  absl::StatusOr<Options> options = Combine(given, request.json);
+  if (!options.ok()) return BadUsage(std::string(options.status().message()));
+  request.options = *std::move(options);
   return request;
 }
 

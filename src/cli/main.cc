@@ -12,6 +12,7 @@
 #include "cli/print.h"
 #include "cli/terminal.h"
 #include "cli/wait.h"
+#include "diagnosis/print.h"
 #include "route/target.h"
 
 namespace redial::cli {
@@ -27,13 +28,13 @@ void Print(const Request& request, const std::vector<Result>& results, bool all_
       std::cout << ToJson(result) << "\n";
     } else if (report) {
       std::cout << (&result == results.data() ? "" : "\n")
-                << ToReport(diagnosis, WantsColour(STDOUT_FILENO));
+                << internal::ToReport(diagnosis, WantsColour(STDOUT_FILENO));
     } else if (address) {
       const std::string& shown =
           request.any && request.print.empty() ? diagnosis.target : diagnosis.address;
-      std::cout << (request.print == "host" ? HostOf(shown) : shown) << "\n";
+      std::cout << (request.print == "host" ? internal::HostOf(shown) : shown) << "\n";
     } else if (request.check && !result.ready) {
-      WriteError(ToReport(diagnosis, WantsColour(STDERR_FILENO)));
+      WriteError(internal::ToReport(diagnosis, WantsColour(STDERR_FILENO)));
     }
   }
 }

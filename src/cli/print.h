@@ -16,10 +16,6 @@ struct Result {
 };
 
 std::string ToJson(const Result& result);
-// Address by address and step by step, ending with the remedy.
-std::string ToReport(const Diagnosis& diagnosis, bool colour);
-// "::1" for "[::1]:80". A unix socket has no host, and stays whole.
-std::string HostOf(const std::string& address);
 
 }  // namespace redial::cli
 

@@ -12,7 +12,7 @@ struct Entry {
   int rank;
 };
 
-constexpr std::array<Entry, 22> kCauses = {{
+constexpr std::array<Entry, 25> kCauses = {{
     {Cause::kNameNotFound, "name_not_found", 0},
     {Cause::kDnsUnavailable, "dns_unavailable", 0},
     {Cause::kUnreachable, "unreachable", 1},
@@ -37,6 +37,9 @@ constexpr std::array<Entry, 22> kCauses = {{
     {Cause::kOnConnectFailed, "on_connect_failed", 12},
     // An address that could not be tried might have worked.
     {Cause::kOutOfResources, "out_of_resources", 13},
+    {Cause::kTooLarge, "too_large", 0},
+    {Cause::kStreamReset, "stream_reset", 0},
+    {Cause::kCredentialsStuck, "credentials_stuck", 0},
 }};
 
 constexpr std::array<std::string_view, 5> kStopReasons = {"timeout", "attempt_limit", "incurable",

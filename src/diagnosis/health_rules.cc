@@ -2,6 +2,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "diagnosis/finding.h"
+#include "diagnosis/http2_errors.h"
 #include "route/text.h"
 
 namespace redial::internal {
@@ -44,6 +45,13 @@ MaybeFinding ConnectionIsDropped(const Evidence& e) {
       "The server may be stopping, or a balancer in between may add the PROXY protocol."};
 }
 
+MaybeFinding CallIsReset(const Evidence& e) {
+  if (!e.seen.health.reset) return std::nullopt;
+  const Http2Error error = DescribeHttp2Error(*e.seen.health.reset);
+  return Finding{error.cause.value_or(Cause::kStreamReset), "health", "answered with " + error.name,
+                 StrCat(e.where, " ends the health call with ", error.name, "."), error.meaning};
+}
+
 MaybeFinding FrontHasNoRoute(const Evidence& e) {
   if (e.seen.health.http_status != 404) return std::nullopt;
   return Finding{
@@ -62,13 +70,20 @@ MaybeFinding ClientIsRefused(const Evidence& e) {
       "Send a token that it accepts (options.call_credentials), or have it admit this client."};
 }
 
-// nginx completes the handshake, and rejects a missing or bad certificate with HTTP 400.
+// nginx completes the handshake, and rejects a missing or bad certificate with HTTP 400. Only a
+// probe sees whether it asked for one.
 MaybeFinding FrontWantsACertificate(const Evidence& e) {
-  if (e.seen.health.http_status != 400 || !e.seen.handshake.wants_certificate) return std::nullopt;
+  const Handshake& handshake = e.seen.handshake;
+  if (e.seen.health.http_status != 400 || e.to.security == Security::kPlaintext ||
+      (handshake.finished && !handshake.wants_certificate))
+    return std::nullopt;
   return Finding{
       Cause::kClientCertificateRequired, "health", "answered HTTP 400",
       StrCat(e.where,
-             " asks for a client certificate, and then answers the health call with HTTP 400."),
+             handshake.wants_certificate
+                 ? " asks for a client certificate, and then answers the health call with HTTP 400."
+                 : " answers the health call with HTTP 400, as nginx does when a client "
+                   "certificate is missing or not trusted."),
       "Set tls.cert_file and tls.key_file (--cert, --key) to one that is in date and that it "
       "trusts."};
 }
@@ -114,7 +129,7 @@ MaybeFinding IsUnavailable(const Evidence& e) {
 
 MaybeFinding JudgeAnswer(const Evidence& e) {
   if (e.seen.health.kind == Health::Kind::kNotAsked || e.seen.health.passes()) return std::nullopt;
-  return FirstOf({BackendIsDown, ConnectionIsDropped, FrontHasNoRoute, ClientIsRefused,
+  return FirstOf({BackendIsDown, CallIsReset, ConnectionIsDropped, FrontHasNoRoute, ClientIsRefused,
                   FrontWantsACertificate, FrontAnswersAsAWebServer, CheckIsSilent, IsNotServing,
                   ServiceIsUnknown, IsUnavailable},
                  e)
@@ -126,7 +141,11 @@ MaybeFinding JudgeAnswer(const Evidence& e) {
 // Where the user did not ask for health, a good server may want a token or route only its own
 // paths. Only an answer that no call could get past counts against it.
 MaybeFinding JudgeHealth(const Evidence& e) {
-  return e.to.health_service ? JudgeAnswer(e) : FirstOf({BackendIsDown, ConnectionIsDropped}, e);
+  const Health& health = e.seen.health;
+  const bool stops_all = (health.reset && DescribeHttp2Error(*health.reset).cause) ||
+                         (health.http_status == 400 && e.seen.handshake.wants_certificate);
+  return e.to.health_service || stops_all ? JudgeAnswer(e)
+                                          : FirstOf({BackendIsDown, ConnectionIsDropped}, e);
 }
 
 std::string Warn(const Evidence& e) {

@@ -68,6 +68,22 @@ MaybeFinding SocketIsOfAnotherType(const Evidence& e) {
 
 MaybeFinding Refused(const Evidence& e) {
   if (!ErrorIs(e, {ECONNREFUSED, ENOENT, ENOTDIR, ELOOP})) return std::nullopt;
+  if (e.seen.address && e.seen.address == e.local.redirected) {
+    return Failed(
+        e, Cause::kRefused,
+        StrCat("This machine redirects connections to ", e.where,
+               " to a port of its own, where nothing listens."),
+        "In a service mesh that is the sidecar, which does not run before the init containers end. "
+        "Wait in the main container, use a native sidecar, or exclude this port from redirection.");
+  }
+  const std::vector<Address>& typed = e.to.target.addresses;
+  if (typed.size() == 1 && !IsUnix(e) && typed[0].is_wildcard()) {
+    return Failed(
+        e, Cause::kRefused,
+        StrCat("Nothing listens on ", e.where, ": ", e.to.target.host,
+               " is an address for a server to listen on, and to a client it means this machine."),
+        "Start the server here, or dial the server's machine by its name.");
+  }
   const char* remedy =
       "Start the server, or check the port; if it is running, it may listen only on loopback, and "
       "must listen on 0.0.0.0 or [::].";
@@ -148,14 +164,22 @@ Finding JudgeLookup(const Destination& to, const Lookup& lookup, const LocalFact
     return ProxyFailed(to, StrCat("has a name that does not resolve (", text, ")"),
                        "Check its spelling");
   }
+  const std::string& server = to.target.name_server;
+  const std::string asked =
+      server.empty() ? "DNS" : StrCat("The name server ", server, ", which the target names,");
   if (lookup.kind == Lookup::Kind::kNotFound) {
-    return {Cause::kNameNotFound, "dns", "no such name",
-            StrCat("DNS has no address for ", name, "."),
-            "Check the spelling and the namespace, or wait for the service to be created."};
+    const bool searched = !local.search_list.empty() && name.back() != '.';
+    return {
+        Cause::kNameNotFound, "dns", "no such name",
+        StrCat(asked, " has no address for ", name,
+               searched ? ", by itself or in the search list (" + local.search_list + ")." : "."),
+        "Check the spelling and the namespace, or wait for the service to be created."};
   }
-  return {Cause::kDnsUnavailable, "dns", text,
-          StrCat("DNS gave no answer for ", name, " (", text, ")."),
-          "Check the name servers in /etc/resolv.conf, or dial a numeric address."};
+  return {
+      Cause::kDnsUnavailable, "dns", text,
+      StrCat(asked, " gave no answer for ", name, " (", text, ")."),
+      StrCat(server.empty() ? "Check the name servers in /etc/resolv.conf" : "Check that server",
+             ", or dial a numeric address.")};
 }
 
 }  // namespace redial::internal

@@ -43,6 +43,8 @@ enum class Http2Fault {
 struct BadDate {
   std::string text;  // such as "expired on 2024-01-31 00:00 UTC"
   absl::Duration valid_in = absl::InfiniteDuration();
+  std::string authority = {};  // its subject, if it is not the first of the chain
+  bool is_root = false;
 };
 
 // The certificate that a server showed.
@@ -104,8 +106,9 @@ struct Health {
     kFailed,
   };
   Kind kind = Kind::kNotAsked;
-  std::string text;     // for kDenied and kFailed: the code and the message
-  int http_status = 0;  // if the answer was HTTP's, not gRPC's
+  std::string text;                    // for kDenied and kFailed: the code and the message
+  int http_status = 0;                 // if the answer was HTTP's, not gRPC's
+  std::optional<uint32_t> reset = {};  // the HTTP/2 error, if that was all the answer
 
   bool passes() const { return kind == Kind::kServing || kind == Kind::kNoHealthService; }
 };
@@ -119,6 +122,7 @@ struct AddressObservation {
   Reply tls;        // to a TLS ClientHello
   Handshake handshake;
   Http2Fault http2 = Http2Fault::kNone;
+  uint32_t goaway = 0;  // the HTTP/2 error, if that is how it rejected the opening
   Verdict grpc;
   Health health;
   std::optional<std::string> on_connect_error;
@@ -140,6 +144,14 @@ struct LocalFacts {
   bool queue_full = false;              // a listener that is silent has no room for connections
   uint64_t descriptor_limit = 0;
   bool out_of_threads = false;
+  std::optional<Address> redirected;  // a remote address whose refusal came from this machine
+  std::string search_list;            // the domains that are tried after a name
+};
+
+// What is known of the end of a connection that was in use.
+struct Loss {
+  bool peer_is_dead = false;
+  bool was_uploading = false;  // data was queued, and the peer was taking it
 };
 
 struct Observation {

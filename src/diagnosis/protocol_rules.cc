@@ -2,6 +2,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "diagnosis/finding.h"
+#include "diagnosis/http2_errors.h"
 
 namespace redial::internal {
 namespace {
@@ -52,6 +53,12 @@ MaybeFinding TlsWithoutHttp2(const Evidence& e) {
 MaybeFinding OpeningIsRejected(const Evidence& e) {
   if (e.seen.http2 != Http2Fault::kOpeningRejected || UsesTls(e) != e.seen.handshake.finished)
     return std::nullopt;
+  if (IsMoreThanStopping(e.seen.goaway)) {
+    const Http2Error error = DescribeHttp2Error(e.seen.goaway);
+    return Finding{
+        error.cause.value_or(Cause::kClosedByPeer), "http2", "answered with " + error.name,
+        StrCat(e.where, " ends each connection at once, with ", error.name, "."), error.meaning};
+  }
   return Finding{
       Cause::kClosedByPeer, "http2", "greeted, then hung up on our first bytes",
       StrCat(e.where, " greets in HTTP/2, and then hangs up on the client's first bytes."),
@@ -113,7 +120,8 @@ MaybeFinding SaysNothing(const Evidence& e) {
   return Finding{
       Cause::kClosedByPeer, StepOf(e), "accepted the connection, then closed it",
       StrCat(e.where, " accepts connections and closes them without a word."),
-      StrCat("It may be a port forward or balancer with no server behind it, or ",
+      StrCat("It may be a port forward or balancer with no server behind it, a published port "
+             "whose server listens on its container's loopback and not on 0.0.0.0, or ",
              tls_untried
                  ? "a server that requires TLS."
                  : "one that sends or expects the PROXY protocol, which gRPC does not speak.")};

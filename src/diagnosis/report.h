@@ -2,6 +2,7 @@
 #define REDIAL_DIAGNOSIS_REPORT_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,6 +45,7 @@ struct Report {
   int64_t times_ready = 0;
   int64_t outages = 0;
   absl::Duration past_downtime;
+  std::map<Cause, int64_t> failed_attempts;
 };
 
 }  // namespace redial::internal

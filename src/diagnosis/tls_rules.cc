@@ -106,18 +106,32 @@ MaybeFinding IssuerIsUnknown(const Evidence& e) {
                                   : "; if it is an intermediate, the server can send it instead."));
 }
 
+std::string Authority(const BadDate& date) {
+  return StrCat(date.is_root ? "the root \"" : "the intermediate \"", date.authority, "\"");
+}
+
 MaybeFinding IsOutOfDate(const Evidence& e) {
   if (!Shown(e).bad_date && !GrpcSays(e, {"has expired", "not yet valid"})) return std::nullopt;
   const BadDate date = Shown(e).bad_date.value_or(
       BadDate{"is outside its dates",
               GrpcSays(e, {"has expired"}) ? absl::InfiniteDuration() : absl::ZeroDuration()});
   const bool expired = date.valid_in == absl::InfiniteDuration();
+  std::string which = "the certificate";
+  std::string problem = StrCat(
+      TheCertificate(e), Shown(e).bad_date ? " " : ", or one that it depends on, ", date.text, ".");
+  std::string remedy = "Renew it";
+  if (!date.authority.empty()) {
+    which = Authority(date);
+    problem = StrCat(TheCertificate(e), " depends on ", which, ", which ", date.text, ".");
+    remedy = date.is_root ? StrCat("Put a current root in ",
+                                   IsOpaque(e) ? "options.credentials" : "tls.ca_file (--ca)")
+                          : "Have the server send a current intermediate";
+  }
   return Finding{Cause::kTlsExpired,
                  "tls",
-                 "the certificate " + date.text,
-                 StrCat(TheCertificate(e), ", or one that it depends on, ", date.text, "."),
-                 expired ? "Renew it, or check this machine's clock."
-                         : "Wait until then, or check this machine's clock.",
+                 StrCat(which, " ", date.text),
+                 problem,
+                 (expired ? remedy : "Wait until then") + ", or check this machine's clock.",
                  date.valid_in};
 }
 
@@ -282,8 +296,11 @@ MaybeFinding OwnIsWeak(const Evidence& e) {
 MaybeFinding OwnIsOutOfDate(const Evidence& e) {
   const std::optional<BadDate>& date = e.seen.handshake.own.bad_date;
   if (!date) return std::nullopt;
-  Finding finding = OwnIsRejected(e, ", which " + date->text,
-                                  "Renew tls.cert_file (--cert), or check the clocks.");
+  Finding finding =
+      OwnIsRejected(e,
+                    StrCat(date->authority.empty() ? "" : ": it depends on " + Authority(*date),
+                           ", which ", date->text),
+                    "Renew tls.cert_file (--cert), or check the clocks.");
   finding.hopeless_for = date->valid_in;
   return finding;
 }

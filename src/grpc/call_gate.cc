@@ -4,9 +4,11 @@
 #include <absl/strings/match.h>
 #include <grpcpp/client_context.h>
 
+#include "diagnosis/call_rules.h"
 #include "diagnosis/finding.h"
 #include "grpc/call_status.h"
 #include "grpc/connection_state.h"
+#include "grpc/credentials_mark.h"
 #include "grpc/own_calls.h"
 #include "grpc/private_fields.h"
 #include "runtime/process.h"
@@ -33,6 +35,7 @@ class Gate : public grpc::experimental::Interceptor {
     WaitsForReady(context) = true;
     // Left unset, it shows whether the user sets it later. Set, it overrules the service config.
     HasSetWaitForReady(context) = asked_to_wait_ == false;
+    if (MayAwaitCredentials(context)) mark_.emplace(call.method());
     if (!state.holds_calls()) return;
     // The caller's string may be gone by the time that the user's interceptors see a held batch.
     method_ = call.method();
@@ -60,6 +63,8 @@ class Gate : public grpc::experimental::Interceptor {
     if (is_done && (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA) ||
                     batch->QueryInterceptionHookPoint(Hook::POST_RECV_MESSAGE)))
       record_.heard.store(true, std::memory_order_relaxed);
+    if (!is_done && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_INITIAL_METADATA))
+      metadata_ = batch->GetSendInitialMetadata();
     if (!std::exchange(begun_, true)) Begin();
     const std::shared_ptr<HeldCall> held = is_done ? nullptr : held_;
     lock.Unlock();
@@ -90,6 +95,15 @@ class Gate : public grpc::experimental::Interceptor {
   bool has_explainer = false;
 
  private:
+  // The mark has a cost. A channel's own credentials may well hold no token, so there it is set
+  // only until a call has been answered. An interceptor, too, could keep a call from reaching it.
+  bool MayAwaitCredentials(grpc::ClientContext& context) const {
+    const Plan& plan = state_.plan();
+    return plan.security != Security::kPlaintext && !state_.maker()->has_interceptors() &&
+           (plan.driver.has_call_credentials || CredentialsOf(context) ||
+            (plan.security == Security::kOpaque && !state_.sockets().LatestEnding().answered));
+  }
+
   // This is at the call's first batch, which may be long after the call was made.
   void Begin() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     grpc::ClientContext& context = *call_.client_context();
@@ -103,7 +117,7 @@ class Gate : public grpc::experimental::Interceptor {
         return held_ = HeldCall::Make(call_, config_.timeout);
       };
     }
-    dead_peers_ = state_.sockets().dead_peers();
+    if (mark_) mark_->Set(context);
     state_.calls().Add(record_, call_, in_on_connect ? Admission::kOpen : WaitsThrough(), hold);
     listed_ = true;
     if (held_ && cancelled_) held_->Cancel();
@@ -157,27 +171,29 @@ class Gate : public grpc::experimental::Interceptor {
                     "deadline passed waiting for ");
     }
     if (code == StatusCode::UNAVAILABLE && outcome.never_sent) return waited(code, "");
-    ChannelSockets& sockets = state_.sockets();
-    if (IsStockTextOfBreak(status) && HasLostItsConnection(outcome, text)) {
-      status = ExplainBreak(state_.plan(), status, call_.client_context()->debug_error_string(),
-                            sockets.dead_peers() != dead_peers_);
+    const std::optional<Diagnosis> why =
+        status.error_details().empty() ? FindCause(outcome, status) : std::nullopt;
+    if (why) {
+      status = MakeStatus(code, AppendCause(text, *why), *why, /*never_sent=*/false);
     } else if (code != StatusCode::CANCELLED && code != StatusCode::DEADLINE_EXCEEDED &&
                code != StatusCode::UNAVAILABLE && !outcome.waiting) {
-      sockets.NoteAnswer();
+      state_.sockets().NoteAnswer();
     }
   }
 
-  bool HasLostItsConnection(const CallList::Outcome& outcome, const std::string& text) {
-    ChannelSockets& sockets = state_.sockets();
-    // A GOAWAY can fail a call, and leave the socket open for the others.
-    if (Mentions(text, {"goaway"})) {
-      return sockets.latest() > outcome.first_socket ||
-             call_.channel()->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY ||
-             sockets.AnyHasEnded(outcome.first_socket);
+  std::optional<Diagnosis> FindCause(const CallList::Outcome& outcome, const grpc::Status& status)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const bool ready = call_.channel()->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+    FailedCall call;
+    call.code = absl::StatusCode{status.error_code()};
+    call.message = status.error_message();
+    call.debug = call_.client_context()->debug_error_string();
+    if (metadata_ != nullptr) {
+      for (const auto& [key, value] : *metadata_) call.metadata_bytes += key.size() + value.size();
     }
-    if (!sockets.AnyHasEnded(outcome.first_socket)) return false;
-    sockets.NoteBreak();
-    return true;
+    call.has_credentials = state_.plan().security != Security::kPlaintext;
+    call.awaits_credentials = mark_ && ready && !outcome.waiting && mark_->IsUnreached();
+    return state_.supervision().ExplainCall(std::move(call), outcome.first_socket, ready);
   }
 
   ConnectionState& state_;
@@ -196,7 +212,8 @@ class Gate : public grpc::experimental::Interceptor {
   Batch* write_ ABSL_GUARDED_BY(mutex_) = nullptr;  // among those
   int64_t steps_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<HeldCall> held_ ABSL_GUARDED_BY(mutex_);
-  int64_t dead_peers_ ABSL_GUARDED_BY(mutex_) = 0;  // when the call began
+  std::optional<CredentialsMark> mark_ ABSL_GUARDED_BY(mutex_);
+  const std::multimap<std::string, std::string>* metadata_ ABSL_GUARDED_BY(mutex_) = nullptr;
 };
 
 // gRPC asks a channel's factories in turn, on one thread. This passes the gate from first to last.

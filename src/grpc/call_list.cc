@@ -103,6 +103,15 @@ bool CallList::AnyIsWaiting() {
   });
 }
 
+CallCounts CallList::counts() {
+  const MutexLock lock(mutex_);
+  const int64_t waiting = std::count_if(calls_.begin(), calls_.end(), [this](const Call* call) {
+    return !call->ending_ &&
+           (call->held_ ? !call->held_->ended() : call->waiting_at_ == sockets_.uses());
+  });
+  return {waiting, calls_waited_, calls_failed_waiting_};
+}
+
 // A channel that is idle again may have connected, and begun to drain, before that was seen.
 bool CallList::MayBeSending(ChannelState state) const {
   return state == ChannelState::kReady || (state == ChannelState::kIdle && sockets_.has_unproven());

@@ -77,9 +77,7 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // Nothing follows kEnded.
   void OnReport(const Report& report);
   bool AnyIsWaiting();
-
-  int64_t calls_waited() const { return calls_waited_; }
-  int64_t calls_failed_waiting() const { return calls_failed_waiting_; }
+  CallCounts counts();
 
  private:
   // Whether gRPC may be sending the calls that it has.
@@ -98,8 +96,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
   Report report_ ABSL_GUARDED_BY(mutex_);
   bool has_new_held_ ABSL_GUARDED_BY(mutex_) = false;
   Job next_sweep_ ABSL_GUARDED_BY(mutex_);
-  std::atomic<int64_t> calls_waited_ = 0;
-  std::atomic<int64_t> calls_failed_waiting_ = 0;
+  int64_t calls_waited_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t calls_failed_waiting_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace redial::internal

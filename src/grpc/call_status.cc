@@ -3,9 +3,8 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include "diagnosis/finding.h"
+#include "diagnosis/call_rules.h"
 #include "diagnosis/json.h"
-#include "diagnosis/status.h"
 #include "grpc/wire_format.h"
 #include "redial/redial.h"
 #include "runtime/system.h"
@@ -33,43 +32,6 @@ Json ReadDetails(const grpc::Status& status) {
   return json.is_array() && json.size() == 3 ? json : Json();
 }
 
-bool TimedOut(const std::string& text) {
-  return Mentions(
-      text, {"keepalive watchdog", "keepalive timeout", "ping timeout", "connection timed out"});
-}
-
-std::pair<Cause, std::string> DescribeBreak(const Plan& plan, const std::string& text,
-                                            const std::string& details, bool peer_is_dead) {
-  if (peer_is_dead) {
-    return {
-        Cause::kTimedOut,
-        absl::StrCat("The server's machine has not answered for ",
-                     absl::FormatDuration(plan.settings.dead_peer_timeout),
-                     " (dead_peer_timeout) while this call was under way, so it or the network to "
-                     "it is down. The call may have reached the server.")};
-  }
-  if (Mentions(text + details, {"too many pings"})) {
-    return {Cause::kClosedByPeer,
-            "The server closed the connection because it objects to this client's keepalive pings. "
-            "Lengthen keepalive.interval and turn while_idle off, or have the server permit them."};
-  }
-  if (TimedOut(text)) {
-    return {Cause::kTimedOut,
-            "The connection went silent while this call was under way. The call may have reached "
-            "the server."};
-  }
-  const std::optional<Keepalive>& keepalive = plan.settings.keepalive;
-  const bool pings_eagerly =
-      keepalive && (keepalive->while_idle || keepalive->interval < Keepalive{}.interval);
-  return {Cause::kClosedByPeer,
-          absl::StrCat(
-              "The connection broke while this call was under way, so the call may have "
-              "reached the server.",
-              pings_eagerly
-                  ? " If the server did not stop, it may object to keepalive pings this frequent."
-                  : "")};
-}
-
 }  // namespace
 
 grpc::Status MakeStatus(grpc::StatusCode code, const std::string& message, Diagnosis diagnosis,
@@ -92,34 +54,7 @@ void DropOwnDetails(grpc::Status& received) {
 
 grpc::Status StatusOfWaitingCall(grpc::StatusCode code, const char* prefix, const Diagnosis& why,
                                  bool never_sent) {
-  // Frameworks look for gRPC's own words to tell a certificate fault from an outage.
-  const bool in_handshake =
-      why.cause && why.cause != Cause::kTlsRequired && Name(*why.cause).substr(0, 4) == "tls_";
-  return MakeStatus(
-      code, absl::StrCat(prefix, Summarize(why), in_handshake ? " (TLS handshake failed)" : ""),
-      why, never_sent);
-}
-
-bool IsStockTextOfBreak(const grpc::Status& status) {
-  const grpc::StatusCode code = status.error_code();
-  const std::string text = status.error_message();
-  return (code == grpc::StatusCode::UNAVAILABLE || code == grpc::StatusCode::UNKNOWN ||
-          code == grpc::StatusCode::INTERNAL || code == grpc::StatusCode::RESOURCE_EXHAUSTED) &&
-         status.error_details().empty() &&
-         (MentionsHangUp(text) || TimedOut(text) ||
-          Mentions(text, {"recvmsg", "sendmsg", "stream removed", "too many pings",
-                          "cancelling all calls", "endpoint", "unwrap failed"}));
-}
-
-grpc::Status ExplainBreak(const Plan& plan, const grpc::Status& status, const std::string& details,
-                          bool peer_is_dead) {
-  Diagnosis why;
-  why.target = plan.target.text;
-  std::tie(why.cause, why.hint) =
-      DescribeBreak(plan, status.error_message(), details, peer_is_dead);
-  return MakeStatus(status.error_code(),
-                    absl::StrCat(status.error_message(), " (", Summarize(why), ")"), why,
-                    /*never_sent=*/false);
+  return MakeStatus(code, prefix + DescribeWait(why), why, never_sent);
 }
 
 }  // namespace internal

@@ -5,7 +5,6 @@
 
 #include <grpcpp/support/status.h>
 
-#include "options/plan.h"
 #include "redial/diagnosis.h"
 
 // The statuses that redial makes or explains. Each carries its diagnosis in its error details, as a
@@ -22,13 +21,6 @@ void DropOwnDetails(grpc::Status& received);
 // For a call that ended while it waited. `prefix` comes before the diagnosis.
 grpc::Status StatusOfWaitingCall(grpc::StatusCode code, const char* prefix, const Diagnosis& why,
                                  bool never_sent);
-
-// Whether gRPC uses such a text for a connection that has ended. A server can send the same.
-bool IsStockTextOfBreak(const grpc::Status& status);
-
-// Appends what happened to a call that was under way. `details` has more of gRPC's words.
-grpc::Status ExplainBreak(const Plan& plan, const grpc::Status& status, const std::string& details,
-                          bool peer_is_dead);
 
 }  // namespace redial::internal
 

@@ -31,10 +31,6 @@ struct KeepsAlive : grpc::experimental::ClientInterceptorFactoryInterface {
   std::shared_ptr<void> owned;
 };
 
-// A pipe is given the time of the first wait, within these bounds.
-constexpr absl::Duration kLeastTimeForAPipe = absl::Seconds(1);
-constexpr absl::Duration kMostTimeForAPipe = absl::Minutes(2);
-
 void Append(InterceptorFactories& all, InterceptorFactories more) {
   std::move(more.begin(), more.end(), std::back_inserter(all));
 }
@@ -80,10 +76,9 @@ absl::StatusOr<std::shared_ptr<const ChannelMaker>> ChannelMaker::Make(
   maker->credentials_ =
       options.credentials ? options.credentials : grpc::InsecureChannelCredentials();
   if (maker->plan_->security == Security::kTls) {
-    const absl::Duration limit = std::clamp(options.timeout, kLeastTimeForAPipe, kMostTimeForAPipe);
-    auto opened = certificates
-                      ? std::move(certificates)
-                      : Certificates::Open(*maker->plan_->settings.tls, limit, MakeTlsCredentials);
+    auto opened = certificates ? std::move(certificates)
+                               : Certificates::Open(*maker->plan_->settings.tls, options.timeout,
+                                                    MakeTlsCredentials);
     if (!opened.ok()) return opened.status();
     maker->certificates_ = *std::move(opened);
     maker->credentials_ =
@@ -135,19 +130,9 @@ std::shared_ptr<grpc::Channel> ChannelMaker::Create(const std::string& uri,
 }
 
 std::optional<Recipe> ChannelMaker::MakeRecipe() const {
-  const Tls tls = plan_->settings.tls.value_or(Tls{});
-  if (!plan_->target.secrets.empty() || plan_->driver.credentials ||
-      plan_->driver.has_call_credentials ||
-      !(tls.ca_pem.empty() && tls.cert_pem.empty() && tls.key_pem.empty())) {
-    return std::nullopt;
-  }
-  Arguments arguments = MakeArguments(*plan_, Pace::kGrpc);
-  arguments.insert(plan_->driver.arguments.begin(), plan_->driver.arguments.end());
-  // One names this language, and the others can hold a password.
-  for (const char* name :
-       {GRPC_ARG_PRIMARY_USER_AGENT_STRING, GRPC_ARG_HTTP_PROXY, "grpc.address_http_proxy"})
-    arguments.erase(name);
-  return Recipe{OwnDialUri(*plan_), {arguments.begin(), arguments.end()}, plan_->settings.tls};
+  const std::optional<Arguments> arguments = RecipeArguments(*plan_);
+  if (!arguments) return std::nullopt;
+  return Recipe{OwnDialUri(*plan_), {arguments->begin(), arguments->end()}, plan_->settings.tls};
 }
 
 // What gRPC cannot use it turns into a channel that fails every call, with the reason.

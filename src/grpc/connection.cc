@@ -2,6 +2,8 @@
 
 #include "grpc/open.h"
 #include "redial/group.h"
+#include "redial/redial.h"
+#include "runtime/process.h"
 #include "supervisor/waits.h"
 
 namespace redial {
@@ -20,6 +22,23 @@ absl::StatusOr<Connection> Connection::Open(std::string_view target, const Optio
   if (!opened.ok()) return opened.status();
   return Connection(opened->front().channel, opened->front().state);
 }
+
+std::optional<Connection> Connection::Of(const std::shared_ptr<grpc::ChannelInterface>& channel) {
+  std::shared_ptr<internal::ConnectionState> state = internal::StateOfChannel(channel);
+  if (!state) return std::nullopt;
+  return Connection(std::static_pointer_cast<grpc::Channel>(channel), std::move(state));
+}
+
+std::vector<Connection> Connections() {
+  std::vector<Connection> open;
+  for (const std::shared_ptr<grpc::Channel>& channel : internal::AllChannels()) {
+    std::shared_ptr<internal::ConnectionState> state = internal::StateOfChannel(channel);
+    if (!state->supervision().state().closed()) open.push_back({channel, std::move(state)});
+  }
+  return open;
+}
+
+std::string PrometheusText() { return internal::Forked() ? "" : internal::MetricsText(); }
 
 absl::Status Connection::Wait(absl::Duration limit) const {
   return internal::WaitForOne(state_->published(), limit, /*since_open=*/false);

@@ -1,5 +1,7 @@
 #include "grpc/connection_state.h"
 
+#include <list>
+
 #include <grpcpp/channel.h>
 
 #include "grpc/call_gate.h"
@@ -14,19 +16,50 @@ namespace {
 // What the user's pointers to the channel really own. redial's own calls hold the channel and not
 // this, so they cannot keep an abandoned connection alive.
 struct Ownership {
-  static void End(Ownership* ownership) {
-    if (Forked()) return;  // gRPC's threads are not there to take the channel down
-    const std::unique_ptr<Ownership> ended(ownership);
-    ended->state->Close();
-    if (ended->channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_CONNECTING)
-      Retire(std::move(ended->channel));
+  using List = std::list<std::weak_ptr<grpc::Channel>>;
+
+  static List& All() {
+    static auto* const kAll = new List;
+    return *kAll;
   }
 
+  // It is the deleter of those pointers.
+  void operator()(void* /*unused*/) {
+    // gRPC's threads are not there to take the channel down.
+    if (Forked()) return void(new Ownership(*this));  // NOLINT(*NewDeleteLeaks)
+    {
+      const MutexLock lock(mutex);
+      All().erase(place);
+    }
+    Ownership ended = std::move(*this);
+    ended.state->Close();
+    if (ended.channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_CONNECTING)
+      Retire(std::move(ended.channel));
+  }
+
+  static inline Mutex mutex;  // for the list
   std::shared_ptr<ConnectionState> state;
   std::shared_ptr<grpc::Channel> channel;
+  List::iterator place;
 };
 
 }  // namespace
+
+std::shared_ptr<ConnectionState> StateOfChannel(
+    const std::shared_ptr<grpc::ChannelInterface>& channel) {
+  const auto* const ownership = std::get_deleter<Ownership>(channel);
+  return ownership != nullptr ? ownership->state : nullptr;
+}
+
+std::vector<std::shared_ptr<grpc::Channel>> AllChannels() {
+  std::vector<std::shared_ptr<grpc::Channel>> channels;
+  if (Forked()) return channels;
+  const MutexLock lock(Ownership::mutex);
+  for (const std::weak_ptr<grpc::Channel>& one : Ownership::All()) {
+    if (std::shared_ptr<grpc::Channel> alive = one.lock()) channels.push_back(std::move(alive));
+  }
+  return channels;
+}
 
 ConnectionState::ConnectionState(std::shared_ptr<const ChannelMaker> maker, const Options& options,
                                  Time began)
@@ -49,9 +82,12 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() tr
       supervision_->hand_off(), MakeCallGate(shared_from_this()), MakeCallExplainer());
   if (channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_IDLE)
     return maker_->ExplainLameChannel();
-  const std::shared_ptr<Ownership> ownership(new Ownership{shared_from_this(), channel},
-                                             Ownership::End);
+  const MutexLock lock(Ownership::mutex);
+  const auto place = Ownership::All().emplace(Ownership::All().end());
+  // Not made from the channel's own pointer, which gRPC must go on getting from shared_from_this.
+  const std::shared_ptr<void> ownership(nullptr, Ownership{shared_from_this(), channel, place});
   const std::shared_ptr<grpc::Channel> user_channel(ownership, channel.get());
+  *place = user_channel;
   channel_ = channel;
   *user_channel_ = user_channel;
   calls_->SetChannel(channel);
@@ -67,7 +103,8 @@ void ConnectionState::Start() {
   supervision_->Start(
       {std::make_shared<ChannelDriver>(maker_->plan(), channel_, *calls_, on_connect_), maker_,
        maker_->certificates(),
-       [self = shared_from_this()](const Report& report) { self->calls_->OnReport(report); }});
+       [self = shared_from_this()](const Report& report) { self->calls_->OnReport(report); },
+       [calls = calls_] { return calls->counts(); }});
 }
 
 void ConnectionState::BeginClose() {
@@ -95,10 +132,10 @@ Diagnosis ConnectionState::diagnosis() const {
 }
 
 Connection::Counters ConnectionState::counters() const {
-  const Report report = published().report();
-  const absl::Duration present = report.is_outage ? Now() - report.began : absl::ZeroDuration();
-  return {report.total_attempts,          report.connections,     report.outages,
-          report.past_downtime + present, calls_->calls_waited(), calls_->calls_failed_waiting()};
+  published();
+  const Counters all = supervision_->counters(calls_->counts());
+  return {all.attempts,     all.connections,          all.outages,      all.downtime,
+          all.calls.waited, all.calls.failed_waiting, all.calls.waiting};
 }
 
 Diagnosis ConnectionState::Failure() const {

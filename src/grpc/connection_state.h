@@ -36,6 +36,7 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // The rest is for calls.
   std::shared_ptr<grpc::Channel> user_channel() const { return user_channel_->lock(); }
   CallList& calls() const { return *calls_; }
+  Supervision& supervision() const { return *supervision_; }
   ChannelSockets& sockets() const { return supervision_->hand_off()->sockets(); }
   // Whether a waiting call must be kept from gRPC, which would send it as soon as it connects.
   bool holds_calls() const { return plan().calls_need_ready() || maker_->has_interceptors(); }
@@ -56,6 +57,12 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
       std::make_shared<std::weak_ptr<grpc::Channel>>();
   OnConnectRunner on_connect_;
 };
+
+// Null for a plain channel.
+std::shared_ptr<ConnectionState> StateOfChannel(
+    const std::shared_ptr<grpc::ChannelInterface>& channel);
+// Those of redial's that the program still holds, the oldest first.
+std::vector<std::shared_ptr<grpc::Channel>> AllChannels();
 
 }  // namespace redial::internal
 

@@ -44,6 +44,28 @@ std::shared_ptr<grpc::Channel> FailingChannel(const absl::Status& why) {
                                                                  std::move(factories));
 }
 
+// A probe has a channel of its own, which needs the same interceptors.
+std::function<InterceptorFactories()> Share(InterceptorFactories factories) {
+  using Factory = grpc::experimental::ClientInterceptorFactoryInterface;
+  struct Shared : Factory {
+    explicit Shared(std::shared_ptr<Factory> factory) : factory(std::move(factory)) {}
+    Interceptor* CreateClientInterceptor(grpc::experimental::ClientRpcInfo* call) override {
+      return factory->CreateClientInterceptor(call);
+    }
+
+    const std::shared_ptr<Factory> factory;
+  };
+  const std::vector<std::shared_ptr<Factory>> all(std::move_iterator(factories.begin()),
+                                                  std::move_iterator(factories.end()));
+  return [all] {
+    InterceptorFactories made;
+    for (const std::shared_ptr<Factory>& factory : all) {
+      if (factory) made.push_back(std::make_unique<Shared>(factory));
+    }
+    return made;
+  };
+}
+
 std::shared_ptr<grpc::Channel> OpenOrFail(const std::string& target, const Options& options,
                                           internal::Syntax syntax) {
   const auto opened = internal::Open({target}, options, syntax);
@@ -60,11 +82,18 @@ std::shared_ptr<grpc::Channel> CreateChannel(
 std::shared_ptr<grpc::Channel> CreateCustomChannel(
     const std::string& target, const std::shared_ptr<grpc::ChannelCredentials>& credentials,
     const grpc::ChannelArguments& arguments) {
+  return redial::CreateCustomChannelWithInterceptors(target, credentials, arguments, {});
+}
+
+std::shared_ptr<grpc::Channel> CreateCustomChannelWithInterceptors(
+    const std::string& target, const std::shared_ptr<grpc::ChannelCredentials>& credentials,
+    const grpc::ChannelArguments& arguments, InterceptorFactories factories) {
   if (!credentials) return FailingChannel(absl::InvalidArgumentError("credentials is null"));
   if (absl::Status status = internal::StartRuntime(); !status.ok()) return FailingChannel(status);
   Options options;
-  for (const std::string& error : internal::ApplyEnvironmentTo(options))
-    internal::WarnOnce(options.log, "ignored: " + error);
+  for (const std::string& warning : internal::ApplyEnvironmentTo(options).AsWarnings())
+    internal::WarnOnce(options.log, warning);
+  if (!factories.empty()) options.interceptors = Share(std::move(factories));
   options.credentials = credentials;
   options.channel_arguments = arguments;
   return OpenOrFail(target, options, internal::Syntax::kGrpc);

@@ -1,20 +1,24 @@
 #include "grpc/environment.h"
 
-#include "options/environment.h"
+#include "log/event_log.h"
+#include "runtime/process.h"
 
 namespace redial {
 
-std::vector<std::string> internal::ApplyEnvironmentTo(Options& options) {
+internal::EnvironmentFaults internal::ApplyEnvironmentTo(Options& options) {
   Settings settings;
   CopySettings(options, settings);
-  std::vector<std::string> errors = ApplyEnvironment(settings, options.log);
+  EnvironmentFaults faults = ApplyEnvironment(settings, options.log);
   CopySettings(settings, options);
-  return errors;
+  return faults;
 }
 
 absl::StatusOr<Options> FromEnvironment(Options options) {
-  const std::vector<std::string> errors = internal::ApplyEnvironmentTo(options);
-  if (!errors.empty()) return absl::InvalidArgumentError(errors[0]);
+  const internal::EnvironmentFaults faults = internal::ApplyEnvironmentTo(options);
+  if (!faults.bad.empty()) return absl::InvalidArgumentError(faults.bad[0]);
+  for (const std::string& warning : faults.AsWarnings()) {
+    if (internal::StartRuntime().ok()) internal::WarnOnce(options.log, warning);
+  }
   return options;
 }
 

@@ -1,15 +1,13 @@
 #ifndef REDIAL_GRPC_ENVIRONMENT_H_
 #define REDIAL_GRPC_ENVIRONMENT_H_
 
-#include <string>
-#include <vector>
-
+#include "options/environment.h"
 #include "redial/options.h"
 
 namespace redial::internal {
 
-// Lays the REDIAL_* variables over `options`. Skips each bad one, and gives a message for it.
-std::vector<std::string> ApplyEnvironmentTo(Options& options);
+// Lays the REDIAL_* variables over `options`.
+EnvironmentFaults ApplyEnvironmentTo(Options& options);
 
 }  // namespace redial::internal
 

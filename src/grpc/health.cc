@@ -1,12 +1,11 @@
 #include "grpc/health.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
 
-#include "diagnosis/finding.h"
+#include "diagnosis/call_rules.h"
 #include "grpc/health_messages.h"
 #include "grpc/own_calls.h"
 #include "grpc/queue.h"
@@ -20,37 +19,9 @@ using grpc::StatusCode;
 
 constexpr absl::Duration kPollEvery = absl::Seconds(1);
 
-// gRPC turns an answer in plain HTTP into a status of its own, such as UNIMPLEMENTED for 404.
-int HttpStatus(absl::string_view message) {
-  constexpr absl::string_view kPrefix = "http2 header with status: ";
-  const size_t at = message.find(kPrefix);
-  int status = 0;
-  return at != absl::string_view::npos &&
-                 absl::SimpleAtoi(message.substr(at + kPrefix.size(), 3), &status)
-             ? status
-             : 0;
-}
-
 Health Interpret(const Plan& plan, const grpc::Status& status, const HealthResponse& response) {
-  using Kind = Health::Kind;
-  const StatusCode code = status.error_code();
-  const int http_status = HttpStatus(status.error_message());
-  if (code == StatusCode::OK && response.status == HealthResponse::kServing)
-    return {Kind::kServing, ""};
-  if (code == StatusCode::NOT_FOUND ||
-      (code == StatusCode::OK && response.status == HealthResponse::kServiceUnknown)) {
-    return {Kind::kNoSuchService, ""};
-  }
-  if (code == StatusCode::OK) return {Kind::kNotServing, ""};
-  if (code == StatusCode::UNIMPLEMENTED && http_status == 0) return {Kind::kNoHealthService, ""};
-  if (code == StatusCode::DEADLINE_EXCEEDED) return {Kind::kSilent, ""};
-  const bool denied = code == StatusCode::UNAUTHENTICATED || code == StatusCode::PERMISSION_DENIED;
-  // The connection ended just before the call, and gRPC's own dial was refused.
-  const bool refused = Mentions(status.error_message(), {"grpc socket mutator"});
-  return {denied ? Kind::kDenied : Kind::kFailed,
-          absl::StrCat(absl::StatusCodeToString(absl::StatusCode{code}), ": ",
-                       refused ? "Connection closed" : plan.Scrub(status.error_message())),
-          http_status};
+  return InterpretHealth(plan, absl::StatusCode{status.error_code()}, status.error_message(),
+                         response.status);
 }
 
 struct Call {

@@ -3,14 +3,11 @@
 
 #include <string>
 
+#include <google/protobuf/wrappers.pb.h>
 #include <grpcpp/impl/serialization_traits.h>
 #include <grpcpp/support/byte_buffer.h>
 
 #include "grpc/wire_format.h"
-
-#ifndef REDIAL_WITHOUT_PROTOBUF
-#include <google/protobuf/wrappers.pb.h>
-#endif
 
 // The messages of grpc.health.v1, whose own names belong to the user's program.
 namespace redial::internal {
@@ -18,33 +15,22 @@ namespace redial::internal {
 // An interceptor may take any message for a protobuf, as one that logs does. So each of these
 // begins with a protobuf of the same wire format.
 struct HealthRequest {
-#ifndef REDIAL_WITHOUT_PROTOBUF
   google::protobuf::StringValue for_interceptors;
-#endif
   std::string service;
 
   void Set(const std::string& name) {
     service = name;
-#ifndef REDIAL_WITHOUT_PROTOBUF
     for_interceptors.set_value(name);
-#endif
   }
 };
 
 struct HealthResponse {
-  static constexpr int kServing = 1;
-  static constexpr int kServiceUnknown = 3;
-
-#ifndef REDIAL_WITHOUT_PROTOBUF
   google::protobuf::Int32Value for_interceptors;
-#endif
   int status = 0;
 
   void Set(int value) {
     status = value;
-#ifndef REDIAL_WITHOUT_PROTOBUF
     for_interceptors.set_value(value);
-#endif
   }
 };
 

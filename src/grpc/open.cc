@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "grpc/queue.h"
+#include "options/warnings.h"
 
 namespace redial::internal {
 
@@ -26,6 +27,8 @@ absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targ
                "wait, but gRPC's own retries run beneath the backoff, and it may dial a name's old "
                "address.");
     }
+    for (const std::string& warning : FindUselessArguments(*(*maker)->plan()))
+      WarnOnce(options.log, warning);
     if (!certificates) certificates = (*maker)->certificates();
     auto state = std::make_shared<ConnectionState>(*std::move(maker), options, began);
     auto channel = state->MakeChannel();

@@ -20,18 +20,21 @@ using Waits = Field<bool ClientContext::*, 0>;
 using IsSet = Field<bool ClientContext::*, 1>;
 using Parent = Field<grpc_call * ClientContext::*, 0>;
 using Inherited = Field<grpc::PropagationOptions ClientContext::*, 0>;
+using Credentials = Field<std::shared_ptr<grpc::CallCredentials> ClientContext::*, 0>;
 using Method = Field<const char * ClientRpcInfo::*, 0>;
 
 Waits::Pointer PointerTo(Waits name);
 IsSet::Pointer PointerTo(IsSet name);
 Parent::Pointer PointerTo(Parent name);
 Inherited::Pointer PointerTo(Inherited name);
+Credentials::Pointer PointerTo(Credentials name);
 Method::Pointer PointerTo(Method name);
 
 template struct Expose<Waits, &ClientContext::wait_for_ready_>;
 template struct Expose<IsSet, &ClientContext::wait_for_ready_explicitly_set_>;
 template struct Expose<Parent, &ClientContext::propagate_from_call_>;
 template struct Expose<Inherited, &ClientContext::propagation_options_>;
+template struct Expose<Credentials, &ClientContext::creds_>;
 template struct Expose<Method, &ClientRpcInfo::method_>;
 
 }  // namespace private_fields
@@ -42,6 +45,10 @@ bool& WaitsForReady(grpc::ClientContext& context) {
 
 bool& HasSetWaitForReady(grpc::ClientContext& context) {
   return context.*PointerTo(private_fields::IsSet());
+}
+
+std::shared_ptr<grpc::CallCredentials>& CredentialsOf(grpc::ClientContext& context) {
+  return context.*PointerTo(private_fields::Credentials());
 }
 
 bool HasParent(grpc::ClientContext& context) {

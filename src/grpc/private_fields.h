@@ -10,6 +10,8 @@ namespace redial::internal {
 // As set_wait_for_ready leaves them.
 bool& WaitsForReady(grpc::ClientContext& context);
 bool& HasSetWaitForReady(grpc::ClientContext& context);
+// Changing them here does not change the call.
+std::shared_ptr<grpc::CallCredentials>& CredentialsOf(grpc::ClientContext& context);
 
 // Whether the context was made by FromServerContext.
 bool HasParent(grpc::ClientContext& context);

@@ -13,8 +13,8 @@ namespace redial {
 
 std::string_view Name(Event::Type type) {
   constexpr std::array kNames = {
-      "attempt_failed", "fallback_used",       "ready", "lost", "recovered",
-      "gave_up",        "certificates_ignored"};
+      "attempt_failed", "fallback_used",        "ready",      "lost", "recovered",
+      "gave_up",        "certificates_ignored", "call_failed"};
   const auto index = static_cast<size_t>(type);
   return index < kNames.size() ? kNames[index] : "unknown";
 }
@@ -72,11 +72,12 @@ std::string FormatText(const Event& event, const Labels& labels) {
     absl::StrAppend(&line, " address=", Word(event.address));
   }
   if (event.cause) absl::StrAppend(&line, " cause=", std::string(Name(*event.cause)));
-  absl::StrAppend(&line, " attempt=", event.attempt);
+  const bool is_of_a_wait = event.type != Event::Type::kCallFailed;
+  if (is_of_a_wait) absl::StrAppend(&line, " attempt=", event.attempt);
   if (event.repeats > 0) absl::StrAppend(&line, " repeats=", event.repeats);
   if (event.connections > 1) absl::StrAppend(&line, " connections=", event.connections);
   if (event.delay) absl::StrAppend(&line, " delay=", Seconds(*event.delay), "s");
-  absl::StrAppend(&line, " elapsed=", Seconds(event.elapsed), "s");
+  if (is_of_a_wait) absl::StrAppend(&line, " elapsed=", Seconds(event.elapsed), "s");
   for (const auto& [key, value] : labels) {
     absl::StrAppend(&line, " ", Word(Printable(key, kLongestLabel)), "=",
                     Word(Printable(value, kLongestLabel)));

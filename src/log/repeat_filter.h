@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "redial/event.h"
+#include "runtime/system.h"
 
 namespace redial::internal {
 
@@ -33,6 +35,31 @@ class RepeatFilter {
   std::optional<Cause> cause_;
   int64_t attempt_ = 0;
   absl::Duration due_;
+};
+
+// The same for the failed calls of one cause. The gap between two lines doubles while they go on.
+class CallRepeatFilter {
+ public:
+  bool Admit(Event& event, Time now) {
+    ++total_;
+    if (total_ > 1 && now < shown_at_ + gap_) return false;
+    gap_ =
+        total_ == 1 || now > shown_at_ + 2 * gap_ ? kShortestGap : std::min(2 * gap_, kLongestGap);
+    shown_at_ = now;
+    event.repeats = total_ - 1 - std::exchange(shown_up_to_, total_);
+    return true;
+  }
+
+  int64_t total() const { return total_; }
+
+ private:
+  static constexpr absl::Duration kShortestGap = absl::Seconds(10);
+  static constexpr absl::Duration kLongestGap = absl::Minutes(10);
+
+  int64_t total_ = 0;
+  int64_t shown_up_to_ = 0;
+  Time shown_at_;
+  absl::Duration gap_;
 };
 
 }  // namespace redial::internal

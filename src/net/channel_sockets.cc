@@ -17,6 +17,10 @@ constexpr absl::Duration kTryToCutAgainAfter = absl::Seconds(1);
 // A server that ages a connection out says so just before the end. It may still end with a reset.
 constexpr absl::Duration kGoawayComesWithin = absl::Seconds(1);
 
+// gRPC closes the socket when a ping runs out of time, so what held the ping up is noted before.
+constexpr int kLooksPerPing = 6;
+constexpr absl::Duration kLookAtUploadsAtMostEvery = absl::Milliseconds(50);
+
 // Zero unless `fd` is a socket.
 ino_t InodeOf(int fd) {
   struct stat status {};
@@ -24,6 +28,10 @@ ino_t InodeOf(int fd) {
 }
 
 }  // namespace
+
+ChannelSockets::ChannelSockets(absl::Duration dead_peer_timeout, absl::Duration ping_timeout)
+    : dead_peer_timeout_(dead_peer_timeout),
+      look_at_uploads_every_(std::max(ping_timeout / kLooksPerPing, kLookAtUploadsAtMostEvery)) {}
 
 // What was read through `fd` just before this is true was read from the right socket.
 bool ChannelSockets::Entry::IsOpen() const { return InodeOf(fd) == inode; }
@@ -52,9 +60,19 @@ void ChannelSockets::NoteFailure() {
   unproven_ = false;
 }
 
-void ChannelSockets::NoteBreak() {
+std::optional<Loss> ChannelSockets::FindLoss(int64_t first, bool by_goaway, bool channel_is_ready) {
   const int64_t number = latest();
-  if (AnyHasEnded(number)) broken_ = number;
+  if (!by_goaway && AnyHasEnded(number)) broken_ = number;
+  if (!(by_goaway && (number > first || !channel_is_ready)) && !AnyHasEnded(first))
+    return std::nullopt;
+  const MutexLock lock(mutex_);
+  return Loss{latest_dead_ >= first, uploading_ >= first};
+}
+
+bool ChannelSockets::LatestHasEnded() {
+  const MutexLock lock(mutex_);
+  const Entry* entry = FindLatest();
+  return entry != nullptr && (PollNow(entry->fd, POLLRDHUP) & POLLRDHUP) != 0 && entry->IsOpen();
 }
 
 bool ChannelSockets::has_unproven() {
@@ -129,6 +147,7 @@ const ChannelSockets::Entry* ChannelSockets::FindLatest() {
 
 void ChannelSockets::CheckPeersAfter(absl::Duration delay) {
   next_check_.reset();
+  if (!open_.empty()) delay = std::min(delay, look_at_uploads_every_);
   if (delay == absl::InfiniteDuration()) return;
   next_check_ = RunAt(Now() + delay, [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->CheckPeers();
@@ -139,8 +158,17 @@ void ChannelSockets::CheckPeers() {
   const MutexLock lock(mutex_);
   ForgetClosed();
   absl::Duration soonest = absl::InfiniteDuration();
-  for (const Entry& entry : open_) {
-    absl::Duration left = TimeUntilDead(ReadPeerActivity(entry.fd), dead_peer_timeout_);
+  for (Entry& entry : open_) {
+    const PeerActivity peer = ReadPeerActivity(entry.fd);
+    if (entry.number == latest_ && peer.is_connected) {
+      const bool is_uploading = peer.has_backlog && peer.acknowledged > entry.acknowledged;
+      entry.acknowledged = peer.acknowledged;
+      if (is_uploading) entry.uploaded_at = Now();
+      uploading_ = Now() < entry.uploaded_at + kLooksPerPing / 2 * look_at_uploads_every_
+                       ? entry.number
+                       : -1;
+    }
+    absl::Duration left = TimeUntilDead(peer, dead_peer_timeout_);
     if (left == absl::ZeroDuration()) left = Cut(entry) ? dead_peer_timeout_ : kTryToCutAgainAfter;
     soonest = std::min(soonest, left);
   }
@@ -152,7 +180,7 @@ bool ChannelSockets::Cut(const Entry& entry) {
   const Fd copy(fcntl(entry.fd, F_DUPFD_CLOEXEC, 0));
   if (!copy || InodeOf(copy.get()) != entry.inode) return false;
   if ((PollNow(copy.get(), POLLRDHUP) & POLLRDHUP) != 0) return true;  // gRPC has yet to look
-  ++dead_peers_;
+  latest_dead_ = entry.number;
   if (entry.number == latest_) broken_ = entry.number;
   // This drops what is unsent. The kernel would go on sending a call that was reported as failed.
   const sockaddr disconnect{AF_UNSPEC, {}};

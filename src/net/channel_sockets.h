@@ -20,8 +20,8 @@ namespace redial::internal {
 // inode too. Sockets are numbered from 1. Thread-safe.
 class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
  public:
-  explicit ChannelSockets(absl::Duration dead_peer_timeout)
-      : dead_peer_timeout_(dead_peer_timeout) {}
+  // `ping_timeout` is infinite if gRPC sends no keepalive pings.
+  ChannelSockets(absl::Duration dead_peer_timeout, absl::Duration ping_timeout);
 
   // gRPC is about to shake hands on `fd`. Until one of the next two, the socket is unproven.
   void Add(int fd);
@@ -31,18 +31,19 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   void NoteFailure();
   // Of the latest socket.
   void NoteAnswer() { answered_.store(latest(), std::memory_order_relaxed); }
-  void NoteBreak();  // a call was cut; it counts only if that socket has ended
+  // Set if a failed call, which could have been on any socket from number `first` on, has lost its
+  // connection. A GOAWAY can fail a call and leave the socket open for the others.
+  std::optional<Loss> FindLoss(int64_t first, bool by_goaway, bool channel_is_ready);
 
   int64_t latest() const { return latest_.load(std::memory_order_relaxed); }
   // While this stays the same, and no socket is unproven, no waiting call has been sent.
   int64_t uses() const { return uses_; }
-  int64_t dead_peers() const { return dead_peers_; }
   bool has_unproven();
   bool UnprovenPeerHasSpoken();
   // Whether a call could still be under way on one.
   bool AnyUsedIsOpen();
-  // Whether one from number `first` on may have carried calls, and has ended.
-  bool AnyHasEnded(int64_t first);
+  // Whether its peer has hung up, which gRPC may not know yet.
+  bool LatestHasEnded();
   World::Ending LatestEnding() const { return {answered_ == latest(), broken_ == latest()}; }
   // Of the latest that is connected.
   std::optional<Address> Peer();
@@ -56,26 +57,32 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
     int fd;
     ino_t inode;
     bool used;
+    uint64_t acknowledged = 0;   // bytes, at the latest look
+    Time uploaded_at = -kNever;  // the latest look that found more of them, and a backlog
 
     bool IsOpen() const;
   };
 
+  // Whether one from number `first` on may have carried calls, and has ended.
+  bool AnyHasEnded(int64_t first);
   void ForgetClosed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const Entry* FindLatest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CheckPeersAfter(absl::Duration delay) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CheckPeers();
-  bool Cut(const Entry& entry);
+  bool Cut(const Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const absl::Duration dead_peer_timeout_;
+  const absl::Duration look_at_uploads_every_;
   Mutex mutex_;
   std::vector<Entry> open_ ABSL_GUARDED_BY(mutex_);
   bool unproven_ ABSL_GUARDED_BY(mutex_) = false;
   int64_t latest_used_and_closed_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t latest_dead_ ABSL_GUARDED_BY(mutex_) = -1;
+  int64_t uploading_ ABSL_GUARDED_BY(mutex_) = -1;  // at the latest look at it
   Job next_check_ ABSL_GUARDED_BY(mutex_);
   // Every call reads or writes these.
   std::atomic<int64_t> latest_ = 0;
   std::atomic<int64_t> uses_ = 0;
-  std::atomic<int64_t> dead_peers_ = 0;
   std::atomic<int64_t> answered_ = -1;
   std::atomic<int64_t> broken_ = -1;
 };

@@ -17,6 +17,7 @@ constexpr absl::Duration kLookAgainWhenOverdue = absl::Milliseconds(250);
 constexpr int kMostKeepaliveSeconds = 32767;
 constexpr int kMostKeepaliveProbes = 127;
 constexpr int kLongestRetransmissionSeconds = 120;
+constexpr int kEstablished = 1;   // TCP_ESTABLISHED, which only the C library's header has
 constexpr int kTcpRtoMaxMs = 44;  // TCP_RTO_MAX_MS, from Linux 6.15
 
 int Seconds(absl::Duration duration, int most) {
@@ -30,8 +31,13 @@ PeerActivity ReadPeerActivity(int fd) {
   const uint32_t silence = std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
   // The count of retransmissions outlasts an answer that acknowledges nothing new.
   const int retransmissions = info.tcpi_last_data_sent <= silence ? info.tcpi_retransmits : 0;
-  return {absl::Milliseconds(silence), std::max<int>(info.tcpi_probes, retransmissions),
-          info.tcpi_data_segs_in > 0, absl::Milliseconds(info.tcpi_last_data_recv)};
+  return {absl::Milliseconds(silence),
+          std::max<int>(info.tcpi_probes, retransmissions),
+          info.tcpi_data_segs_in > 0,
+          absl::Milliseconds(info.tcpi_last_data_recv),
+          info.tcpi_state == kEstablished,
+          info.tcpi_notsent_bytes > 0,
+          info.tcpi_bytes_acked};
 }
 
 void KeepAsking(int fd, absl::Duration timeout) {

@@ -1,6 +1,8 @@
 #ifndef REDIAL_NET_DEAD_PEER_H_
 #define REDIAL_NET_DEAD_PEER_H_
 
+#include <cstdint>
+
 #include <absl/time/time.h>
 
 // Tells a machine that has gone from a process that is paused or not reading, by asking its kernel.
@@ -14,6 +16,9 @@ struct PeerActivity {
   int unanswered = 0;       // probes or retransmissions since then
   bool has_spoken = false;  // it has sent a byte
   absl::Duration since_data{};
+  bool is_connected = false;
+  bool has_backlog = false;   // of ours, that could not be sent yet
+  uint64_t acknowledged = 0;  // bytes
 };
 
 PeerActivity ReadPeerActivity(int fd);

@@ -6,6 +6,7 @@
 
 #include "net/socket_calls.h"
 #include "net/tcp_dial.h"
+#include "options/arguments.h"
 
 namespace redial::internal {
 namespace {
@@ -75,7 +76,8 @@ std::string PlaceholderUri(const Plan& plan) {
 
 HandOff::HandOff(const Plan& plan)
     : hands_off_(plan.hands_off),
-      sockets_(std::make_shared<ChannelSockets>(plan.settings.dead_peer_timeout)) {}
+      sockets_(
+          std::make_shared<ChannelSockets>(plan.settings.dead_peer_timeout, PingTimeout(plan))) {}
 
 bool HandOff::Mutate(int fd) {
   const MutexLock lock(mutex_);

@@ -19,7 +19,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "runtime/mutex.h"
-#include "runtime/process.h"
+#include "runtime/recent.h"
 
 namespace redial::internal {
 namespace {
@@ -74,23 +74,6 @@ void ReadListeners(int netlink, int family, std::vector<Listener>& listeners) {
   }
 }
 
-// Always fresh for a few callers. Thousands of connections share each reading instead.
-template <typename T, T (*kRead)()>
-std::shared_ptr<const T> Recent() {
-  static Mutex mutex;
-  static auto* const kLatest = new std::shared_ptr<const T>;
-  static Time paid_until;
-  constexpr absl::Duration kReadingEvery = absl::Milliseconds(10);  // on average
-  constexpr int kLongestBurst = 50;
-  const MutexLock lock(mutex);
-  const Time now = Now();
-  if (paid_until < now + kLongestBurst * kReadingEvery) {
-    paid_until = std::max(paid_until, now) + kReadingEvery;
-    *kLatest = std::make_shared<const T>(kRead());
-  }
-  return *kLatest;
-}
-
 std::vector<Listener> AllListeners() {
   std::vector<Listener> listeners;
   const Fd netlink(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
@@ -118,9 +101,7 @@ std::vector<Listener> ListenersBeside(const Address& address) {
   const auto all = Recent<std::vector<Listener>, AllListeners>();
   std::copy_if(all->begin(), all->end(), std::back_inserter(beside),
                [&](const Listener& listener) { return listener.address.port() == address.port(); });
-  if (beside.empty() || address.is_loopback()) return beside;
-  const auto own = Recent<std::vector<Address>, OwnAddresses>();
-  if (std::count(own->begin(), own->end(), address.WithPort(0)) == 0) beside.clear();
+  if (!beside.empty() && !IsOwnAddress(address)) beside.clear();
   return beside;
 }
 
@@ -151,6 +132,21 @@ bool HaveSeveralOwners(const std::set<std::string>& sockets) {
   return unseen.empty();
 }
 
+}  // namespace
+
+bool IsOwnAddress(const Address& address) {
+  if (address.is_loopback()) return true;
+  const auto own = Recent<std::vector<Address>, OwnAddresses>();
+  return std::count(own->begin(), own->end(), address.WithPort(0)) > 0;
+}
+
+bool HasFullQueue(const Address& address) {
+  const std::vector<Listener> beside = ListenersBeside(address);
+  return std::any_of(beside.begin(), beside.end(), [&](const Listener& listener) {
+    return listener.full && Fit(listener, address) > 0;
+  });
+}
+
 std::vector<Address> OpenElsewhere(const std::vector<Address>& refused) {
   std::vector<Address> others;
   for (const Address& address : refused) {
@@ -163,23 +159,6 @@ std::vector<Address> OpenElsewhere(const std::vector<Address>& refused) {
     }
   }
   return others;
-}
-
-}  // namespace
-
-LocalFacts ReadLocalFacts(const Observation& seen) {
-  LocalFacts facts;
-  facts.descriptor_limit = DescriptorLimit();
-  std::vector<Address> refused;
-  for (const AddressObservation& one : seen.addresses) {
-    if (one.connect_error == ECONNREFUSED) refused.push_back(*one.address);
-    if (one.connect_error || !one.address) continue;
-    for (const Listener& listener : ListenersBeside(*one.address)) {
-      facts.queue_full = facts.queue_full || (listener.full && Fit(listener, *one.address) > 0);
-    }
-  }
-  facts.open_elsewhere = OpenElsewhere(refused);
-  return facts;
 }
 
 std::string SharedPortWarning(const Address& address) {

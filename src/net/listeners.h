@@ -2,16 +2,20 @@
 #define REDIAL_NET_LISTENERS_H_
 
 #include <string>
+#include <vector>
 
-#include "diagnosis/observation.h"
+#include "route/address.h"
 
 // What this machine's listening sockets say about one of its own addresses. They say nothing about
 // another machine's. Thread-safe.
 namespace redial::internal {
 
-// What they add to `seen`. The kernel answers from memory, and a crowd of callers shares each
-// reading, so the loop may call this.
-LocalFacts ReadLocalFacts(const Observation& seen);
+// The kernel answers these three from memory, and a crowd of callers shares each reading, so the
+// loop may call them.
+bool IsOwnAddress(const Address& address);
+bool HasFullQueue(const Address& address);
+// Where else the ports of these addresses are open.
+std::vector<Address> OpenElsewhere(const std::vector<Address>& refused);
 
 // A warning if several processes listen on `address`, and so split its clients; otherwise empty.
 // It may read all of /proc, so it is not for the loop.

@@ -3,7 +3,7 @@
 #include <sys/epoll.h>
 
 #include "net/dead_peer.h"
-#include "net/listeners.h"
+#include "net/local_facts.h"
 #include "net/probe.h"
 #include "net/resolver.h"
 #include "net/socket_calls.h"

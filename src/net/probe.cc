@@ -4,6 +4,7 @@
 
 #include "diagnosis/explain.h"
 #include "net/listeners.h"
+#include "net/local_facts.h"
 #include "net/lookup.h"
 #include "net/socket_probe.h"
 #include "runtime/workers.h"
@@ -183,6 +184,24 @@ std::unique_ptr<Probe> StartProbe(std::shared_ptr<const Destination> to,
                                   std::function<void(Observation)> on_done) {
   return std::make_unique<LiveProbe>(std::move(to), std::move(tools), std::move(order),
                                      std::move(on_done));
+}
+
+ProbeOrder OrderCheck(const Settings& settings) {
+  const bool once = settings.timeout == absl::ZeroDuration();
+  return {{},
+          once ? settings.attempt_timeout : std::min(settings.timeout, settings.attempt_timeout),
+          /*thorough=*/true};
+}
+
+Diagnosis ExplainCheck(const Destination& to, const Observation& seen, Time began) {
+  Diagnosis diagnosis = Explain(to, seen).diagnosis;
+  for (const AddressObservation& one : seen.addresses) {
+    if (one.connect_error == 0 && diagnosis.warning.empty() && !to.route.proxy)
+      diagnosis.warning = SharedPortWarning(*one.address);
+  }
+  diagnosis.attempts = 1;
+  diagnosis.elapsed = Now() - began;
+  return diagnosis;
 }
 
 }  // namespace redial::internal

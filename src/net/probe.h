@@ -6,6 +6,8 @@
 
 #include "net/driver.h"
 #include "options/destination.h"
+#include "options/settings.h"
+#include "redial/diagnosis.h"
 
 namespace redial::internal {
 
@@ -14,6 +16,10 @@ namespace redial::internal {
 std::unique_ptr<Probe> StartProbe(std::shared_ptr<const Destination> to,
                                   std::shared_ptr<const ProbeTools> tools, ProbeOrder order,
                                   std::function<void(Observation)> on_done);
+
+// For a check, which examines each address once and makes no other attempt.
+ProbeOrder OrderCheck(const Settings& settings);
+Diagnosis ExplainCheck(const Destination& to, const Observation& seen, Time began);
 
 }  // namespace redial::internal
 

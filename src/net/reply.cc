@@ -19,6 +19,7 @@ constexpr int kSettings = 4;
 constexpr int kPing = 6;
 constexpr int kGoAway = 7;
 constexpr int kIgnoredType = 0xfa;  // a peer must skip a frame whose type it does not know
+constexpr size_t kGoAwayCodeEnd = kFrameHeader + 8;
 constexpr size_t kPingLength = 8;
 constexpr size_t kLargeFrame = 10000;  // more than a jumbo packet
 
@@ -113,6 +114,10 @@ std::string Http2Exchange::Feed(absl::string_view bytes, bool ended) {
   while (!done_ && unread_.size() - at >= kFrameHeader) {
     const size_t size = kFrameHeader + (byte(0) << 16 | byte(1) << 8 | byte(2));
     if (unread_.size() - at < size) break;
+    if (byte(3) == kGoAway && size >= kGoAwayCodeEnd) {
+      for (size_t i = kGoAwayCodeEnd - sizeof(goaway_); i < kGoAwayCodeEnd; ++i)
+        goaway_ = goaway_ << 8 | byte(i);
+    }
     answer += OnFrame(static_cast<int>(byte(3)), (byte(4) & 1) != 0);
     at += size;
   }

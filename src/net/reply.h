@@ -31,6 +31,8 @@ class Http2Exchange {
   bool done() const { return done_; }
   const Reply& reply() const { return reply_; }
   Http2Fault fault() const { return fault_; }
+  // The error code of its GOAWAY, or zero.
+  uint32_t goaway() const { return goaway_; }
 
  private:
   std::string OnFrame(int type, bool acknowledges);
@@ -40,6 +42,7 @@ class Http2Exchange {
   std::string unread_;
   Reply reply_{Reply::Kind::kSilent, "", 0};
   Http2Fault fault_ = Http2Fault::kNone;
+  uint32_t goaway_ = 0;
 };
 
 }  // namespace redial::internal

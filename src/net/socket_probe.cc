@@ -87,7 +87,8 @@ void SocketProbe::OnTunnelBytes(bool ended) {
 void SocketProbe::OnPlaintextBytes(absl::string_view bytes, bool ended) {
   Send(http2_->Feed(bytes, ended));
   seen_.plaintext = http2_->reply();
-  if (!second_try_) seen_.http2 = http2_->fault();
+  if (!second_try_)
+    std::tie(seen_.http2, seen_.goaway) = std::pair(http2_->fault(), http2_->goaway());
   if (http2_->done()) Conclude(seen_.plaintext);
 }
 
@@ -100,7 +101,8 @@ void SocketProbe::OnTlsBytes(absl::string_view bytes, bool ended) {
   tls_->Write(http2_->Feed(text, ended || tls_->ended()));
   Send(tls_->TakeBytesToSend());
   seen_.handshake.inner = http2_->reply();
-  if (!second_try_) seen_.http2 = http2_->fault();
+  if (!second_try_)
+    std::tie(seen_.http2, seen_.goaway) = std::pair(http2_->fault(), http2_->goaway());
   if (http2_->done()) Conclude(seen_.tls);
 }
 

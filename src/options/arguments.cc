@@ -37,6 +37,8 @@ GrpcBackoff ChooseBackoff(const Plan& plan, Pace pace) {
   // cost memory: an old gRPC keeps a closed channel's subchannel until its timer fires.
   if (pace == Pace::kHandOff)
     return {kPastJitter * slowest, kPastJitter * slowest, kPastJitter * slowest};
+  if (pace == Pace::kHandOffWithoutReset)
+    return {kShortestBackoffThatGrpcTakes, kShortestBackoffThatGrpcTakes, kPastJitter * slowest};
   if (!plan.balanced) {
     // Its timer must end up slower than redial's. On the way, it gives a slow handshake more time.
     return {attempt, std::max(slowest, kPastJitter * ours.max), attempt};
@@ -90,7 +92,7 @@ Arguments Defaults(const Plan& plan, Pace pace) {
     // Otherwise pings stop after two, in the middle of a long poll.
     defaults["grpc.http2.max_pings_without_data"] = 0;
   }
-  if (pace != Pace::kHandOff) {
+  if (pace == Pace::kWoken || pace == Pace::kGrpc) {
     defaults["grpc.dns_min_time_between_resolutions_ms"] =
         plan.balanced ? kBalancedLookUpAgainAfterMs : kLookUpAgainAfterMs;
   }
@@ -110,6 +112,32 @@ Arguments MakeArguments(const Plan& plan, Pace pace) {
     if (plan.driver.arguments.count(name) == 0) arguments.emplace(name, std::move(value));
   }
   return arguments;
+}
+
+std::optional<Arguments> RecipeArguments(const Plan& plan) {
+  const Tls tls = plan.settings.tls.value_or(Tls{});
+  if (!plan.target.secrets.empty() || plan.driver.credentials || plan.driver.has_call_credentials ||
+      !(tls.ca_pem.empty() && tls.cert_pem.empty() && tls.key_pem.empty()))
+    return std::nullopt;
+  Arguments arguments = MakeArguments(plan, Pace::kGrpc);
+  arguments.insert(plan.driver.arguments.begin(), plan.driver.arguments.end());
+  // One names this language, and the others can hold a password.
+  for (const char* name : {"grpc.primary_user_agent", "grpc.http_proxy", "grpc.address_http_proxy"})
+    arguments.erase(name);
+  return arguments;
+}
+
+absl::Duration PingTimeout(const Plan& plan) {
+  const Arguments& given = plan.driver.arguments;
+  const std::optional<Keepalive>& keepalive = plan.settings.keepalive;
+  if (FindArgument<int>(given, "grpc.keepalive_time_ms").value_or(keepalive ? 1 : INT_MAX) ==
+      INT_MAX)
+    return absl::InfiniteDuration();
+  absl::Duration timeout = keepalive.value_or(Keepalive{}).timeout;
+  for (const char* name : {"grpc.keepalive_timeout_ms", "grpc.http2.ping_timeout_ms"})
+    timeout =
+        std::min(timeout, absl::Milliseconds(FindArgument<int>(given, name).value_or(INT_MAX)));
+  return timeout;
 }
 
 std::string OwnDialUri(const Plan& plan) {

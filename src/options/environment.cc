@@ -7,6 +7,7 @@
 
 #include "options/backoff_changes.h"
 #include "options/duration.h"
+#include "options/warnings.h"
 #include "route/text.h"
 
 namespace redial::internal {
@@ -56,9 +57,25 @@ class Variables {
     });
   }
 
+  std::optional<int> Count(const char* name) {
+    return Get(name, "a whole number, 0 or more", [](const std::string& text) {
+      int value = 0;
+      return absl::SimpleAtoi(text, &value) && value >= 0 ? std::optional(value) : std::nullopt;
+    });
+  }
+
+  // In its own case.
+  std::optional<std::string> Name(const char* name) {
+    return Get(name, "", [name](const std::string& /*text*/) {
+      return std::optional(std::string(absl::StripAsciiWhitespace(std::getenv(name))));
+    });
+  }
+
   static bool IsOff(const char* name) { return Text(name) == "off"; }
 
   std::vector<std::string> errors;
+  // The command sets the first, and the Python package reads the second.
+  std::vector<std::string> known = {"REDIAL_ADDRESS", "REDIAL_TARGETS"};
 
  private:
   static std::string Text(const char* name) {
@@ -73,6 +90,7 @@ class Variables {
 
   template <typename Parse>
   auto Get(const char* name, const std::string& form, Parse parse) -> decltype(parse("")) {
+    known.emplace_back(name);
     const std::string text = Text(name);
     if (text.empty()) return std::nullopt;
     const auto value = parse(text);
@@ -118,7 +136,7 @@ void ApplyLog(Variables& variables, Log& log) {
 
 }  // namespace
 
-std::vector<std::string> ApplyEnvironment(Settings& settings, Log& log) {
+EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log) {
   Variables variables;
   settings.timeout = variables.Limit("REDIAL_TIMEOUT").value_or(settings.timeout);
   settings.outage_timeout =
@@ -129,14 +147,36 @@ std::vector<std::string> ApplyEnvironment(Settings& settings, Log& log) {
       variables.LimitOrOff("REDIAL_DEAD_PEER_TIMEOUT").value_or(settings.dead_peer_timeout);
   ApplyBackoff(variables, settings);
   if (Variables::IsOff("REDIAL_KEEPALIVE")) {
+    variables.known.emplace_back("REDIAL_KEEPALIVE");
     settings.keepalive.reset();
   } else if (const auto interval = variables.Interval("REDIAL_KEEPALIVE", ", or off")) {
     settings.keepalive = settings.keepalive.value_or(Keepalive{});
     settings.keepalive->interval = *interval;
   }
-  settings.fallback = variables.Switch("REDIAL_FALLBACK").value_or(settings.fallback);
+  settings.max_attempts = variables.Count("REDIAL_MAX_ATTEMPTS").value_or(settings.max_attempts);
+  for (const auto& [name, field] :
+       {std::pair("REDIAL_FALLBACK", &settings.fallback),
+        std::pair("REDIAL_CALLS_WAIT", &settings.calls_wait),
+        std::pair("REDIAL_RECONNECT", &settings.reconnect),
+        std::pair("REDIAL_USE_PROXY", &settings.use_proxy),
+        std::pair("REDIAL_STOP_ON_TLS_ERROR", &settings.stop_on_tls_error)})
+    *field = variables.Switch(name).value_or(*field);
+  if (auto service = variables.Name("REDIAL_HEALTH_SERVICE"))
+    settings.health_service = std::move(service);
+  if (const std::optional<bool> follow = variables.Switch("REDIAL_FOLLOW_HEALTH")) {
+    settings.follow_health = *follow;
+    if (*follow && !settings.health_service) settings.health_service = "";
+  }
   ApplyLog(variables, log);
-  return variables.errors;
+  return {variables.errors, FindUnknownVariables(variables.known)};
+}
+
+std::vector<std::string> EnvironmentFaults::AsWarnings() const {
+  std::vector<std::string> warnings;
+  for (const std::vector<std::string>* kind : {&bad, &unknown}) {
+    for (const std::string& fault : *kind) warnings.push_back("ignored: " + fault);
+  }
+  return warnings;
 }
 
 }  // namespace redial::internal

@@ -8,9 +8,16 @@
 
 namespace redial::internal {
 
-// Lays the REDIAL_* variables over `settings` and `log`. Skips each bad one, and gives a message
-// for it.
-std::vector<std::string> ApplyEnvironment(Settings& settings, Log& log);
+// A message for each variable that was skipped.
+struct EnvironmentFaults {
+  std::vector<std::string> bad;
+  std::vector<std::string> unknown;
+
+  std::vector<std::string> AsWarnings() const;
+};
+
+// Lays the REDIAL_* variables over `settings` and `log`.
+EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log);
 
 }  // namespace redial::internal
 

@@ -235,6 +235,8 @@ absl::StatusOr<Target> PassThrough(string_view scheme, string_view rest, Syntax 
     absl::StatusOr<Target> host = ParseHost(rest.substr(slash + 1), syntax);
     if (!host.ok()) return host;
     target = *host;
+    const string_view server = rest.substr(2, slash - 2);
+    target.name_server = Printable(server.substr(server.rfind('@') + 1));
   }
   target.kind = Target::Kind::kOther;
   target.uri = absl::StrCat(scheme, ":", rest);

@@ -28,6 +28,7 @@ struct Target {
   std::vector<Address> addresses;  // empty for a name
   bool tls = false;                // the scheme asks for it
   std::string uri;                 // for kOther: what to give to gRPC
+  std::string name_server;         // of dns://server/name
   std::vector<std::string> secrets;
 };
 

@@ -102,6 +102,7 @@ void Supervisor::FollowAttempt() {
 
 void Supervisor::BackOff(Delays::Reach reach) {
   wait_.failed = true;
+  ++failures_without_cause_;
   CountOutage();
   if (!prober_.running()) trouble_.explain_at = kNever;
   const int pollers = context_.world.CountLocalPollers(reach == Delays::Reach::kRefusedLocally);

@@ -142,8 +142,16 @@ void Supervisor::Record(const Observation& seen) {
   report_.failure = std::make_shared<const Diagnosis>(std::move(explanation.diagnosis));
 }
 
+// The cause of a failed handshake is known only after a probe.
+void Supervisor::CountFailures() {
+  if (failures_without_cause_ > 0)
+    report_.failed_attempts[report_.failure ? *report_.failure->cause : Cause::kUnknown] +=
+        std::exchange(failures_without_cause_, 0);
+}
+
 void Supervisor::LogFailure() {
   CountOutage();
+  CountFailures();
   events_.Failed(now_, IsBackingOff() ? next_attempt_at_ - attempt_began_
                                       : std::max(delays_.Longest(), settings_.attempt_timeout));
 }

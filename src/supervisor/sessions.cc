@@ -41,6 +41,7 @@ void Supervisor::OnConnected() {
   if (attempt_) attempt_->Succeed();
   attempt_.reset();
   watch_.reset();
+  CountFailures();
   report_.peer = context_.world.NoteConnected();
   if (!report_.stopped) report_.failure.reset();  // calls that fail at once still need a reason
   lessons_ = {};

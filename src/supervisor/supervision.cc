@@ -5,6 +5,7 @@
 
 #include <absl/time/clock.h>
 
+#include "diagnosis/finding.h"
 #include "net/listeners.h"
 #include "net/live_world.h"
 #include "supervisor/supervisor.h"
@@ -21,6 +22,7 @@ struct Supervision::Running {
 
   const Parts parts;
   const Task update;
+  Job metrics;
   Job certificate_news;
   Timer timer;
   LiveWorld world;
@@ -43,8 +45,12 @@ void Supervision::Start(Parts parts) {
       if (const auto self = weak.lock()) self->Update();
     });
   });
-  Dispatch([this, self = shared_from_this(), parts = std::move(parts)] {
+  Job metrics = AddToMetrics(plan_->target.text,
+                             [this, calls = parts.count_calls] { return counters(calls()); });
+  Dispatch([this, self = shared_from_this(), parts = std::move(parts),
+            metrics = std::move(metrics)] {
     running_ = std::make_unique<Running>(*this, parts);
+    running_->metrics = metrics;
     if (parts.certificates) {
       running_->certificate_news = parts.certificates->Subscribe([this](const std::string& why) {
         Event event;
@@ -91,6 +97,44 @@ Diagnosis Supervision::diagnosis() const {
   if (report.ready && report.peer && diagnosis.warning.empty())
     diagnosis.warning = SharedPortWarning(*report.peer);
   return diagnosis;
+}
+
+Counters Supervision::counters(const CallCounts& calls) const {
+  const Report report = state_.report();
+  const absl::Duration present = report.is_outage ? Now() - report.began : absl::ZeroDuration();
+  Counters counters{report.ready && !report.stopped ? 1 : 0,
+                    report.total_attempts,
+                    report.connections,
+                    report.outages,
+                    report.past_downtime + present,
+                    calls,
+                    report.failed_attempts,
+                    {}};
+  const MutexLock lock(calls_mutex_);
+  for (const auto& [cause, filter] : failed_calls_) counters.failed_calls[cause] = filter.total();
+  return counters;
+}
+
+std::optional<Diagnosis> Supervision::ExplainCall(FailedCall call, int64_t first_socket,
+                                                  bool channel_is_ready) {
+  ChannelSockets& sockets = hand_off_->sockets();
+  if (IsStockTextOfBreak(call))
+    call.loss =
+        sockets.FindLoss(first_socket, Mentions(call.message, {"goaway"}), channel_is_ready);
+  std::optional<Diagnosis> why = ExplainFailedCall(*plan_, call);
+  if (!why) return why;
+  Event event;
+  event.type = Event::Type::kCallFailed;
+  // A break is logged as `lost`, if it lasts.
+  event.level = call.loss ? Event::Level::kInfo : Event::Level::kWarning;
+  event.cause = why->cause;
+  event.hint = why->hint;
+  event.connections = state_.report().connections;
+  MutexLock lock(calls_mutex_);
+  const bool is_shown = failed_calls_[*why->cause].Admit(event, Now());
+  lock.Unlock();
+  if (is_shown) Emit(std::move(event));
+  return why;
 }
 
 void Supervision::Update() {

@@ -4,9 +4,12 @@
 #include <functional>
 #include <memory>
 
+#include "diagnosis/call_rules.h"
 #include "log/event_log.h"
+#include "log/repeat_filter.h"
 #include "net/driver.h"
 #include "net/hand_off.h"
+#include "supervisor/metrics.h"
 #include "supervisor/published_state.h"
 
 namespace redial::internal {
@@ -25,6 +28,8 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
     std::shared_ptr<Certificates> certificates;  // null unless the options use `tls`
     // Runs on the loop after each update.
     std::function<void(const Report&)> on_report;
+    // Thread-safe.
+    std::function<CallCounts()> count_calls;
   };
 
   // The first wait counts from `began`.
@@ -48,6 +53,11 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
   const PublishedState& state() const { return state_; }
   // With any warning about the port.
   Diagnosis diagnosis() const;
+  Counters counters(const CallCounts& calls) const;
+  // Why a call that did not wait has failed, if redial knows more than its status says. That is
+  // logged too. It could have been on any socket from number `first_socket` on.
+  std::optional<Diagnosis> ExplainCall(FailedCall call, int64_t first_socket,
+                                       bool channel_is_ready);
   // The channel's socket mutator must call it, and keep it alive.
   const std::shared_ptr<HandOff>& hand_off() const { return hand_off_; }
 
@@ -65,6 +75,8 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
   EventLog log_;
   // Held from publishing a report until its events are queued, so that Close delivers them.
   Mutex announcing_;
+  mutable Mutex calls_mutex_;
+  std::map<Cause, CallRepeatFilter> failed_calls_ ABSL_GUARDED_BY(calls_mutex_);
   std::unique_ptr<Running> running_;  // loop only; null before Start and after Close
 };
 

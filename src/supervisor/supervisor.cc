@@ -95,6 +95,7 @@ std::optional<StopReason> Supervisor::ReasonToStop() const {
 void Supervisor::Stop(StopReason reason) {
   ExplainSilence(/*must=*/true);
   CountOutage();
+  CountFailures();
   wait_.deadline = wait_.final_probe_at = kNever;
   wait_.max_attempts = 0;
   report_.stopped = reason;

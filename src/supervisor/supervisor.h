@@ -103,6 +103,7 @@ class Supervisor {
   void OnProbed(const Observation& seen);
   void ExplainSilence(bool must);
   void Record(const Observation& seen);
+  void CountFailures();
   void LogFailure();
   bool IsRefusedLocally() const;
   Observation SeenOfLoss(const std::optional<Address>& peer, const char* text) const;
@@ -110,6 +111,7 @@ class Supervisor {
   const Context context_;
   const Settings& settings_ = context_.plan.settings;
   Report report_;
+  int64_t failures_without_cause_ = 0;
   EventEmitter events_{context_.plan, report_};
   Delays delays_;
   AddressBook book_;

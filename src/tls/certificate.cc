@@ -37,13 +37,18 @@ std::string Describe(absl::Time time) {
 }
 
 // Of several faults, the one that lasts longest is kept.
-void CheckDates(const X509* certificate, std::optional<BadDate>& worst) {
+void CheckDates(X509* certificate, bool is_first, std::optional<BadDate>& worst) {
   const absl::Time now = absl::FromTimeT(std::time(nullptr));  // the clock that OpenSSL reads
   const absl::Time from = ToTime(X509_get0_notBefore(certificate));
   const absl::Time until = ToTime(X509_get0_notAfter(certificate));
   if (from <= now && now < until) return;
-  const BadDate date = now < from ? BadDate{"is not valid until " + Describe(from), from - now}
-                                  : BadDate{"expired on " + Describe(until)};
+  BadDate date = now < from ? BadDate{"is not valid until " + Describe(from), from - now}
+                            : BadDate{"expired on " + Describe(until)};
+  if (!is_first) {
+    date.authority = Describe(X509_get_subject_name(certificate));
+    date.is_root =
+        X509_NAME_cmp(X509_get_subject_name(certificate), X509_get_issuer_name(certificate)) == 0;
+  }
   if (!worst || date.valid_in > worst->valid_in) worst = date;
 }
 
@@ -104,7 +109,8 @@ void AddFault(X509_STORE_CTX* verification, const std::vector<Owned<X509>>& root
   switch (const int error = X509_STORE_CTX_get_error(verification)) {
     case X509_V_ERR_CERT_HAS_EXPIRED:
     case X509_V_ERR_CERT_NOT_YET_VALID:
-      return CheckDates(current, certificate.bad_date);
+      return CheckDates(current, X509_STORE_CTX_get_error_depth(verification) == 0,
+                        certificate.bad_date);
     case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
     case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT:
     case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
@@ -135,7 +141,7 @@ OwnCertificate DescribeOwn(const std::vector<Owned<X509>>& chain,
                            const STACK_OF(X509_NAME) * wanted) {
   constexpr int kMostIssuersShown = 3;
   OwnCertificate own;
-  for (const Owned<X509>& link : chain) CheckDates(link.get(), own.bad_date);
+  for (const Owned<X509>& link : chain) CheckDates(link.get(), link == chain[0], own.bad_date);
   own.wrong_usage = X509_check_purpose(chain[0].get(), X509_PURPOSE_SSL_CLIENT, 0) == 0;
   own.issuer = Describe(X509_get_issuer_name(chain.back().get()));
   std::string listed;

@@ -1,5 +1,6 @@
 #include "tls/certificates.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 
@@ -7,6 +8,9 @@
 
 namespace redial::internal {
 namespace {
+
+constexpr absl::Duration kLeastTimeForAPipe = absl::Seconds(1);
+constexpr absl::Duration kMostTimeForAPipe = absl::Minutes(2);
 
 // So that a change of directory does not lose the files.
 Tls WithAbsolutePaths(Tls tls) {
@@ -33,7 +37,8 @@ bool CanBeReread(const Tls& tls) {
 absl::StatusOr<std::shared_ptr<Certificates>> Certificates::Open(const Tls& tls,
                                                                  absl::Duration limit,
                                                                  MakeCredentials make) {
-  absl::StatusOr<Pems> pems = ReadPems(tls, limit);
+  absl::StatusOr<Pems> pems =
+      ReadPems(tls, std::clamp(limit, kLeastTimeForAPipe, kMostTimeForAPipe));
   if (!pems.ok()) return pems.status();
   const Tls absolute = WithAbsolutePaths(tls);
 
@@ -59,6 +64,11 @@ Certificates::Certificates(Tls tls, Pems pems, MakeCredentials make)
       copies_(CanBeReread(tls_) ? MemoryFiles::Make(pems) : nullptr),
       credentials_(make(pems, copies_)),
       pems_(std::make_shared<const Pems>(std::move(pems))) {}
+
+std::shared_ptr<const Pems> Certificates::pems() {
+  const MutexLock lock(mutex_);
+  return pems_;
+}
 
 std::shared_ptr<const TlsClient> Certificates::GetTlsClient() {
   const MutexLock lock(mutex_);

@@ -28,7 +28,8 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
   using MakeCredentials = std::shared_ptr<void> (*)(const Pems& pems,
                                                     const std::shared_ptr<MemoryFiles>& copies);
 
-  // Fails with InvalidArgument. A pipe gets `limit` to deliver its text, and is read only once.
+  // Fails with InvalidArgument. A pipe gets `limit`, within bounds, to deliver its text, and is
+  // read only once.
   static absl::StatusOr<std::shared_ptr<Certificates>> Open(const Tls& tls, absl::Duration limit,
                                                             MakeCredentials make);
   Certificates(Tls tls, Pems pems, MakeCredentials make);
@@ -37,6 +38,8 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
 
   // A channel that uses these must keep this object alive.
   const std::shared_ptr<void>& credentials() const { return credentials_; }
+  // The latest good set.
+  std::shared_ptr<const Pems> pems();
   // Slow after each change, so not for the loop.
   std::shared_ptr<const TlsClient> GetTlsClient();
   // Until the job is dropped, `on_ignored` learns why renewed files cannot be used. Loop only.

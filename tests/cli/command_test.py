@@ -1,9 +1,10 @@
-"""The built command, as a user runs it. `redial` is on PATH."""
+"""The built command, as a user runs it. `redial` is on PATH, unless COMMAND is changed."""
 
 import fcntl
 import json
 import os
 import pty
+import shlex
 import signal
 import socket
 import subprocess
@@ -13,10 +14,12 @@ import unittest
 
 from servers import PATIENCE, reserve_port, self_signed, serve
 
+COMMAND = ["redial"]
+
 
 def redial(*arguments, **variables):
     return subprocess.run(
-        ["redial", *arguments],
+        [*COMMAND, *arguments],
         capture_output=True,
         text=True,
         timeout=PATIENCE,
@@ -32,7 +35,7 @@ class CommandTest(unittest.TestCase):
         self.closed = f"127.0.0.1:{reserve_port(self)}"
 
     def start(self, *arguments, **streams):
-        process = self.enterContext(subprocess.Popen(["redial", *arguments], **streams))
+        process = self.enterContext(subprocess.Popen([*COMMAND, *arguments], **streams))
         self.addCleanup(process.kill)
         return process
 
@@ -126,7 +129,7 @@ class CommandTest(unittest.TestCase):
     def test_roots_may_come_from_a_pipe_which_is_not_waited_for_without_end(self):
         folder = self.enterContext(tempfile.TemporaryDirectory())
         certificate = self_signed(folder, "IP:127.0.0.1")
-        script = f"redial wait {self.v4} {self.v4} --ca <(cat {certificate}.pem)"
+        script = f"{shlex.join(COMMAND)} wait {self.v4} {self.v4} --ca <(cat {certificate}.pem)"
         with serve(self.v4, certificate):
             subprocess.run(["bash", "-c", script], capture_output=True, check=True)
         os.mkfifo(f"{folder}/pipe")
@@ -143,6 +146,42 @@ class CommandTest(unittest.TestCase):
             flags = ["--ca", f"{certificate}.pem"]
             self.assertIn("tls_name_mismatch", redial("wait", self.v4, *flags).stderr)
             self.assertEqual(redial("wait", self.v4, *flags, "--server-name=a.test").returncode, 0)
+
+    def test_header_goes_with_the_health_check_and_its_value_is_never_shown(self):
+        with serve(self.v4, token="Bearer right"):
+            good = ["--header", " Authorization: Bearer right", "--header=x-other:1"]
+            self.assertEqual(redial("wait", self.v4, *good).returncode, 0)
+            self.assertEqual(redial("check", *good, self.v4).returncode, 0)
+            for verb in ("wait", "check"):
+                done = redial(
+                    verb, self.v4, "--timeout=0", "--header", "authorization:Bearer hunter2"
+                )
+                self.assertIn("permission_denied", done.stdout + done.stderr)
+                self.assertIn("bad token ***", done.stdout + done.stderr)
+        for words in (
+            ["--header", "hunter2"],
+            ["--header", "a:", "hunter2"],
+            ["--header", "a b:hunter2"],
+            ["--headers=a:hunter2"],
+        ):
+            done = redial("wait", self.v4, *words)
+            self.assertEqual(done.returncode, 2, words)
+            self.assertIn("--header", done.stderr)
+            self.assertNotIn("hunter2", done.stderr)
+
+    def test_variables_apply_and_flags_win(self):
+        with serve(self.v6, serving=False):
+            once = {"REDIAL_TIMEOUT": "0"}
+            self.assertEqual(redial("wait", self.v4, **once).returncode, 0)
+            self.assertIn(
+                "bound_elsewhere", redial("wait", self.v4, **once, REDIAL_FALLBACK="off").stderr
+            )
+            self.assertIn(
+                "not_serving", redial("wait", self.v4, **once, REDIAL_FOLLOW_HEALTH="on").stderr
+            )
+        done = redial("wait", self.closed, "--timeout=0", REDIAL_TIMEOUT="inf", REDIAL_TIMOUT="1")
+        self.assertEqual(done.returncode, 1)
+        self.assertRegex(done.stderr, "REDIAL_TIMOUT .* REDIAL_TIMEOUT")
 
     def test_durations_are_read_as_people_type_them(self):
         def longest_delay(typed):

@@ -122,6 +122,28 @@ TEST(Rules, ForTheNetwork) {
               {Seen(EPROTOTYPE), Cause::kNotGrpc, "not a stream socket"}});
 }
 
+TEST(Rules, NameTheCertificateThatHasExpired) {
+  const auto expired = [](const char* authority, bool is_root) {
+    return Seen().Rejected(
+        "certificate verify failed", [=](Handshake& /*handshake*/, Certificate& shown) {
+          shown.bad_date = {"expired on a day", absl::InfiniteDuration(), authority, is_root};
+        });
+  };
+  ExpectRows(
+      To(Security::kTls),
+      {{expired("", false), Cause::kTlsExpired, ":80 expired on a day", true},
+       {expired("CN=mid", false), Cause::kTlsExpired, "the intermediate \"CN=mid\", which expired",
+        true},
+       {expired("CN=old", true), Cause::kTlsExpired, "a current root in tls.ca_file", true}});
+}
+
+TEST(Rules, ForAFrontThatAnswers400) {
+  const Health rejected{Health::Kind::kFailed, "INTERNAL", 400};
+  EXPECT_EQ(Of(Security::kTls, {Seen().Answered(rejected)}).cause,
+            Cause::kClientCertificateRequired);
+  EXPECT_EQ(Of(Security::kPlaintext, {Seen().Answered(rejected)}).cause, Cause::kNotGrpc);
+}
+
 TEST(Rules, ForAProxy) {
   Destination to = To(Security::kTls);
   to.route.proxy = {"https_proxy", "no_proxy", "gate", 3128, ""};

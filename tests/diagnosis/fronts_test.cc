@@ -90,6 +90,29 @@ TEST_F(Front, WithNoBackendIsNotHealthyAndFailsACheck) {
   ExpectCause(front_.v4(), Cause::kNoBackend, "HTTP 503", Healthy());
 }
 
+TEST_F(Front, ThatFailsACallIsNamedAfterGrpcsOwnText) {
+  const auto expect = [&](const Request& request, StatusCode code, const char* stock, Cause cause) {
+    const grpc::Status status = Call(kStyles[0], OpenReady(front_.v4()).channel(), request);
+    EXPECT_EQ(status.error_code(), code);
+    EXPECT_THAT(status.error_message(),
+                testing::ContainsRegex(stock + (".*" + std::string(Name(cause)))));
+    EXPECT_EQ(GetDiagnosis(status).value().cause, cause);
+  };
+  Nginx("listen FRONT http2; location / { grpc_pass grpc://BACK; }");
+  expect({}, StatusCode::UNAVAILABLE, "status: 502", Cause::kNoBackend);
+  const Server server(back_.v4());
+  expect(WithPayload(std::string(size_t{2} << 20, 'w')), StatusCode::UNKNOWN, "status: 413",
+         Cause::kTooLarge);
+  Nginx("listen FRONT http2; grpc_read_timeout 500ms; location / { grpc_pass grpc://BACK; }");
+  const Connection connection = OpenReady(front_.v4());
+  grpc::ClientContext context;
+  const auto stream = Echo::NewStub(connection.channel())->Listen(&context, Blocking());
+  for (Response response; stream->Read(&response);) {
+  }
+  EXPECT_THAT(stream->Finish().error_message(),
+              testing::ContainsRegex("error code 2.*stream_reset.*idle timeout"));
+}
+
 TEST_F(Front, WithNoRouteOrARefusalIsNotHealthyAndWarnsInACheck) {
   for (const auto& [status, cause] :
        {std::pair("404", Cause::kNoBackend), std::pair("403", Cause::kPermissionDenied)}) {

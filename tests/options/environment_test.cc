@@ -30,6 +30,22 @@ TEST(Environment, IsLaidOverTheOptionsAsPeopleTypeIt) {
   EXPECT_EQ(options.log.level, Event::Level::kError);
 }
 
+TEST(Environment, SetsWhatAnOperatorTunes) {
+  const std::array<Variable, 6> set = {{{"REDIAL_CALLS_WAIT", "no"},
+                                        {"REDIAL_RECONNECT", "0"},
+                                        {"REDIAL_MAX_ATTEMPTS", " 3"},
+                                        {"REDIAL_USE_PROXY", "False"},
+                                        {"REDIAL_STOP_ON_TLS_ERROR", "off"},
+                                        {"REDIAL_FOLLOW_HEALTH", "on"}}};
+  const Options options = FromEnvironment().value();
+  EXPECT_FALSE(options.calls_wait || options.reconnect || options.use_proxy ||
+               options.stop_on_tls_error);
+  EXPECT_EQ(std::tuple(options.max_attempts, options.follow_health, options.health_service),
+            std::tuple(3, true, ""));
+  const Variable service("REDIAL_HEALTH_SERVICE", " fl.Trainer ");
+  EXPECT_EQ(FromEnvironment()->health_service, "fl.Trainer");
+}
+
 TEST(Environment, ChangesNothingUnlessSet) {
   Options given;
   given.keepalive.emplace();
@@ -54,8 +70,9 @@ TEST(Environment, BadValueNamesItsVariable) {
         std::pair("REDIAL_ATTEMPT_TIMEOUT", "0"), std::pair("REDIAL_BACKOFF_MAX", "inf"),
         std::pair("REDIAL_BACKOFF_MAX", "1s"), std::pair("REDIAL_BACKOFF_MULTIPLIER", "0.5"),
         std::pair("REDIAL_BACKOFF_JITTER", "nan"), std::pair("REDIAL_KEEPALIVE", "on"),
-        std::pair("REDIAL_FALLBACK", "2"), std::pair("REDIAL_LOG", "xml"),
-        std::pair("REDIAL_DEAD_PEER_TIMEOUT", "0"), std::pair("REDIAL_LOG_LEVEL", "loud")}) {
+        std::pair("REDIAL_FALLBACK", "2"), std::pair("REDIAL_MAX_ATTEMPTS", "-1"),
+        std::pair("REDIAL_LOG", "xml"), std::pair("REDIAL_DEAD_PEER_TIMEOUT", "0"),
+        std::pair("REDIAL_LOG_LEVEL", "loud")}) {
     const Variable bad(name, value);
     const absl::Status status = FromEnvironment().status();
     EXPECT_TRUE(absl::IsInvalidArgument(status)) << name;

@@ -4,11 +4,13 @@ import contextlib
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import grpc
 from servers import PATIENCE
+
+import grpc
 
 
 def _begin(context):
@@ -21,6 +23,11 @@ def _begin(context):
 def _answer(request, context):
     if request == b"fail":
         context.abort(grpc.StatusCode.NOT_FOUND, "as asked \N{SNOWMAN}")
+    if request.startswith(b"status "):
+        _, code, text = request.decode().split(" ", 2)
+        context.abort(grpc.StatusCode[code], text)
+    if request == b"large":
+        return bytes(999)
     if request == b"block":
         over = threading.Event()
         if context.add_callback(over.set):
@@ -48,8 +55,8 @@ def _chat(requests, context):
 
 
 @contextlib.contextmanager
-def serve(address, certificate=None):
-    """Gives the list of the requests that /echo/Unary has had."""
+def serve(address, certificate=None, options=(), health=None):
+    """Gives the list of the requests that /echo/Unary has had. `health` says whether it serves."""
     requests = []
 
     def unary(request, context):
@@ -63,10 +70,18 @@ def serve(address, certificate=None):
         "Chat": grpc.stream_stream_rpc_method_handler(_chat),
     }
     handlers = [grpc.method_handlers_generic_handler("echo", methods)]
-    server = grpc.server(
-        ThreadPoolExecutor(8), handlers, options=[("grpc.max_receive_message_length", -1)]
-    )
-    if certificate:
+    if health:
+        check = grpc.unary_unary_rpc_method_handler(
+            lambda *_: b"\x08\x01" if health() else b"\x08\x02"
+        )
+        handlers.append(
+            grpc.method_handlers_generic_handler("grpc.health.v1.Health", {"Check": check})
+        )
+    options = [*options, ("grpc.max_receive_message_length", -1)]
+    server = grpc.server(ThreadPoolExecutor(8), handlers, options=options)
+    if isinstance(certificate, grpc.ServerCredentials):
+        server.add_secure_port(address, certificate)
+    elif certificate:
         key, chain = (Path(f"{certificate}.{kind}").read_bytes() for kind in ("key", "pem"))
         server.add_secure_port(address, grpc.ssl_server_credentials([(key, chain)]))
     else:
@@ -80,6 +95,22 @@ def serve(address, certificate=None):
 
 def say(channel, request=b"hi", **settings):
     return channel.unary_unary("/echo/Unary")(request, **{"timeout": PATIENCE, **settings})
+
+
+def failure(function, *arguments, **keywords):
+    try:
+        function(*arguments, **keywords)
+    except grpc.RpcError as error:
+        return error
+    raise AssertionError("the call has succeeded")
+
+
+def eventually(condition):
+    """For a condition that no event announces."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "it has not come true"
+        time.sleep(0.002)
 
 
 def run_python(script, *arguments, launcher=(), **settings):

@@ -1,19 +1,15 @@
-"""Signals, exit, fork and redial-run, each in an interpreter of its own."""
+"""Signals, exit, fork and gevent, each in an interpreter of its own."""
 
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 from echo import run_python, serve
-from grpc._cython import cygrpc
-from redial import _native
-from servers import reserve_port
+from servers import reserve_port, self_signed
 
-REDIAL_RUN = (sys.executable, "-m", "redial._run")
 OWN_NETWORK = Path(__file__).parents[1] / "support/own_network.sh"
 PRELUDE = """
 import os, signal, sys, threading, time
@@ -21,15 +17,6 @@ import grpc, redial
 target = sys.argv[1]
 def say(channel): return channel.unary_unary("/echo/Unary")(b"hi", timeout=20).decode()
 """
-UNEDITED = """
-import sys, grpc
-print(grpc.insecure_channel(sys.argv[1]).unary_unary("/echo/Unary")(b"hi", timeout=20).decode())
-"""
-
-
-def shares_grpc():
-    modules = (cygrpc, _native)
-    return all(b"libgrpc" in subprocess.check_output(["ldd", one.__file__]) for one in modules)
 
 
 def lacks_own_network():
@@ -84,17 +71,71 @@ next(stream)
 sys.exit(7)""")
                 self.assertEqual(done.returncode, 7, done.stderr)
 
-    def test_exit_is_clean_as_an_unused_channel_opens(self):
+    def test_close_works_in_a_signal_handler_and_after_a_ready_future(self):
         done = self.run_script("""
-opening, open_connection = threading.Event(), redial._native.Connection
-def slowly(*arguments):
-    opening.set()
-    time.sleep(0.2)
-    print(type(open_connection(*arguments)).__name__)
-redial._native.Connection = slowly
 channel = redial.insecure_channel(target)
-opening.wait()""")
-        self.assertEqual((done.returncode, done.stdout), (0, "Connection\n"), done.stderr)
+try: grpc.channel_ready_future(channel).result(0.05)
+except grpc.FutureTimeoutError: pass
+signal.signal(signal.SIGALRM, lambda *_: channel.close())
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+try: say(channel)
+except (grpc.RpcError, ValueError) as error: print("closed" in str(error))""")
+        self.assertEqual(done.stdout, "True\n", done.stderr)
+
+    def test_call_with_a_token_works_as_the_interpreter_exits(self):
+        certificate = self_signed(self.enterContext(tempfile.TemporaryDirectory()), "IP:127.0.0.1")
+        script = f"""
+import atexit
+atexit.register(lambda: print(say(channel)))
+{PRELUDE}
+tls = grpc.ssl_channel_credentials(open("{certificate}.pem", "rb").read())
+token = grpc.access_token_call_credentials("a")
+channel = redial.secure_channel(target, grpc.composite_channel_credentials(tls, token))"""
+        with serve(self.v4, certificate):
+            done = run_python(script, self.v4)
+        self.assertEqual(done.stdout, "hi\n", done.stderr)
+
+    def test_exit_does_not_wait_for_a_reader_of_standard_error(self):
+        done = self.run_script("""
+import fcntl
+_, full = os.pipe()
+os.write(full, bytes(fcntl.fcntl(full, 1032)))  # F_GETPIPE_SZ
+os.dup2(full, 2)
+try: redial.connect(target, timeout=0)
+except redial.ConnectError: sys.exit(7)""")
+        self.assertEqual(done.returncode, 7)
+
+    def test_slow_log_handler_takes_one_thread(self):
+        done = self.run_script("""
+import logging
+class Slow(logging.Handler):
+    def emit(self, record): go.wait()
+go, failed = threading.Event(), threading.Semaphore(0)
+logging.getLogger("redial").addHandler(Slow())
+keywords = {"timeout": 0, "on_event": lambda _: failed.release()}
+channels = [redial.insecure_channel(target, **keywords) for _ in range(20)]
+for _ in range(40): failed.acquire()
+while threading.active_count() > 3: time.sleep(0.001)
+go.set()""")
+        self.assertEqual(done.returncode, 0, done.stderr)
+
+    def test_greenlets_wait_and_call_side_by_side(self):
+        script = f"""
+from gevent import monkey; monkey.patch_all()
+import gevent, grpc.experimental.gevent; grpc.experimental.gevent.init_gevent()
+{PRELUDE}
+channel = redial.insecure_channel(target, on_connect=say)
+blocked = gevent.spawn(channel.unary_unary("/echo/Unary"), b"block")
+print(*(one.get() for one in [gevent.spawn(say, channel) for _ in range(3)]), blocked.ready())
+down = redial.insecure_channel("127.0.0.1:{reserve_port(self)}", timeout=0.2)
+waiting = gevent.spawn(lambda: down.unary_unary("/a/b").future(b"").details())
+print(say(channel), "refused" in waiting.get(), flush=True)
+os._exit(0)"""
+        with serve(self.v4):
+            done = run_python(script, self.v4)
+        self.assertEqual(
+            done.stdout.split(), ["hi", "hi", "hi", "False", "hi", "True"], done.stderr
+        )
 
     @unittest.skipIf(lacks_own_network(), "this machine cannot make a network namespace")
     def test_proxy_variables_count_as_they_were_when_the_channel_was_made(self):
@@ -117,75 +158,52 @@ print(channel.unary_unary("/a/b").future(b"").details())"""
         self.assertIn("refused", direct)
         self.assertNotIn("proxy", direct)
 
-    def test_forked_child_gets_an_error_and_the_parent_goes_on(self):
-        with serve(self.v4):
-            done = self.run_script("""
-channel = redial.connect(target)
-pending = channel.unary_unary("/echo/Unary").future(b"block")
+    def test_forked_child_gets_a_supervised_channel_wherever_grpcio_works(self):
+        script = """
+maker = {maker}
+channel = maker.insecure_channel(target, [("grpc.use_local_subchannel_pool", 1)])
+say(channel)
+{before}
 if os.fork() == 0:
-    uses = (lambda: say(channel), lambda: say(redial.insecure_channel(target)), pending.result,
-            lambda: redial.connect(target), lambda: redial.check(target))
-    for use in uses:
-        try: use()
-        except Exception as error: print("forked" in str(error), flush=True)
-    channel.close()
-    del channel, pending
-    sys.exit(3)
-print(os.waitstatus_to_exitcode(os.wait()[1]), say(channel))""")
-        self.assertEqual(done.stdout.split(), ["True"] * 5 + ["3", "hi"], done.stderr)
-
-    def test_install_leaves_to_grpcio_what_redial_cannot_serve(self):
-        with serve(self.v4):
-            done = self.run_script("""
-aio = grpc.aio.insecure_channel
-redial.install()
-redial.install()
-local = [grpc.secure_channel(target, grpc.local_channel_credentials()) for _ in range(2)]
-channels = grpc.insecure_channel(target), grpc.insecure_channel("::1:80"), local[0]
-print(*(type(one).__module__ for one in channels))
-print(say(channels[0]), aio is grpc.aio.insecure_channel)
-""")
-        expected = ["redial._channel", "grpc._channel", "grpc._channel", "hi", "True"]
-        self.assertEqual(done.stdout.split(), expected, done.stderr)
-        self.assertEqual(done.stderr.count("leaving channels to grpcio"), 2)
-
-    def test_install_leaves_to_grpcio_what_is_refused_only_as_it_opens(self):
-        done = self.run_script("""
-redial.install()
-channel = grpc.secure_channel(target, grpc.ssl_channel_credentials(b"not PEM"))
-print(type(channel.unary_unary("/a/b").future(b"")).__module__)""")
-        self.assertEqual(done.stdout, "grpc._channel\n", done.stderr)
-        self.assertEqual(done.stderr.count("leaving channels to grpcio"), 1)
-
-    @unittest.skipIf(shares_grpc(), "grpcio is forked in mid-use if the two share one gRPC")
-    def test_install_leaves_a_forked_childs_channels_to_grpcio(self):
-        with serve(self.v4):
-            done = self.run_script("""
-redial.install()
-made_at_import = grpc.insecure_channel(target)
-if os.fork() == 0:
-    print(say(made_at_import), say(grpc.insecure_channel(target)), flush=True)
+    signal.alarm(3 if maker is grpc else 20)
+    own = maker.insecure_channel("{own}", [("grpc.use_local_subchannel_pool", 1)])
+    try: print(say(own), flush=True)
+    except grpc.RpcError as error: print(error.code().name, "forked" in error.details(), flush=True)
     os._exit(0)
-os.wait()""")
-        self.assertEqual(done.stdout, "hi hi\n", done.stderr)
-        self.assertEqual(done.stderr.count("leaving channels to grpcio"), 1)
+os.wait()
+print(say(maker.insecure_channel(target)))"""
+        for before in ("", "channel.close()"):
+            with self.subTest(before), serve(self.v6):
+                plain = run_python(
+                    PRELUDE + script.format(maker="grpc", before=before, own=self.v6), self.v6
+                )
+                # Only a supervised channel falls back to ::1.
+                ours = run_python(
+                    PRELUDE + script.format(maker="redial", before=before, own=self.v4), self.v6
+                )
+                allowed = ["hi\nhi\n"] + ["FAILED_PRECONDITION True\nhi\n"] * (
+                    plain.stdout != "hi\nhi\n"
+                )
+                self.assertIn(ours.stdout, allowed, ours.stderr)
 
-    def test_redial_run_reaches_children_and_keeps_the_users_sitecustomize(self):
-        folder = self.enterContext(tempfile.TemporaryDirectory())
-        Path(folder, "sitecustomize.py").write_text("print('mine', flush=True)")
-        paths = os.pathsep.join([folder, os.environ.get("PYTHONPATH", "")])
-        parent = "import subprocess, sys; subprocess.run([sys.executable, '-c', *sys.argv[1:]])"
-        with serve(self.v6):
-            for script in (UNEDITED, "import redial" + UNEDITED):
-                environment = {**os.environ, "PYTHONPATH": paths}
-                done = run_python(parent, script, self.v4, launcher=REDIAL_RUN, env=environment)
-                self.assertEqual(done.stdout.split(), ["mine"] * 3 + ["hi"], done.stderr)
-
-    def test_redial_run_passes_on_the_exit_status_and_imports_nothing_unasked(self):
-        script = "import sys; sys.exit(5 + ('grpc' in sys.modules))"
-        self.assertEqual(run_python(script, launcher=REDIAL_RUN).returncode, 5)
-        self.assertEqual(run_python("", launcher=(*REDIAL_RUN, "/no/such")).returncode, 127)
-        self.assertEqual(run_python("", launcher=(*REDIAL_RUN, "--what")).returncode, 2)
+    def test_inherited_channel_works_or_says_why_and_the_parent_goes_on(self):
+        script = (
+            PRELUDE
+            + """
+channel = redial.connect(target)
+if os.fork() == 0:
+    try: print(say(channel), flush=True)
+    except grpc.RpcError as error: print("forked" in error.details() and "forked", flush=True)
+    channel.close()
+    os._exit(3)
+print(os.waitstatus_to_exitcode(os.wait()[1]), say(channel))"""
+        )
+        for support, expected in (("1", "hi|forked"), ("0", "forked")):
+            with serve(self.v4):
+                done = run_python(
+                    script, self.v4, env={**os.environ, "GRPC_ENABLE_FORK_SUPPORT": support}
+                )
+            self.assertRegex(done.stdout, f"^({expected})\n3 hi\n$", done.stderr)
 
 
 if __name__ == "__main__":

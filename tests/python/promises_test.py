@@ -2,25 +2,24 @@
 
 import dataclasses
 import gc
-import logging
+import json
 import math
 import os
 import pickle
 import queue
+import shutil
 import tempfile
-import time
+import threading
 import unittest
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from logging.handlers import QueueHandler
 from pathlib import Path
-from unittest import mock
+
+import redial
+from echo import eventually, failure, run_python, say, serve
+from servers import PATIENCE, reserve_port, self_signed
 
 import grpc
-import redial
-from echo import run_python, say, serve
-from redial import _native
-from servers import PATIENCE, reserve_port, self_signed
 
 # Adding a variable can crash a thread of gRPC's that is reading one, so all are added beforehand.
 os.environ.update(REDIAL_LOG="off", REDIAL_TIMEOUT="", REDIAL_FALLBACK="")
@@ -66,7 +65,100 @@ class PromisesTest(unittest.TestCase):
                 say(one, timeout=0.01 if one is channel else None)
             self.assertEqual(raised.exception.code().name, "UNAVAILABLE")
             self.assertIn("refused: Nothing listens", raised.exception.details())
-            self.assertEqual(pickle.loads(pickle.dumps(raised.exception)).code().name, "UNAVAILABLE")
+            self.assertIs(type(raised.exception), grpc._channel._InactiveRpcError)
+            self.assertEqual(redial.get_diagnosis(raised.exception).cause, "refused")
+            self.assertTrue(redial.never_sent(raised.exception))
+
+    def test_calls_own_wait_for_ready_stands(self):
+        method = {"name": [{"service": "patient"}], "waitForReady": True, "timeout": "0.01s"}
+        config = json.dumps({"methodConfig": [method]})
+        channel = self.open(timeout=0, service_config=config)
+        self.await_event("gave_up")
+        self.assertEqual(
+            failure(channel.unary_unary("/patient/A"), b"").code().name, "DEADLINE_EXCEEDED"
+        )
+        self.assertEqual(
+            failure(say, self.open(), wait_for_ready=False, timeout=None).code().name, "UNAVAILABLE"
+        )
+        patient = channel.unary_unary("/echo/Unary").future(b"a", wait_for_ready=True)
+        with serve(self.v4):
+            self.assertEqual(patient.result(PATIENCE), b"a")
+
+    def test_close_and_cancel_end_a_waiting_call(self):
+        channel = self.open()
+        cancelled, closed = (
+            channel.unary_unary("/echo/Unary").future(b"", wait_for_ready=True) for _ in range(2)
+        )
+        self.await_event("attempt_failed")
+        called_back = threading.Event()
+        cancelled.add_done_callback(lambda _: called_back.set())
+        self.assertTrue(
+            cancelled.cancel() and called_back.wait(PATIENCE) and redial.never_sent(cancelled)
+        )
+        channel.close()
+        self.assertEqual(
+            (closed.code().name, redial.get_diagnosis(closed).cause), ("CANCELLED", "refused")
+        )
+
+    def test_call_that_grpc_has_queued_ends_with_the_budget(self):
+        with serve(self.v4):
+            channel = self.open(outage_timeout=0.3)
+            say(channel)
+            connection = channel._channel.connection
+            inner = connection.channels.current
+            connection.link.plan["is_replaceable"] = False
+        self.await_event("lost")
+        connection.route = lambda call: call.put_on(inner, 1)  # as if it began at the very break
+        error = failure(say, channel, timeout=None)
+        self.assertRegex(error.details(), "refused: Nothing listens.*out of time")
+        self.assertFalse(redial.never_sent(error))
+
+    def test_no_call_is_lost_to_a_server_that_ages_its_connections(self):
+        ageing = [("grpc.max_connection_age_ms", 30), ("grpc.max_connection_age_grace_ms", 20000)]
+        with serve(self.v4, options=ageing) as requests:
+            channel, calls = self.open(), 0
+            while redial.counters(channel).connections < 6:
+                calls += say(channel) == b"hi"
+        self.assertEqual(len(requests), calls)
+
+    def test_follow_health_holds_calls_while_the_server_does_not_serve(self):
+        serving = threading.Event()
+        with serve(self.v4, health=serving.is_set):
+            channel = self.open(health_service="", follow_health=True)
+            for outage in ("attempt_failed", "lost"):
+                self.assertEqual(self.await_event(outage).cause, "not_serving")
+                waiting = channel.unary_unary("/echo/Unary").future(b"a")
+                eventually(lambda: redial.counters(channel).calls_waiting == 1)
+                serving.set()
+                self.assertEqual(waiting.result(PATIENCE), b"a")
+                serving.clear()
+
+    def test_renewed_roots_reach_a_call_that_is_waiting(self):
+        old, new = (
+            self_signed(self.enterContext(tempfile.TemporaryDirectory()), "IP:127.0.0.1")
+            for _ in range(2)
+        )
+        with serve(self.v4, old):
+            channel = self.open(tls=redial.Tls(ca_file=f"{old}.pem"))
+            say(channel)
+        self.await_event("lost")
+        waiting = channel.unary_unary("/echo/Unary").future(b"a")
+        with serve(self.v4, new):
+            while self.await_event("attempt_failed").cause != "tls_untrusted":
+                pass
+            shutil.copy(f"{new}.pem", f"{old}.pem")
+            self.assertEqual(waiting.result(PATIENCE), b"a")
+
+    def test_exception_from_the_request_iterator_is_the_cause_of_the_error(self):
+        def requests():
+            yield b"a"
+            raise KeyError("mine")
+
+        with serve(self.v4), self.assertLogs("grpc"):
+            channel = self.open()
+            join, chat = channel.stream_unary("/echo/Join"), channel.stream_stream("/echo/Chat")
+            for call in (join, lambda one: join.future(one).result(), lambda one: list(chat(one))):
+                self.assertIsInstance(failure(call, requests()).__cause__, KeyError)
 
     def test_on_connect_comes_before_waiting_calls_and_fails_by_raising(self):
         def register(channel):
@@ -143,15 +235,24 @@ class PromisesTest(unittest.TestCase):
             done = run_python(script, self.v4, env=variables)
         self.assertEqual(done.stdout, "hi\n", done.stderr)
 
-    def test_credentials_that_cannot_be_read_are_refused(self):
-        for credentials in (
-            grpc.local_channel_credentials(),
-            grpc.ssl_channel_credentials(b""),
-            None,
-            "a",
-        ):
-            with self.assertRaisesRegex((TypeError, ValueError), "credentials"):
-                redial.secure_channel(self.v4, credentials)
+    def test_any_credentials_will_do(self):
+        with serve(self.v4, grpc.local_server_credentials()):
+            channel = self.enterContext(
+                redial.secure_channel(self.v4, grpc.local_channel_credentials())
+            )
+            self.assertEqual((say(channel), redial.counters(channel).connections), (b"hi", 1))
+        for credentials in (None, "a"):
+            self.assertRaisesRegex(
+                TypeError, "credentials", redial.secure_channel, self.v4, credentials
+            )
+
+    def test_unix_socket_is_waited_for(self):
+        address = f"unix:{self.enterContext(tempfile.TemporaryDirectory())}/socket"
+        channel = self.enterContext(redial.insecure_channel(address, on_event=self.events.put))
+        waiting = channel.unary_unary("/echo/Unary").future(b"a")
+        self.assertEqual(self.await_event("attempt_failed").cause, "refused")
+        with serve(address):
+            self.assertEqual(waiting.result(PATIENCE), b"a")
 
     def test_events_are_logged_with_fields_and_keywords_win_over_variables(self):
         self.set_variables(REDIAL_LOG="text", REDIAL_TIMEOUT="inf", REDIAL_FALLBACK="perhaps")
@@ -161,34 +262,52 @@ class PromisesTest(unittest.TestCase):
         self.assertIn("REDIAL_FALLBACK", ignored.getMessage())
         self.assertEqual((last.levelname, last.event, last.cause), ("ERROR", "gave_up", "refused"))
 
-    def test_channel_that_is_not_used_connects_by_itself(self):
-        records = queue.SimpleQueue()
-        logger = logging.getLogger("redial")
-        self.enterContext(mock.patch.object(logger, "handlers", [QueueHandler(records)]))
-        self.set_variables(REDIAL_LOG="text")
-        with redial.insecure_channel(self.v4):
-            record = records.get(timeout=PATIENCE)
-        self.assertEqual((record.target, record.cause), (self.v4, "refused"))
+    def test_channel_without_keywords_is_idle_until_it_is_used(self):
+        with serve(self.v4), redial.insecure_channel(self.v4) as channel:
+            redial.connect(self.v4).close()
+            self.assertEqual(channel._channel.check_connectivity_state(False), 0)
+            self.assertEqual(redial.counters(channel).attempts, 0)
 
     def test_first_calls_from_many_threads_share_one_connection(self):
-        self.enterContext(mock.patch.object(_native, "Connection", wraps=_native.Connection))
         threads = self.enterContext(ThreadPoolExecutor(8))
         with serve(self.v4), redial.insecure_channel(self.v4) as channel:
             self.assertEqual(set(threads.map(say, [channel] * 8)), {b"hi"})
-        self.assertEqual(_native.Connection.call_count, 1)
+            self.assertEqual(redial.counters(channel).connections, 1)
 
-    def test_channel_that_is_closed_as_it_opens_leaves_no_connection(self):
-        def close_and_open(*arguments):
-            channel.close()
-            opened.append(open_connection(*arguments))
-            return opened[0]
+    def test_new_channel_for_each_call_leaves_nothing_behind(self):
+        def call_once(_):
+            with redial.insecure_channel(self.v4) as channel:
+                return say(channel)
 
-        opened, open_connection = [], _native.Connection
-        self.enterContext(mock.patch("redial._open.open_soon"))
-        channel = redial.insecure_channel(self.v4)
-        with mock.patch.object(_native, "Connection", close_and_open):
-            self.assertRaisesRegex(ValueError, "closed", say, channel)
-        self.assertEqual(opened[0].connectivity(), grpc.ChannelConnectivity.SHUTDOWN.value[0])
+        threads = self.enterContext(ThreadPoolExecutor(2))
+        with serve(self.v4):
+            call_once(0)
+            before = len(os.listdir("/proc/self/fd"))
+            self.assertEqual(set(threads.map(call_once, range(200))), {b"hi"})
+            eventually(lambda: len(os.listdir("/proc/self/fd")) < before + 10)
+
+    def test_channel_may_be_closed_from_a_calls_callback_while_it_follows_health(self):
+        closed = threading.Event()
+        with serve(self.v4, health=lambda: True):
+            channel = redial.connect(self.v4, health_service="", follow_health=True)
+            future = channel.unary_unary("/echo/Unary").future(b"block")
+            future.add_done_callback(lambda _: (channel.close(), closed.set()))
+            future.cancel()
+            self.assertTrue(closed.wait(PATIENCE))
+
+    def test_channel_may_be_closed_from_each_of_its_callbacks(self):
+        for name in ("on_event", "on_connect"):
+            channels, closed = queue.SimpleQueue(), threading.Event()
+
+            def close(_, channels=channels, closed=closed):
+                if not closed.is_set():
+                    channels.get().close()
+                    closed.set()
+
+            with serve(self.v4):
+                channels.put(channel := redial.insecure_channel(self.v4, **{name: close}))
+                self.assertTrue(closed.wait(PATIENCE))
+                self.assertRaisesRegex(ValueError, "closed", say, channel)
 
     def test_channel_and_its_callbacks_go_when_it_is_dropped(self):
         with serve(self.v4):
@@ -196,10 +315,7 @@ class PromisesTest(unittest.TestCase):
             channel.unary_unary("/echo/Unary").future(b"").result()
             gone = weakref.ref(channel)
             del channel
-            deadline = time.monotonic() + PATIENCE
-            while gone() is not None and time.monotonic() < deadline:
-                gc.collect()
-        self.assertIsNone(gone())
+            eventually(lambda: gc.collect() >= 0 and gone() is None)
 
 
 if __name__ == "__main__":

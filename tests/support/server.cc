@@ -142,7 +142,8 @@ Server::Server(const std::string& address, const ServerOptions& options)
     polled_health_ = std::make_unique<PolledHealth>();
     builder.RegisterCallbackGenericService(polled_health_.get());
   }
-  builder.SetMaxReceiveMessageSize(-1);
+  if (options.arguments.count("grpc.max_receive_message_length") == 0)
+    builder.SetMaxReceiveMessageSize(-1);
   for (const auto& [name, value] : options.arguments) builder.AddChannelArgument(name, value);
   server_ = builder.BuildAndStart();
   if (!server_) throw std::runtime_error("cannot listen on " + address);

@@ -3,12 +3,22 @@
 import contextlib
 import socket
 import subprocess
+import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
 
 PATIENCE = 30
+
+if not hasattr(unittest.TestCase, "enterContext"):  # before Python 3.11
+
+    def _enter_context(test, manager):
+        result = manager.__enter__()
+        test.addCleanup(manager.__exit__, None, None, None)
+        return result
+
+    unittest.TestCase.enterContext = _enter_context
 
 
 def reserve_port(test):
@@ -20,11 +30,18 @@ def reserve_port(test):
 
 
 @contextlib.contextmanager
-def serve(address, certificate=None, serving=True):
+def serve(address, certificate=None, serving=True, token=None):
     """A stock server with /test/Echo and a health service. `certificate` has no suffix."""
+
+    def check(_, context):
+        given = dict(context.invocation_metadata()).get("authorization")
+        if given != token:
+            context.abort(grpc.StatusCode.UNAUTHENTICATED, f"bad token {given}")
+        return b"\x08\x01" if serving else b"\x08\x02"
+
     handlers = {
         "test": ("Echo", lambda request, _: request),
-        "grpc.health.v1.Health": ("Check", lambda *_: b"\x08\x01" if serving else b"\x08\x02"),
+        "grpc.health.v1.Health": ("Check", check),
     }
     server = grpc.server(ThreadPoolExecutor(2), options=[("grpc.max_receive_message_length", -1)])
     for service, (method, function) in handlers.items():

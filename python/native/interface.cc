@@ -1,0 +1,148 @@
+// The C interface that redial/_core.py loads. Questions and answers are JSON.
+#include <cstring>
+#include <deque>
+
+#include <absl/strings/escaping.h>
+
+#include "diagnosis/print.h"
+#include "link.h"
+#include "net/hand_off.h"
+#include "options/duration.h"
+#include "redial/version.h"
+#include "runtime/process.h"
+
+namespace redial::python {
+namespace {
+
+// grpcio takes no reference to a mutator, and a closed channel can still begin one last dial.
+constexpr absl::Duration kKeepMutatorFor = absl::Seconds(60);
+
+// Python has its address.
+using Handle = std::shared_ptr<Link>;
+
+Json Failure(const absl::Status& status) {
+  return {{"error", std::string(status.message())},
+          {"is_bad_input", absl::IsInvalidArgument(status)}};
+}
+
+Json AddressOf(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+Json Plan(const Json& question) {
+  absl::StatusOr<Request> request = ReadRequest(question);
+  if (!request.ok()) return Failure(request.status());
+  Json answer = Describe(*request);
+  answer["handle"] =
+      AddressOf(new Handle(std::make_shared<Link>(question.at("id"), *std::move(request))));
+  return answer;  // NOLINT(*NewDeleteLeaks): Python frees it
+}
+
+void ReleaseMutator(uintptr_t address) {
+  static internal::Mutex mutex;
+  static auto* const kKept = new std::deque<std::pair<internal::Time, grpc_socket_mutator*>>;
+  const internal::MutexLock lock(mutex);
+  const internal::Time now = internal::Now();
+  kKept->emplace_back(now, reinterpret_cast<grpc_socket_mutator*>(address));  // NOLINT(*int-to-ptr)
+  for (; kKept->front().first + kKeepMutatorFor < now; kKept->pop_front())
+    internal::ReleaseSocketMutator(kKept->front().second);
+}
+
+// A mutator that refuses every dial, and whether gRPC has called it.
+Json TestHandOff() {
+  static std::atomic<bool> called = false;
+  static const auto* const kMutator = internal::MakeSocketMutator([](int /*fd*/) {
+    called = true;
+    return false;
+  });
+  static const bool kKernelAllows = internal::KernelAllowsHandOff();
+  return {{"uri", internal::NowhereUri(1)},
+          {"mutator", AddressOf(kMutator)},
+          {"works", called && kKernelAllows}};
+}
+
+Json Print(const Json& question) {
+  const Diagnosis diagnosis = internal::FromJson(question.at("diagnosis"));
+  return {{"report", internal::ToReport(diagnosis, question.at("colour"))},
+          {"host", internal::HostOf(diagnosis.address)},
+          {"detours", internal::FindDetours(diagnosis)}};
+}
+
+Json AnswerForProcess(const std::string& what, const Json& question) {
+  if (what == "news") return TakeNews();
+  if (what == "plan") return Plan(question);
+  if (what == "version") return REDIAL_VERSION;
+  if (what == "test_hand_off") return TestHandOff();
+  if (what == "metrics") return internal::MetricsText();
+  if (what == "release_mutator") {
+    ReleaseMutator(question.at("mutator"));
+    return nullptr;
+  }
+  if (what == "print") return Print(question);
+  if (what == "start") {
+    const absl::Status status = internal::StartRuntime();
+    return status.ok() ? Json(NewsFd()) : Failure(status);
+  }
+  const std::string typed = question.at("duration");
+  if (const auto duration = internal::ParseTypedDuration(typed))
+    return absl::ToDoubleSeconds(*duration);
+  return Failure(absl::InvalidArgumentError(typed + " is not " + internal::kDurationExamples));
+}
+
+Json AnswerForLink(Handle* handle, const std::string& what, const Json& question) {
+  Link& link = **handle;
+  if (what == "state") link.SetState(question.at("state"), question.at("answered"));
+  if (what == "calls")
+    link.SetCalls({question.at("waiting"), question.at("waited"), question.at("failed")});
+  if (what == "answer") link.Answer(question);
+  if (what == "check") link.Check();
+  if (what == "start") link.Start(question.at("wants_ready"));
+  if (what == "mutator") return AddressOf(link.MakeMutator());
+  if (what == "counters") return link.DescribeCounters();
+  if (what == "recipe") return DescribeRecipe(link.request());
+  if (what == "close") link.Close();
+  if (what == "failure") return link.DescribeFailure();
+  if (what == "explain") return link.ExplainCall(question);
+  if (what == "any_socket_is_open") return link.AnySocketIsOpen();
+  if (what == "probe_arguments") return DescribeProbeChannel(link.request());
+  if (what == "pems") {
+    const std::shared_ptr<const internal::Pems> pems = link.pems();
+    return Json::array({absl::Base64Escape(pems->roots), absl::Base64Escape(pems->key),
+                        absl::Base64Escape(pems->chain)});
+  }
+  if (what == "method") {
+    const auto method =
+        link.request().plan->service_config.Find(question.at("name").get<std::string>());
+    return {{"timeout", absl::ToDoubleSeconds(method.timeout)},
+            {"wait_for_ready", method.wait_for_ready ? Json(*method.wait_for_ready) : Json()}};
+  }
+  if (what == "free") delete handle;
+  return nullptr;
+}
+
+Json AnswerOrFail(void* handle, const char* what, const char* text) try {
+  const Json question = Json::parse(text);
+  return handle != nullptr ? AnswerForLink(static_cast<Handle*>(handle), what, question)
+                           : AnswerForProcess(what, question);
+} catch (const std::exception& error) {
+  return Failure(absl::InternalError(error.what()));
+}
+
+}  // namespace
+}  // namespace redial::python
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// `handle` is null for a question to the process. The answer is to be given to RedialFree.
+char* RedialAsk(void* handle, const char* what, const char* question) {
+  return strdup(
+      redial::internal::Dump(redial::python::AnswerOrFail(handle, what, question)).c_str());
+}
+
+void RedialFree(char* answer) { std::free(answer); }
+
+// Each call asks this, so it is not JSON.
+bool RedialHasEnded(const void* handle) {
+  return (*static_cast<const redial::python::Handle*>(handle))->HasEnded();
+}
+}
+#pragma GCC visibility pop

@@ -1,0 +1,91 @@
+#ifndef REDIAL_PYTHON_NATIVE_LINK_H_
+#define REDIAL_PYTHON_NATIVE_LINK_H_
+
+#include <atomic>
+#include <map>
+#include <memory>
+
+#include "net/socket_mutator.h"
+#include "request.h"
+#include "supervisor/supervision.h"
+
+namespace redial::python {
+
+// The core's end of the grpcio driver, for one connection. What the supervisor wants of gRPC goes
+// to Python as news, and Python answers. redial/_connection.py is the other end.
+class Link : public internal::Driver,
+             public internal::ProbeTools,
+             public std::enable_shared_from_this<Link> {
+ public:
+  Link(int64_t id, Request request) : id_(id), request_(std::move(request)) {}
+
+  // These are for Python, and are thread-safe.
+
+  // For a new channel. Those made before refuse every dial from now on.
+  grpc_socket_mutator* MakeMutator();
+  // One of these two is called, once.
+  void Start(bool wants_ready);
+  void Check();
+  // Its last events are in the news when this returns.
+  void Close() const;
+  void SetState(internal::ChannelState state, bool answered);
+  void SetCalls(const internal::CallCounts& calls);
+  void Answer(Json answer);
+  Json DescribeFailure() const;
+  Json DescribeCounters() const;
+  Json ExplainCall(const Json& facts) const;
+  bool AnySocketIsOpen() const { return sockets().AnyUsedIsOpen(); }
+  // Whether the socket has ended, which gRPC may not know yet.
+  bool HasEnded() const { return !plan_.balanced && sockets().LatestHasEnded(); }
+  const Request& request() const { return request_; }
+  // Null without TLS.
+  std::shared_ptr<const internal::Pems> pems() const;
+
+  internal::ChannelState State() override { return state_; }
+  internal::Job Watch(internal::ChannelState state, internal::Task on_left) override;
+  void Wake(bool /*skip_backoff*/) override { Say("wake"); }
+  void ReadSockets() override { Say("stirred"); }
+  internal::Job CheckHealth(internal::OnHealth on_done) override;
+  internal::Job FollowHealth(internal::OnHealth on_change) override;
+  internal::Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) override;
+  bool CallsAreWaiting() override { return calls().waiting > 0; }
+  std::shared_ptr<const internal::TlsClient> GetTlsClient() const override;
+  internal::Job AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
+                        internal::Task on_done) const override;
+
+ private:
+  using OnAnswer = std::function<void(const Json&)>;
+
+  void Say(const char* what, Json message = Json::object()) const;
+  // Until the job is dropped, `on_answer` gets each of Python's answers.
+  internal::Job Order(const char* what, Json order, OnAnswer on_answer) const;
+  internal::Health ReadHealth(const Json& answer) const;
+  bool Mutate(int fd);
+  void OnReport(const internal::Report& report);
+  internal::CallCounts calls() const;
+  // Null before Start.
+  std::shared_ptr<internal::Supervision> supervision() const;
+  internal::ChannelSockets& sockets() const { return supervision()->hand_off()->sockets(); }
+
+  const int64_t id_;
+  const Request request_;
+  const internal::Plan& plan_ = *request_.plan;
+  mutable internal::Mutex mutex_;
+  std::shared_ptr<internal::Supervision> supervision_ ABSL_GUARDED_BY(mutex_);
+  internal::CallCounts calls_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<internal::ChannelState> state_ = internal::ChannelState::kIdle;
+  std::atomic<int64_t> mutators_ = 0;
+
+  // Loop only.
+  std::weak_ptr<internal::Task> watch_;
+  int64_t states_ = 0;  // that Python has set
+  std::tuple<internal::Admission, bool, bool, bool, int64_t> told_{
+      internal::Admission::kFirstAttempt, false, false, false, 0};
+  mutable int64_t last_job_ = 0;
+  mutable std::map<int64_t, OnAnswer> jobs_;
+  std::unique_ptr<internal::Probe> check_;
+};
+
+}  // namespace redial::python
+
+#endif  // REDIAL_PYTHON_NATIVE_LINK_H_

@@ -1,0 +1,187 @@
+#include "request.h"
+
+#include <absl/strings/escaping.h>
+
+#include "diagnosis/print.h"
+#include "net/hand_off.h"
+#include "options/arguments.h"
+#include "options/backoff_changes.h"
+#include "options/environment.h"
+#include "options/warnings.h"
+#include "runtime/process.h"
+
+namespace redial::python {
+namespace {
+
+using internal::Pace;
+
+// A bundle of public authorities takes a tenth of a second to parse, and is seldom at fault.
+constexpr size_t kLargestRootsToCheck = size_t{32} << 10;
+constexpr absl::Duration kCommandsTimeout = absl::Seconds(30);
+
+// From the JSON of each type of setting. Durations are seconds.
+template <typename Field>
+void Assign(Field& field, const Json& value) {
+  field = value.get<Field>();
+}
+
+void Assign(absl::Duration& field, const Json& value) {
+  field = absl::Seconds(value.get<double>());
+}
+
+void Assign(Backoff& field, const Json& value) {
+  Assign(field.initial, value.at("initial"));
+  Assign(field.multiplier, value.at("multiplier"));
+  Assign(field.max, value.at("max"));
+  Assign(field.jitter, value.at("jitter"));
+}
+
+void Assign(Keepalive& field, const Json& value) {
+  Assign(field.interval, value.at("interval"));
+  Assign(field.timeout, value.at("timeout"));
+  Assign(field.while_idle, value.at("while_idle"));
+}
+
+// In base64, since neither a path nor a PEM file need be UTF-8.
+void Assign(Tls& field, const Json& value) {
+  size_t next = 0;
+  for (std::string* text : {&field.ca_file, &field.cert_file, &field.key_file, &field.server_name,
+                            &field.ca_pem, &field.cert_pem, &field.key_pem})
+    absl::Base64Unescape(value.at(next++).get<std::string>(), text);
+}
+
+template <typename Field>
+void Assign(std::optional<Field>& field, const Json& value) {
+  value.is_null() ? field.reset() : Assign(field.emplace(), value);
+}
+
+// Those of the command's flags that are not simply keywords.
+absl::Status ApplyFlags(const Json& flags, internal::Settings& settings, Request& request) {
+  settings.outage_timeout = settings.timeout;
+  if (flags.at("json") == true) request.log.format = Log::Format::kJson;
+  for (const Json& typed : flags.at("headers")) {
+    absl::StatusOr<internal::Header> header = internal::ParseHeader(typed.get<std::string>());
+    if (!header.ok()) return header.status();
+    request.headers.push_back(*std::move(header));
+  }
+  if ((flags.at("health") == true || !request.headers.empty()) && !settings.health_service)
+    settings.health_service = "";
+  internal::BackoffChanges changes;
+  if (flags.contains("initial")) Assign(changes.initial.emplace(), flags["initial"]);
+  if (flags.contains("max")) Assign(changes.max.emplace(), flags["max"]);
+  if (flags.contains("multiplier")) changes.multiplier = flags["multiplier"].get<double>();
+  if (flags.contains("jitter")) changes.jitter = flags["jitter"].get<double>();
+  changes.ApplyTo(settings.backoff);
+  return absl::OkStatus();
+}
+
+internal::DriverFacts ReadFacts(const Json& json) {
+  internal::DriverFacts facts;
+  facts.grpc_release = json.at("grpc_release");
+  facts.syntax = json.at("lax") == true ? internal::Syntax::kGrpc : internal::Syntax::kStrict;
+  for (const auto& [name, value] : json.at("arguments").items()) {
+    if (value.is_string()) facts.arguments[name] = value.get<std::string>();
+    if (value.is_number()) facts.arguments[name] = value.get<int>();
+  }
+  if (json.at("credentials") == "plaintext") facts.credentials = internal::Security::kPlaintext;
+  if (json.at("credentials") == "opaque") facts.credentials = internal::Security::kOpaque;
+  facts.has_call_credentials = json.at("has_call_credentials");
+  facts.has_on_connect = json.at("has_on_connect");
+  facts.has_socket_hooks = json.at("has_socket_hooks");
+  facts.can_hand_off = json.at("can_hand_off");
+  return facts;
+}
+
+absl::Status ReadCredentials(const Tls& tls, Request& request) {
+  absl::StatusOr<internal::Pems> pems = internal::ReadPems(tls, absl::ZeroDuration());
+  if (!pems.ok()) return pems.status();
+  request.pems = std::make_shared<const internal::Pems>(*pems);
+  if (pems->roots.size() > kLargestRootsToCheck) pems->roots.clear();
+  return CheckPems(tls, *pems);
+}
+
+absl::Status OpenCertificates(const Tls& tls, Request& request) {
+  if (absl::Status status = internal::StartRuntime(); !status.ok()) return status;
+  // grpcio cannot follow files, so Python makes a new channel when they have changed.
+  auto opened = internal::Certificates::Open(
+      tls, request.plan->settings.timeout,
+      [](const internal::Pems& /*pems*/, const std::shared_ptr<internal::MemoryFiles>& /*copies*/) {
+        return std::shared_ptr<void>();
+      });
+  if (opened.ok()) request.certificates = *std::move(opened);
+  return opened.status();
+}
+
+}  // namespace
+
+absl::StatusOr<Request> ReadRequest(const Json& json) {
+  Request request;
+  internal::Settings settings;
+  const Json& command = json.at("command");
+  if (!command.is_null()) settings.timeout = kCommandsTimeout;
+  request.warnings = ApplyEnvironment(settings, request.log).AsWarnings();
+  const Json& keywords = json.at("settings");
+  ForEachSetting(
+      [&](const char* name, auto& field) {
+        if (keywords.contains(name)) Assign(field, keywords[name]);
+      },
+      settings);
+  if (!settings.health_service && !keywords.contains("follow_health"))
+    settings.follow_health = false;
+  if (absl::Status status =
+          command.is_null() ? absl::OkStatus() : ApplyFlags(command, settings, request);
+      !status.ok())
+    return status;
+  auto plan = MakePlan(json.at("target").get<std::string>(), settings, ReadFacts(json));
+  if (!plan.ok()) return plan.status();
+  request.plan = *std::move(plan);
+  for (std::string& warning : FindUselessArguments(*request.plan))
+    request.warnings.push_back(std::move(warning));
+  request.default_roots_file = json.at("default_roots_file");
+  if (request.plan->security != internal::Security::kTls) return request;
+  const Tls& tls = *request.plan->settings.tls;
+  const absl::Status status = json.at("credentials") == "ssl" ? ReadCredentials(tls, request)
+                                                              : OpenCertificates(tls, request);
+  if (!status.ok()) return status;
+  return request;
+}
+
+Json Describe(const Request& request) {
+  const internal::Plan& plan = *request.plan;
+  const Log& log = request.log;
+  Json headers = Json::array();
+  for (const internal::Header& header : request.headers)
+    headers.push_back(Json::array({header.name, header.value}));
+  return {{"target", plan.target.text},
+          {"uri", plan.hands_off ? PlaceholderUri(plan) : OwnDialUri(plan)},
+          {"arguments", internal::ToPairs(MakeArguments(
+                            plan, plan.hands_off ? Pace::kHandOffWithoutReset : Pace::kGrpc))},
+          // A new channel would read the proxy variables again, or lose what a policy has learnt.
+          {"is_replaceable", plan.hands_off || (plan.route.can_connect() && !plan.balanced)},
+          {"has_tls_files", request.certificates != nullptr},
+          {"calls_wait", plan.settings.calls_wait},
+          {"has_service_config", !plan.settings.service_config.empty() ||
+                                     plan.driver.arguments.count("grpc.service_config") > 0},
+          {"timeout", absl::ToDoubleSeconds(plan.settings.timeout)},
+          {"attempt_timeout", absl::ToDoubleSeconds(plan.settings.attempt_timeout)},
+          {"health_service", plan.health_service.value_or("")},
+          {"headers", std::move(headers)},
+          {"log_format", log.format == Log::Format::kOff    ? "off"
+                         : log.format == Log::Format::kJson ? "json"
+                                                            : "text"},
+          {"log_level", internal::OrNull(log.level)},
+          {"warnings", request.warnings}};
+}
+
+Json DescribeProbeChannel(const Request& request) {
+  return internal::ToPairs(MakeArguments(*request.plan, Pace::kWoken));
+}
+
+Json DescribeRecipe(const Request& request) {
+  const internal::Plan& plan = *request.plan;
+  const std::optional<internal::Arguments> arguments = RecipeArguments(plan);
+  return arguments ? internal::RecipeToJson(OwnDialUri(plan), *arguments, plan.settings.tls)
+                   : Json();
+}
+
+}  // namespace redial::python

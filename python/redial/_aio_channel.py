@@ -1,0 +1,153 @@
+"""A channel of grpc.aio's, with a Handle in the place of cygrpc's.
+
+This and the call beneath it rest on grpcio's private names. `check_grpcio` looks for them.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import inspect
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from grpc._cython import cygrpc
+from grpc.aio import _channel
+
+import grpc
+
+from ._aio_call import AioCall, call_on
+from ._aio_inner import AioInner
+from ._handle import Handle
+from ._jobs import Job
+from ._settings import Keywords, Settings
+from ._threads import LONGEST_FLUSH
+
+
+class AioHandle(Handle):
+    def __init__(
+        self, settings: Settings, keywords: Keywords, interceptors: Sequence[Any] | None
+    ) -> None:
+        self.loop = loop = cygrpc.get_working_loop()
+        super().__init__(
+            settings,
+            keywords,
+            functools.partial(AioInner.open_on, loop, settings.compression, interceptors),
+        )
+        self._is_closing = False
+        self._on_connect_task: asyncio.Task[None] | None = None
+        self.flushed: asyncio.Future[None] | None = None
+        on_event: Any = self.on_event
+        if inspect.iscoroutinefunction(on_event):
+            self.on_event = lambda event: asyncio.run_coroutine_threadsafe(
+                on_event(event), loop
+            ).result()
+
+    def model(self) -> Any:
+        """A channel of grpc.aio's own, with the user's interceptors."""
+        inner = (
+            self.connection.channels.current
+            if self.connection
+            else self._open_inner("unix:/", [], None)
+        )
+        return inner.channel
+
+    def call(
+        self,
+        method: bytes,
+        deadline: float | None,
+        credentials: Any,
+        wait_for_ready: bool | None,
+        *rest: Any,
+    ) -> AioCall:
+        if self._is_closing:
+            raise grpc.aio.UsageError("Channel is closed.")
+        return AioCall(self, self.loop, method, deadline, credentials, wait_for_ready, rest)
+
+    async def watch_connectivity_state(self, state: int, deadline: float | None) -> bool:
+        if self._is_closing:
+            raise grpc.aio.UsageError("Channel is closed.")
+        changed = self.until(lambda: self.check_connectivity_state() != state)
+        try:
+            await (
+                changed if deadline is None else asyncio.wait_for(changed, deadline - time.time())
+            )
+        except asyncio.TimeoutError:
+            return False
+        return True
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        changed = asyncio.Event()
+        with self.watching(functools.partial(call_on, self.loop, changed.set)):
+            while not condition():
+                await changed.wait()
+                changed.clear()
+
+    def run_on_connect(self, job: Job) -> None:
+        async def run(previous: asyncio.Task[None] | None) -> None:
+            if previous:
+                await asyncio.wait([previous])
+            if not job.is_cancelled and self.on_connect and not self.is_closed:
+                with self._in_on_connect(job):
+                    if inspect.isawaitable(result := self.on_connect(self.channel)):
+                        await result
+
+        def begin() -> None:
+            self._on_connect_task = self.loop.create_task(run(self._on_connect_task))
+
+        call_on(self.loop, begin)
+
+    def closing(self) -> None:
+        self._is_closing = True
+
+    def closed(self) -> bool:
+        return self._is_closing
+
+    def close(self) -> None:
+        self._is_closing = self.is_closed = True
+        if connection := self.own_connection():
+            self.flushed = flushed = self.loop.create_future()
+            connection.close(
+                lambda: call_on(self.loop, lambda: flushed.done() or flushed.set_result(None))
+            )
+
+
+class Channel(_channel.Channel):  # type: ignore[misc]
+    def __init__(self, handle: AioHandle) -> None:
+        self.__dict__.update(vars(handle.model()), _channel=handle)
+        if handle.on_connect:
+            handle.channel = self
+
+    async def close(self, grace: float | None = None) -> None:
+        await super().close(grace)
+        handle = self._channel
+        if flushed := handle.flushed:
+            await asyncio.wait([flushed], timeout=LONGEST_FLUSH)
+        task = handle._on_connect_task
+        if task and task is not asyncio.current_task():
+            task.cancel()
+        handle.on_event = handle.channel = handle.flushed = None
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __del__(self) -> None:
+        """The handle closes the connection, once the last call has ended too."""
+
+
+def check_grpcio() -> None:
+    """Raises if cygrpc's classes lack a name that redial uses, or have one that it lacks."""
+    for theirs, ours in ((cygrpc._AioCall, AioCall), (cygrpc.AioChannel, AioHandle)):
+        for name in dir(theirs):
+            if not name.startswith("_"):
+                getattr(ours, name)
+    for owner, names in (
+        (cygrpc, "get_working_loop EOF"),
+        (cygrpc._AioCall, "_status _initial_metadata add_done_callback cancel"),
+        (cygrpc.AioChannel, "call check_connectivity_state close"),
+    ):
+        for name in names.split():
+            getattr(owner, name)
+    if "_channel" not in _channel.Channel.__init__.__code__.co_names:
+        raise AttributeError("grpc.aio.Channel has no _channel")

@@ -1,0 +1,85 @@
+"""A channel of grpc.aio's own, as redial's threads use it."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import queue
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import grpc
+
+from . import _service
+from ._inner import Inner, Options
+
+_INSECURE, _SECURE = (
+    inspect.unwrap(grpc.aio.insecure_channel),
+    inspect.unwrap(grpc.aio.secure_channel),
+)
+_PAUSE = 0.0001
+
+
+class AioInner(Inner):
+    _loop: Any
+
+    @classmethod
+    def open_on(
+        cls,
+        loop: asyncio.AbstractEventLoop | None,
+        compression: grpc.Compression | None,
+        interceptors: Sequence[Any] | None,
+        uri: str,
+        options: Options,
+        credentials: grpc.ChannelCredentials | None,
+    ) -> AioInner:
+        # grpc.aio binds a channel to the loop of the thread that makes it.
+        is_borrowed = _service.current().is_current()
+        if is_borrowed:
+            asyncio.set_event_loop(loop)
+        try:
+            if credentials is None:
+                inner = cls(_INSECURE(uri, options, compression, interceptors))
+            else:
+                inner = cls(_SECURE(uri, credentials, options, compression, interceptors))
+        finally:
+            if is_borrowed:
+                asyncio.set_event_loop(None)
+        inner._loop = loop
+        return inner
+
+    def wait(self, state: int, seconds: float = _PAUSE) -> bool:
+        """grpc.aio has a thread of its own that reads the sockets."""
+        time.sleep(seconds)
+        return self.state() != state
+
+    def call(
+        self, method: str, request: bytes, timeout: float | None, metadata: Options
+    ) -> tuple[Iterator[bytes], Callable[[], object]]:
+        answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+
+        async def read() -> None:
+            keywords = {"timeout": timeout, "metadata": metadata, "wait_for_ready": False}
+            if timeout is not None:
+                return answers.put(await self.channel.unary_unary(method)(request, **keywords))
+            async for answer in self.channel.unary_stream(method)(request, **keywords):
+                answers.put(answer)
+
+        def take() -> Iterator[bytes]:
+            try:
+                yield from iter(lambda: answers.get(timeout=timeout), None)
+            except queue.Empty:  # the loop is not running
+                future.cancel()
+                raise TimeoutError from None
+            future.result()
+
+        future = asyncio.run_coroutine_threadsafe(read(), self._loop)
+        future.add_done_callback(lambda _: answers.put(None))
+        return take(), future.cancel
+
+    def is_unused(self) -> bool:
+        return not self.calls
+
+    def _close_channel(self) -> None:
+        self.core.close()

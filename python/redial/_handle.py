@@ -1,0 +1,125 @@
+"""What a channel and its calls hold. The connection lasts until this is closed or dropped."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import traceback
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+
+from . import _service
+from ._calls import UNAVAILABLE, Call, Ending, make_ending
+from ._connection import IN_ON_CONNECT, Connection
+from ._inner import FAILED, SHUTDOWN, Inner, OpenInner
+from ._jobs import Job
+from ._self_test import ForkError, can_hand_off
+from ._settings import Keywords, Settings
+from ._types import Counters
+
+
+class Handle:
+    """It stands in for the channel of cygrpc's inside one of grpcio's."""
+
+    connection: Connection | None = None
+    _is_finalizing = staticmethod(sys.is_finalizing)  # a module's names may be gone by then
+
+    def __init__(self, settings: Settings, keywords: Keywords, open_inner: OpenInner) -> None:
+        self.on_event, self.on_connect = keywords.get("on_event"), keywords.get("on_connect")
+        self.channel: Any = None  # the user's, if on_connect needs it
+        self.refusal: Exception | None = None  # why there is no connection
+        self.is_closed = False
+        self._settings = settings
+        self._open_inner = open_inner
+        self._service = _service.current()
+
+    def open(self) -> None:
+        """It never raises. After a refusal each call fails, and says why."""
+        self._service, self.connection = _service.current(), None
+        try:
+            hands_off = can_hand_off(self._service)
+            self.connection = Connection(
+                self._service, self._settings, hands_off, self._open_inner, weakref.ref(self)
+            )
+        except (ValueError, RuntimeError) as error:
+            self.refusal = error.with_traceback(None)
+
+    def own_connection(self) -> Connection | None:
+        """A forked child gets one of its own."""
+        if self._service.is_inherited:
+            _inherited.append(self.connection)
+            self.connection, self._service = None, _service.current()
+            if not self.is_closed and not self.refusal:
+                self.open()
+        return self.connection
+
+    def route(self, call: Call) -> Inner | Ending | None:
+        connection = self.own_connection() if self._service.is_inherited else self.connection
+        if connection:
+            return connection.route(call)
+        code = UNAVAILABLE
+        if isinstance(self.refusal, ForkError):
+            code = grpc.StatusCode.FAILED_PRECONDITION.value[0]
+        elif isinstance(self.refusal, ValueError):
+            code = grpc.StatusCode.INVALID_ARGUMENT.value[0]
+        return make_ending(code, f"redial: {self.refusal}", None, never_sent=True)
+
+    def counters(self) -> Counters:
+        connection = self.own_connection()
+        return connection.counters() if connection else Counters()
+
+    def target(self) -> bytes:
+        return self._settings.target.encode(errors="replace")
+
+    def check_connectivity_state(self, try_to_connect: bool | None = False) -> int:
+        connection = self.own_connection()
+        if not connection or self.is_closed:
+            return SHUTDOWN if self.is_closed else FAILED
+        state = connection.state
+        if try_to_connect:
+            with contextlib.suppress(RuntimeError):
+                connection.start()
+        return state
+
+    @contextlib.contextmanager
+    def watching(self, watcher: Callable[[], object]) -> Iterator[None]:
+        """Meanwhile `watcher` is called at each change of the connection, on any thread."""
+        connection = self.own_connection()
+        watchers = connection.watchers if connection else set()
+        watchers.add(watcher)
+        try:
+            yield
+        finally:
+            watchers.discard(watcher)
+
+    def run_on_connect(self, job: Job) -> None:
+        raise NotImplementedError
+
+    @contextlib.contextmanager
+    def _in_on_connect(self, job: Job) -> Iterator[None]:
+        """Lets this context's calls through, and tells the core how the body ended."""
+        token, failure = IN_ON_CONNECT.set((self.connection, job)), None
+        try:
+            yield
+        except BaseException as error:
+            failure = traceback.format_exception_only(type(error), error)[-1].strip()
+            if isinstance(error, (grpc.Call, grpc.aio.AioRpcError)):
+                failure = f"{error.code().name}: {error.details()}"
+        job.has_returned = True
+        IN_ON_CONNECT.reset(token)
+        job.answer(error=failure)
+
+    def __del__(self) -> None:
+        if self._is_finalizing() or not self.connection:
+            return
+        if self._service.is_inherited:
+            _inherited.append(self.connection)
+        elif not self.is_closed:
+            self.connection.close_soon()
+
+
+# A forked child keeps its parent's connections, since their threads are not there to close them.
+_inherited: list[Connection | None] = []

@@ -1,0 +1,102 @@
+"""The channels of grpcio's own that carry the calls. The user never holds one."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import grpc
+
+if TYPE_CHECKING:
+    from ._calls import Call
+
+IDLE, CONNECTING, READY, FAILED, SHUTDOWN = range(5)
+# As they were before anything replaced them.
+_INSECURE, _SECURE = inspect.unwrap(grpc.insecure_channel), inspect.unwrap(grpc.secure_channel)
+_PAUSE = 0.001
+
+Options = list[tuple[str, Any]]
+
+
+class Pointer:
+    """grpcio passes an option that has __int__, and is no int, to gRPC as a pointer."""
+
+    def __init__(self, address: int) -> None:
+        self.address = address
+
+    def __int__(self) -> int:
+        return self.address
+
+
+class Inner:
+    """A blocking channel, and the user's calls that are on it."""
+
+    def __init__(self, channel: Any) -> None:
+        self.channel = channel
+        self.calls: set[Call] = set()
+        self.core = channel._channel
+        self.answered_at = 0.0  # when a call last was, on the latest connection
+        self.on_closed: Callable[[], object] = lambda: None
+        # Without one its sockets are unseen, so a call that gRPC queued could not be ended safely.
+        self.has_mutator = False
+        self._is_open = [True]
+
+    @classmethod
+    def open(
+        cls,
+        uri: str,
+        options: Options,
+        credentials: grpc.ChannelCredentials | None,
+        compression: grpc.Compression | None = None,
+    ) -> Inner:
+        if credentials is None:
+            return cls(_INSECURE(uri, options, compression))
+        return cls(_SECURE(uri, credentials, options, compression))
+
+    def state(self, wake: bool = False) -> int:
+        try:
+            state: int = self.core.check_connectivity_state(wake)
+            return state
+        except ValueError:
+            return SHUTDOWN
+
+    def wait(self, state: int, seconds: float = _PAUSE) -> bool:
+        """Whether it leaves `state` in that time. An old gRPC reads its sockets only meanwhile."""
+        try:
+            return bool(self.core.watch_connectivity_state(state, time.time() + seconds).success)
+        except ValueError:
+            return True
+
+    def call(
+        self, method: str, request: bytes, timeout: float | None, metadata: Options
+    ) -> tuple[Iterator[bytes], Callable[[], object]]:
+        """A call of redial's own: its answers, and how to cancel it. With no timeout, a stream."""
+        # Otherwise closing would wait for the thread of the user's callbacks, and could be on it.
+        self.channel._single_threaded_unary_stream = True
+        stream = self.channel.unary_stream(method)(request, timeout, metadata, wait_for_ready=False)
+        return (stream if timeout is None else _whole(stream)), stream.cancel
+
+    def is_unused(self) -> bool:
+        """Then closing it waits for nothing."""
+        return not self.calls and not self.channel._call_state.managed_calls
+
+    def close(self) -> None:
+        with contextlib.suppress(IndexError):
+            self._is_open.pop()  # which only one of several threads can do
+            self._close_channel()
+            self.on_closed()
+
+    def _close_channel(self) -> None:
+        """This waits for the thread that runs the callbacks of its calls, if any is under way."""
+        self.channel.close()
+
+
+def _whole(answers: Iterator[bytes]) -> Iterator[bytes]:
+    """Gives the answer only once the call has succeeded."""
+    yield next(iter(list(answers)), b"")
+
+
+OpenInner = Callable[[str, Options, "grpc.ChannelCredentials | None"], Inner]

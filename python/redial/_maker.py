@@ -1,0 +1,87 @@
+"""Makes grpcio's channels for one target, with the arguments and credentials that it needs."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any
+
+import grpc
+
+from . import _credentials
+from ._core import Link
+from ._inner import Inner, OpenInner, Options, Pointer
+from ._log import warn_once
+from ._service import Service
+from ._settings import Settings
+
+
+class Maker:
+    """Raises ValueError for a bad target or setting."""
+
+    def __init__(self, service: Service, settings: Settings, can_hand_off: bool) -> None:
+        self._service = service
+        self._settings = settings
+        self._has_mutator = can_hand_off and not settings.has_socket_hooks
+        self.link = Link(service.core, {**settings.request, "can_hand_off": can_hand_off})
+        self.plugins: list[_credentials.TimedPlugin] = []
+        self._pems: list[str] | None = None
+        self._credentials = self._prepare(settings.credentials)
+        for warning in (*self.link.plan["warnings"], *settings.warnings):
+            warn_once(warning, self.link.plan["log_format"])
+
+    def read_certificates(self) -> bool:
+        """Whether the files of `tls` have been renewed. grpcio takes them only in a new channel."""
+        pems = self.link.ask("pems") if self.link.plan["has_tls_files"] else None
+        if pems == self._pems:
+            return False
+        self._pems = pems
+        texts = (base64.b64decode(one) or None for one in pems or ())
+        self._credentials = self._prepare(grpc.ssl_channel_credentials(*texts))
+        return True
+
+    def make(self, open_inner: OpenInner) -> Inner:
+        """From now on, those made before are refused each dial."""
+        self.read_certificates()
+        options = self._options(self.link.plan["arguments"])
+        if not self._has_mutator:
+            return open_inner(self.link.plan["uri"], options, self._credentials)
+        core, mutator = self.link.core, self.link.ask("mutator")
+        options.append(("grpc.socket_mutator", Pointer(mutator)))
+        inner = open_inner(self.link.plan["uri"], options, self._credentials)
+        self._service.channels.add(channel := inner.channel)
+
+        def on_closed() -> None:
+            self._service.channels.discard(channel)
+            core.ask("release_mutator", mutator=mutator)
+
+        inner.on_closed, inner.has_mutator = on_closed, True
+        return inner
+
+    def make_probe(self, uri: str) -> Inner:
+        credentials = self._credentials
+        if self.link.plan["has_tls_files"]:  # this is another thread, so nothing is noted
+            texts = (base64.b64decode(one) or None for one in self.link.ask("pems"))
+            credentials = self._with_token(grpc.ssl_channel_credentials(*texts))
+        return Inner.open(uri, self._options(self.link.ask("probe_arguments")), credentials)
+
+    def _options(self, ours: list[list[Any]]) -> Options:
+        replaced = dict(ours)
+        return [
+            *(one for one in self._settings.options if one[0] not in replaced),
+            *replaced.items(),
+        ]
+
+    def _with_token(self, credentials: grpc.ChannelCredentials) -> grpc.ChannelCredentials:
+        token = self._settings.call_credentials
+        return (
+            credentials if token is None else grpc.composite_channel_credentials(credentials, token)
+        )
+
+    def _prepare(
+        self, credentials: grpc.ChannelCredentials | None
+    ) -> grpc.ChannelCredentials | None:
+        if credentials is None:
+            return None
+        credentials, self.plugins = self._with_token(credentials), []
+        timed = _credentials.with_timed_plugins(credentials._credentials, self.plugins)
+        return grpc.ChannelCredentials(timed) if self.plugins else credentials

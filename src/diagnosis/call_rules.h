@@ -1,0 +1,45 @@
+#ifndef REDIAL_DIAGNOSIS_CALL_RULES_H_
+#define REDIAL_DIAGNOSIS_CALL_RULES_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include <absl/status/status.h>
+
+#include "diagnosis/observation.h"
+#include "options/plan.h"
+#include "redial/diagnosis.h"
+
+// What the end of a call means, for either driver. The rules are pure.
+namespace redial::internal {
+
+// A call that has failed, but not while it waited.
+struct FailedCall {
+  absl::StatusCode code = absl::StatusCode::kUnknown;
+  std::string message;
+  std::string debug;             // gRPC's own further text
+  size_t metadata_bytes = 0;     // that the program gave it
+  bool has_credentials = false;  // which may have added more
+  bool awaits_credentials = false;
+  std::optional<Loss> loss;
+};
+
+// The message of a call that ended while it waited.
+std::string DescribeWait(const Diagnosis& why);
+
+// Whether gRPC says this of a connection that broke. A server could send the same, so only a `loss`
+// makes it one.
+bool IsStockTextOfBreak(const FailedCall& call);
+// Nothing unless the status is a stock one of gRPC's or of a front.
+std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& call);
+// The stock message, and then the cause.
+std::string AppendCause(const std::string& message, const Diagnosis& why);
+
+// `answer` is the ServingStatus of grpc.health.v1, if the call succeeded.
+Health InterpretHealth(const Plan& plan, absl::StatusCode code, const std::string& message,
+                       int answer);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DIAGNOSIS_CALL_RULES_H_

@@ -1,0 +1,26 @@
+#ifndef REDIAL_DIAGNOSIS_HTTP2_ERRORS_H_
+#define REDIAL_DIAGNOSIS_HTTP2_ERRORS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "redial/diagnosis.h"
+
+// The error codes with which HTTP/2 ends a stream (RST_STREAM) or a connection (GOAWAY).
+namespace redial::internal {
+
+struct Http2Error {
+  std::string name;            // such as "HTTP/2 error 2, INTERNAL_ERROR"
+  const char* meaning;         // with the remedy
+  std::optional<Cause> cause;  // set if no other call would fare better
+};
+
+Http2Error DescribeHttp2Error(uint32_t code);
+
+// A server that stops sends a GOAWAY with no error or, if it is gRPC's own, with INTERNAL_ERROR.
+inline bool IsMoreThanStopping(uint32_t goaway) { return goaway != 0 && goaway != 2; }
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DIAGNOSIS_HTTP2_ERRORS_H_

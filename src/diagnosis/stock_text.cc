@@ -1,0 +1,103 @@
+#include "diagnosis/stock_text.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
+
+namespace redial::internal {
+namespace {
+
+using absl::ConsumePrefix;
+using absl::StatusCode;
+using absl::string_view;
+
+// Takes off `opening`, and the bracket that closes it.
+bool Unwrap(string_view& text, string_view opening) {
+  if (!absl::EndsWith(text, ")") || !ConsumePrefix(&text, opening)) return false;
+  text.remove_suffix(1);
+  return true;
+}
+
+// A newer gRPC wraps what it has found itself in this.
+bool UnwrapLocal(string_view& text) { return Unwrap(text, "Stream removed ("); }
+
+template <typename Number>
+bool ConsumeNumber(string_view& text, Number& number) {
+  const string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
+  text.remove_prefix(digits.size());
+  return absl::SimpleAtoi(digits, &number);
+}
+
+StatusCode CodeOfHttpStatus(int status) {
+  if (status == 400) return StatusCode::kInternal;
+  if (status == 401) return StatusCode::kUnauthenticated;
+  if (status == 403) return StatusCode::kPermissionDenied;
+  if (status == 404) return StatusCode::kUnimplemented;
+  return status == 429 || (status >= 502 && status <= 504) ? StatusCode::kUnavailable
+                                                           : StatusCode::kUnknown;
+}
+
+StatusCode CodeOfReset(uint32_t error) {
+  if (error == 7) return StatusCode::kUnavailable;
+  if (error == 8) return StatusCode::kCancelled;
+  if (error == 11) return StatusCode::kResourceExhausted;
+  return error == 12 ? StatusCode::kPermissionDenied : StatusCode::kInternal;
+}
+
+}  // namespace
+
+int ReadHttpStatus(StatusCode code, string_view message) {
+  int status = 0;
+  UnwrapLocal(message);
+  const bool fits = ConsumePrefix(&message, "Received http2 header with status: ") &&
+                    ConsumeNumber(message, status) && message.empty();
+  return fits && code == CodeOfHttpStatus(status) ? status : 0;
+}
+
+std::optional<uint32_t> ReadReset(StatusCode code, string_view message) {
+  uint32_t error = 0;
+  UnwrapLocal(message);
+  Unwrap(message, "RST_STREAM (");
+  const bool fits = ConsumePrefix(&message, "Received RST_STREAM with error code ") &&
+                    ConsumeNumber(message, error) && message.empty();
+  return fits && code == CodeOfReset(error) ? std::optional(error) : std::nullopt;
+}
+
+std::optional<uint32_t> FindGoaway(string_view text) {
+  if (!absl::StrContains(text, "GOAWAY")) return std::nullopt;
+  for (const string_view before : {"Error code: ", "http2_error:"}) {
+    const size_t at = text.find(before);
+    string_view rest = at == string_view::npos ? "" : text.substr(at + before.size());
+    if (uint32_t error = 0; ConsumeNumber(rest, error)) return error;
+  }
+  return std::nullopt;
+}
+
+std::optional<SizeLimit> ReadSizeLimit(StatusCode code, string_view message) {
+  if (code != StatusCode::kResourceExhausted) return std::nullopt;
+  SizeLimit found;
+  if (UnwrapLocal(message)) found.side = SizeLimit::Side::kClient;
+  if (ConsumePrefix(&message, "CLIENT: ")) found.side = SizeLimit::Side::kClient;
+  if (ConsumePrefix(&message, "SERVER: ")) found.side = SizeLimit::Side::kServer;
+  if (message == "received initial metadata size exceeds limit" ||
+      message == "received trailing metadata size exceeds limit" ||
+      Unwrap(message, "received metadata size exceeds hard limit (") ||
+      Unwrap(message, "received metadata size exceeds soft limit ("))
+    return absl::StrContains(message, ": too_large: ") ? std::nullopt : std::optional(found);
+  // grpc-go's words are much the same.
+  if (ConsumePrefix(&message, "grpc: received ")) {
+    found = {SizeLimit::Of::kReceivedMessage, SizeLimit::Side::kServer};
+  } else if (ConsumePrefix(&message, "Received ")) {
+    found.of = SizeLimit::Of::kReceivedMessage;
+  } else if (ConsumePrefix(&message, "Sent ")) {
+    found.of = SizeLimit::Of::kSentMessage;
+  } else {
+    return std::nullopt;
+  }
+  const bool fits = Unwrap(message, "message larger than max (") &&
+                    ConsumeNumber(message, found.size) && ConsumePrefix(&message, " vs. ") &&
+                    ConsumeNumber(message, found.limit) && message.empty();
+  return fits ? std::optional(found) : std::nullopt;
+}
+
+}  // namespace redial::internal

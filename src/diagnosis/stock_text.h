@@ -1,0 +1,33 @@
+#ifndef REDIAL_DIAGNOSIS_STOCK_TEXT_H_
+#define REDIAL_DIAGNOSIS_STOCK_TEXT_H_
+
+#include <cstdint>
+#include <optional>
+
+#include <absl/status/status.h>
+#include <absl/strings/string_view.h>
+
+// Reads the statuses that gRPC itself writes. Each function wants the whole text, and the code that
+// gRPC gives with it, so that an application's own words are not taken for them.
+namespace redial::internal {
+
+// Zero unless the call was answered in plain HTTP.
+int ReadHttpStatus(absl::StatusCode code, absl::string_view message);
+// The error code of an RST_STREAM.
+std::optional<uint32_t> ReadReset(absl::StatusCode code, absl::string_view message);
+// The error code of a GOAWAY, anywhere in a message or a debug text.
+std::optional<uint32_t> FindGoaway(absl::string_view text);
+
+struct SizeLimit {
+  enum class Of { kReceivedMessage, kSentMessage, kMetadata };
+  enum class Side { kUnsaid, kClient, kServer };
+  Of of = Of::kMetadata;
+  Side side = Side::kUnsaid;  // that has the limit
+  int64_t size = 0;           // these two are for a message
+  int64_t limit = 0;
+};
+std::optional<SizeLimit> ReadSizeLimit(absl::StatusCode code, absl::string_view message);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DIAGNOSIS_STOCK_TEXT_H_

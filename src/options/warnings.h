@@ -1,0 +1,19 @@
+#ifndef REDIAL_OPTIONS_WARNINGS_H_
+#define REDIAL_OPTIONS_WARNINGS_H_
+
+#include <string>
+#include <vector>
+
+#include "options/plan.h"
+
+// Settings that would silently do nothing. Each function gives one sentence or two for each.
+namespace redial::internal {
+
+std::vector<std::string> FindUselessArguments(const Plan& plan);
+
+// Of the environment's, those that begin with REDIAL_ and are not `known`.
+std::vector<std::string> FindUnknownVariables(const std::vector<std::string>& known);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_OPTIONS_WARNINGS_H_

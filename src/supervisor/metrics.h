@@ -1,0 +1,41 @@
+#ifndef REDIAL_SUPERVISOR_METRICS_H_
+#define REDIAL_SUPERVISOR_METRICS_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "redial/diagnosis.h"
+#include "runtime/loop.h"
+
+// The counters of all of a process's connections. Thread-safe.
+namespace redial::internal {
+
+// What a driver knows of its calls.
+struct CallCounts {
+  int64_t waiting = 0;
+  int64_t waited = 0;
+  int64_t failed_waiting = 0;
+};
+
+struct Counters {
+  int64_t up = 0;
+  int64_t attempts = 0;
+  int64_t connections = 0;
+  int64_t outages = 0;
+  absl::Duration downtime;
+  CallCounts calls;
+  std::map<Cause, int64_t> failed_attempts;
+  std::map<Cause, int64_t> failed_calls;  // that were explained
+};
+
+// `read` is called for each text, until the job is dropped. Its last totals then stay.
+Job AddToMetrics(const std::string& target, std::function<Counters()> read);
+
+// In Prometheus's text format, summed by target.
+std::string MetricsText();
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_SUPERVISOR_METRICS_H_
