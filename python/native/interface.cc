@@ -140,9 +140,14 @@ char* RedialAsk(void* handle, const char* what, const char* question) {
 
 void RedialFree(char* answer) { std::free(answer); }
 
-// Each call asks this, so it is not JSON.
+// Each call asks these, so they are not JSON.
 bool RedialHasEnded(const void* handle) {
   return (*static_cast<const redial::python::Handle*>(handle))->HasEnded();
+}
+
+// Gives the stream's new `first`, or -1 if it must be ended.
+int64_t RedialNoteWrite(const void* handle, int64_t first) {
+  return (*static_cast<const redial::python::Handle*>(handle))->NoteWrite(first) ? first : -1;
 }
 }
 #pragma GCC visibility pop

@@ -37,6 +37,9 @@ class Link : public internal::Driver,
   bool AnySocketIsOpen() const { return sockets().AnyUsedIsOpen(); }
   // Whether the socket has ended, which gRPC may not know yet.
   bool HasEnded() const { return !plan_.balanced && sockets().LatestHasEnded(); }
+  bool NoteWrite(int64_t& first) const {
+    return !plan_.hands_off || !supervision() || sockets().NoteWrite(first);
+  }
   const Request& request() const { return request_; }
   // Null without TLS.
   std::shared_ptr<const internal::Pems> pems() const;

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from grpc._cython import cygrpc
+from grpc.aio._call import _create_rpc_error
 
 from ._calls import CANCELLED, OK, UNAVAILABLE, Call, Ending, make_ending
 from ._credentials import with_timed_plugins
@@ -97,6 +98,11 @@ class AioCall(Call):
     async def send_serialized_message(self, message: bytes) -> None:
         if self._real:
             await self._real.send_serialized_message(message)
+            if connection := self._channel.connection:
+                connection.note_write(self)
+            if self.first_written_on < 0:  # which must not reach its next write
+                await self.status()
+                raise _create_rpc_error(self._initial_metadata or (), self._status)
 
     async def send_receive_close(self) -> None:
         if await self._await_real():

@@ -63,6 +63,15 @@ class AioHandle(Handle):
     ) -> AioCall:
         if self._is_closing:
             raise grpc.aio.UsageError("Channel is closed.")
+        if (
+            credentials is not None
+            and self.connection
+            and self._settings.request["credentials"] == "plaintext"
+        ):
+            # Some versions refuse that at once. A call that is never started dials nothing.
+            self.connection.channels.current.core.call(
+                method, deadline, credentials, wait_for_ready, *rest
+            )
         return AioCall(self, self.loop, method, deadline, credentials, wait_for_ready, rest)
 
     async def watch_connectivity_state(self, state: int, deadline: float | None) -> bool:

@@ -25,6 +25,7 @@ _IS_SET = cygrpc.InitialMetadataFlags.wait_for_ready_explicitly_set
 _WAITS = cygrpc.InitialMetadataFlags.wait_for_ready
 _WAITS_AS_SET = int(_WAITS | _IS_SET)
 _STATUS = cygrpc.OperationType.receive_status_on_client
+_WRITE = cygrpc.OperationType.send_message
 _INITIAL_METADATA = cygrpc.OperationType.receive_initial_metadata
 _SendInitialMetadata = cygrpc.SendInitialMetadataOperation
 
@@ -76,6 +77,8 @@ class _Call(Call):
         kind = last.type()
         if kind != _STATUS:
             self._heard |= kind == _INITIAL_METADATA
+            if kind == _WRITE and event.success and (owner := self._handle) and owner.connection:
+                owner.connection.note_write(self)
             return event
         code = last.code()
         handle, self._handle, inner = self._handle, None, self.inner
@@ -218,7 +221,8 @@ class BackgroundCall(_Call):
                     if not self.ending:
                         self._batches.append(operations)
                     return not self.ending
-        return bool(self._real.operate(operations, on_event))
+        is_write = operations[0].type() == _WRITE
+        return bool(self._real.operate(operations, self._pass_on if is_write else on_event))
 
     def cancel(self, code: int, details: str) -> None:
         with self._lock:

@@ -21,6 +21,7 @@ from ._types import Diagnosis, read_diagnosis
 OPEN, FIRST_ATTEMPT, OUTAGE, GAVE_UP, ENDED = range(5)
 # With which gRPC ends a call that it has queued. The caller gets the diagnosis in its place.
 ENDED_WHILE_WAITING = "redial ended this call while it waited"
+STREAM_REMOVED = "Stream removed by a GOAWAY or a closed connection"
 OK, CANCELLED, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE = (
     grpc.StatusCode[name].value[0]
     for name in ("OK", "CANCELLED", "DEADLINE_EXCEEDED", "INTERNAL", "UNAVAILABLE")
@@ -66,6 +67,7 @@ class Call:
     plugins: Sequence[TimedPlugin] = ()  # of its own credentials
     inner: Inner | None = None
     socket = 0  # the number of the earliest that can have carried it
+    first_written_on = 0  # a socket too
     sent_at = 0.0
     is_supervised = True
     # Then gRPC queues it, if the connection breaks just as it begins.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 
-from ._calls import Call
+from ._calls import STREAM_REMOVED, Call
 from ._inner import CONNECTING, FAILED, IDLE, READY, Inner, OpenInner
 from ._maker import Maker
 from ._service import Service
@@ -100,7 +100,7 @@ class Channels:
             elif inner.state() != IDLE:  # it wants a socket for a call, and will get none
                 for call in inner.calls.copy():
                     if not call.has_heard():
-                        call.cancel_in_grpc("Stream removed by a GOAWAY or a closed connection")
+                        call.cancel_in_grpc(STREAM_REMOVED)
 
     def close(self) -> None:
         self._is_closed = True

@@ -15,6 +15,7 @@ from ._calls import (
     ENDED,
     FIRST_ATTEMPT,
     OPEN,
+    STREAM_REMOVED,
     UNAVAILABLE,
     Call,
     CallList,
@@ -160,6 +161,13 @@ class Connection:
             inner.answered_at = time.monotonic()
         return ending
 
+    def note_write(self, call: Call) -> None:
+        """gRPC can lose a message of a stream that it starts again, so this ends such a stream."""
+        if call.is_supervised:
+            call.first_written_on = self.link.note_write(call.first_written_on)
+            if call.first_written_on < 0:
+                call.cancel_in_grpc(STREAM_REMOVED)
+
     def counters(self) -> Counters:
         return Counters(*self.link.ask("counters"))
 
@@ -198,6 +206,8 @@ class Connection:
             self._report, self._socket, self.wake_at = message, message["socket"], 0
             self._events.are_expected |= message["failing"]
             self._has_been_ready |= message["ready"]
+            if message["admission"] != OPEN:  # before on_event can hear of it
+                self._open = None
         elif what == "cancel":
             self._jobs.pop(message["job"]).cancel()
         elif "job" in message:

@@ -28,6 +28,9 @@ class Core:
         self._quick.RedialFree.argtypes = (ctypes.c_void_p,)
         self.has_ended = self._quick.RedialHasEnded
         self.has_ended.restype = ctypes.c_bool
+        self.note_write = self._quick.RedialNoteWrite
+        self.note_write.argtypes = (ctypes.c_void_p, ctypes.c_int64)
+        self.note_write.restype = ctypes.c_int64
 
     @classmethod
     def load_again(cls) -> Core:
@@ -73,6 +76,7 @@ class Link:
         self._handle = self.plan["handle"]
         # Whether the server has hung up, which gRPC may not know yet.
         self.has_ended = functools.partial(core.has_ended, ctypes.c_void_p(self._handle))
+        self.note_write = functools.partial(core.note_write, self._handle)
 
     def ask(self, what: str, blocks: bool = False, **question: Any) -> Any:
         return self.core.ask(what, self._handle, blocks, **question)

@@ -19,6 +19,7 @@ from ._types import Event
 
 LOGGER = logging.getLogger("redial")
 _MOST_QUEUED = 100_000
+_LONGEST_WRITE = 0.2
 _warned: set[str] = set()
 _queue = Serial("log", _MOST_QUEUED)
 
@@ -124,6 +125,12 @@ def flush() -> None:
     if await_room(0):
         flushed.wait(LONGEST_FLUSH)
     _queue.clear()
+    # logging is about to take each handler's lock, which one that is stuck would never give up.
+    for handler in _handlers():
+        if handler.lock and handler.lock.acquire(timeout=_LONGEST_WRITE):
+            handler.lock.release()
+        elif handler.lock:
+            handler.createLock()
 
 
 def _start_afresh() -> None:

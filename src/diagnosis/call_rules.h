@@ -14,6 +14,9 @@
 // What the end of a call means, for either driver. The rules are pure.
 namespace redial::internal {
 
+// With which redial ends a stream that gRPC has started again, if it cannot be trusted to be whole.
+inline constexpr const char* kStreamRemoved = "Stream removed by a GOAWAY or a closed connection";
+
 // A call that has failed, but not while it waited.
 struct FailedCall {
   absl::StatusCode code = absl::StatusCode::kUnknown;

@@ -59,7 +59,7 @@ class Gate : public grpc::experimental::Interceptor {
     const bool is_done = known != outstanding_.end();
     is_done ? void(outstanding_.erase(known)) : outstanding_.push_back(batch);
     record_.step.store(outstanding_.empty() ? 0 : ++steps_, std::memory_order_relaxed);
-    FollowWrites(batch, is_done);
+    const bool is_whole = FollowWrites(batch, is_done);
     if (is_done && (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA) ||
                     batch->QueryInterceptionHookPoint(Hook::POST_RECV_MESSAGE)))
       record_.heard.store(true, std::memory_order_relaxed);
@@ -68,6 +68,9 @@ class Gate : public grpc::experimental::Interceptor {
     if (!std::exchange(begun_, true)) Begin();
     const std::shared_ptr<HeldCall> held = is_done ? nullptr : held_;
     lock.Unlock();
+    if (!is_whole)
+      grpc_call_cancel_with_status(call_.client_context()->c_call(), GRPC_STATUS_UNAVAILABLE,
+                                   kStreamRemoved, nullptr);
     if (!held) return batch->Proceed();
     // Here the caller pays for a large message, not a worker that other calls share. The user's
     // interceptors, though, expect to see the message itself.
@@ -123,16 +126,19 @@ class Gate : public grpc::experimental::Interceptor {
     if (held_ && cancelled_) held_->Cancel();
   }
 
-  // A write that also closes the stream leaves gRPC with all that it needs to start again.
-  void FollowWrites(Batch* batch, bool is_done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (record_.heard.load(std::memory_order_relaxed)) return;
-    if (is_done && batch == write_) {
-      write_ = nullptr;
-      if (listed_ && !batch->GetSendMessageStatus()) state_.calls().NoteFailedWrite(record_);
-    } else if (!is_done && !batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CLOSE) &&
-               batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE)) {
+  // Gives false if the stream may have lost a message. A write that also closes the stream leaves
+  // gRPC with all that it needs to start again.
+  bool FollowWrites(Batch* batch, bool is_done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!is_done && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE) &&
+        !batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CLOSE))
       write_ = batch;
-    }
+    if (!is_done || batch != write_) return true;
+    write_ = nullptr;
+    if (batch->GetSendMessageStatus())
+      return !state_.plan().hands_off || state_.sockets().NoteWrite(first_written_on_);
+    if (listed_ && !record_.heard.load(std::memory_order_relaxed))
+      state_.calls().NoteFailedWrite(record_);
+    return true;
   }
 
   Admission WaitsThrough() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
@@ -209,7 +215,8 @@ class Gate : public grpc::experimental::Interceptor {
   bool listed_ ABSL_GUARDED_BY(mutex_) = false;
   bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
   absl::InlinedVector<Batch*, 4> outstanding_ ABSL_GUARDED_BY(mutex_);
-  Batch* write_ ABSL_GUARDED_BY(mutex_) = nullptr;  // among those
+  Batch* write_ ABSL_GUARDED_BY(mutex_) = nullptr;        // among those
+  int64_t first_written_on_ ABSL_GUARDED_BY(mutex_) = 0;  // a socket's number
   int64_t steps_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<HeldCall> held_ ABSL_GUARDED_BY(mutex_);
   std::optional<CredentialsMark> mark_ ABSL_GUARDED_BY(mutex_);

@@ -184,8 +184,7 @@ void CallList::Sweep(bool finds_stranded) {
     grpc_call_unref(call);
   }
   for (grpc_call* const call : abandoned) {
-    grpc_call_cancel_with_status(call, GRPC_STATUS_UNAVAILABLE,
-                                 "Stream removed by a GOAWAY or a closed connection", nullptr);
+    grpc_call_cancel_with_status(call, GRPC_STATUS_UNAVAILABLE, kStreamRemoved, nullptr);
     grpc_call_unref(call);
   }
 }

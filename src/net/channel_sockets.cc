@@ -87,12 +87,19 @@ bool ChannelSockets::UnprovenPeerHasSpoken() {
          (entry == nullptr || ReadPeerActivity(entry->fd).has_spoken || !entry->IsOpen());
 }
 
-bool ChannelSockets::AnyUsedIsOpen() {
+bool ChannelSockets::NoteWrite(int64_t& first) {
+  if (first == 0) first = latest();
+  return first == latest() || AnyUsedIsOpenUpTo(first);
+}
+
+bool ChannelSockets::AnyUsedIsOpen() { return AnyUsedIsOpenUpTo(latest()); }
+
+bool ChannelSockets::AnyUsedIsOpenUpTo(int64_t last) {
   const MutexLock lock(mutex_);
   ForgetClosed();
   // An old gRPC only shuts a socket down, for as long as the program keeps a call that was on it.
-  return std::any_of(open_.begin(), open_.end(), [](const Entry& entry) {
-    return entry.used && (PollNow(entry.fd, 0) & POLLHUP) == 0;
+  return std::any_of(open_.begin(), open_.end(), [last](const Entry& entry) {
+    return entry.number <= last && entry.used && (PollNow(entry.fd, 0) & POLLHUP) == 0;
   });
 }
 

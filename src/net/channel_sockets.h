@@ -42,6 +42,10 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   bool UnprovenPeerHasSpoken();
   // Whether a call could still be under way on one.
   bool AnyUsedIsOpen();
+  // gRPC starts a stream again if the server never took it, and can then drop a message that is
+  // written meanwhile, while reporting success. So after each write that succeeds, this is given
+  // the stream's own `first`, which begins as zero. False means that it must be ended.
+  bool NoteWrite(int64_t& first);
   // Whether its peer has hung up, which gRPC may not know yet.
   bool LatestHasEnded();
   World::Ending LatestEnding() const { return {answered_ == latest(), broken_ == latest()}; }
@@ -63,6 +67,7 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
     bool IsOpen() const;
   };
 
+  bool AnyUsedIsOpenUpTo(int64_t last);
   // Whether one from number `first` on may have carried calls, and has ended.
   bool AnyHasEnded(int64_t first);
   void ForgetClosed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

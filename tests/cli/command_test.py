@@ -15,6 +15,7 @@ import unittest
 from servers import PATIENCE, reserve_port, self_signed, serve
 
 COMMAND = ["redial"]
+GET_PIPE_SIZE = 1032  # which fcntl names from Python 3.10
 
 
 def redial(*arguments, **variables):
@@ -111,7 +112,7 @@ class CommandTest(unittest.TestCase):
         unread, full = os.pipe()
         self.addCleanup(os.close, unread)
         self.addCleanup(os.close, full)
-        os.write(full, bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
+        os.write(full, bytes(fcntl.fcntl(full, GET_PIPE_SIZE)))
         self.assertEqual(
             self.start("wait", self.closed, "--timeout=0", stderr=full).wait(PATIENCE), 1
         )

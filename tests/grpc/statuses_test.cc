@@ -154,6 +154,46 @@ TEST(Status, OfATargetWithManyAddressesStillFitsThroughAGateway) {
             inner.error_message());
 }
 
+// On a plain channel with wait_for_ready, gRPC can drop the message that is written meanwhile.
+TEST(Status, IsNeverOkForAStreamThatHasLostAMessage) {
+  using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
+  const Port port;
+  std::promise<void> written;
+  std::optional<TcpServer> front(
+      std::in_place, "127.0.0.1", port.number(),
+      [&, first = std::make_shared<std::atomic<bool>>(true)](int fd) {
+        if (!first->exchange(false)) return;
+        Send(fd, "\0\0\0\4\0\0\0\0\0"s);  // SETTINGS
+        written.get_future().wait();
+        Send(fd, "\0\0\x08\7\0\0\0\0\0"s + std::string(8, '\0'));  // GOAWAY: it has taken no stream
+        StaySilent(fd);
+      });
+  Recorder recorder;
+  const Connection connection = OpenReady(port.v4(), recorder.options());
+  grpc::ClientContext context;
+  const auto stream = Echo::NewStub(connection.channel())->Chat(&context);
+  auto echoed = std::async(std::launch::async, [&] {
+    std::string all;
+    for (Response response; stream->Read(&response);) all += response.payload();
+    return all;
+  });
+  for (const char* payload : {"a", "b", "c"}) EXPECT_TRUE(stream->Write(WithPayload(payload)));
+  written.set_value();
+  recorder.Await(Event::Type::kLost);
+  front.reset();
+  auto rest = std::async(std::launch::async, [&] {
+    return stream->Write(WithPayload("d")) && stream->Write(WithPayload("e")) &&
+           stream->WritesDone();
+  });
+  const Server server(port.v4());
+  rest.wait();
+  const std::string all = echoed.get();
+  const grpc::Status status = stream->Finish();
+  EXPECT_EQ(status.error_code(),
+            all == "abcde" && status.ok() ? StatusCode::OK : StatusCode::UNAVAILABLE)
+      << all;
+}
+
 // gRPC fails the write, and then sends the stream again by itself, to wait for the rest.
 TEST(Status, ComesForAStreamThatWasRefusedBeforeItsWriteFailed) {
   using namespace std::string_literals;  // NOLINT(google-build-using-namespace)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 import tempfile
 import unittest
 
@@ -110,6 +111,39 @@ class AioTest(unittest.IsolatedAsyncioTestCase):
                 self.v4, grpc.ssl_channel_credentials()
             ) as channel:
                 self.assertIn("tls_untrusted", await say(channel).details())
+
+    async def test_token_on_a_plaintext_channel_is_treated_as_in_grpcio(self):
+        async def attempt(module):
+            async with module.aio.insecure_channel(self.v4) as channel:
+                try:
+                    return await say(
+                        channel, credentials=grpc.access_token_call_credentials("a")
+                    ).code()
+                except grpc.aio.UsageError as error:
+                    return str(error)
+
+        with serve(self.v4):
+            self.assertEqual(await attempt(redial), await attempt(grpc))
+
+    async def test_stream_that_grpc_restarts_never_succeeds_with_a_message_missing(self):
+        async def requests():
+            yield b"a"
+            first.sendall(b"\0\0\x08\7\0\0\0\0\0" + bytes(8))  # GOAWAY: it has taken no stream
+            await self.await_event("lost")
+            is_queued.set()
+            yield b"b"
+            yield b"c"
+
+        with socket.create_server(("127.0.0.1", int(self.v4.split(":")[1]))) as listener:
+            channel, is_queued = self.open(), asyncio.Event()
+            first = self.enterContext(listener.accept()[0])
+        first.sendall(b"\0\0\0\4\0\0\0\0\0")  # SETTINGS
+        await self.await_event("ready")
+        call = channel.stream_unary("/echo/Join")(requests(), timeout=PATIENCE)
+        await is_queued.wait()
+        with serve(self.v4):
+            code = await call.code()
+            self.assertIn(await call if code.name == "OK" else code.name, ("UNAVAILABLE", b"abc"))
 
     async def test_channel_is_idle_until_it_is_asked_to_connect(self):
         with serve(self.v4):

@@ -105,7 +105,7 @@ try: redial.connect(target, timeout=0)
 except redial.ConnectError: sys.exit(7)""")
         self.assertEqual(done.returncode, 7)
 
-    def test_slow_log_handler_takes_one_thread(self):
+    def test_stuck_log_handler_takes_one_thread_and_lets_the_process_exit(self):
         done = self.run_script("""
 import logging
 class Slow(logging.Handler):
@@ -115,8 +115,7 @@ logging.getLogger("redial").addHandler(Slow())
 keywords = {"timeout": 0, "on_event": lambda _: failed.release()}
 channels = [redial.insecure_channel(target, **keywords) for _ in range(20)]
 for _ in range(40): failed.acquire()
-while threading.active_count() > 3: time.sleep(0.001)
-go.set()""")
+while threading.active_count() > 3: time.sleep(0.001)""")
         self.assertEqual(done.returncode, 0, done.stderr)
 
     def test_greenlets_wait_and_call_side_by_side(self):
@@ -198,12 +197,13 @@ if os.fork() == 0:
     os._exit(3)
 print(os.waitstatus_to_exitcode(os.wait()[1]), say(channel))"""
         )
-        for support, expected in (("1", "hi|forked"), ("0", "forked")):
+        # With the variable on, some builds of grpcio end every child by themselves, with status 64.
+        for support, expected in (("1", "(hi|forked)\n3|64"), ("0", "forked\n3")):
             with serve(self.v4):
                 done = run_python(
                     script, self.v4, env={**os.environ, "GRPC_ENABLE_FORK_SUPPORT": support}
                 )
-            self.assertRegex(done.stdout, f"^({expected})\n3 hi\n$", done.stderr)
+            self.assertRegex(done.stdout, f"^({expected}) hi\n$", done.stderr)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import os
 import pickle
 import queue
 import shutil
+import socket
 import tempfile
 import threading
 import unittest
@@ -112,6 +113,26 @@ class PromisesTest(unittest.TestCase):
         error = failure(say, channel, timeout=None)
         self.assertRegex(error.details(), "refused: Nothing listens.*out of time")
         self.assertFalse(redial.never_sent(error))
+
+    def test_stream_that_grpc_restarts_never_succeeds_with_a_message_missing(self):
+        def requests():
+            yield b"a"
+            first.sendall(b"\0\0\x08\7\0\0\0\0\0" + bytes(8))  # GOAWAY: it has taken no stream
+            self.await_event("lost")
+            is_queued.set()
+            yield from (b"b", b"c")
+
+        with socket.create_server(("127.0.0.1", int(self.v4.split(":")[1]))) as listener:
+            channel, is_queued = self.open(), threading.Event()
+            first = self.enterContext(listener.accept()[0])
+        first.sendall(b"\0\0\0\4\0\0\0\0\0")  # SETTINGS
+        self.await_event("ready")
+        call = channel.stream_unary("/echo/Join").future(requests(), PATIENCE)
+        is_queued.wait(PATIENCE)
+        with serve(self.v4):
+            self.assertIn(
+                call.code().name if call.exception() else call.result(), ("UNAVAILABLE", b"abc")
+            )
 
     def test_no_call_is_lost_to_a_server_that_ages_its_connections(self):
         ageing = [("grpc.max_connection_age_ms", 30), ("grpc.max_connection_age_grace_ms", 20000)]
