@@ -1,14 +1,13 @@
 """python.py [TASK...]: the Python package beside grpcio. Run it with an interpreter that has both.
 
-Each measurement is a fresh client process, with a grpcio server in another. The two kinds take
+Each task has a fresh client process, with a grpcio server in another. The two kinds of channel take
 turns, and each figure is the median over the turns. CPU is that of all the client's threads.
 """
 
 from __future__ import annotations
 
 import asyncio
-import importlib
-import json
+import gc
 import logging
 import random
 import socket
@@ -21,18 +20,26 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
+import redial
 
 LARGE = 64 << 20
 OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
 # grpcio's quickest recovery.
 FLOOR = [(f"grpc.{name}_reconnect_backoff_ms", 100) for name in ("initial", "max")]
-TURNS = 7
+OUTAGE_TURNS = 3
 RESTARTS = 8
 DOWN_FOR = 3.0
-REPEATS = {"small call": 4000, "upload": 6, "download": 6, "new channel and a call": 300}
+# The turns, and the steps in each.
+REPEATS = {
+    "small call": (100, 40),
+    "upload": (15, 1),
+    "download": (15, 1),
+    "new channel and a call": (30, 10),
+}
 TASKS = [*REPEATS, *(f"asyncio {task}" for task in REPEATS), "lag", "server down"]
 
 Figures = dict[str, float]
+Turns = list[list[Figures]]  # in each, those of redial and of grpcio
 
 
 class Server:
@@ -82,47 +89,59 @@ def request_for(task: str) -> bytes:
     return {"upload": b"w" * LARGE, "download": b"download"}.get(task, b"hello")
 
 
+def clocks() -> tuple[float, float]:
+    gc.freeze()  # so that the next collection has little to look at
+    return time.process_time(), time.perf_counter()
+
+
 def per_step(began: tuple[float, float], steps: int) -> Figures:
-    return {
-        "CPU ms": 1000 * (time.process_time() - began[0]) / steps,
-        "time ms": 1000 * (time.perf_counter() - began[1]) / steps,
-    }
+    gc.collect()  # or one kind of channel would pay for the other's garbage
+    cpu, wall = (1000 * (now - then) / steps for now, then in zip(clocks(), began))
+    return {"CPU ms": cpu, "time ms": wall}
 
 
-def measure_blocking(module: Any, task: str, target: str) -> Figures:
-    ask, request = (
-        module.insecure_channel(target, OPTIONS).unary_unary("/bench/Ask"),
-        request_for(task),
-    )
+def measure_blocking(task: str, target: str) -> Turns:
+    request, (turns, steps) = request_for(task), REPEATS[task]
 
-    def new_channel(request: bytes) -> None:
-        with module.insecure_channel(target, OPTIONS) as channel:
-            channel.unary_unary("/bench/Ask")(request)
+    def make_step(module: Any) -> Callable[[bytes], object]:
+        def new_channel(request: bytes) -> None:
+            with module.insecure_channel(target, OPTIONS) as channel:
+                channel.unary_unary("/bench/Ask")(request)
 
-    step = new_channel if task.startswith("new") else ask
-    ask(request)
-    began = time.process_time(), time.perf_counter()
-    for _ in range(REPEATS[task]):
-        step(request)
-    return per_step(began, REPEATS[task])
+        ask = module.insecure_channel(target, OPTIONS).unary_unary("/bench/Ask")
+        ask(request)
+        return new_channel if task.startswith("new") else lambda request: ask(request)
+
+    def take_turn(step: Callable[[bytes], object]) -> Figures:
+        began = clocks()
+        for _ in range(steps):
+            step(request)
+        return per_step(began, steps)
+
+    both = [make_step(module) for module in (redial, grpc)]
+    return [[take_turn(step) for step in both] for _ in range(turns)]
 
 
-async def measure_asyncio(module: Any, task: str, target: str) -> Figures:
-    ask, request = (
-        module.aio.insecure_channel(target, OPTIONS).unary_unary("/bench/Ask"),
-        request_for(task),
-    )
+async def measure_asyncio(task: str, target: str) -> Turns:
+    request, (turns, steps) = request_for(task), REPEATS[task]
 
-    async def new_channel(request: bytes) -> None:
-        async with module.aio.insecure_channel(target, OPTIONS) as channel:
-            await channel.unary_unary("/bench/Ask")(request)
+    async def make_step(module: Any) -> Callable[[bytes], Awaitable[object]]:
+        async def new_channel(request: bytes) -> None:
+            async with module.aio.insecure_channel(target, OPTIONS) as channel:
+                await channel.unary_unary("/bench/Ask")(request)
 
-    step: Callable[[bytes], Awaitable[object]] = new_channel if task.startswith("new") else ask
-    await ask(request)
-    began = time.process_time(), time.perf_counter()
-    for _ in range(REPEATS[task]):
-        await step(request)
-    return per_step(began, REPEATS[task])
+        ask = module.aio.insecure_channel(target, OPTIONS).unary_unary("/bench/Ask")
+        await ask(request)
+        return new_channel if task.startswith("new") else lambda request: ask(request)
+
+    async def take_turn(step: Callable[[bytes], Awaitable[object]]) -> Figures:
+        began = clocks()
+        for _ in range(steps):
+            await step(request)
+        return per_step(began, steps)
+
+    both = [await make_step(module) for module in (redial, grpc)]
+    return [[await take_turn(step) for step in both] for _ in range(turns)]
 
 
 def measure_outage(module: Any, task: str, server: Server) -> Figures:
@@ -152,41 +171,34 @@ def measure_outage(module: Any, task: str, server: Server) -> Figures:
     return {"CPU %": 100 * (time.process_time() - cpu) / DOWN_FOR}
 
 
-def measure(module_name: str, task: str) -> Figures:
-    logging.getLogger("redial").addHandler(logging.NullHandler())
-    module, server = importlib.import_module(module_name), Server()
+def measure(task: str) -> Turns:
+    server = Server()
     server.tell("0")
     server.answer()
     if task.startswith("asyncio "):
-        return asyncio.run(measure_asyncio(module, task.removeprefix("asyncio "), server.target))
-    return (
-        measure_blocking(module, task, server.target)
-        if task in REPEATS
-        else measure_outage(module, task, server)
-    )
+        return asyncio.run(measure_asyncio(task.removeprefix("asyncio "), server.target))
+    if task in REPEATS:
+        return measure_blocking(task, server.target)
+    return [
+        [measure_outage(module, task, server) for module in (redial, grpc)]
+        for _ in range(OUTAGE_TURNS)
+    ]
 
 
-def compare(tasks: list[str]) -> None:
-    print(f"grpcio {grpc.__version__}")
-    for task in tasks:
-        command = [sys.executable, __file__, "--measure", task]
-        turns = [
-            [json.loads(subprocess.check_output([*command, kind])) for kind in ("redial", "grpc")]
-            for _ in range(TURNS if task.endswith("call") else 3)
-        ]
-        for unit in turns[0][0]:
-            ours, theirs = (statistics.median(turn[i][unit] for turn in turns) for i in (0, 1))
-            ratio = statistics.median(turn[0][unit] / turn[1][unit] for turn in turns)
-            print(
-                f"{task:32}{unit:8} redial {ours:8.3f}  grpcio {theirs:8.3f}  ratio {ratio:.2f}",
-                flush=True,
-            )
+def report(task: str, turns: Turns) -> None:
+    for unit in turns[0][0]:
+        ours, theirs = (statistics.median(turn[i][unit] for turn in turns) for i in (0, 1))
+        ratio = statistics.median(turn[0][unit] / turn[1][unit] for turn in turns)
+        print(f"{task:32}{unit:8} redial {ours:8.3f}  grpcio {theirs:8.3f}  ratio {ratio:.2f}")
 
 
 if __name__ == "__main__":
+    logging.getLogger("redial").addHandler(logging.NullHandler())
     if sys.argv[1:2] == ["--serve"]:
         serve(sys.argv[2])
-    elif sys.argv[1:2] == ["--measure"]:
-        print(json.dumps(measure(sys.argv[3], sys.argv[2])))
+    elif len(sys.argv) == 2:
+        report(sys.argv[1], measure(sys.argv[1]))
     else:
-        compare(sys.argv[1:] or TASKS)
+        print(f"grpcio {grpc.__version__}", flush=True)
+        for name in sys.argv[1:] or TASKS:
+            subprocess.run([sys.executable, __file__, name], check=True)

@@ -6,11 +6,10 @@ import asyncio
 import sys
 
 import federated_pb2 as messages
+import grpc
 import redial
 from federated_pb2_grpc import AggregatorStub
 from worker import INTERRUPTED, MOST_INTERRUPTIONS, generate_data, train
-
-import grpc
 
 
 async def main(target: str, rank: int) -> None:

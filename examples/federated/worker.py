@@ -9,10 +9,9 @@ import sys
 from collections.abc import Sequence
 
 import federated_pb2 as messages
+import grpc
 import redial
 from federated_pb2_grpc import AggregatorStub
-
-import grpc
 
 TRUTH = (2, -1, 0.5, 0, -2, 1, 1.5, -0.5)
 EPOCHS = 20

@@ -99,6 +99,7 @@ Json AnswerForLink(Handle* handle, const std::string& what, const Json& question
   if (what == "counters") return link.DescribeCounters();
   if (what == "recipe") return DescribeRecipe(link.request());
   if (what == "close") link.Close();
+  if (what == "flush") link.Flush();
   if (what == "failure") return link.DescribeFailure();
   if (what == "explain") return link.ExplainCall(question);
   if (what == "any_socket_is_open") return link.AnySocketIsOpen();

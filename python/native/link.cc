@@ -79,11 +79,10 @@ void Link::Check() {
 }
 
 void Link::Close() const {
-  if (const std::shared_ptr<internal::Supervision> started = supervision()) {
-    started->BeginClose();
-    started->FinishClose(internal::Now());
-  }
+  if (const std::shared_ptr<internal::Supervision> started = supervision()) started->BeginClose();
 }
+
+void Link::Flush() const { supervision()->FinishClose(internal::Now()); }
 
 void Link::SetState(ChannelState state, bool answered) {
   if (answered) sockets().NoteAnswer();

@@ -26,8 +26,9 @@ class Link : public internal::Driver,
   // One of these two is called, once.
   void Start(bool wants_ready);
   void Check();
-  // Its last events are in the news when this returns.
   void Close() const;
+  // After Close. Its last events are in the news when this returns.
+  void Flush() const;
   void SetState(internal::ChannelState state, bool answered);
   void SetCalls(const internal::CallCounts& calls);
   void Answer(Json answer);

@@ -12,10 +12,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import grpc
 from grpc._cython import cygrpc
 from grpc.aio import _channel
-
-import grpc
 
 from ._aio_call import AioCall, call_on
 from ._aio_inner import AioInner

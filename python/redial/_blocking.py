@@ -12,10 +12,9 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from grpc._cython import cygrpc
-
 import grpc
 from grpc import _channel
+from grpc._cython import cygrpc
 
 from ._blocking_calls import BackgroundCall, Batch, BlockingCall
 from ._handle import Handle

@@ -9,9 +9,8 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from grpc._cython import cygrpc
-
 from grpc import _channel, _common
+from grpc._cython import cygrpc
 
 from ._calls import CANCELLED, INTERNAL, OK, UNAVAILABLE, Call, Ending, make_ending
 from ._connection import Connection

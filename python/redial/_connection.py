@@ -92,10 +92,8 @@ class Connection:
 
     def start(self) -> None:
         """Raises RuntimeError if there is no thread for it."""
-        self.service.start()
-        if self._state == IDLE:
-            self._state = CONNECTING
-            self.service.post(self._start)
+        if self._start_quietly():
+            self.service.wake()
 
     @property
     def state(self) -> int:
@@ -112,20 +110,36 @@ class Connection:
             now = time.monotonic()
             inner.calls.add(call)
             call.inner, call.socket, call.sent_at = inner, self._socket, now
-            if inner.state() == READY and (
-                now - inner.answered_at < _JUST_ANSWERED or not self.link.has_ended()
-            ):
-                return inner
+            try:
+                if inner.core.check_connectivity_state(False) == READY and (
+                    now - inner.answered_at < _JUST_ANSWERED or not self.link.has_ended()
+                ):
+                    return inner
+            except ValueError:  # it has been closed meanwhile
+                pass
             inner.calls.discard(call)
         if self.is_closed:
             return self.calls.describe(CANCELLED, "Channel closed! ")
         try:
-            self.start()
+            self._start_quietly()
         except RuntimeError as error:
             _log.warn_once(f"leaving calls to grpcio, so they do not wait: {error}")
             call.is_supervised = False
             self._plain = self._plain or self._open_plain()
             return call.put_on(self._plain, 0)
+        fate = self._find_shortcut(call)
+        self.service.wake() if fate else self.service.post(self._hold, call)
+        return fate
+
+    def _start_quietly(self) -> bool:
+        self.service.start()
+        if is_first := self._state == IDLE:
+            self._state = CONNECTING
+            self.service.post_quietly(self._start)
+        return is_first
+
+    def _find_shortcut(self, call: Call) -> Inner | Ending | None:
+        """For a call that finds no connection open to it, and yet must not wait."""
         inner, running = self.channels.current, IN_ON_CONNECT.get()
         if running and running[0] is self and not running[1].has_returned:
             call.waits_in_grpc = False
@@ -140,7 +154,6 @@ class Connection:
             )
         if self.service.is_current():  # a finalizer, which would be waiting for itself
             return self.calls.describe(UNAVAILABLE)
-        self.service.post(self._hold, call)
         return None
 
     def explain(self, call: Call, code: int, message: str, debug: str) -> Ending | None:
@@ -173,11 +186,15 @@ class Connection:
 
     def close(self, on_flushed: Callable[[], object] | None = None) -> None:
         """Cancels the calls. `on_flushed` runs when its last events have been delivered."""
+        was_open = self._open is not None
         was_closed, self.is_closed, self._open = self.is_closed, True, None
         is_running = self._state != IDLE and not was_closed
         has_events = is_running and (self._events.are_expected or not self.was_ready)
         if is_running:
-            self.service.post(self._close, on_flushed if has_events else None)
+            self.link.ask("close")
+            self.service.post_quietly(self._close, on_flushed if has_events else None)
+            if has_events or not was_open:  # otherwise no call waits, and a turn is due soon
+                self.service.wake()
         self._tell_watchers()
         self.channels.close()
         if self._plain:
@@ -220,8 +237,7 @@ class Connection:
             self._stir()
 
     def look(self) -> None:
-        if self.is_closed:
-            self.wake_at = math.inf
+        if self.is_closed:  # it is in the service's list until a later turn
             return
         channels, report = self.channels, self._report
         is_moving = channels.follow()
@@ -293,7 +309,8 @@ class Connection:
 
     def _close(self, on_flushed: Callable[[], object] | None) -> None:
         if self.link.number in self.service.listeners:
-            self.link.ask("close", blocks=True)
+            self.link.ask("close")
+            self.link.ask("flush", blocks=True)
             self.service.take_news()  # for its last events
             self.calls.review(ENDED, is_closed=True)
             del self.service.listeners[self.link.number]

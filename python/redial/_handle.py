@@ -38,27 +38,31 @@ class Handle:
 
     def open(self) -> None:
         """It never raises. After a refusal each call fails, and says why."""
-        self._service, self.connection = _service.current(), None
+        service, connection = _service.current(), None
         try:
-            hands_off = can_hand_off(self._service)
-            self.connection = Connection(
-                self._service, self._settings, hands_off, self._open_inner, weakref.ref(self)
+            connection = Connection(
+                service, self._settings, can_hand_off(service), self._open_inner, weakref.ref(self)
             )
         except (ValueError, RuntimeError) as error:
             self.refusal = error.with_traceback(None)
+        # After a fork, another thread may have got here first.
+        if self.connection and self._service is service and connection:
+            connection.close()
+        else:
+            self.connection, self._service = connection, service
 
     def own_connection(self) -> Connection | None:
         """A forked child gets one of its own."""
         if self._service.is_inherited:
             _inherited.append(self.connection)
-            self.connection, self._service = None, _service.current()
-            if not self.is_closed and not self.refusal:
+            if self.is_closed or self.refusal:
+                self.connection, self._service = None, _service.current()
+            else:
                 self.open()
         return self.connection
 
     def route(self, call: Call) -> Inner | Ending | None:
-        connection = self.own_connection() if self._service.is_inherited else self.connection
-        if connection:
+        if connection := self.own_connection() if self._service.is_inherited else self.connection:
             return connection.route(call)
         code = UNAVAILABLE
         if isinstance(self.refusal, ForkError):

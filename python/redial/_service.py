@@ -76,7 +76,14 @@ class Service:
                 raise
 
     def post(self, function: Callable[..., object], *arguments: object) -> None:
+        self.post_quietly(function, *arguments)
+        self.wake()
+
+    def post_quietly(self, function: Callable[..., object], *arguments: object) -> None:
+        """It runs in the next turn, whenever that is."""
         self._tasks.append((function, *arguments))
+
+    def wake(self) -> None:
         if self._news is not None and not self.is_inherited:
             os.write(self._news, _ONE)
 

@@ -7,10 +7,9 @@ import tempfile
 import unittest
 from unittest import mock
 
+import grpc
 import redial_channel
 from servers import PATIENCE, reserve_port, self_signed, serve
-
-import grpc
 
 
 def echo(channel, message=b"hi", **settings):

@@ -6,11 +6,10 @@ import socket
 import tempfile
 import unittest
 
+import grpc
 import redial
 from echo import say, serve
 from servers import PATIENCE, reserve_port, self_signed
-
-import grpc
 
 os.environ["REDIAL_LOG"] = "off"
 

@@ -5,11 +5,10 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import grpc
 import redial
 from echo import failure, say, serve
 from servers import reserve_port, self_signed
-
-import grpc
 
 
 class CausesTest(unittest.TestCase):

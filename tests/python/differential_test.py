@@ -13,10 +13,9 @@ import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import redial
 from servers import PATIENCE, reserve_port
-
-import grpc
 
 os.environ["REDIAL_LOG"] = "off"
 TRIALS = 120

@@ -8,9 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from servers import PATIENCE
-
 import grpc
+from servers import PATIENCE
 
 
 def _begin(context):

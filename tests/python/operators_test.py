@@ -6,11 +6,10 @@ import shutil
 import subprocess
 import unittest
 
+import grpc
 import redial
 from echo import eventually, failure, say, serve
 from servers import reserve_port
-
-import grpc
 
 logging.getLogger("redial").addHandler(logging.NullHandler())
 
@@ -49,7 +48,7 @@ class OperatorsTest(unittest.TestCase):
         self.assertRaises(redial.ConnectError, redial.connect, self.address, timeout=0)
         with serve(self.address), redial.connect(self.address), redial.connect(self.address):
             self.assertEqual(self.sample("up"), 2)
-        eventually(lambda: self.sample("up") == 0)
+        self.assertEqual(self.sample("up"), 0)
         self.assertEqual(self.sample("connections_total"), 2)
         self.assertGreaterEqual(self.sample("attempts_failed_total", ',cause="refused"'), 1)
         if shutil.which("promtool"):

@@ -7,11 +7,10 @@ import threading
 import unittest
 from pathlib import Path
 
+import grpc
 import redial
 from echo import say, serve
 from servers import PATIENCE, reserve_port, self_signed
-
-import grpc
 
 METADATA = (("x-a", "1"), ("x-a", "2"), ("x-b-bin", b"\x00\xff"))
 SCENARIOS = []

@@ -16,11 +16,10 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import grpc
 import redial
 from echo import eventually, failure, run_python, say, serve
 from servers import PATIENCE, reserve_port, self_signed
-
-import grpc
 
 # Adding a variable can crash a thread of gRPC's that is reading one, so all are added beforehand.
 os.environ.update(REDIAL_LOG="off", REDIAL_TIMEOUT="", REDIAL_FALLBACK="")
@@ -266,6 +265,18 @@ class PromisesTest(unittest.TestCase):
             self.assertRaisesRegex(
                 TypeError, "credentials", redial.secure_channel, self.v4, credentials
             )
+
+    def test_users_balancing_policy_waits_and_spreads_its_calls(self):
+        other = f"127.0.0.1:{reserve_port(self)}"
+        options = [("grpc.lb_policy_name", "round_robin")]
+        channel = self.enterContext(
+            redial.insecure_channel(f"ipv4:{self.v4},{other}", options, on_event=self.events.put)
+        )
+        waiting = channel.unary_unary("/echo/Unary").future(b"a")
+        self.assertEqual(self.await_event("attempt_failed").cause, "refused")
+        with serve(self.v4) as first, serve(other) as second:
+            self.assertEqual(waiting.result(PATIENCE), b"a")
+            eventually(lambda: say(channel) and first and second)
 
     def test_unix_socket_is_waited_for(self):
         address = f"unix:{self.enterContext(tempfile.TemporaryDirectory())}/socket"
