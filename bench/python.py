@@ -108,9 +108,10 @@ def measure_blocking(task: str, target: str) -> Turns:
             with module.insecure_channel(target, OPTIONS) as channel:
                 channel.unary_unary("/bench/Ask")(request)
 
-        ask = module.insecure_channel(target, OPTIONS).unary_unary("/bench/Ask")
+        channel = module.insecure_channel(target, OPTIONS)
+        ask: Callable[[bytes], object] = channel.unary_unary("/bench/Ask")
         ask(request)
-        return new_channel if task.startswith("new") else lambda request: ask(request)
+        return new_channel if task.startswith("new") else ask
 
     def take_turn(step: Callable[[bytes], object]) -> Figures:
         began = clocks()
@@ -130,9 +131,10 @@ async def measure_asyncio(task: str, target: str) -> Turns:
             async with module.aio.insecure_channel(target, OPTIONS) as channel:
                 await channel.unary_unary("/bench/Ask")(request)
 
-        ask = module.aio.insecure_channel(target, OPTIONS).unary_unary("/bench/Ask")
+        channel = module.aio.insecure_channel(target, OPTIONS)
+        ask: Callable[[bytes], Awaitable[object]] = channel.unary_unary("/bench/Ask")
         await ask(request)
-        return new_channel if task.startswith("new") else lambda request: ask(request)
+        return new_channel if task.startswith("new") else ask
 
     async def take_turn(step: Callable[[bytes], Awaitable[object]]) -> Figures:
         began = clocks()

@@ -251,8 +251,10 @@ class DifferentialTest(unittest.TestCase):
             # grpc.aio can take its own failed write for an error in the user's iterator.
             self.assertIn(plain.code, (expected, codes.CANCELLED, codes.INTERNAL))
             self.assertTrue(ours.code == codes.CANCELLED or (ours.never_sent and ours.is_explained))
-        elif trial.interruption == "deadline" and ours.never_sent:
-            self.assertEqual(trial.behaviour, "ages")  # on a busy machine, between two connections
+        elif trial.interruption == "deadline":
+            # The server has the deadline too. If it is ageing, it then closes the connection.
+            possible = [codes.DEADLINE_EXCEEDED] + [codes.UNAVAILABLE] * (trial.behaviour == "ages")
+            self.assertIn(ours.code, possible)
         else:
             self.assertEqual(ours.code, plain.code)
             if not trial.interruption:
