@@ -98,9 +98,10 @@ if(REDIAL_BUILD_PYTHON)
                      python/parity_test python/process_test python/promises_test)
 endif()
 
-option(REDIAL_TEST_PACKAGING "Test the ways to depend on redial, which builds it twice more" ON)
+set(REDIAL_TEST_PACKAGING "installed;shared;fetched" CACHE STRING
+    "The ways to depend on redial that are tested, or OFF. The last two each build it again")
 if(REDIAL_TEST_PACKAGING)
-  foreach(route installed shared fetched)
+  foreach(route IN LISTS REDIAL_TEST_PACKAGING)
     add_test(NAME packaging/${route}
              COMMAND with_port ${CMAKE_CURRENT_SOURCE_DIR}/packaging/route.sh ${route}
                      ${PROJECT_BINARY_DIR})

@@ -1,7 +1,5 @@
 #include "link.h"
 
-#include <future>
-
 #include "diagnosis/call_rules.h"
 #include "diagnosis/explain.h"
 #include "log/format.h"
@@ -44,15 +42,8 @@ void Link::Start(bool wants_ready) {
           return;
         const std::shared_ptr<Link> self = weak.lock();
         if (!self) return;
-        // Through the loop, so that it follows the report that it tells of.
-        const auto said = std::make_shared<std::promise<void>>();
-        const std::future<void> done = said->get_future();
-        internal::Dispatch([&, said] {
-          self->Say("event", {{"time", absl::ToDoubleSeconds(event.time - absl::UnixEpoch())},
-                              {"line", internal::FormatJson(event, {})}});
-          said->set_value();
-        });
-        done.wait();
+        self->Say("event", {{"time", absl::ToDoubleSeconds(event.time - absl::UnixEpoch())},
+                            {"line", internal::FormatJson(event, {})}});
       },
       internal::Now());
   {

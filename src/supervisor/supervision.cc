@@ -147,6 +147,11 @@ void Supervision::Update() {
   if (report.admission == Admission::kEnded) hand_off_->End();
   // Whoever hears of a connection can make calls, and whoever's call was ended finds the reason.
   const bool opens = report.admission == Admission::kOpen;
+  if (!opens && state_.report().admission == Admission::kOpen) {
+    Report holding = report;  // whoever hears of a loss finds that calls wait
+    holding.admission = Admission::kFirstAttempt;
+    running_->parts.on_report(holding);
+  }
   if (!opens) Announce(supervisor);
   running_->parts.on_report(report);
   if (opens) Announce(supervisor);
