@@ -108,7 +108,7 @@ absl::Status OpenCertificates(const Tls& tls, Request& request) {
       [](const internal::Pems& /*pems*/, const std::shared_ptr<internal::MemoryFiles>& /*copies*/) {
         return std::shared_ptr<void>();
       });
-  if (opened.ok()) request.certificates = *std::move(opened);
+  if (opened.ok()) request.certificates = *opened;
   return opened.status();
 }
 

@@ -93,7 +93,7 @@ class Variables {
     known.emplace_back(name);
     const std::string text = Text(name);
     if (text.empty()) return std::nullopt;
-    const auto value = parse(text);
+    auto value = parse(text);
     if (!value) {
       errors.push_back(
           absl::StrCat(name, " is \"", Printable(std::getenv(name)), "\": it must be ", form));

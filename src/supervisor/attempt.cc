@@ -38,7 +38,7 @@ Attempt::Attempt(const Context& context, AddressBook& book, Lessons lessons,
       plan_.route.can_connect() && (plan_.target.kind != Target::Kind::kUnix || lessons_.refused);
   if (!plan_.route.has_name()) lessons_.previous.reset();
   if (lessons_.yields && !plan_.route.has_name()) {
-    failure_.emplace().yielded = true;
+    failure_.emplace(Failure{}).yielded = true;
   } else if (!races) {
     StartDial(answer_.size() == 1 ? std::optional(answer_[0]) : std::nullopt, nullptr, now);
   } else if (lessons_.chosen) {
@@ -82,7 +82,7 @@ void Attempt::ChooseAddresses(Time now) {
   if (found || (lessons_.previous && context_.world.LatestEnding().broke))
     lessons_.previous.reset();
   if (!answer && !lessons_.previous && now < lookup_deadline_) return;
-  if (!TakeAnswer() && lessons_.yields) return void(failure_.emplace().yielded = true);
+  if (!TakeAnswer() && lessons_.yields) return void(failure_.emplace(Failure{}).yielded = true);
   look_up_again_at_ = now + std::max(kLookUpAgainNoSoonerThan, repeat_after_);
   // By every sign that server is healthy, so what the name server says of it must not cost a call.
   if (lessons_.previous) return StartRace({*lessons_.previous}, Race::Proof::kNone, now);
@@ -208,7 +208,7 @@ void Attempt::FollowDial(Time now) {
 }
 
 void Attempt::Fail(std::vector<AddressObservation> raced) {
-  Failure& failure = failure_.emplace();
+  Failure& failure = failure_.emplace(Failure{});
   Observation& seen = failure.seen;
   seen.addresses = std::move(failed_handshakes_);
   std::move(raced.begin(), raced.end(), std::back_inserter(seen.addresses));

@@ -43,11 +43,9 @@ bool Supervisor::ProbesTakeAttemptsPlace() const {
 }
 
 void Supervisor::ExplainHandshake(const Observation& seen) {
-  if (OutOfAttempts()) {
-    StartProbe();
-  } else if (ProbesTakeAttemptsPlace()) {
+  if (!OutOfAttempts() && ProbesTakeAttemptsPlace()) {
     if (!prober_.has_started()) Record(seen);
-  } else if (prober_.IsDue(now_, report_.total_attempts)) {
+  } else if (OutOfAttempts() || prober_.IsDue(now_, report_.total_attempts)) {
     StartProbe();
   }
   if (!prober_.running() && report_.failure && report_.failure->cause != Cause::kUnknown)

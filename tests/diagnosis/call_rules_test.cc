@@ -10,7 +10,7 @@ using internal::FailedCall;
 using internal::Loss;
 
 // The cause and the hint, or nothing.
-std::string Explained(FailedCall call, const char* target = "https://hub.test:80",
+std::string Explained(const FailedCall& call, const char* target = "https://hub.test:80",
                       int release = 1051) {
   internal::DriverFacts facts;
   facts.grpc_release = release;

@@ -61,7 +61,7 @@ TEST(Status, FromADrainingServerIsLeftAlone) {
 }
 
 TEST(NeverSent, IsNotTrueOfRedialsOwnStatusFromAGateway) {
-  const grpc::Status inner = NeverSentStatus();
+  grpc::Status inner = NeverSentStatus();
   ASSERT_TRUE(NeverSent(inner));
   ServerOptions settings;
   settings.relay = [&](grpc::ServerContext& /*context*/) { return inner; };
@@ -143,7 +143,7 @@ TEST(Status, OfATargetWithManyAddressesStillFitsThroughAGateway) {
   for (int n = 1; n < 250; ++n) target += closed.On("127.0.9." + std::to_string(n)) + ",";
   Options options = Quiet();
   options.calls_wait = false;
-  const grpc::Status inner = Call(kStyles[0], Open(target, options).channel());
+  grpc::Status inner = Call(kStyles[0], Open(target, options).channel());
   EXPECT_THAT(GetDiagnosis(inner).value().addresses, Not(IsEmpty()));
   ServerOptions settings;
   settings.relay = [&](grpc::ServerContext& /*context*/) { return inner; };

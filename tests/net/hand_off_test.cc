@@ -43,7 +43,7 @@ void ExpectEveryKindOfCallToFollowTheName() {
     Hub hub;
     const Server moved(hub.port.On(kHostB));
     const Connection connection = OpenReady(hub.target);
-    const std::shared_ptr<grpc::Channel> channel = connection.channel();
+    const std::shared_ptr<grpc::Channel>& channel = connection.channel();
     std::future<grpc::Status> call;
     {
       const StalledLoop stalled;

@@ -105,7 +105,8 @@ TEST(Lookup, FirstAddressIsTheOneThatTheSystemPutsFirst) {
 
 TEST(AddressOrder, FollowsTheSourceAddressAndGaiConf) {
   const auto ip = [](const char* text) { return *internal::Address::FromIp(text, 0); };
-  const auto v6_goes_first = [&](const char* conf, std::optional<internal::Address> v6_source) {
+  const auto v6_goes_first = [&](const char* conf,
+                                 const std::optional<internal::Address>& v6_source) {
     const internal::AddressPolicy policy(conf);
     return policy.Rank(ip("2001:db8::1"), v6_source) >
            policy.Rank(ip("192.0.2.1"), ip("192.0.2.9"));
