@@ -199,6 +199,8 @@ TEST_P(OwnSettings, FinishedStreamCanStillBeReadAfterTheOutageHasEnded) {
 }
 
 TEST_P(OwnSettings, WaitingCallKeepsItsDeadlineWithNoThreadToBeHad) {
+  // gRPC leaks a few bytes for each thread of its own that it fails to start.
+  const Variable unchecked("ASAN_OPTIONS", "detect_leaks=0");
   REQUIRE_OWN_NETWORK();  // for a process of its own
   const Connection connection = OpenRefused();
   ASSERT_TRUE(Eventually([] {
