@@ -25,8 +25,14 @@ struct Layout {
 };
 
 struct Mutator : Layout {
+  // It reaches other threads under gRPC's locks, which ThreadSanitizer cannot see. It sees this.
+  static Mutator* From(Layout* layout) {
+    static_cast<void>(__atomic_load_n(&layout->references, __ATOMIC_ACQUIRE));
+    return static_cast<Mutator*>(layout);
+  }
+
   static bool Mutate(const Info* info, Layout* layout) {
-    const auto& self = *static_cast<Mutator*>(layout);
+    const Mutator& self = *From(layout);
     if (!self.mutate(info->fd)) return false;
     if (self.next == nullptr) return true;
     const Functions& functions = *self.next->functions;
@@ -40,13 +46,14 @@ struct Mutator : Layout {
 
 constexpr Layout::Functions kFunctions = {
     nullptr, [](Layout* a, Layout* b) { return static_cast<int>(b < a) - static_cast<int>(a < b); },
-    [](Layout* self) { delete static_cast<Mutator*>(self); }, Mutator::Mutate};
+    [](Layout* self) { delete Mutator::From(self); }, Mutator::Mutate};
 
 }  // namespace
 
 grpc_socket_mutator* MakeSocketMutator(std::function<bool(int)> mutate, grpc_socket_mutator* next) {
   Layout* const made =
       new Mutator{{&kFunctions, 1}, std::move(mutate), reinterpret_cast<Layout*>(next)};
+  __atomic_store_n(&made->references, 1, __ATOMIC_RELEASE);
   return reinterpret_cast<grpc_socket_mutator*>(made);
 }
 
