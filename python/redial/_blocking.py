@@ -16,7 +16,7 @@ import grpc
 from grpc import _channel
 from grpc._cython import cygrpc
 
-from ._blocking_calls import BackgroundCall, Batch, BlockingCall
+from ._blocking_calls import BackgroundCall, BlockingCall
 from ._handle import Handle
 from ._inner import Inner
 from ._jobs import Job
@@ -35,36 +35,11 @@ class BlockingHandle(Handle):
         self._on_connects = Serial("on-connect")
         super().open()
 
-    def segregated_call(
-        self,
-        flags: int,
-        method: bytes,
-        host: Any,
-        deadline: float | None,
-        metadata: Any,
-        credentials: Any,
-        batches: Batch,
-        *rest: Any,
-    ) -> BlockingCall:
-        return BlockingCall(
-            self, flags, method, host, deadline, metadata, credentials, batches, rest
-        )
+    def segregated_call(self, *arguments: Any) -> BlockingCall:
+        return BlockingCall(self, *arguments)
 
-    def managed_call(
-        self,
-        flags: int,
-        method: bytes,
-        host: Any,
-        deadline: float | None,
-        metadata: Any,
-        credentials: Any,
-        batches: Batch,
-        on_event: Callable[[Any], bool],
-        *rest: Any,
-    ) -> BackgroundCall:
-        return BackgroundCall(
-            self, flags, method, host, deadline, metadata, credentials, batches, on_event, rest
-        )
+    def managed_call(self, *arguments: Any) -> BackgroundCall:
+        return BackgroundCall(self, *arguments)
 
     def get_registered_call_handle(self, method: bytes) -> bool:
         return True  # each call gets the real one

@@ -39,6 +39,11 @@ class _Call(Call):
     _handle: Handle | None  # until it has ended
     _first: Any  # the operation that sends its metadata
 
+    def __init__(self, handle: Handle, method: bytes, deadline: float | None, first: Batch) -> None:
+        if handle.is_closed:
+            raise ValueError(_CLOSED)
+        self._handle, self.method, self.deadline, self._first = handle, method, deadline, first[0]
+
     @property
     def wait_for_ready(self) -> bool | None:  # type: ignore[override]
         flags = self._first._flags
@@ -56,8 +61,8 @@ class _Call(Call):
             self._real.cancel(UNAVAILABLE, message)
 
     def _prepare(
-        self, inner: Inner, first: Batch, credentials: Any, rest: Batch
-    ) -> tuple[Batch, Any, Batch]:
+        self, inner: Inner, first: Batch, credentials: Any, rest: tuple[Any, ...]
+    ) -> tuple[Batch, Any, tuple[Any, ...]]:
         if self.waits_in_grpc and inner.has_mutator:
             sends = self._first
             first = (
@@ -114,12 +119,10 @@ class BlockingCall(_Call):
         metadata: Any,
         credentials: Any,
         batches: Batch,
-        rest: Batch,
+        *rest: Any,
     ) -> None:
-        if handle.is_closed:
-            raise ValueError(_CLOSED)
         first = batches[0][0]
-        self._handle, self.method, self.deadline, self._first = handle, method, deadline, first[0]
+        super().__init__(handle, method, deadline, first)
         fate = handle.route(self) or self._wait()
         if isinstance(fate, tuple):
             state = _channel._RPCState(
@@ -192,16 +195,9 @@ class BackgroundCall(_Call):
         credentials: Any,
         batches: Batch,
         on_event: Callable[[Any], bool],
-        rest: Batch,
+        *rest: Any,
     ) -> None:
-        if handle.is_closed:
-            raise ValueError(_CLOSED)
-        self._handle, self.method, self.deadline, self._first = (
-            handle,
-            method,
-            deadline,
-            batches[0][0],
-        )
+        super().__init__(handle, method, deadline, batches[0])
         self._arguments = (flags, host, metadata, credentials, rest)
         self._batches, self._on_event = list(batches), on_event
         self._context = contextvars.copy_context()

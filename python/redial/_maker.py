@@ -15,6 +15,10 @@ from ._service import Service
 from ._settings import Settings
 
 
+def _tls_credentials(pems: list[str]) -> grpc.ChannelCredentials:
+    return grpc.ssl_channel_credentials(*(base64.b64decode(one) or None for one in pems))
+
+
 class Maker:
     """Raises ValueError for a bad target or setting."""
 
@@ -35,8 +39,7 @@ class Maker:
         if pems == self._pems:
             return False
         self._pems = pems
-        texts = (base64.b64decode(one) or None for one in pems or ())
-        self._credentials = self._prepare(grpc.ssl_channel_credentials(*texts))
+        self._credentials = self._prepare(_tls_credentials(pems or []))
         return True
 
     def make(self, open_inner: OpenInner) -> Inner:
@@ -60,8 +63,7 @@ class Maker:
     def make_probe(self, uri: str) -> Inner:
         credentials = self._credentials
         if self.link.plan["has_tls_files"]:  # this is another thread, so nothing is noted
-            texts = (base64.b64decode(one) or None for one in self.link.ask("pems"))
-            credentials = self._with_token(grpc.ssl_channel_credentials(*texts))
+            credentials = self._with_token(_tls_credentials(self.link.ask("pems")))
         return Inner.open(uri, self._options(self.link.ask("probe_arguments")), credentials)
 
     def _options(self, ours: list[list[Any]]) -> Options:
