@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import sys
 import time
 from collections.abc import Callable
@@ -12,18 +11,12 @@ from typing import Any
 from grpc._cython import cygrpc
 from grpc.aio._call import _create_rpc_error
 
+from ._aio_inner import call_on
 from ._calls import CANCELLED, OK, UNAVAILABLE, Call, Ending, make_ending
 from ._credentials import with_timed_plugins
 from ._handle import Handle
 from ._inner import Inner
 from ._status import Result
-
-
-def call_on(
-    loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: object
-) -> None:
-    with contextlib.suppress(RuntimeError):  # the loop is closed, so nobody is waiting
-        loop.call_soon_threadsafe(function, *arguments)
 
 
 class AioCall(Call):

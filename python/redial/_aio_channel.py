@@ -16,8 +16,8 @@ import grpc
 from grpc._cython import cygrpc
 from grpc.aio import _channel
 
-from ._aio_call import AioCall, call_on
-from ._aio_inner import AioInner
+from ._aio_call import AioCall
+from ._aio_inner import AioInner, call_on
 from ._handle import Handle
 from ._jobs import Job
 from ._settings import Keywords, Settings

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
 import queue
 import time
@@ -19,6 +20,13 @@ _INSECURE, _SECURE = (
     inspect.unwrap(grpc.aio.secure_channel),
 )
 _PAUSE = 0.0001
+
+
+def call_on(
+    loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: object
+) -> None:
+    with contextlib.suppress(RuntimeError):  # the loop is closed, so nobody is waiting
+        loop.call_soon_threadsafe(function, *arguments)
 
 
 class AioInner(Inner):

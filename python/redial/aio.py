@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import grpc
 
 from . import _open
-from ._aio_inner import AioInner
+from ._aio_inner import AioInner, call_on
 from ._check import Check
 from ._settings import ChannelOptions, Keywords, Settings
 from ._types import Diagnosis, read_diagnosis
@@ -86,12 +85,7 @@ async def check(
     """Examines each address once. A server that is down is a diagnosis, not an error."""
     examination = Check(Settings(target, credentials, options, keywords))
     loop, done = asyncio.get_running_loop(), asyncio.Event()
-
-    def on_done() -> None:
-        with contextlib.suppress(RuntimeError):  # the loop is closed
-            loop.call_soon_threadsafe(done.set)
-
-    examination.start(on_done)
+    examination.start(functools.partial(call_on, loop, done.set))
     await done.wait()
     return read_diagnosis(examination.result)
 
