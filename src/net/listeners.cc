@@ -13,13 +13,13 @@
 #include <cstring>
 #include <filesystem>
 #include <map>
-#include <memory>
+#include <optional>
 #include <set>
 
 #include <absl/strings/str_cat.h>
 
 #include "runtime/mutex.h"
-#include "runtime/recent.h"
+#include "runtime/system.h"
 
 namespace redial::internal {
 namespace {
@@ -53,7 +53,7 @@ Listener ToListener(nlmsghdr* header) {
 }
 
 // Netlink gives the listeners alone, where /proc/net/tcp would list every connection too.
-void ReadListeners(int netlink, int family, std::vector<Listener>& listeners) {
+void ReadListeners(int netlink, int family, int port, std::vector<Listener>& listeners) {
   struct {
     nlmsghdr header;
     inet_diag_req_v2 body;
@@ -63,6 +63,7 @@ void ReadListeners(int netlink, int family, std::vector<Listener>& listeners) {
   request.body.sdiag_protocol = IPPROTO_TCP;
   constexpr int kListening = 10;  // TCP_LISTEN, which only the C library's header has
   request.body.idiag_states = 1U << kListening;
+  request.body.id.idiag_sport = htons(port);  // 0 is any
   if (send(netlink, &request, sizeof(request), 0) < 0) return;
   alignas(nlmsghdr) std::array<char, 8192> block;
   for (ssize_t size = 0; (size = recv(netlink, block.data(), block.size(), MSG_DONTWAIT)) > 0;) {
@@ -74,10 +75,17 @@ void ReadListeners(int netlink, int family, std::vector<Listener>& listeners) {
   }
 }
 
-std::vector<Listener> AllListeners() {
+// Those on the ports of `addresses`, and perhaps others.
+std::vector<Listener> ListenersFor(const std::vector<Address>& addresses) {
+  std::set<int> ports;
+  for (const Address& address : addresses) {
+    if (address.family() != AF_UNIX) ports.insert(address.port());
+  }
   std::vector<Listener> listeners;
+  if (ports.empty()) return listeners;
   const Fd netlink(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
-  for (const int family : {AF_INET, AF_INET6}) ReadListeners(netlink.get(), family, listeners);
+  for (const int family : {AF_INET, AF_INET6})
+    ReadListeners(netlink.get(), family, ports.size() == 1 ? *ports.begin() : 0, listeners);
   return listeners;
 }
 
@@ -94,14 +102,19 @@ std::vector<Address> OwnAddresses() {
   return addresses;
 }
 
-// The listeners on the port of `address`, if it is one of this machine's.
-std::vector<Listener> ListenersBeside(const Address& address) {
-  std::vector<Listener> beside;
-  if (address.family() == AF_UNIX) return beside;
-  const auto all = Recent<std::vector<Listener>, AllListeners>();
-  std::copy_if(all->begin(), all->end(), std::back_inserter(beside),
-               [&](const Listener& listener) { return listener.address.port() == address.port(); });
-  if (!beside.empty() && !IsOwnAddress(address)) beside.clear();
+// Pairs each of `addresses` that is this machine's with each listener on its port.
+std::vector<std::pair<Address, Listener>> ListenersBeside(const std::vector<Address>& addresses) {
+  std::vector<std::pair<Address, Listener>> beside;
+  const std::vector<Listener> listeners = ListenersFor(addresses);
+  std::optional<std::vector<Address>> own;
+  for (const Address& address : addresses) {
+    for (const Listener& listener : listeners) {
+      if (listener.address.port() != address.port()) continue;
+      if (!address.is_loopback() && !own) own = OwnAddresses();
+      if (address.is_loopback() || Contains(*own, address.WithPort(0)))
+        beside.emplace_back(address, listener);
+    }
+  }
   return beside;
 }
 
@@ -135,35 +148,29 @@ bool HaveSeveralOwners(const std::set<std::string>& sockets) {
 }  // namespace
 
 bool IsOwnAddress(const Address& address) {
-  if (address.is_loopback()) return true;
-  const auto own = Recent<std::vector<Address>, OwnAddresses>();
-  return std::count(own->begin(), own->end(), address.WithPort(0)) > 0;
+  return address.is_loopback() || Contains(OwnAddresses(), address.WithPort(0));
 }
 
-bool HasFullQueue(const Address& address) {
-  const std::vector<Listener> beside = ListenersBeside(address);
-  return std::any_of(beside.begin(), beside.end(), [&](const Listener& listener) {
-    return listener.full && Fit(listener, address) > 0;
+bool HasFullQueue(const std::vector<Address>& silent) {
+  const auto beside = ListenersBeside(silent);
+  return std::any_of(beside.begin(), beside.end(), [](const auto& pair) {
+    return pair.second.full && Fit(pair.second, pair.first) > 0;
   });
 }
 
 std::vector<Address> OpenElsewhere(const std::vector<Address>& refused) {
   std::vector<Address> others;
-  for (const Address& address : refused) {
-    for (const Listener& listener : ListenersBeside(address)) {
-      // It has only just started, or a firewall refuses on its behalf.
-      if (Fit(listener, address) > 0) return {};
-      if (std::count(others.begin(), others.end(), listener.address) == 0) {
-        others.push_back(listener.address);
-      }
-    }
+  for (const auto& [address, listener] : ListenersBeside(refused)) {
+    // It has only just started, or a firewall refuses on its behalf.
+    if (Fit(listener, address) > 0) return {};
+    if (!Contains(others, listener.address)) others.push_back(listener.address);
   }
   return others;
 }
 
 std::string SharedPortWarning(const Address& address) {
   std::map<int, std::set<std::string>> by_fit;
-  for (const Listener& listener : ListenersBeside(address)) {
+  for (const auto& [same, listener] : ListenersBeside({address})) {
     const int fit = Fit(listener, address);
     if (fit > 0) by_fit[fit].insert(absl::StrCat("socket:[", listener.inode, "]"));
   }

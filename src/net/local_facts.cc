@@ -4,6 +4,7 @@
 
 #include <fstream>
 #include <map>
+#include <set>
 
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
@@ -14,12 +15,11 @@
 #include "net/tcp_dial.h"
 #include "route/text.h"
 #include "runtime/process.h"
-#include "runtime/recent.h"
 
 namespace redial::internal {
 namespace {
 
-// The test costs one more connect, which a real server would see.
+// The test costs one more connect, which the address would see if it is not redirected.
 constexpr absl::Duration kTestForRedirectionEvery = absl::Minutes(1);
 
 std::string SearchList() {
@@ -51,13 +51,17 @@ std::map<std::string, int64_t> TcpCounters() {
 // Reading the firewall's rules takes privileges. But a refusal that comes at once, while this
 // machine's own count of resets goes up, came from this machine.
 bool RefusesInPlaceOf(const Address& address) {
-  static Time next_test_at;
-  static bool redirected = false;
-  if (Now() < next_test_at && !redirected) return false;
-  next_test_at = Now() + kTestForRedirectionEvery;
-  const int64_t before = TcpCounters()["OutRsts"];
-  redirected = before > 0 && TcpDial(address, /*unseen=*/true).Poll() == ECONNREFUSED &&
-               TcpCounters()["OutRsts"] == before + 1;
+  static auto* const kNotRedirected = new std::set<std::string>;
+  static Time forget_at;
+  if (Now() >= forget_at) {
+    kNotRedirected->clear();
+    forget_at = Now() + kTestForRedirectionEvery;
+  }
+  if (address.family() == AF_UNIX || kNotRedirected->count(address.ToString()) > 0) return false;
+  const int64_t before = IsOwnAddress(address) ? 0 : TcpCounters()["OutRsts"];
+  const bool redirected = before > 0 && TcpDial(address, /*unseen=*/true).Poll() == ECONNREFUSED &&
+                          TcpCounters()["OutRsts"] == before + 1;
+  if (!redirected) kNotRedirected->insert(address.ToString());
   return redirected;
 }
 
@@ -67,17 +71,16 @@ LocalFacts ReadLocalFacts(const Observation& seen) {
   LocalFacts facts;
   facts.descriptor_limit = DescriptorLimit();
   std::vector<Address> refused;
+  std::vector<Address> silent;
   for (const AddressObservation& one : seen.addresses) {
     if (!one.address) continue;
     if (one.connect_error == ECONNREFUSED) refused.push_back(*one.address);
-    if (!one.connect_error && HasFullQueue(*one.address)) facts.queue_full = true;
+    if (!one.connect_error) silent.push_back(*one.address);
   }
+  facts.queue_full = HasFullQueue(silent);
   facts.open_elsewhere = OpenElsewhere(refused);
-  if (!refused.empty() && refused[0].family() != AF_UNIX && !IsOwnAddress(refused[0]) &&
-      RefusesInPlaceOf(refused[0]))
-    facts.redirected = refused[0];
-  if (seen.addresses.empty() || !seen.addresses[0].address)
-    facts.search_list = *Recent<std::string, SearchList>();
+  if (!refused.empty() && RefusesInPlaceOf(refused[0])) facts.redirected = refused[0];
+  if (seen.addresses.empty() || !seen.addresses[0].address) facts.search_list = SearchList();
   return facts;
 }
 

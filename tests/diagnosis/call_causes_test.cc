@@ -126,7 +126,10 @@ TEST(Hint, TellsOfTrafficThatIsRedirectedToASidecar) {
   Shell(
       "ip route add 198.51.100.0/24 dev lo src 192.0.2.10 && nft 'add table ip mesh; "
       "add chain ip mesh out { type nat hook output priority -100; }; "
-      "add rule ip mesh out ip daddr 198.51.100.1 tcp dport 80 redirect to :15001'");
+      "add rule ip mesh out ip daddr 198.51.100.1 tcp dport 80 redirect to :15001; "
+      "add rule ip mesh out ip daddr 198.51.100.2 tcp dport 80 reject with tcp reset'");
+  const std::string past_the_mesh = ExpectCause("198.51.100.2:80", Cause::kRefused, "100.2:80");
+  EXPECT_THAT(past_the_mesh, Not(HasSubstr("sidecar")));
   ExpectCause("198.51.100.1:80", Cause::kRefused, "sidecar");
   EXPECT_THAT(Check(std::string(kHostA) + ":80")->hint, Not(HasSubstr("sidecar")));
 }

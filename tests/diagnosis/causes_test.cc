@@ -34,6 +34,18 @@ TEST(Cause, BoundElsewhere) {
   ExpectCause(port.v4(), Cause::kBoundElsewhere, port.On("127.0.0.2"));
 }
 
+TEST(Cause, IsOfTheMachineAsItIsNowHoweverFastFailuresCome) {
+  const Port port;
+  Options options = Quiet();
+  options.max_attempts = 1;
+  const auto cause = [&] { return GetDiagnosis(Connect(port.v4(), options).status())->cause; };
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_EQ(cause(), Cause::kRefused) << i;
+    const TcpServer elsewhere("127.0.0.2", port.number(), HangUp);
+    ASSERT_EQ(cause(), Cause::kBoundElsewhere) << i;
+  }
+}
+
 TEST(Cause, TimedOutOnAPeerThatSaysNothing) {
   const Port port;
   const TcpServer silent("127.0.0.1", port.number(), StaySilent);
