@@ -114,7 +114,7 @@ class Call:
 
 
 class CallList:
-    """The calls of one connection that wait. Only `describe` and `explain` are thread-safe.
+    """The calls of one connection that wait. Only describing and explaining are thread-safe.
 
     A call that finds no connection is kept here, so it is certain never to have been sent. One that
     began as the connection broke is queued in gRPC, which does not say so. It counts as stranded if
@@ -174,11 +174,7 @@ class CallList:
         for call in overdue:
             call.end(self._describe_deadline(call, never_sent=True))
         if refused or ended:
-            ending = (
-                self.describe(CANCELLED, "Channel closed! ")
-                if is_closed
-                else self.describe(UNAVAILABLE)
-            )
+            ending = self.describe_closed() if is_closed else self.describe(UNAVAILABLE)
             for call in (*ended, *refused):
                 call.end(ending)
         return self._deadlines[0][0] - now if self._deadlines else math.inf
@@ -206,6 +202,9 @@ class CallList:
     def describe(self, code: int, prefix: str = "", never_sent: bool = True) -> Ending:
         failure = self._link.ask("failure")
         return make_ending(code, prefix + failure["message"], failure["diagnosis"], never_sent)
+
+    def describe_closed(self) -> Ending:
+        return self.describe(CANCELLED, "Channel closed! ")
 
     def explain(
         self, call: Call, code: int, message: str, debug: str, **facts: bool

@@ -29,7 +29,7 @@ class Channels:
         self._service = service
         self._maker = maker
         self._open_inner = open_inner
-        self._is_closed = self._is_outdated = False
+        self._is_closed = False
         self.current = maker.make(open_inner)
         self.retired: list[Inner] = []
         self.told, self.times_told = IDLE, 0  # the state, to the core
@@ -37,10 +37,10 @@ class Channels:
         self._stirred_at = 0.0
 
     def wake(self) -> None:
-        self._is_outdated |= self._maker.read_certificates()
         state = self.current.state()
         # A call that is queued would have taken it out of IDLE.
-        if self._is_outdated and (state == IDLE or (state == FAILED and not self.unanswered())):
+        is_free = state == IDLE or (state == FAILED and not self.unanswered())
+        if is_free and self._maker.has_new_certificates():
             self._replace()
         self.current.state(wake=True)
         self._is_woken = True
@@ -109,7 +109,7 @@ class Channels:
 
     def _replace(self) -> None:
         self.retired.append(self.current)
-        self.current, self._is_outdated = self._maker.make(self._open_inner), False
+        self.current = self._maker.make(self._open_inner)
         if self._is_closed:
             self.close()
 

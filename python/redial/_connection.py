@@ -119,7 +119,7 @@ class Connection:
                 pass
             inner.calls.discard(call)
         if self.is_closed:
-            return self.calls.describe(CANCELLED, "Channel closed! ")
+            return self.calls.describe_closed()
         try:
             self._start_quietly()
         except RuntimeError as error:
@@ -264,7 +264,7 @@ class Connection:
 
     def _hold(self, call: Call) -> None:
         if self.is_closed:
-            return call.end(self.calls.describe(CANCELLED, "Channel closed! "))
+            return call.end(self.calls.describe_closed())
         self._start()
         self.calls.add(call)
         self.wake_at = 0

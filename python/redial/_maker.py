@@ -33,18 +33,14 @@ class Maker:
         for warning in (*self.link.plan["warnings"], *settings.warnings):
             warn_once(warning, self.link.plan["log_format"])
 
-    def read_certificates(self) -> bool:
+    def has_new_certificates(self) -> bool:
         """Whether the files of `tls` have been renewed. grpcio takes them only in a new channel."""
-        pems = self.link.ask("pems") if self.link.plan["has_tls_files"] else None
-        if pems == self._pems:
-            return False
-        self._pems = pems
-        self._credentials = self._prepare(_tls_credentials(pems or []))
-        return True
+        return bool(self.link.plan["has_tls_files"]) and self.link.ask("pems") != self._pems
 
     def make(self, open_inner: OpenInner) -> Inner:
         """From now on, those made before are refused each dial."""
-        self.read_certificates()
+        if self.link.plan["has_tls_files"] and (pems := self.link.ask("pems")) != self._pems:
+            self._pems, self._credentials = pems, self._prepare(_tls_credentials(pems))
         options = self._options(self.link.plan["arguments"])
         if not self._has_mutator:
             return open_inner(self.link.plan["uri"], options, self._credentials)
