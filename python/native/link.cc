@@ -76,8 +76,8 @@ void Link::Close() const {
 void Link::Flush() const { supervision()->FinishClose(internal::Now()); }
 
 void Link::SetState(ChannelState state, bool answered) {
-  if (answered) sockets().NoteAnswer();
-  internal::Dispatch([self = shared_from_this(), state] {
+  internal::Dispatch([self = shared_from_this(), state, answered] {
+    if (answered) self->sockets().NoteAnswer(/*first=*/0);
     self->state_ = state;
     ++self->states_;
     const std::shared_ptr<Task> on_left = std::exchange(self->watch_, {}).lock();

@@ -86,7 +86,7 @@ class Gate : public grpc::experimental::Interceptor {
                                           ? state_.calls().Remove(record_, !status.ok())
                                           : CallList::Outcome{};
     if (status.ok()) {
-      state_.sockets().NoteAnswer();
+      state_.sockets().NoteAnswer(outcome.first_socket);
     } else {
       DropOwnDetails(status);
       ExplainFailure(outcome, status);
@@ -183,7 +183,7 @@ class Gate : public grpc::experimental::Interceptor {
       status = MakeStatus(code, AppendCause(text, *why), *why, /*never_sent=*/false);
     } else if (code != StatusCode::CANCELLED && code != StatusCode::DEADLINE_EXCEEDED &&
                code != StatusCode::UNAVAILABLE && !outcome.waiting) {
-      state_.sockets().NoteAnswer();
+      state_.sockets().NoteAnswer(outcome.first_socket);
     }
   }
 

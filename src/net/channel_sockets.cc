@@ -60,6 +60,12 @@ void ChannelSockets::NoteFailure() {
   unproven_ = false;
 }
 
+void ChannelSockets::NoteAnswer(int64_t first) {
+  const int64_t last = latest();
+  answered_.store(last, std::memory_order_relaxed);
+  if (first > answered_from_) answered_from_ = std::min(first, last);
+}
+
 std::optional<Loss> ChannelSockets::FindLoss(int64_t first, bool by_goaway, bool channel_is_ready) {
   const int64_t number = latest();
   if (!by_goaway && AnyHasEnded(number)) broken_ = number;

@@ -29,8 +29,8 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   void NoteUse();
   // The latest socket carried no call, and never will.
   void NoteFailure();
-  // Of the latest socket.
-  void NoteAnswer() { answered_.store(latest(), std::memory_order_relaxed); }
+  // The server has answered a call, on a socket from number `first` on.
+  void NoteAnswer(int64_t first);
   // Set if a failed call, which could have been on any socket from number `first` on, has lost its
   // connection. A GOAWAY can fail a call and leave the socket open for the others.
   std::optional<Loss> FindLoss(int64_t first, bool by_goaway, bool channel_is_ready);
@@ -46,7 +46,9 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // written meanwhile, while reporting success. So after each write that succeeds, this is given
   // the stream's own `first`, which begins as zero. False means that it must be ended.
   bool NoteWrite(int64_t& first);
-  // Whether its peer has hung up, which gRPC may not know yet.
+  // Whether a call was certainly answered on a later socket than this one.
+  bool HasAnsweredAfter(int64_t number) const { return answered_from_ > number; }
+  // Whether the latest's peer has hung up, which gRPC may not know yet.
   bool LatestHasEnded();
   World::Ending LatestEnding() const { return {answered_ == latest(), broken_ == latest()}; }
   // Of the latest that is connected.
@@ -89,6 +91,7 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   std::atomic<int64_t> latest_ = 0;
   std::atomic<int64_t> uses_ = 0;
   std::atomic<int64_t> answered_ = -1;
+  std::atomic<int64_t> answered_from_ = 0;
   std::atomic<int64_t> broken_ = -1;
 };
 

@@ -116,10 +116,16 @@ LocalFacts LiveWorld::ReadLocalFacts(const Observation& seen) {
 std::optional<Address> LiveWorld::NoteConnected() {
   ChannelSockets& sockets = hand_off_.sockets();
   sockets.NoteUse();
+  connected_socket_ = sockets.latest();
   sockets.WatchLatest(connection_end_, [this] { driver_.ReadSockets(); });
   if (plan_->hands_off) return hand_off_.LatestAddress();
   if (plan_->route.addresses.size() == 1) return plan_->route.addresses[0];
   return plan_->route.can_connect() ? sockets.Peer() : std::nullopt;
+}
+
+// Where gRPC dials for itself, another socket need not mean another connection.
+bool LiveWorld::HasNewAnswer() {
+  return plan_->hands_off && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
 }
 
 int LiveWorld::CountLocalPollers(bool polling) {

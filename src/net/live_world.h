@@ -26,6 +26,7 @@ class LiveWorld : public World {
                                     std::function<void(Observation)> on_done) override;
   LocalFacts ReadLocalFacts(const Observation& seen) override;
   std::optional<Address> NoteConnected() override;
+  bool HasNewAnswer() override;
   void NoteFailed() override { hand_off_.sockets().NoteFailure(); }
   Ending LatestEnding() override { return hand_off_.sockets().LatestEnding(); }
   bool CallsAreWaiting() override { return driver_.CallsAreWaiting() || hand_off_.WasAsked(); }
@@ -37,6 +38,7 @@ class LiveWorld : public World {
   HandOff& hand_off_;
   Driver& driver_;
   FdWatch connection_end_;
+  int64_t connected_socket_ = 0;  // its number
   bool polling_locally_ = false;
 };
 

@@ -100,6 +100,8 @@ class World {
 
   // gRPC has connected. Gives the peer, if that is known.
   virtual std::optional<Address> NoteConnected() = 0;
+  // Whether a call has been answered on a connection that NoteConnected was not told of.
+  virtual bool HasNewAnswer() = 0;
   // gRPC has failed, and has no socket of redial's on which it could still succeed.
   virtual void NoteFailed() = 0;
   virtual Ending LatestEnding() = 0;

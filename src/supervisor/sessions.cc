@@ -15,9 +15,15 @@ constexpr absl::Duration kShortestUsefulConnection = absl::Milliseconds(100);
 // The channel's state is the one source of whether there is a connection. It is read before any
 // other news, since a health call that failed because the connection broke says nothing of health.
 void Supervisor::FollowChannel() {
+  const bool has_new_answer = context_.world.HasNewAnswer();  // so the state is no older than this
   const bool ready = context_.driver.State() == ChannelState::kReady;
   if (session_ && (!ready || !watch_)) OnDisconnected();
-  if (ready && !session_ && !IsLost()) OnConnected();
+  if (session_ || IsLost() || !(ready || has_new_answer)) return;
+  OnConnected();
+  if (ready) return;
+  // It came and went between two looks. It served the program, so it counts like any other.
+  FollowSession();
+  OnDisconnected();
 }
 
 // A change to or from kReady since FollowChannel makes the watch fire at once.

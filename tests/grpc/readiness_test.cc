@@ -1,4 +1,6 @@
 // on_connect, follow_health, reconnect and the counters.
+#include <sys/socket.h>
+
 #include <atomic>
 
 #include "support/calls.h"
@@ -145,6 +147,52 @@ TEST(NoReconnect, AnyEndOfTheFirstConnectionIsFinal) {
     EXPECT_THAT(said.message, HasSubstr("reconnect is off"));
     EXPECT_EQ(counter.accepted(), dials);
   }
+}
+
+// The connection is made, answers a call and ends, all while redial's own thread gets no turn.
+Connection OpenForOneCallUnwatched(const Port& front, const Options& options) {
+  const Port back;
+  const Server server(back.v4());
+  std::promise<void> greeted;
+  std::mutex paused;
+  std::unique_lock pause(paused);
+  std::once_flag once;
+  std::optional<TcpServer> relay(std::in_place, "127.0.0.1", front.number(), [&](int fd) {
+    char first = 0;
+    recv(fd, &first, 1, MSG_PEEK);
+    std::call_once(once, [&] { greeted.set_value(); });
+    { const std::lock_guard resumed(paused); }
+    Forward(fd, back.number());
+  });
+  Connection connection = Open(front.v4(), options);
+  greeted.get_future().wait();
+  const StalledLoop stalled;
+  pause.unlock();
+  EXPECT_EQ(Say(connection).code, StatusCode::OK);
+  relay.reset();
+  EXPECT_TRUE(
+      Eventually([&] { return connection.channel()->GetState(false) != GRPC_CHANNEL_READY; }));
+  return connection;
+}
+
+TEST(NoReconnect, ConnectionThatEndsBeforeItIsSeenIsFinalToo) {
+  const Port port;
+  Recorder recorder;
+  Options options = recorder.options();
+  options.reconnect = false;
+  const Connection connection = OpenForOneCallUnwatched(port, options);
+  recorder.Await(Type::kGaveUp);
+  EXPECT_EQ(connection.diagnosis().stopped, StopReason::kLost);
+}
+
+TEST(Counters, CountAConnectionThatEndsBeforeItIsSeen) {
+  const Port port;
+  Recorder recorder;
+  const Connection connection = OpenForOneCallUnwatched(port, recorder.options());
+  EXPECT_EQ(recorder.Await(Type::kReady).address, port.v4());
+  recorder.Await(Type::kLost, Cause::kRefused);
+  EXPECT_EQ(connection.counters().connections, 1);
+  EXPECT_EQ(connection.counters().outages, 1);
 }
 
 TEST(Counters, TellOfOutagesAndOfCallsThatWaited) {

@@ -319,11 +319,17 @@ void FakeWorld::Dial() {
        peer_ = pipe->server;
        ending_ = {};
        SetState(ChannelState::kReady);
+       if (calls_waiting_ && !plan_.calls_need_ready()) new_answer_from_ = peer_;
        if (server != Server::kFlaps) return;
        At(now_ + absl::Milliseconds(10), [this, pipe] {
          if (taken_ == pipe) Disconnect(/*broke=*/true);
        });
      });
+}
+
+std::optional<Address> FakeWorld::NoteConnected() {
+  const std::optional<int> answerer = std::exchange(new_answer_from_, std::nullopt);
+  return AddressOf(peer_ ? *peer_ : *answerer);
 }
 
 void FakeWorld::EndHandshake(bool spoke) {

@@ -86,6 +86,7 @@ class FakeWorld : public internal::World, public internal::Driver {
   virtual void OnRegistered() {}
   virtual void Publish(const internal::Report& report, Time wake_at);
   void Wake(bool skip_backoff) override;
+  bool HasNewAnswer() override { return new_answer_from_.has_value(); }
   Ending LatestEnding() override { return ending_; }
   const Address& AddressOf(int index) const;
   Time suspended_until() const { return suspended_until_; }
@@ -103,7 +104,7 @@ class FakeWorld : public internal::World, public internal::Driver {
   std::unique_ptr<internal::Probe> StartProbe(
       internal::ProbeOrder order, std::function<void(internal::Observation)> on_done) override;
   internal::LocalFacts ReadLocalFacts(const internal::Observation& /*seen*/) override { return {}; }
-  std::optional<Address> NoteConnected() override { return AddressOf(*peer_); }
+  std::optional<Address> NoteConnected() override;
   void NoteFailed() override {}
   bool CallsAreWaiting() override { return calls_waiting_; }
   int CountLocalPollers(bool /*polling*/) override { return 1; }
@@ -148,6 +149,7 @@ class FakeWorld : public internal::World, public internal::Driver {
   std::shared_ptr<Pipe> offer_;
   std::shared_ptr<Pipe> taken_;  // through the handshake and the connection
   std::optional<int> peer_;
+  std::optional<int> new_answer_from_;
   Ending ending_;
   std::pair<std::weak_ptr<void>, internal::OnHealth> follower_;
 

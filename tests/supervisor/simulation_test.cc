@@ -92,6 +92,8 @@ class Referee : public FakeWorld {
     if (next.total_attempts > report().total_attempts) CheckAttempt();
     if (next.stopped && !report().stopped) CheckStop(next);
     CheckAdmission(next);
+    Require(!HasNewAnswer() || next.stopped == StopReason::kLost,
+            "a connection that answered a call was not counted");
     FakeWorld::Publish(next, fault_ == Fault::kOversleeps ? wake_at + Milliseconds(400) : wake_at);
     Require(broken_invariant == nullptr, broken_invariant);
     if (next.stopped == StopReason::kLost) Require(!has_work(), "6: work goes on after the end");
