@@ -90,6 +90,7 @@ class AioCall(Call):
 
     async def send_serialized_message(self, message: bytes) -> None:
         if self._real:
+            self.is_writing = True
             await self._real.send_serialized_message(message)
             if connection := self._channel.connection:
                 connection.note_write(self)

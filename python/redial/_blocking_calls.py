@@ -148,6 +148,7 @@ class BlockingCall(_Call):
             raise
 
     def operate(self, operations: Batch, tag: object) -> bool:
+        self.is_writing |= operations[0].type() == _WRITE
         return bool(self._real.operate(operations, tag))
 
     def cancel(self, code: int, details: str) -> None:
@@ -216,7 +217,8 @@ class BackgroundCall(_Call):
                     if not self.ending:
                         self._batches.append(operations)
                     return not self.ending
-        is_write = operations[0].type() == _WRITE
+        if is_write := operations[0].type() == _WRITE:
+            self.is_writing = True
         return bool(self._real.operate(operations, self._pass_on if is_write else on_event))
 
     def cancel(self, code: int, details: str) -> None:

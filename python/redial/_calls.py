@@ -68,6 +68,7 @@ class Call:
     inner: Inner | None = None
     socket = 0  # the number of the earliest that can have carried it
     first_written_on = 0  # a socket too
+    is_writing = False
     sent_at = 0.0
     is_supervised = True
     # Then gRPC queues it, if the connection breaks just as it begins.
@@ -191,7 +192,10 @@ class CallList:
                 self._stranded.add(call)
                 self._waited += 1
                 self._read_settings(call)
-            if self._admission > call.waits_through:
+            if call.is_writing and call.first_written_on:
+                # gRPC would mishandle this write as it sent the earlier ones again.
+                call.cancel_in_grpc(STREAM_REMOVED)
+            elif self._admission > call.waits_through:
                 call.ending = call.ending or self.describe(UNAVAILABLE, never_sent=False)
                 call.cancel_in_grpc(ENDED_WHILE_WAITING)
         self._count()

@@ -176,6 +176,7 @@ class Connection:
 
     def note_write(self, call: Call) -> None:
         """gRPC can lose a message of a stream that it starts again, so this ends such a stream."""
+        call.is_writing = False
         if call.is_supervised:
             call.first_written_on = self.link.note_write(call.first_written_on)
             if call.first_written_on < 0:

@@ -132,10 +132,14 @@ class Gate : public grpc::experimental::Interceptor {
     if (!is_done && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE) &&
         !batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CLOSE))
       write_ = batch;
-    if (!is_done || batch != write_) return true;
+    if (batch != write_) return true;
+    record_.is_writing.store(!is_done, std::memory_order_relaxed);
+    if (!is_done) return true;
     write_ = nullptr;
-    if (batch->GetSendMessageStatus())
+    if (batch->GetSendMessageStatus()) {
+      record_.has_written.store(true, std::memory_order_relaxed);
       return !state_.plan().hands_off || state_.sockets().NoteWrite(first_written_on_);
+    }
     if (listed_ && !record_.heard.load(std::memory_order_relaxed))
       state_.calls().NoteFailedWrite(record_);
     return true;

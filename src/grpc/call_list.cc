@@ -154,6 +154,7 @@ void CallList::Sweep(bool finds_stranded) {
       call->waiting_at_ = Call::kNotWaiting;
       continue;
     }
+    if (call->has_written) SweepLater();
     if (!call->held_ && (may_be_sending || call->waiting_at_ != uses)) {
       if (!finds_stranded || !call->IsStuck(all_closed)) {
         SweepLater();
@@ -162,6 +163,11 @@ void CallList::Sweep(bool finds_stranded) {
       call->waited_from_start_ = false;
       call->suspect_at_ = 0;
       CountAsWaiting(*call, uses);
+    }
+    // gRPC would mishandle this write as it sent the earlier ones again.
+    if (call->has_written && call->is_writing) {
+      grpc_call_ref(abandoned.emplace_back(call->call_));
+      continue;
     }
     if (admission <= call->waits_through_) continue;
     if (!why) why = Diagnose();

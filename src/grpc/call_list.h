@@ -36,6 +36,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
     // The call keeps these up to date.
     std::atomic<int64_t> step = 0;    // changes with each batch, and is 0 while none is outstanding
     std::atomic<bool> heard = false;  // from a server
+    std::atomic<bool> has_written = false;
+    std::atomic<bool> is_writing = false;
 
    private:
     friend class CallList;

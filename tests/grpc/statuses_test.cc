@@ -154,8 +154,9 @@ TEST(Status, OfATargetWithManyAddressesStillFitsThroughAGateway) {
             inner.error_message());
 }
 
-// On a plain channel with wait_for_ready, gRPC can drop the message that is written meanwhile.
-TEST(Status, IsNeverOkForAStreamThatHasLostAMessage) {
+// A GOAWAY refuses a stream that has written, and the program writes on. The server says nothing
+// until the end, because an early word can crash gRPC as it sends such a stream again.
+Result WriteOnAfterARefusal(bool server_returns) {
   using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
   const Port port;
   std::promise<void> written;
@@ -171,27 +172,40 @@ TEST(Status, IsNeverOkForAStreamThatHasLostAMessage) {
   Recorder recorder;
   const Connection connection = OpenReady(port.v4(), recorder.options());
   grpc::ClientContext context;
-  const auto stream = Echo::NewStub(connection.channel())->Chat(&context);
-  auto echoed = std::async(std::launch::async, [&] {
-    std::string all;
-    for (Response response; stream->Read(&response);) all += response.payload();
-    return all;
-  });
-  for (const char* payload : {"a", "b", "c"}) EXPECT_TRUE(stream->Write(WithPayload(payload)));
+  context.set_wait_for_ready(true);
+  context.set_deadline(absl::ToChronoTime(absl::Now() + kPatience));
+  Response response;
+  const auto writer = Echo::NewStub(connection.channel())->Upload(&context, &response);
+  auto heard = std::async(std::launch::async, [&] { writer->WaitForInitialMetadata(); });
+  for (const char* payload : {"a", "b", "c"}) EXPECT_TRUE(writer->Write(WithPayload(payload)));
   written.set_value();
   recorder.Await(Event::Type::kLost);
   front.reset();
   auto rest = std::async(std::launch::async, [&] {
-    return stream->Write(WithPayload("d")) && stream->Write(WithPayload("e")) &&
-           stream->WritesDone();
+    return writer->Write(WithPayload("d")) && writer->Write(WithPayload("e")) &&
+           writer->WritesDone();
   });
-  const Server server(port.v4());
+  std::optional<Server> server;
+  if (server_returns) server.emplace(port.v4());
   rest.wait();
-  const std::string all = echoed.get();
-  const grpc::Status status = stream->Finish();
+  heard.wait();
+  const grpc::Status status = writer->Finish();
+  return {status, response.payload()};
+}
+
+// On a plain channel with wait_for_ready, gRPC can drop the message that is written meanwhile.
+TEST(Status, IsNeverOkForAStreamThatHasLostAMessage) {
+  const auto [status, all] = WriteOnAfterARefusal(/*server_returns=*/true);
   EXPECT_EQ(status.error_code(),
             all == "abcde" && status.ok() ? StatusCode::OK : StatusCode::UNAVAILABLE)
       << all;
+}
+
+TEST(Status, ComesWithoutWaitingForAStreamThatCouldLoseAMessage) {
+  const grpc::Status status = WriteOnAfterARefusal(/*server_returns=*/false).first;
+  EXPECT_EQ(status.error_code(), StatusCode::UNAVAILABLE);
+  EXPECT_THAT(status.error_message(), HasSubstr("Stream removed"));
+  EXPECT_FALSE(NeverSent(status));
 }
 
 // gRPC fails the write, and then sends the stream again by itself, to wait for the rest.

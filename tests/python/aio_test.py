@@ -124,11 +124,12 @@ class AioTest(unittest.IsolatedAsyncioTestCase):
         with serve(self.v4):
             self.assertEqual(await attempt(redial), await attempt(grpc))
 
-    async def test_stream_that_grpc_restarts_never_succeeds_with_a_message_missing(self):
+    async def write_on_after_a_refusal(self):
         async def requests():
             yield b"a"
             first.sendall(b"\0\0\x08\7\0\0\0\0\0" + bytes(8))  # GOAWAY: it has taken no stream
             await self.await_event("lost")
+            first.close()
             is_queued.set()
             yield b"b"
             yield b"c"
@@ -138,8 +139,16 @@ class AioTest(unittest.IsolatedAsyncioTestCase):
             first = self.enterContext(listener.accept()[0])
         first.sendall(b"\0\0\0\4\0\0\0\0\0")  # SETTINGS
         await self.await_event("ready")
-        call = channel.stream_unary("/echo/Join")(requests(), timeout=PATIENCE)
+        call = channel.stream_unary("/echo/Gather")(requests(), timeout=PATIENCE)
         await is_queued.wait()
+        return call
+
+    async def test_stream_that_could_lose_a_message_does_not_wait(self):
+        call = await self.write_on_after_a_refusal()
+        self.assertIn("Stream removed", await call.details())
+
+    async def test_stream_that_grpc_restarts_never_succeeds_with_a_message_missing(self):
+        call = await self.write_on_after_a_refusal()
         with serve(self.v4):
             code = await call.code()
             self.assertIn(await call if code.name == "OK" else code.name, ("UNAVAILABLE", b"abc"))

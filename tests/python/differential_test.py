@@ -81,8 +81,9 @@ class Scene:
             "Call": grpc.stream_stream_rpc_method_handler(answer),
             "Ping": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
         }
+        # A connection of under 100 ms may count as flapping, which fails a call that does not wait.
         ageing = [
-            ("grpc.max_connection_age_ms", 20),
+            ("grpc.max_connection_age_ms", 300 if self.trial.wait_for_ready is False else 20),
             ("grpc.max_connection_age_grace_ms", 1000 * PATIENCE),
         ]
         self.server = grpc.server(

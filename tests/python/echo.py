@@ -66,6 +66,8 @@ def serve(address, certificate=None, options=(), health=None):
         "Unary": grpc.unary_unary_rpc_method_handler(unary),
         "Split": grpc.unary_stream_rpc_method_handler(_split),
         "Join": grpc.stream_unary_rpc_method_handler(_join),
+        # It says nothing until the end. An early word can crash gRPC as it restarts a stream.
+        "Gather": grpc.stream_unary_rpc_method_handler(lambda requests, _: b"".join(requests)),
         "Chat": grpc.stream_stream_rpc_method_handler(_chat),
     }
     handlers = [grpc.method_handlers_generic_handler("echo", methods)]

@@ -113,11 +113,12 @@ class PromisesTest(unittest.TestCase):
         self.assertRegex(error.details(), "refused: Nothing listens.*out of time")
         self.assertFalse(redial.never_sent(error))
 
-    def test_stream_that_grpc_restarts_never_succeeds_with_a_message_missing(self):
+    def write_on_after_a_refusal(self):
         def requests():
             yield b"a"
             first.sendall(b"\0\0\x08\7\0\0\0\0\0" + bytes(8))  # GOAWAY: it has taken no stream
             self.await_event("lost")
+            first.close()
             is_queued.set()
             yield from (b"b", b"c")
 
@@ -126,19 +127,26 @@ class PromisesTest(unittest.TestCase):
             first = self.enterContext(listener.accept()[0])
         first.sendall(b"\0\0\0\4\0\0\0\0\0")  # SETTINGS
         self.await_event("ready")
-        call = channel.stream_unary("/echo/Join").future(requests(), PATIENCE)
+        call = channel.stream_unary("/echo/Gather").future(requests(), PATIENCE)
         is_queued.wait(PATIENCE)
+        return call
+
+    def test_stream_that_could_lose_a_message_does_not_wait(self):
+        self.assertIn("Stream removed", self.write_on_after_a_refusal().details())
+
+    def test_stream_that_grpc_restarts_never_succeeds_with_a_message_missing(self):
+        call = self.write_on_after_a_refusal()
         with serve(self.v4):
             self.assertIn(
                 call.code().name if call.exception() else call.result(), ("UNAVAILABLE", b"abc")
             )
 
     def test_no_call_is_lost_to_a_server_that_ages_its_connections(self):
-        ageing = [("grpc.max_connection_age_ms", 30), ("grpc.max_connection_age_grace_ms", 20000)]
+        ageing = [("grpc.max_connection_age_ms", 200), ("grpc.max_connection_age_grace_ms", 20000)]
         with serve(self.v4, options=ageing) as requests:
             channel, calls = self.open(), 0
             while redial.counters(channel).connections < 6:
-                calls += say(channel) == b"hi"
+                calls += say(channel, wait_for_ready=False if calls % 2 else None) == b"hi"
         self.assertEqual(len(requests), calls)
 
     def test_follow_health_holds_calls_while_the_server_does_not_serve(self):
