@@ -77,12 +77,15 @@ TEST(HandOff, AddressThatCutACallIsNotDialledOnceTheNameHasGone) {
   Hub hub;
   Recorder recorder;
   const Connection connection = OpenReady(hub.target, recorder.options());
+  PendingCall under_way(connection.channel(), Blocking());
+  ASSERT_TRUE(Eventually([&] { return hub.server->requests() == 1; }));
   std::unique_lock look_ups_wait(hub.dns.answering);
   hub.dns.Set("hub.test", {});
   // As another machine with that address would answer.
   Firewall("tcp dport " + std::to_string(hub.port.number()) +
            " tcp flags & syn == 0 reject with tcp reset");
-  EXPECT_EQ(Say(connection).code, StatusCode::UNAVAILABLE);
+  const PendingCall sends_a_packet(connection.channel());
+  EXPECT_EQ(under_way.Get().code, StatusCode::UNAVAILABLE);
   look_ups_wait.unlock();
   recorder.Await(Type::kLost, Cause::kNameNotFound);
 }
