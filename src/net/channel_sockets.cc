@@ -66,10 +66,13 @@ void ChannelSockets::NoteAnswer(int64_t first) {
   if (first > answered_from_) answered_from_ = std::min(first, last);
 }
 
-std::optional<Loss> ChannelSockets::FindLoss(int64_t first, bool by_goaway, bool channel_is_ready) {
-  const int64_t number = latest();
-  if (!by_goaway && AnyHasEnded(number)) broken_ = number;
-  if (!(by_goaway && (number > first || !channel_is_ready)) && !AnyHasEnded(first))
+void ChannelSockets::NoteCutCall() {
+  if (const int64_t number = latest(); AnyHasEnded(number)) broken_ = number;
+}
+
+std::optional<Loss> ChannelSockets::FindLoss(int64_t first, bool after_goaway,
+                                             bool channel_is_ready) {
+  if (!(after_goaway && (latest() > first || !channel_is_ready)) && !AnyHasEnded(first))
     return std::nullopt;
   const MutexLock lock(mutex_);
   return Loss{latest_dead_ >= first, uploading_ >= first};

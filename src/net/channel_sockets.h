@@ -31,9 +31,11 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   void NoteFailure();
   // The server has answered a call, on a socket from number `first` on.
   void NoteAnswer(int64_t first);
+  // A call has failed with the words of a break.
+  void NoteCutCall();
   // Set if a failed call, which could have been on any socket from number `first` on, has lost its
   // connection. A GOAWAY can fail a call and leave the socket open for the others.
-  std::optional<Loss> FindLoss(int64_t first, bool by_goaway, bool channel_is_ready);
+  std::optional<Loss> FindLoss(int64_t first, bool after_goaway, bool channel_is_ready);
 
   int64_t latest() const { return latest_.load(std::memory_order_relaxed); }
   // While this stays the same, and no socket is unproven, no waiting call has been sent.

@@ -118,9 +118,13 @@ Counters Supervision::counters(const CallCounts& calls) const {
 std::optional<Diagnosis> Supervision::ExplainCall(FailedCall call, int64_t first_socket,
                                                   bool channel_is_ready) {
   ChannelSockets& sockets = hand_off_->sockets();
-  if (IsStockTextOfBreak(call))
-    call.loss =
-        sockets.FindLoss(first_socket, Mentions(call.message, {"goaway"}), channel_is_ready);
+  if (IsStockTextOfBreak(call)) {
+    if (!Mentions(call.message, {"goaway"})) sockets.NoteCutCall();
+    // A server's gRPC sends the last two between its GOAWAY and closing the socket.
+    const bool after_goaway =
+        Mentions(call.message, {"goaway", "too many pings", "cancelling all calls"});
+    call.loss = sockets.FindLoss(first_socket, after_goaway, channel_is_ready);
+  }
   std::optional<Diagnosis> why = ExplainFailedCall(*plan_, call);
   if (!why) return why;
   Event event;

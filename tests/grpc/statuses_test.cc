@@ -44,20 +44,31 @@ TEST(Status, FromTheServerIsNeitherChangedNorDelayedWhateverItSays) {
   }
 }
 
-TEST(Status, FromADrainingServerIsLeftAlone) {
+// The server has sent its GOAWAY, and the socket is still open.
+std::string MessageFromADrainingServer(const std::string& text) {
   const Port port;
   Server server(port.v4());
   Recorder recorder;
   const Connection connection = OpenReady(port.v4(), recorder.options());
   PendingCall keeps_it_open(connection.channel(), Blocking());
-  Request request = Failing(StatusCode::UNAVAILABLE, "failed to connect to all addresses");
+  Request request = Failing(StatusCode::UNAVAILABLE, text);
   request.set_block(true);
   PendingCall call(connection.channel(), request);
-  ASSERT_TRUE(server.AwaitRequests(2));
+  EXPECT_TRUE(server.AwaitRequests(2));
   auto draining = std::async(std::launch::async, [&] { server.Drain(); });
   recorder.Await(Event::Type::kLost);
   server.Unblock();
-  EXPECT_EQ(call.Get().message, request.payload());
+  return call.Get().message;
+}
+
+TEST(Status, FromADrainingServerIsLeftAlone) {
+  const std::string text = "failed to connect to all addresses";
+  EXPECT_EQ(MessageFromADrainingServer(text), text);
+}
+
+TEST(Status, ThatAServersGrpcSendsJustBeforeItClosesIsExplained) {
+  EXPECT_THAT(MessageFromADrainingServer("Too many pings"), HasSubstr("keepalive pings"));
+  EXPECT_THAT(MessageFromADrainingServer("Cancelling all calls"), HasSubstr("under way"));
 }
 
 TEST(NeverSent, IsNotTrueOfRedialsOwnStatusFromAGateway) {
