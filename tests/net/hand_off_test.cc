@@ -78,7 +78,7 @@ TEST(HandOff, AddressThatCutACallIsNotDialledOnceTheNameHasGone) {
   Recorder recorder;
   const Connection connection = OpenReady(hub.target, recorder.options());
   PendingCall under_way(connection.channel(), Blocking());
-  ASSERT_TRUE(Eventually([&] { return hub.server->requests() == 1; }));
+  ASSERT_TRUE(hub.server->AwaitRequests(1));
   std::unique_lock look_ups_wait(hub.dns.answering);
   hub.dns.Set("hub.test", {});
   // As another machine with that address would answer.
