@@ -34,6 +34,7 @@ redial_add_tests(server_tests
   tls/certificates_test.cc
   net/dead_peer_test.cc
   net/hand_off_test.cc
+  net/offer_test.cc
   net/socket_mutator_test.cc
   grpc/connect_test.cc
   grpc/create_channel_test.cc
@@ -94,8 +95,8 @@ redial_add_scripts(${REDIAL_PYTHON} cli/command_test cli/recipe_test examples/de
                    packaging/parent_grpc_test)
 if(REDIAL_BUILD_PYTHON)
   redial_add_scripts(${REDIAL_PYTHON} python/aio_test python/causes_test python/command_test
-                     python/differential_test python/install_test python/operators_test
-                     python/parity_test python/process_test python/promises_test)
+                     python/differential_test python/draining_test python/install_test
+                     python/operators_test python/parity_test python/process_test python/promises_test)
 endif()
 
 set(REDIAL_TEST_PACKAGING "installed;shared;fetched" CACHE STRING

@@ -26,6 +26,7 @@ bool Link::Mutate(int fd) {
   if (!started) return false;
   // Python looks only now and then, and could miss the gap between two connections.
   const bool replaces = state_ == ChannelState::kReady && !plan_.balanced;
+  if (state_ == ChannelState::kFailed) started->hand_off()->RenewOffer();
   const bool dials = started->hand_off()->Mutate(fd);
   // Python expects what follows a wake, and a channel that has failed asks again and again.
   if (replaces || (dials ? state_ == ChannelState::kFailed || !plan_.hands_off
@@ -97,6 +98,12 @@ void Link::Answer(Json answer) {
     const auto job = self->jobs_.find(answer.at("job").get<int64_t>());
     if (job != self->jobs_.end()) OnAnswer{job->second}(answer);
   });
+}
+
+// Where gRPC dials for itself, the latest socket may be one that it closed for losing a race.
+bool Link::HasEnded() const {
+  internal::ChannelSockets& all = sockets();
+  return plan_.hands_off ? all.AnyHasEnded(all.latest()) : !plan_.balanced && all.LatestHasEnded();
 }
 
 Json Link::DescribeFailure() const {

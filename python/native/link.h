@@ -37,7 +37,7 @@ class Link : public internal::Driver,
   Json ExplainCall(const Json& facts) const;
   bool AnySocketIsOpen() const { return sockets().AnyUsedIsOpen(); }
   // Whether the socket has ended, which gRPC may not know yet.
-  bool HasEnded() const { return !plan_.balanced && sockets().LatestHasEnded(); }
+  bool HasEnded() const;
   bool NoteWrite(int64_t& first) const {
     return !plan_.hands_off || !supervision() || sockets().NoteWrite(first);
   }

@@ -16,6 +16,8 @@ _SHARE_OF_QUIET_TIME = 0.1
 _SHORTEST_SLEEP = 0.001
 _LOOK_AT_LEAST_EVERY = 0.25
 _LOOKS_EACH_SECOND = 1000  # of all the connections that are quiet
+# gRPC 1.83 can stay READY for ever after its socket has ended, if a GOAWAY came in the handshake.
+_STUCK_AFTER = 1.0
 
 
 class Channels:
@@ -35,6 +37,7 @@ class Channels:
         self.told, self.times_told = IDLE, 0  # the state, to the core
         self._is_woken = False
         self._stirred_at = 0.0
+        self._stuck_at = math.inf
 
     def wake(self) -> None:
         state = self.current.state()
@@ -59,9 +62,14 @@ class Channels:
         self.tell(min(state, FAILED))
         if state == FAILED and self._maker.link.plan["is_replaceable"] and not self.unanswered():
             self._replace()
-            self.tell(IDLE)
+        is_moving = self._is_moving()
+        if self.told == READY and is_moving:
+            now = time.monotonic()
+            self._stuck_at = min(self._stuck_at, now + _STUCK_AFTER)
+            if self._stuck_at < now and self._maker.link.plan["is_replaceable"]:
+                self._replace()
         self._close_unused()
-        return self._is_moving()
+        return is_moving
 
     def tell(self, state: int) -> None:
         if state == self.told:
@@ -71,6 +79,7 @@ class Channels:
             self.current.answered_at = 0.0
         self.told, self._is_woken = state, False
         self.times_told += 1
+        self._stuck_at = math.inf
         self._maker.link.ask("state", state=state, answered=answered)
 
     def next_look(self, now: float, is_moving: bool) -> float:
@@ -110,6 +119,7 @@ class Channels:
     def _replace(self) -> None:
         self.retired.append(self.current)
         self.current = self._maker.make(self._open_inner)
+        self.tell(IDLE)
         if self._is_closed:
             self.close()
 

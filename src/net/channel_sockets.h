@@ -50,6 +50,8 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   bool NoteWrite(int64_t& first);
   // Whether a call was certainly answered on a later socket than this one.
   bool HasAnsweredAfter(int64_t number) const { return answered_from_ > number; }
+  // Whether one from number `first` on may have carried calls, and has ended.
+  bool AnyHasEnded(int64_t first);
   // Whether the latest's peer has hung up, which gRPC may not know yet.
   bool LatestHasEnded();
   World::Ending LatestEnding() const { return {answered_ == latest(), broken_ == latest()}; }
@@ -72,8 +74,6 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   };
 
   bool AnyUsedIsOpenUpTo(int64_t last);
-  // Whether one from number `first` on may have carried calls, and has ended.
-  bool AnyHasEnded(int64_t first);
   void ForgetClosed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const Entry* FindLatest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CheckPeersAfter(absl::Duration delay) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

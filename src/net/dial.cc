@@ -48,8 +48,12 @@ std::optional<Dial::Failure> Dial::FollowSocket(Time now) {
   const Socket::Fate fate = socket_->fate();
   if (fate == Socket::Fate::kClosedWordless) return Failure::kWordless;
   if (fate == Socket::Fate::kClosed || fate == Socket::Fate::kGivenUp) return Failure::kOther;
-  if (fate == Socket::Fate::kTaken) wake_again_at_ = kNever;
-  if (now >= wake_again_at_) Wake(now);
+  // A channel that is idle again has connected and begun to drain, unseen. Woken, it gives this up.
+  if (fate == Socket::Fate::kTaken && driver_.State() != ChannelState::kIdle) {
+    wake_again_at_ = kNever;
+  } else if (now >= wake_again_at_ || wake_again_at_ == kNever) {
+    Wake(now);
+  }
   return std::nullopt;
 }
 

@@ -4,6 +4,10 @@
 #include <linux/tcp.h>
 #include <netinet/in.h>
 
+#include <array>
+
+#include "net/dead_peer.h"
+#include "net/reply.h"
 #include "net/socket_calls.h"
 #include "net/tcp_dial.h"
 #include "options/arguments.h"
@@ -11,8 +15,24 @@
 namespace redial::internal {
 namespace {
 
-// Loopback is slower than at once only where packets are steered to another core, or dropped.
-constexpr int kWaitForLoopbackMs = 20;
+// Even loopback is slower than at once where packets are steered to another core.
+constexpr int kWaitForNearPeerMs = 20;
+
+bool ConnectsAtOnce(TcpDial& dial) {
+  pollfd writable{dial.fd(), POLLOUT, 0};
+  if (!dial.Poll()) poll(&writable, 1, kWaitForNearPeerMs);
+  return dial.Poll() == 0;
+}
+
+// gRPC 1.83 can stay READY for ever, with no connection, if a GOAWAY is among the first frames.
+bool HasSaidGoaway(int fd) {
+  std::array<char, 1024> bytes{};
+  const ssize_t size = recv(fd, bytes.data(), bytes.size(), MSG_PEEK | MSG_DONTWAIT);
+  if (size <= 0) return false;
+  Http2Exchange exchange(/*try_large_frame=*/false);
+  exchange.Feed({bytes.data(), static_cast<size_t>(size)}, /*ended=*/false);
+  return exchange.fault() == Http2Fault::kOpeningRejected;
+}
 
 // Without ::1, gRPC makes no socket for an IPv6 address.
 bool GrpcDialsIpv6() {
@@ -54,9 +74,7 @@ bool KernelAllowsHandOff() {
       getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0)
     return true;
   TcpDial dial(any_port.WithPort(ntohs(bound.sin_port)), /*unseen=*/true);
-  pollfd writable{dial.fd(), POLLOUT, 0};
-  if (!dial.Poll()) poll(&writable, 1, kWaitForLoopbackMs);
-  if (dial.Poll() != 0) return true;
+  if (!ConnectsAtOnce(dial)) return true;
   // gRPC's address may be of the other family. This one is ::ffff:255.255.255.255.
   sockaddr_in6 mapped{};
   mapped.sin6_family = AF_INET6;
@@ -85,8 +103,10 @@ bool HandOff::Mutate(int fd) {
   if (hands_off_ && sockets_->has_unproven()) sockets_->NoteUse();
   if (ended_) return false;
   if (hands_off_) {
+    const bool is_stale = offer_ >= 0 && HasSaidGoaway(offer_);
+    if (is_stale) shutdown(offer_, SHUT_RDWR);  // which ends the attempt
     if (offer_ >= 0) CopyOptions(fd, offer_);
-    asked_ = offer_ < 0 || dup3(offer_, fd, O_CLOEXEC) != fd;
+    asked_ = offer_ < 0 || is_stale || dup3(offer_, fd, O_CLOEXEC) != fd;
     if (asked_) {
       if (on_refused_) on_refused_();
       return false;
@@ -107,6 +127,16 @@ void HandOff::Offer(int fd, const Address& address) {
 void HandOff::Withdraw() {
   const MutexLock lock(mutex_);
   offer_ = -1;
+}
+
+void HandOff::RenewOffer() {
+  MutexLock lock(mutex_);
+  if (offer_ < 0 || !ReadPeerActivity(offer_).has_spoken) return;
+  TcpDial dial(offered_address_, /*unseen=*/false);
+  lock.Unlock();
+  if (!ConnectsAtOnce(dial)) return;
+  lock.Lock();
+  if (offer_ >= 0 && offered_address_ == dial.address()) dup3(dial.fd(), offer_, O_CLOEXEC);
 }
 
 bool HandOff::IsOnOffer() {

@@ -35,6 +35,9 @@ class HandOff {
   // Until it is taken or withdrawn, `fd` must stay open.
   void Offer(int fd, const Address& address);
   void Withdraw();
+  // For a gRPC that could not be woken, and so asks late. If the server has begun its side of the
+  // connection meanwhile, and is near, a new one takes the offer's place. This blocks for a moment.
+  void RenewOffer();
   bool IsOnOffer();
   // Whether a dial has been refused since a socket was last taken.
   bool WasAsked();

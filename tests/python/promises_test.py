@@ -8,7 +8,6 @@ import os
 import pickle
 import queue
 import shutil
-import socket
 import tempfile
 import threading
 import unittest
@@ -18,6 +17,7 @@ from pathlib import Path
 
 import grpc
 import redial
+from channel_case import ChannelTest
 from echo import eventually, failure, run_python, say, serve
 from servers import PATIENCE, reserve_port, self_signed
 
@@ -25,25 +25,10 @@ from servers import PATIENCE, reserve_port, self_signed
 os.environ.update(REDIAL_LOG="off", REDIAL_TIMEOUT="", REDIAL_FALLBACK="")
 
 
-class PromisesTest(unittest.TestCase):
-    def setUp(self):
-        port = reserve_port(self)
-        self.v4, self.v6 = f"127.0.0.1:{port}", f"[::1]:{port}"
-        self.events = queue.SimpleQueue()
-
+class PromisesTest(ChannelTest):
     def set_variables(self, **variables):
         self.addCleanup(os.environ.update, {name: os.environ[name] for name in variables})
         os.environ.update(variables)
-
-    def open(self, **keywords):
-        return self.enterContext(
-            redial.insecure_channel(self.v4, on_event=self.events.put, **keywords)
-        )
-
-    def await_event(self, kind):
-        while (event := self.events.get(timeout=PATIENCE)).type != kind:
-            pass
-        return event
 
     def test_every_kind_of_call_waits_out_a_late_start_and_a_move(self):
         channel = self.open(timeout=math.inf)
@@ -99,55 +84,6 @@ class PromisesTest(unittest.TestCase):
         self.assertEqual(
             (closed.code().name, redial.get_diagnosis(closed).cause), ("CANCELLED", "refused")
         )
-
-    def test_call_that_grpc_has_queued_ends_with_the_budget(self):
-        with serve(self.v4):
-            channel = self.open(outage_timeout=0.3)
-            say(channel)
-            connection = channel._channel.connection
-            inner = connection.channels.current
-            connection.link.plan["is_replaceable"] = False
-        self.await_event("lost")
-        connection.route = lambda call: call.put_on(inner, 1)  # as if it began at the very break
-        error = failure(say, channel, timeout=None)
-        self.assertRegex(error.details(), "refused: Nothing listens.*out of time")
-        self.assertFalse(redial.never_sent(error))
-
-    def write_on_after_a_refusal(self):
-        def requests():
-            yield b"a"
-            first.sendall(b"\0\0\x08\7\0\0\0\0\0" + bytes(8))  # GOAWAY: it has taken no stream
-            self.await_event("lost")
-            first.close()
-            is_queued.set()
-            yield from (b"b", b"c")
-
-        with socket.create_server(("127.0.0.1", int(self.v4.split(":")[1]))) as listener:
-            channel, is_queued = self.open(), threading.Event()
-            first = self.enterContext(listener.accept()[0])
-        first.sendall(b"\0\0\0\4\0\0\0\0\0")  # SETTINGS
-        self.await_event("ready")
-        call = channel.stream_unary("/echo/Gather").future(requests(), PATIENCE)
-        is_queued.wait(PATIENCE)
-        return call
-
-    def test_stream_that_could_lose_a_message_does_not_wait(self):
-        self.assertIn("Stream removed", self.write_on_after_a_refusal().details())
-
-    def test_stream_that_grpc_restarts_never_succeeds_with_a_message_missing(self):
-        call = self.write_on_after_a_refusal()
-        with serve(self.v4):
-            self.assertIn(
-                call.code().name if call.exception() else call.result(), ("UNAVAILABLE", b"abc")
-            )
-
-    def test_no_call_is_lost_to_a_server_that_ages_its_connections(self):
-        ageing = [("grpc.max_connection_age_ms", 200), ("grpc.max_connection_age_grace_ms", 20000)]
-        with serve(self.v4, options=ageing) as requests:
-            channel, calls = self.open(), 0
-            while redial.counters(channel).connections < 6:
-                calls += say(channel, wait_for_ready=False if calls % 2 else None) == b"hi"
-        self.assertEqual(len(requests), calls)
 
     def test_follow_health_holds_calls_while_the_server_does_not_serve(self):
         serving = threading.Event()

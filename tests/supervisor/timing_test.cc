@@ -135,6 +135,25 @@ TEST(Ageing, IsNoExcuseAfterABreak) {
   EXPECT_EQ(world.report().failure->cause, Cause::kNameNotFound);
 }
 
+// Otherwise nothing would happen until the attempt ran out of time.
+TEST(Ageing, ChannelThatDrainedUnseenIsWokenAgain) {
+  struct Idle : FakeWorld {
+    Idle() : FakeWorld({}) {}
+    void Wake(bool /*skip_backoff*/) override { ++wakes; }
+    int wakes = 0;
+  } world;
+  struct Taken : internal::Socket {
+    std::optional<int> error() const override { return 0; }
+    void Offer() override {}
+    Fate fate() override { return Fate::kTaken; }
+    void ShutDown() override {}
+  };
+  internal::Dial dial(world, world, std::make_unique<Taken>(), Seconds(5), false, Time());
+  dial.Advance(dial.wake_at());
+  EXPECT_EQ(world.wakes, 2);
+  EXPECT_LT(dial.wake_at(), Milliseconds(10));
+}
+
 TEST(Attempts, StartOverAfterAStableConnection) {
   FakeWorld world(Tripling());
   world.At(Seconds(1), [&] { world.SetServer(0, Server::kUp); });
