@@ -116,6 +116,7 @@ Json Link::DescribeFailure() const {
 
 Json Link::DescribeCounters() const {
   const std::shared_ptr<internal::Supervision> started = supervision();
+  if (started && state_ == ChannelState::kReady) started->CatchUp();
   const internal::Counters all = started ? started->counters(calls()) : internal::Counters{};
   return Json::array({all.attempts, all.connections, all.outages,
                       absl::ToDoubleSeconds(all.downtime), all.calls.waited,

@@ -25,7 +25,6 @@ enum class Admission {
 // All that a supervisor tells the other threads.
 struct Report {
   Admission admission = Admission::kFirstAttempt;
-  bool connected = false;
   bool ready = false;
   std::optional<Address> peer;  // while connected, if it is known
   std::string warning;          // while ready

@@ -72,8 +72,7 @@ void Supervision::Nudge() {
 
 void Supervision::CatchUp() {
   if (OnLoop()) return;
-  if (const Report report = state_.report();
-      report.connected || report.admission == Admission::kEnded)
+  if (const Report report = state_.report(); report.ready || report.admission == Admission::kEnded)
     return;
   const auto updated = std::make_shared<std::promise<void>>();
   const std::future<void> done = updated->get_future();

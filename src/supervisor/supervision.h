@@ -42,8 +42,8 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
   void Start(Parts parts);
   // Has the supervisor look at the channel and at the waiting calls soon.
   void Nudge();
-  // gRPC sends waiting calls the moment that it connects. Unless the report says that it is
-  // connected, this blocks until the supervisor has looked again.
+  // Waiting calls go on just before the report that says so is published. Unless the report says
+  // that it is ready, this blocks until the supervisor has looked again.
   void CatchUp();
   // Ends waits, and then supervision. It does not block.
   void BeginClose();

@@ -29,7 +29,6 @@ void Supervisor::Update() {
   } while (WakeTime() <= now_ || ReasonToStop());
   WatchChannel();
   wake_at_ = WakeTime();
-  report_.connected = session_.has_value();
   report_.admission = ChooseAdmission();
 }
 

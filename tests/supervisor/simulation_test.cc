@@ -85,9 +85,10 @@ class Referee : public FakeWorld {
                 << static_cast<int>(next.admission) << ", "
                 << (next.failure ? next.failure->hint : "") << "\n";
     }
-    if (next.connected) previous_peer_ = next.peer;
-    if (next.connected || report().connected) failures_ = -1;
-    if (!next.connected) registered_ = false;
+    const bool connected = peer().has_value();
+    if (connected) previous_peer_ = next.peer;
+    if (std::exchange(was_connected_, connected) || connected) failures_ = -1;
+    if (!connected) registered_ = false;
     NoteSilence();
     if (next.total_attempts > report().total_attempts) CheckAttempt();
     if (next.stopped && !report().stopped) CheckStop(next);
@@ -158,6 +159,7 @@ class Referee : public FakeWorld {
   int failures_ = 0;  // attempts since the last connection
   bool may_hurry_ = false;
   bool woken_ = false;
+  bool was_connected_ = false;
   bool registered_ = false;
 };
 
