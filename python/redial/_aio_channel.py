@@ -115,10 +115,9 @@ class AioHandle(Handle):
     def close(self) -> None:
         self._is_closing = self.is_closed = True
         if connection := self.own_connection():
-            self.flushed = flushed = self.loop.create_future()
-            connection.close(
-                lambda: call_on(self.loop, lambda: flushed.done() or flushed.set_result(None))
-            )
+            flushed = self.loop.create_future()
+            if connection.close(functools.partial(call_on, self.loop, flushed.set_result, None)):
+                self.flushed = flushed
 
 
 class Channel(_channel.Channel):  # type: ignore[misc]

@@ -13,13 +13,13 @@ from typing import Any
 import grpc
 
 from . import _service
-from ._inner import Inner, Options
+from ._inner import PAUSE, Inner, Options
 
 _INSECURE, _SECURE = (
     inspect.unwrap(grpc.aio.insecure_channel),
     inspect.unwrap(grpc.aio.secure_channel),
 )
-_PAUSE = 0.0001
+_LOOK_EVERY = 0.0001
 
 
 def call_on(
@@ -57,10 +57,12 @@ class AioInner(Inner):
         inner._loop = loop
         return inner
 
-    def wait(self, state: int, seconds: float = _PAUSE) -> bool:
+    def wait(self, state: int, seconds: float = PAUSE) -> bool:
         """grpc.aio has a thread of its own that reads the sockets."""
-        time.sleep(seconds)
-        return self.state() != state
+        deadline = time.monotonic() + seconds
+        while (stays := self.state() == state) and time.monotonic() < deadline:
+            time.sleep(_LOOK_EVERY)
+        return not stays
 
     def call(
         self, method: str, request: bytes, timeout: float | None, metadata: Options

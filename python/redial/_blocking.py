@@ -67,8 +67,7 @@ class BlockingHandle(Handle):
         if not connection or self._is_finalizing():
             return
         flushed = Signal()
-        connection.close(flushed.set)
-        if not connection.is_in_callback():
+        if connection.close(flushed.set) and not connection.is_in_callback():
             flushed.wait(LONGEST_FLUSH)
         self.on_event = self.channel = None
 

@@ -36,7 +36,7 @@ class Channels:
         self.retired: list[Inner] = []
         self.told, self.times_told = IDLE, 0  # the state, to the core
         self._is_woken = False
-        self._stirred_at = 0.0
+        self._stirred_at = self._followed_at = 0.0
         self._stuck_at = math.inf
 
     def wake(self) -> None:
@@ -53,7 +53,7 @@ class Channels:
 
     def follow(self) -> bool:
         """Tells the core of any new state. Gives whether another is expected."""
-        inner = self.current
+        inner, self._followed_at = self.current, time.monotonic()
         state = inner.state()
         if state in (self.told, CONNECTING) and self._is_moving() and self._service.take_pause():
             if inner.wait(state) and inner.state() == CONNECTING:
@@ -83,6 +83,8 @@ class Channels:
         self._maker.link.ask("state", state=state, answered=answered)
 
     def next_look(self, now: float, is_moving: bool) -> float:
+        if self._stirred_at > self._followed_at:
+            return now
         if self.told == IDLE and not is_moving and not self.retired:
             return math.inf
         period = max(_LOOK_AT_LEAST_EVERY, len(self._service.listeners) / _LOOKS_EACH_SECOND)

@@ -185,8 +185,8 @@ class Connection:
     def counters(self) -> Counters:
         return Counters(*self.link.ask("counters"))
 
-    def close(self, on_flushed: Callable[[], object] | None = None) -> None:
-        """Cancels the calls. `on_flushed` runs when its last events have been delivered."""
+    def close(self, on_flushed: Callable[[], object] | None = None) -> bool:
+        """Cancels the calls. Gives whether events may be left. `on_flushed` then follows them."""
         was_open = self._open is not None
         was_closed, self.is_closed, self._open = self.is_closed, True, None
         is_running = self._state != IDLE and not was_closed
@@ -200,8 +200,7 @@ class Connection:
         self.channels.close()
         if self._plain:
             self._plain.close()
-        if on_flushed and not has_events:
-            on_flushed()
+        return has_events
 
     def close_soon(self) -> None:
         """For a finalizer, which may run on the very thread that closing would wait for."""
@@ -240,8 +239,11 @@ class Connection:
     def look(self) -> None:
         if self.is_closed:  # it is in the service's list until a later turn
             return
-        channels, report = self.channels, self._report
+        channels = self.channels
         is_moving = channels.follow()
+        if self._report["states"] != channels.times_told:  # the core mostly answers at once
+            self.service.take_news()
+        report = self._report
         is_fresh = report["states"] == channels.times_told
         is_connected = is_fresh and channels.told == READY and not is_moving
         self._publish(is_connected)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 IDLE, CONNECTING, READY, FAILED, SHUTDOWN = range(5)
 # As they were before anything replaced them.
 _INSECURE, _SECURE = inspect.unwrap(grpc.insecure_channel), inspect.unwrap(grpc.secure_channel)
-_PAUSE = 0.001
+PAUSE = 0.001
 
 Options = list[tuple[str, Any]]
 
@@ -63,7 +63,7 @@ class Inner:
         except ValueError:
             return SHUTDOWN
 
-    def wait(self, state: int, seconds: float = _PAUSE) -> bool:
+    def wait(self, state: int, seconds: float = PAUSE) -> bool:
         """Whether it leaves `state` in that time. An old gRPC reads its sockets only meanwhile."""
         try:
             return bool(self.core.watch_connectivity_state(state, time.time() + seconds).success)

@@ -117,10 +117,10 @@ class Service:
                 self._take_turn(bool(has_news))
 
     def _take_turn(self, has_news: bool) -> None:
-        if has_news:
-            self.take_news()
         for _ in range(len(self._tasks)):
             run_logging_errors(*self._tasks.popleft())
+        if has_news:  # with the core's answers to those tasks
+            self.take_news()
         self._may_pause = True
         now = time.monotonic()
         due = [one for one in self.listeners.values() if one.wake_at <= now]
