@@ -32,8 +32,8 @@ DOWN_FOR = 3.0
 # The turns, and the steps in each.
 REPEATS = {
     "small call": (100, 40),
-    "upload": (15, 1),
-    "download": (15, 1),
+    "upload": (45, 1),
+    "download": (45, 1),
     "new channel and a call": (30, 10),
 }
 TASKS = [*REPEATS, *(f"asyncio {task}" for task in REPEATS), "lag", "server down"]
@@ -149,11 +149,8 @@ async def measure_asyncio(task: str, target: str) -> Turns:
 def measure_outage(module: Any, task: str, server: Server) -> Figures:
     """A call waits throughout. The lag is from the server's start to that call's answer."""
     options = OPTIONS + FLOOR if module is grpc else OPTIONS
-    ask, draw, lags = (
-        module.insecure_channel(server.target, options).unary_unary("/bench/Ask"),
-        random.Random(),
-        [],
-    )
+    channel = module.insecure_channel(server.target, options)
+    ask, draw, lags = channel.unary_unary("/bench/Ask"), random.Random(), []
     ask(b"")
     for _ in range(RESTARTS if task == "lag" else 1):
         server.tell("stop")
@@ -168,9 +165,9 @@ def measure_outage(module: Any, task: str, server: Server) -> Figures:
             except grpc.RpcError:  # an old grpcio notices the break only now
                 continue
         lags.append(time.monotonic() - server.answer())
-    if task == "lag":
-        return {"mean ms": 1000 * statistics.mean(lags)}
-    return {"CPU %": 100 * (time.process_time() - cpu) / DOWN_FOR}
+    share = (time.process_time() - cpu) / DOWN_FOR
+    channel.close()
+    return {"mean ms": 1000 * statistics.mean(lags)} if task == "lag" else {"CPU %": 100 * share}
 
 
 def measure(task: str) -> Turns:

@@ -182,7 +182,7 @@ def check_grpcio() -> None:
     try:
         channel.unary_unary("/a/b")(b"")
     except grpc.RpcError as error:
-        errors.append(error)
+        errors.append(error.with_traceback(None))  # which would keep the first channel alive
     if [one.done() and one.code().name == "UNAVAILABLE" and never_sent(one) for one in errors] != [
         True
     ] * 3:

@@ -293,6 +293,14 @@ class PromisesTest(ChannelTest):
             del channel
             eventually(lambda: gc.collect() >= 0 and gone() is None)
 
+    def test_first_channel_of_a_process_goes_without_a_collection(self):
+        script = """
+import gc, sys, weakref, redial
+gc.disable()
+for module in (redial, redial.aio):
+    print(weakref.ref(module.insecure_channel(sys.argv[1]))())"""
+        self.assertEqual(run_python(script, self.v4).stdout.split(), ["None", "None"])
+
 
 if __name__ == "__main__":
     unittest.main()
