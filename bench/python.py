@@ -27,7 +27,7 @@ OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_
 # grpcio's quickest recovery.
 FLOOR = [(f"grpc.{name}_reconnect_backoff_ms", 100) for name in ("initial", "max")]
 OUTAGE_TURNS = 3
-RESTARTS = 8
+RESTARTS = 25
 DOWN_FOR = 3.0
 # The turns, and the steps in each.
 REPEATS = {
