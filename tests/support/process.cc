@@ -55,7 +55,11 @@ int Process::Finish(std::string* output) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-void Process::Signal(int number) const { kill(pid_, number); }
+void Process::Signal(int number) const {
+  // To kill(), 0 means every process in the group.
+  if (pid_ == 0) throw std::logic_error("the process has already ended");
+  kill(pid_, number);
+}
 
 void Process::Kill() {
   if (pid_ == 0) return;
