@@ -21,6 +21,7 @@ redial_add_tests(offline_tests
   options/options_test.cc
   options/warnings_test.cc
   net/reply_test.cc
+  net/traffic_record_test.cc
   route/route_test.cc
   route/target_test.cc
   runtime/runtime_test.cc
@@ -52,6 +53,7 @@ redial_add_tests(server_tests
   grpc/waiting_calls_test.cc
   diagnosis/call_causes_test.cc
   diagnosis/causes_test.cc
+  diagnosis/late_ping_test.cc
   diagnosis/tls_causes_test.cc
   net/lookup_test.cc)
 if(REDIAL_USES_OPENSSL)

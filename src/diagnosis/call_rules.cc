@@ -179,14 +179,20 @@ Why PeerIsDead(const Plan& plan, const FailedCall& call) {
 
 Why PingIsUnanswered(const Plan& /*plan*/, const FailedCall& call) {
   if (!call.loss || !SaysTimedOut(call.message)) return std::nullopt;
-  return Say(
-      Cause::kTimedOut,
-      call.loss->was_uploading
-          ? "This client's keepalive ping was queued behind its own upload, which the server was "
-            "still taking, and so ran out of time. Lengthen keepalive.timeout "
-            "(grpc.keepalive_timeout_ms and grpc.http2.ping_timeout_ms), or turn keepalive off."
-          : "The connection went silent while this call was under way. The call may have reached "
-            "the server.");
+  if (call.loss->traffic == Traffic::kNone) {
+    return Say(Cause::kTimedOut,
+               "The connection went silent while this call was under way. The call may have "
+               "reached the server.");
+  }
+  return Say(Cause::kTimedOut,
+             StrCat(call.loss->traffic == Traffic::kUpload
+                        ? "This client's keepalive ping was queued behind its own upload, which "
+                          "the server was still taking,"
+                        : "The answer to this client's keepalive ping was queued behind a "
+                          "download, which the server was still sending,",
+                    " and so ran out of time. Lengthen keepalive.timeout "
+                    "(grpc.keepalive_timeout_ms and grpc.http2.ping_timeout_ms), or turn "
+                    "keepalive off."));
 }
 
 Why PingsAreTooMany(const Plan& /*plan*/, const FailedCall& call) {
@@ -229,13 +235,19 @@ std::string DescribeWait(const Diagnosis& why) {
   return Summarize(why) + (in_handshake ? " (TLS handshake failed)" : "");
 }
 
-bool IsStockTextOfBreak(const FailedCall& call) {
+std::optional<BreakText> ReadBreak(const FailedCall& call) {
   const StatusCode code = call.code;
-  return (code == StatusCode::kUnavailable || code == StatusCode::kUnknown ||
-          code == StatusCode::kInternal || code == StatusCode::kResourceExhausted) &&
-         (MentionsHangUp(call.message) || SaysTimedOut(call.message) ||
-          Mentions(call.message, {"recvmsg", "sendmsg", "stream removed", "too many pings",
-                                  "cancelling all calls", "endpoint", "unwrap failed"}));
+  if (code != StatusCode::kUnavailable && code != StatusCode::kUnknown &&
+      code != StatusCode::kInternal && code != StatusCode::kResourceExhausted)
+    return std::nullopt;
+  // A server's gRPC sends the last two between its GOAWAY and closing the socket.
+  if (Mentions(call.message, {"goaway", "too many pings", "cancelling all calls"}))
+    return BreakText::kGoaway;
+  if (SaysTimedOut(call.message)) return BreakText::kTimeout;
+  if (MentionsHangUp(call.message) ||
+      Mentions(call.message, {"recvmsg", "sendmsg", "stream removed", "endpoint", "unwrap failed"}))
+    return BreakText::kHangUp;
+  return std::nullopt;
 }
 
 std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& call) {

@@ -31,9 +31,9 @@ struct FailedCall {
 // The message of a call that ended while it waited.
 std::string DescribeWait(const Diagnosis& why);
 
-// Whether gRPC says this of a connection that broke. A server could send the same, so only a `loss`
+// Set if gRPC says this of a connection that broke. A server could send the same, so only a `loss`
 // makes it one.
-bool IsStockTextOfBreak(const FailedCall& call);
+std::optional<BreakText> ReadBreak(const FailedCall& call);
 // Nothing unless the status is a stock one of gRPC's or of a front.
 std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& call);
 // The stock message, and then the cause.

@@ -148,10 +148,16 @@ struct LocalFacts {
   std::string search_list;            // the domains that are tried after a name
 };
 
+// What a connection was carrying: our backlog, which the peer was taking, or else the peer's data.
+enum class Traffic { kNone, kUpload, kDownload };
+
+// Which of gRPC's texts for a broken connection a call has ended with.
+enum class BreakText { kHangUp, kGoaway, kTimeout };
+
 // What is known of the end of a connection that was in use.
 struct Loss {
   bool peer_is_dead = false;
-  bool was_uploading = false;  // data was queued, and the peer was taking it
+  Traffic traffic = Traffic::kNone;  // followed only if gRPC sends keepalive pings
 };
 
 struct Observation {

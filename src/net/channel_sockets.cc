@@ -17,9 +17,8 @@ constexpr absl::Duration kTryToCutAgainAfter = absl::Seconds(1);
 // A server that ages a connection out says so just before the end. It may still end with a reset.
 constexpr absl::Duration kGoawayComesWithin = absl::Seconds(1);
 
-// gRPC closes the socket when a ping runs out of time, so what held the ping up is noted before.
 constexpr int kLooksPerPing = 6;
-constexpr absl::Duration kLookAtUploadsAtMostEvery = absl::Milliseconds(50);
+constexpr absl::Duration kLookAtTrafficAtMostEvery = absl::Milliseconds(10);
 
 // Zero unless `fd` is a socket.
 ino_t InodeOf(int fd) {
@@ -30,8 +29,7 @@ ino_t InodeOf(int fd) {
 }  // namespace
 
 ChannelSockets::ChannelSockets(absl::Duration dead_peer_timeout, absl::Duration ping_timeout)
-    : dead_peer_timeout_(dead_peer_timeout),
-      look_at_uploads_every_(std::max(ping_timeout / kLooksPerPing, kLookAtUploadsAtMostEvery)) {}
+    : dead_peer_timeout_(dead_peer_timeout), ping_timeout_(ping_timeout) {}
 
 // What was read through `fd` just before this is true was read from the right socket.
 bool ChannelSockets::Entry::IsOpen() const { return InodeOf(fd) == inode; }
@@ -40,7 +38,7 @@ void ChannelSockets::Add(int fd) {
   if (dead_peer_timeout_ != absl::InfiniteDuration()) KeepAsking(fd, dead_peer_timeout_);
   const MutexLock lock(mutex_);
   ForgetClosed();
-  open_.push_back({++latest_, fd, InodeOf(fd), /*used=*/false});
+  open_.push_back({++latest_, fd, InodeOf(fd), /*used=*/false, {ping_timeout_, Now()}});
   unproven_ = true;
   // Only the first of a balancing policy's sockets changes the channel's state.
   if (uses_ > 0 && !next_check_) CheckPeersAfter(dead_peer_timeout_);
@@ -70,12 +68,14 @@ void ChannelSockets::NoteCutCall() {
   if (const int64_t number = latest(); AnyHasEnded(number)) broken_ = number;
 }
 
-std::optional<Loss> ChannelSockets::FindLoss(int64_t first, bool after_goaway,
-                                             bool channel_is_ready) {
-  if (!(after_goaway && (latest() > first || !channel_is_ready)) && !AnyHasEnded(first))
-    return std::nullopt;
+std::optional<Loss> ChannelSockets::FindLoss(int64_t first, BreakText text, bool channel_is_ready) {
+  // In this order, a socket that gRPC closes meanwhile is found by one or the other.
+  const auto held_up = text == BreakText::kTimeout ? FindHeldUp(first) : std::nullopt;
+  const auto ended = FindEnded(first);
+  const bool was_sent_away = text == BreakText::kGoaway && (latest() > first || !channel_is_ready);
+  if (!held_up && !ended && !was_sent_away) return std::nullopt;
   const MutexLock lock(mutex_);
-  return Loss{latest_dead_ >= first, uploading_ >= first};
+  return Loss{latest_dead_ >= first, ended.value_or(held_up.value_or(Traffic::kNone))};
 }
 
 bool ChannelSockets::LatestHasEnded() {
@@ -112,15 +112,27 @@ bool ChannelSockets::AnyUsedIsOpenUpTo(int64_t last) {
   });
 }
 
-bool ChannelSockets::AnyHasEnded(int64_t first) {
+std::optional<Traffic> ChannelSockets::FindEnded(int64_t first) {
   const MutexLock lock(mutex_);
   for (const Entry& entry : open_) {
     const bool may_be_used = entry.used || (unproven_ && entry.number == latest_);
     if (entry.number >= first && may_be_used && (PollNow(entry.fd, POLLRDHUP) & POLLRDHUP) != 0)
-      return true;
+      return entry.record.traffic();
   }
   ForgetClosed();
-  return (unproven_ && FindLatest() == nullptr ? latest() : latest_used_and_closed_) >= first;
+  if (latest_used_and_closed_ >= first) return closed_traffic_;
+  if (unproven_ && FindLatest() == nullptr && latest() >= first) return Traffic::kNone;
+  return std::nullopt;
+}
+
+std::optional<Traffic> ChannelSockets::FindHeldUp(int64_t first) {
+  const MutexLock lock(mutex_);
+  for (const Entry& entry : open_) {
+    if (entry.number >= first && entry.used &&
+        entry.record.MayHaveHeldUpPing(ReadPeerActivity(entry.fd), Now()))
+      return entry.record.traffic();
+  }
+  return std::nullopt;
 }
 
 std::optional<Address> ChannelSockets::Peer() {
@@ -152,7 +164,10 @@ void ChannelSockets::ForgetClosed() {
       ++entry;
       continue;
     }
-    if (entry->used) latest_used_and_closed_ = std::max(latest_used_and_closed_, entry->number);
+    if (entry->used) {
+      latest_used_and_closed_ = std::max(latest_used_and_closed_, entry->number);
+      closed_traffic_ = entry->record.traffic();
+    }
     entry = open_.erase(entry);
   }
 }
@@ -163,7 +178,8 @@ const ChannelSockets::Entry* ChannelSockets::FindLatest() {
 
 void ChannelSockets::CheckPeersAfter(absl::Duration delay) {
   next_check_.reset();
-  if (!open_.empty()) delay = std::min(delay, look_at_uploads_every_);
+  if (!open_.empty())
+    delay = std::min(delay, std::max(ping_timeout_ / kLooksPerPing, kLookAtTrafficAtMostEvery));
   if (delay == absl::InfiniteDuration()) return;
   next_check_ = RunAt(Now() + delay, [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->CheckPeers();
@@ -176,14 +192,7 @@ void ChannelSockets::CheckPeers() {
   absl::Duration soonest = absl::InfiniteDuration();
   for (Entry& entry : open_) {
     const PeerActivity peer = ReadPeerActivity(entry.fd);
-    if (entry.number == latest_ && peer.is_connected) {
-      const bool is_uploading = peer.has_backlog && peer.acknowledged > entry.acknowledged;
-      entry.acknowledged = peer.acknowledged;
-      if (is_uploading) entry.uploaded_at = Now();
-      uploading_ = Now() < entry.uploaded_at + kLooksPerPing / 2 * look_at_uploads_every_
-                       ? entry.number
-                       : -1;
-    }
+    entry.record.Note(peer, Now());
     absl::Duration left = TimeUntilDead(peer, dead_peer_timeout_);
     if (left == absl::ZeroDuration()) left = Cut(entry) ? dead_peer_timeout_ : kTryToCutAgainAfter;
     soonest = std::min(soonest, left);

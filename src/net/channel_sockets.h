@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "net/traffic_record.h"
 #include "net/world.h"
 #include "runtime/loop.h"
 #include "runtime/mutex.h"
@@ -34,8 +35,9 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // A call has failed with the words of a break.
   void NoteCutCall();
   // Set if a failed call, which could have been on any socket from number `first` on, has lost its
-  // connection. A GOAWAY can fail a call and leave the socket open for the others.
-  std::optional<Loss> FindLoss(int64_t first, bool after_goaway, bool channel_is_ready);
+  // connection. That socket may still be open: a GOAWAY can leave it for the other calls, and after
+  // a late ping gRPC fails the calls first, and closes it only once its write is done.
+  std::optional<Loss> FindLoss(int64_t first, BreakText text, bool channel_is_ready);
 
   int64_t latest() const { return latest_.load(std::memory_order_relaxed); }
   // While this stays the same, and no socket is unproven, no waiting call has been sent.
@@ -51,7 +53,7 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // Whether a call was certainly answered on a later socket than this one.
   bool HasAnsweredAfter(int64_t number) const { return answered_from_ > number; }
   // Whether one from number `first` on may have carried calls, and has ended.
-  bool AnyHasEnded(int64_t first);
+  bool AnyHasEnded(int64_t first) { return FindEnded(first).has_value(); }
   // Whether the latest's peer has hung up, which gRPC may not know yet.
   bool LatestHasEnded();
   World::Ending LatestEnding() const { return {answered_ == latest(), broken_ == latest()}; }
@@ -67,13 +69,15 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
     int fd;
     ino_t inode;
     bool used;
-    uint64_t acknowledged = 0;   // bytes, at the latest look
-    Time uploaded_at = -kNever;  // the latest look that found more of them, and a backlog
+    TrafficRecord record;
 
     bool IsOpen() const;
   };
 
   bool AnyUsedIsOpenUpTo(int64_t last);
+  // Each gives the traffic of such a socket, from number `first` on, if there is one.
+  std::optional<Traffic> FindEnded(int64_t first);
+  std::optional<Traffic> FindHeldUp(int64_t first);
   void ForgetClosed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const Entry* FindLatest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CheckPeersAfter(absl::Duration delay) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -81,13 +85,13 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   bool Cut(const Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const absl::Duration dead_peer_timeout_;
-  const absl::Duration look_at_uploads_every_;
+  const absl::Duration ping_timeout_;
   Mutex mutex_;
   std::vector<Entry> open_ ABSL_GUARDED_BY(mutex_);
   bool unproven_ ABSL_GUARDED_BY(mutex_) = false;
   int64_t latest_used_and_closed_ ABSL_GUARDED_BY(mutex_) = 0;
+  Traffic closed_traffic_ ABSL_GUARDED_BY(mutex_) = Traffic::kNone;  // of the last used to close
   int64_t latest_dead_ ABSL_GUARDED_BY(mutex_) = -1;
-  int64_t uploading_ ABSL_GUARDED_BY(mutex_) = -1;  // at the latest look at it
   Job next_check_ ABSL_GUARDED_BY(mutex_);
   // Every call reads or writes these.
   std::atomic<int64_t> latest_ = 0;

@@ -117,12 +117,9 @@ Counters Supervision::counters(const CallCounts& calls) const {
 std::optional<Diagnosis> Supervision::ExplainCall(FailedCall call, int64_t first_socket,
                                                   bool channel_is_ready) {
   ChannelSockets& sockets = hand_off_->sockets();
-  if (IsStockTextOfBreak(call)) {
+  if (const std::optional<BreakText> text = ReadBreak(call)) {
     if (!Mentions(call.message, {"goaway"})) sockets.NoteCutCall();
-    // A server's gRPC sends the last two between its GOAWAY and closing the socket.
-    const bool after_goaway =
-        Mentions(call.message, {"goaway", "too many pings", "cancelling all calls"});
-    call.loss = sockets.FindLoss(first_socket, after_goaway, channel_is_ready);
+    call.loss = sockets.FindLoss(first_socket, *text, channel_is_ready);
   }
   std::optional<Diagnosis> why = ExplainFailedCall(*plan_, call);
   if (!why) return why;

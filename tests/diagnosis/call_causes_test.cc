@@ -83,23 +83,6 @@ TEST(CallCause, StuckCredentialsAreToldFromASlowServerWhereverTheyAreGiven) {
   }
 }
 
-TEST(CallCause, PingBehindOurOwnUploadIsNotBlamedOnTheServer) {
-  REQUIRE_OWN_NETWORK();
-  const Port port;
-  ServerOptions settings;
-  settings.arguments = {{"grpc.http2.max_ping_strikes", 0},
-                        {"grpc.http2.lookahead_bytes", 8 << 20}};
-  const Server server(port.v4(), settings);
-  Options options = Quiet();
-  options.keepalive = Keepalive{Milliseconds(100), Seconds(1), false};
-  const Connection connection = OpenReady(port.v4(), options);
-  const Request large = WithPayload(std::string(size_t{3} << 20, 'w'));
-  ASSERT_EQ(Say(connection, large).code, StatusCode::OK);  // which opens HTTP/2's window
-  Shell(
-      "ip link set lo mtu 1500 && tc qdisc add dev lo root tbf rate 1mbit burst 5000 latency 20ms");
-  EXPECT_THAT(Say(connection, large).message, HasSubstr("behind its own upload"));
-}
-
 TEST(Hint, PortThatWantsHttp1SaysSoWithAGoaway) {
   using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
   const Port port;

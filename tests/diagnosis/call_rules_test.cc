@@ -8,6 +8,7 @@ namespace {
 using absl::StatusCode;
 using internal::FailedCall;
 using internal::Loss;
+using internal::Traffic;
 
 // The cause and the hint, or nothing.
 std::string Explained(const FailedCall& call, const char* target = "https://hub.test:80",
@@ -102,8 +103,8 @@ TEST(CallRules, SayWhatEndedALostConnection) {
   EXPECT_THAT(lost("GOAWAY received; Error code: 2; Debug Text: Cancelling all calls"),
               HasSubstr("connection broke"));
   EXPECT_THAT(lost("ping timeout"), HasSubstr("went silent"));
-  EXPECT_THAT(lost("ping timeout", {false, /*was_uploading=*/true}),
-              HasSubstr("behind its own upload"));
+  EXPECT_THAT(lost("ping timeout", {false, Traffic::kUpload}), HasSubstr("behind its own upload"));
+  EXPECT_THAT(lost("ping timeout", {false, Traffic::kDownload}), HasSubstr("behind a download"));
 }
 
 }  // namespace
