@@ -139,6 +139,7 @@ class Scene {
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    if (trial_.interruption == Interruption::kCancelAtRandom) TurnOffGrpcRetries(arguments);
     return grpc::CreateCustomChannel(port_.v4(), grpc::InsecureChannelCredentials(), arguments);
   }
 
@@ -147,6 +148,8 @@ class Scene {
         trial_.kind == Kind::kIntercepted ? Intercepting([](Batch* /*batch*/) {}) : Quiet();
     if (trial_.kind == Kind::kRegistered)
       options.on_connect = [](const auto& /*channel*/) { return absl::OkStatus(); };
+    if (trial_.interruption == Interruption::kCancelAtRandom)
+      TurnOffGrpcRetries(options.channel_arguments);
     return CreateChannel(port_.v4(), options);
   }
 

@@ -61,7 +61,9 @@ TEST_P(WaitingCall, EndsAtItsOwnDeadline) {
 
 TEST_P(WaitingCall, HasTheDiagnosisHoweverItsDeadlineOrCancellationRaces) {
   Recorder recorder;
-  const Connection connection = Open(port_.v4(), recorder.options());
+  Options options = recorder.options();
+  TurnOffGrpcRetries(options.channel_arguments);
+  const Connection connection = Open(port_.v4(), options);
   recorder.Await(Type::kAttemptFailed);
   const auto stub = Echo::NewStub(connection.channel());
   RetryPolicy policy;

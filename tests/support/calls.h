@@ -86,6 +86,12 @@ void BeginAndAbandon(const std::shared_ptr<grpc::Channel>& channel,
 using Batch = grpc::experimental::InterceptorBatchMethods;
 Options Intercepting(const std::function<void(Batch*)>& see);
 
+// For a test that ends calls in the instant in which they begin. On any channel, gRPC's retry
+// filter can leave such a call unfinished for good.
+inline void TurnOffGrpcRetries(grpc::ChannelArguments& arguments) {
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+}
+
 inline Request WithPayload(std::string payload) {
   Request request;
   request.set_payload(std::move(payload));
