@@ -3,6 +3,7 @@ add_library(redial_core OBJECT
   supervisor/address_book.cc
   supervisor/attempt.cc
   supervisor/attempts.cc
+  supervisor/call_attempts.cc
   supervisor/failures.cc
   supervisor/metrics.cc
   supervisor/on_connect.cc
@@ -54,9 +55,11 @@ add_library(redial_core OBJECT
   options/destination.cc
   options/environment.cc
   options/header.cc
+  options/patterns.cc
   options/plan.cc
   options/service_config.cc
   options/validate.cc
+  options/waiting.cc
   options/warnings.cc
   route/address.cc
   route/proxy.cc

@@ -19,12 +19,14 @@ redial_add_tests(offline_tests
   log/log_test.cc
   options/environment_test.cc
   options/options_test.cc
+  options/waiting_test.cc
   options/warnings_test.cc
   net/reply_test.cc
   net/traffic_record_test.cc
   route/route_test.cc
   route/target_test.cc
   runtime/runtime_test.cc
+  supervisor/call_attempts_test.cc
   supervisor/fake_world.cc
   supervisor/simulation_test.cc
   supervisor/timing_test.cc)
@@ -37,6 +39,7 @@ redial_add_tests(server_tests
   net/hand_off_test.cc
   net/offer_test.cc
   net/socket_mutator_test.cc
+  grpc/calls_that_do_not_wait_test.cc
   grpc/connect_test.cc
   grpc/create_channel_test.cc
   grpc/differential_test.cc
@@ -98,7 +101,8 @@ redial_add_scripts(${REDIAL_PYTHON} cli/command_test cli/recipe_test examples/de
 if(REDIAL_BUILD_PYTHON)
   redial_add_scripts(${REDIAL_PYTHON} python/aio_test python/causes_test python/command_test
                      python/differential_test python/draining_test python/install_test
-                     python/operators_test python/parity_test python/process_test python/promises_test)
+                     python/operators_test python/parity_test python/process_test python/promises_test
+                     python/taken_over_test python/waiting_test)
 endif()
 
 set(REDIAL_TEST_PACKAGING "installed;shared;fetched" CACHE STRING

@@ -87,10 +87,14 @@ struct Options {
   // The connection breaks when the server's machine has acknowledged nothing for this long although
   // it was asked. A server that is paused, busy or not reading is not dead. Infinite: never.
   absl::Duration dead_peer_timeout = absl::Seconds(60);
+  // Glob patterns for the calls that wait, such as "aggregator:*" or "!*/fl.Trainer/Heartbeat". The
+  // last that matches a call decides, and "!" excludes. A call that none matches waits only if all
+  // of them are exclusions. wait_for_ready and `calls_wait = false` win over this.
+  std::vector<std::string> wait_for = {};
 };
 
-// `options`, with the REDIAL_* environment variables of docs/options.md laid over them. Fails with
-// InvalidArgument, naming the variable.
+// `options`, with the REDIAL_* environment variables of docs/operators.md laid over them. Fails
+// with InvalidArgument, naming the variable.
 REDIAL_EXPORT absl::StatusOr<Options> FromEnvironment(Options options = {});
 
 }  // namespace redial

@@ -1,21 +1,19 @@
 // The C interface that redial/_core.py loads. Questions and answers are JSON.
 #include <cstring>
-#include <deque>
 
 #include <absl/strings/escaping.h>
 
 #include "diagnosis/print.h"
 #include "link.h"
+#include "mutators.h"
 #include "net/hand_off.h"
 #include "options/duration.h"
+#include "options/environment.h"
 #include "redial/version.h"
 #include "runtime/process.h"
 
 namespace redial::python {
 namespace {
-
-// grpcio takes no reference to a mutator, and a closed channel can still begin one last dial.
-constexpr absl::Duration kKeepMutatorFor = absl::Seconds(60);
 
 // Python has its address.
 using Handle = std::shared_ptr<Link>;
@@ -36,14 +34,11 @@ Json Plan(const Json& question) {
   return answer;  // NOLINT(*NewDeleteLeaks): Python frees it
 }
 
-void ReleaseMutator(uintptr_t address) {
-  static internal::Mutex mutex;
-  static auto* const kKept = new std::deque<std::pair<internal::Time, grpc_socket_mutator*>>;
-  const internal::MutexLock lock(mutex);
-  const internal::Time now = internal::Now();
-  kKept->emplace_back(now, reinterpret_cast<grpc_socket_mutator*>(address));  // NOLINT(*int-to-ptr)
-  for (; kKept->front().first + kKeepMutatorFor < now; kKept->pop_front())
-    internal::ReleaseSocketMutator(kKept->front().second);
+// Fails if the setting of this name has a bad pattern.
+Json CheckPatterns(const Json& question) {
+  const auto patterns =
+      internal::Patterns::Parse(question.at("setting").get<std::string>(), question.at("patterns"));
+  return patterns.ok() ? Json() : Failure(patterns.status());
 }
 
 // A mutator that refuses every dial, and whether gRPC has called it.
@@ -73,9 +68,12 @@ Json AnswerForProcess(const std::string& what, const Json& question) {
   if (what == "test_hand_off") return TestHandOff();
   if (what == "metrics") return internal::MetricsText();
   if (what == "release_mutator") {
-    ReleaseMutator(question.at("mutator"));
+    const uintptr_t address = question.at("mutator");
+    ReturnMutator(reinterpret_cast<grpc_socket_mutator*>(address));  // NOLINT(*int-to-ptr)
     return nullptr;
   }
+  if (what == "check_patterns") return CheckPatterns(question);
+  if (what == "is_among_targets") return internal::IsAmongTargets(question.at("target"));
   if (what == "print") return Print(question);
   if (what == "start") {
     const absl::Status status = internal::StartRuntime();
@@ -90,12 +88,12 @@ Json AnswerForProcess(const std::string& what, const Json& question) {
 Json AnswerForLink(Handle* handle, const std::string& what, const Json& question) {
   Link& link = **handle;
   if (what == "state") link.SetState(question.at("state"), question.at("answered"));
-  if (what == "calls")
-    link.SetCalls({question.at("waiting"), question.at("waited"), question.at("failed")});
+  if (what == "calls") link.NoteCalls(question);
+  if (what == "watchers") link.SetHasWatchers(question.at("any"));
   if (what == "answer") link.Answer(question);
   if (what == "check") link.Check();
   if (what == "start") link.Start(question.at("wants_ready"));
-  if (what == "mutator") return AddressOf(link.MakeMutator());
+  if (what == "mutator") return link.MakeMutator();
   if (what == "counters") return link.DescribeCounters();
   if (what == "recipe") return DescribeRecipe(link.request());
   if (what == "close") link.Close();
@@ -109,12 +107,7 @@ Json AnswerForLink(Handle* handle, const std::string& what, const Json& question
     return Json::array({absl::Base64Escape(pems->roots), absl::Base64Escape(pems->key),
                         absl::Base64Escape(pems->chain)});
   }
-  if (what == "method") {
-    const auto method =
-        link.request().plan->service_config.Find(question.at("name").get<std::string>());
-    return {{"timeout", absl::ToDoubleSeconds(method.timeout)},
-            {"wait_for_ready", method.wait_for_ready ? Json(*method.wait_for_ready) : Json()}};
-  }
+  if (what == "method") return DescribeMethod(link.request(), question.at("name"));
   if (what == "free") delete handle;
   return nullptr;
 }

@@ -3,8 +3,10 @@
 #include "diagnosis/call_rules.h"
 #include "diagnosis/explain.h"
 #include "log/format.h"
+#include "mutators.h"
 #include "net/probe.h"
 #include "options/arguments.h"
+#include "runtime/workers.h"
 
 namespace redial::python {
 
@@ -14,25 +16,42 @@ using internal::Job;
 using internal::MutexLock;
 using internal::Task;
 
-grpc_socket_mutator* Link::MakeMutator() {
-  return internal::MakeSocketMutator([weak = weak_from_this(), number = ++mutators_](int fd) {
-    const std::shared_ptr<Link> self = weak.lock();
-    return self && self->mutators_ == number && self->Mutate(fd);
-  });
+Json Link::MakeMutator() {
+  const int64_t number = ++latest_mutator_;
+  const grpc_socket_mutator* const mutator =
+      BorrowMutator([weak = weak_from_this(), number](int fd) {
+        const std::shared_ptr<Link> self = weak.lock();
+        return self && self->Mutate(number, fd);
+      });
+  return Json::array({number, reinterpret_cast<uintptr_t>(mutator)});
 }
 
-bool Link::Mutate(int fd) {
+bool Link::Mutate(int64_t mutator, int fd) {
+  const auto is_current = [this, mutator] { return latest_mutator_ == mutator; };
   const std::shared_ptr<internal::Supervision> started = supervision();
-  if (!started) return false;
+  if (!started || !is_current()) return false;
+  internal::HandOff& hand_off = *started->hand_off();
   // Python looks only now and then, and could miss the gap between two connections.
   const bool replaces = state_ == ChannelState::kReady && !plan_.balanced;
-  if (state_ == ChannelState::kFailed) started->hand_off()->RenewOffer();
-  const bool dials = started->hand_off()->Mutate(fd);
+  if (replaces) Say("dials_again", {{"mutator", mutator}});
+  bool dials = false;
+  if (spent_mutator_ == mutator) {
+    hand_off.Refuse();
+  } else {
+    if (state_ == ChannelState::kFailed) hand_off.RenewOffer();
+    dials = hand_off.Mutate(fd, is_current);
+    if (dials && plan_.hands_off && ChannelsAreSingleUse(plan_)) spent_mutator_ = mutator;
+  }
   // Python expects what follows a wake, and a channel that has failed asks again and again.
-  if (replaces || (dials ? state_ == ChannelState::kFailed || !plan_.hands_off
-                         : state_ != ChannelState::kFailed))
-    Say(replaces ? "dials_again" : "stirred");
+  const bool had_failed = state_ == ChannelState::kFailed;
+  if (dials ? had_failed || !plan_.hands_off : !had_failed) Say("stirred");
   return dials;
+}
+
+// A spent channel cannot take the socket that is on offer, so Python has to replace it.
+void Link::Wake(bool /*skip_backoff*/) {
+  const int64_t spent = spent_mutator_;  // first, or the offer could be the one that spends it
+  Say("wake", {{"spent_mutator", supervision()->hand_off()->IsOnOffer() ? spent : 0}});
 }
 
 void Link::Start(bool wants_ready) {
@@ -63,8 +82,11 @@ void Link::Check() {
         self->request_.plan, self, OrderCheck(self->plan_.settings),
         [self = self.get(), began](const internal::Observation& seen) {
           const std::shared_ptr<Link> alive = self->shared_from_this();
-          self->Say("checked",
-                    {{"diagnosis", internal::ToJson(ExplainCheck(self->plan_, seen, began))}});
+          // Explaining reads /proc, which is too slow for the loop.
+          internal::Workers::ForFiles().RunEvenIfStarved([alive, seen, began] {
+            alive->Say("checked",
+                       {{"diagnosis", internal::ToJson(ExplainCheck(alive->plan_, seen, began))}});
+          });
           self->check_.reset();
         });
   });
@@ -77,6 +99,8 @@ void Link::Close() const {
 void Link::Flush() const { supervision()->FinishClose(internal::Now()); }
 
 void Link::SetState(ChannelState state, bool answered) {
+  if (state == ChannelState::kReady && ChannelsAreSingleUse(plan_))
+    spent_mutator_ = latest_mutator_.load();
   internal::Dispatch([self = shared_from_this(), state, answered] {
     if (answered) self->sockets().NoteAnswer(/*first=*/0);
     self->state_ = state;
@@ -86,11 +110,30 @@ void Link::SetState(ChannelState state, bool answered) {
   });
 }
 
-void Link::SetCalls(const internal::CallCounts& calls) {
+void Link::NoteCalls(const Json& calls) {
   MutexLock lock(mutex_);
-  const bool is_first = std::exchange(calls_, calls).waiting == 0 && calls.waiting > 0;
-  lock.Unlock();
-  if (is_first) supervision()->Nudge();
+  const internal::Demand before = demand_;
+  calls_.waiting = calls.at("waiting");
+  calls_.waited += calls.at("waited").get<int64_t>();
+  calls_.failed_waiting += calls.at("failed").get<int64_t>();
+  demand_.latest_call = std::max(before.latest_call, calls.at("latest").get<int64_t>());
+  demand_.has_calls = calls_.waiting > 0;
+  demand_.has_impatient_calls = calls.at("impatient");
+  const bool has_grown = demand_.latest_call > before.latest_call ||
+                         (demand_.has_calls && !before.has_calls) ||
+                         (demand_.has_impatient_calls && !before.has_impatient_calls);
+  if (has_grown && supervision_) supervision_->Nudge();
+}
+
+void Link::SetHasWatchers(bool has_watchers) {
+  const MutexLock lock(mutex_);
+  demand_.has_watchers = has_watchers;
+  if (has_watchers && supervision_ && state_ != ChannelState::kReady) supervision_->Nudge();
+}
+
+internal::Demand Link::ReadDemand() {
+  const MutexLock lock(mutex_);
+  return demand_;
 }
 
 void Link::Answer(Json answer) {
@@ -234,10 +277,12 @@ Health Link::ReadHealth(const Json& answer) const {
 
 // Most updates are one more refused attempt, which is not worth waking Python for.
 void Link::OnReport(const internal::Report& report) {
-  const std::tuple news(report.admission, report.ready, report.stopped.has_value(),
+  const std::tuple news(report.admission, report.cutoffs, report.ready, report.stopped.has_value(),
                         report.failure != nullptr, states_);
   if (std::exchange(told_, news) == news) return;
   Say("report", {{"admission", static_cast<int>(report.admission)},
+                 {"cutoffs", Json::array({report.cutoffs.one_attempt, report.cutoffs.budget})},
+                 {"connections", report.connections},
                  {"ready", report.ready},
                  {"stopped", report.stopped.has_value()},
                  {"failing", report.failure != nullptr},

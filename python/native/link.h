@@ -5,7 +5,6 @@
 #include <map>
 #include <memory>
 
-#include "net/socket_mutator.h"
 #include "request.h"
 #include "supervisor/supervision.h"
 
@@ -21,8 +20,9 @@ class Link : public internal::Driver,
 
   // These are for Python, and are thread-safe.
 
-  // For a new channel. Those made before refuse every dial from now on.
-  grpc_socket_mutator* MakeMutator();
+  // Gives the number and the address of a mutator for a new channel. Those made before refuse every
+  // dial from now on.
+  Json MakeMutator();
   // One of these two is called, once.
   void Start(bool wants_ready);
   void Check();
@@ -30,7 +30,9 @@ class Link : public internal::Driver,
   // After Close. Its last events are in the news when this returns.
   void Flush() const;
   void SetState(internal::ChannelState state, bool answered);
-  void SetCalls(const internal::CallCounts& calls);
+  // How many calls wait now, and how many more have waited or failed since the last time.
+  void NoteCalls(const Json& calls);
+  void SetHasWatchers(bool has_watchers);
   void Answer(Json answer);
   Json DescribeFailure() const;
   Json DescribeCounters() const;
@@ -47,12 +49,14 @@ class Link : public internal::Driver,
 
   internal::ChannelState State() override { return state_; }
   internal::Job Watch(internal::ChannelState state, internal::Task on_left) override;
-  void Wake(bool /*skip_backoff*/) override { Say("wake"); }
+  void Wake(bool skip_backoff) override;
   void ReadSockets() override { Say("stirred"); }
   internal::Job CheckHealth(internal::OnHealth on_done) override;
   internal::Job FollowHealth(internal::OnHealth on_change) override;
   internal::Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) override;
-  bool CallsAreWaiting() override { return calls().waiting > 0; }
+  internal::Demand ReadDemand() override;
+  // A new connection is made in a new channel, which has no calls.
+  bool IsClearToConnect() override { return true; }
   std::shared_ptr<const internal::TlsClient> GetTlsClient() const override;
   internal::Job AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
                         internal::Task on_done) const override;
@@ -64,7 +68,7 @@ class Link : public internal::Driver,
   // Until the job is dropped, `on_answer` gets each of Python's answers.
   internal::Job Order(const char* what, Json order, OnAnswer on_answer) const;
   internal::Health ReadHealth(const Json& answer) const;
-  bool Mutate(int fd);
+  bool Mutate(int64_t mutator, int fd);
   void OnReport(const internal::Report& report);
   internal::CallCounts calls() const;
   // Null before Start.
@@ -77,14 +81,18 @@ class Link : public internal::Driver,
   mutable internal::Mutex mutex_;
   std::shared_ptr<internal::Supervision> supervision_ ABSL_GUARDED_BY(mutex_);
   internal::CallCounts calls_ ABSL_GUARDED_BY(mutex_);
+  internal::Demand demand_ ABSL_GUARDED_BY(mutex_);
   std::atomic<internal::ChannelState> state_ = internal::ChannelState::kIdle;
-  std::atomic<int64_t> mutators_ = 0;
+  std::atomic<int64_t> latest_mutator_ = 0;
+  // The latest mutator whose channel has had its one connection. See ChannelsAreSingleUse.
+  std::atomic<int64_t> spent_mutator_ = 0;
 
   // Loop only.
   std::weak_ptr<internal::Task> watch_;
   int64_t states_ = 0;  // that Python has set
-  std::tuple<internal::Admission, bool, bool, bool, int64_t> told_{
-      internal::Admission::kFirstAttempt, false, false, false, 0};
+  // What Python was told of the last report.
+  std::optional<std::tuple<internal::Admission, internal::Cutoffs, bool, bool, bool, int64_t>>
+      told_;
   mutable int64_t last_job_ = 0;
   mutable std::map<int64_t, OnAnswer> jobs_;
   std::unique_ptr<internal::Probe> check_;

@@ -1,12 +1,15 @@
 #include "request.h"
 
+#include <random>
+
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
 
 #include "diagnosis/print.h"
-#include "net/hand_off.h"
 #include "options/arguments.h"
 #include "options/backoff_changes.h"
 #include "options/environment.h"
+#include "options/waiting.h"
 #include "options/warnings.h"
 #include "runtime/process.h"
 
@@ -89,7 +92,39 @@ internal::DriverFacts ReadFacts(const Json& json) {
   facts.has_on_connect = json.at("has_on_connect");
   facts.has_socket_hooks = json.at("has_socket_hooks");
   facts.can_hand_off = json.at("can_hand_off");
+  facts.wait_for_name = json.at("wait_for_name");
   return facts;
+}
+
+// The patterns that hold for the whole process are install()'s, or else the variable's.
+void ApplyProcessPatterns(const Json& json, internal::Settings& settings,
+                          internal::DriverFacts& facts) {
+  const Json& installed = json.at("installed_wait_for");
+  if (json.at("is_taken_over") == true) {
+    const internal::TakeOverVariables variables = internal::ReadTakeOverVariables();
+    facts.calls_wait_by_default = variables.asks_for_waiting;
+    settings.wait_for = variables.wait_for;
+    if (!installed.is_null()) Assign(settings.wait_for, installed);
+  } else if (!installed.is_null()) {
+    Assign(settings.wait_for, installed);
+    settings.wait_for.insert(settings.wait_for.begin(), "*");
+  }
+}
+
+// A new channel would read the proxy variables again, or lose what a policy has learnt.
+bool ChannelsAreReplaceable(const internal::Plan& plan) {
+  return plan.hands_off || (plan.route.can_connect() && !plan.balanced);
+}
+
+// gRPC names its target in the status of a call that it could not send. No server can guess this
+// one, so such a status is certain to be this gRPC's own. TCP cannot reach a multicast address.
+std::string RandomPlaceholderUri() {
+  std::mt19937_64 random(internal::FreshSeed());
+  const auto between = [&](int low, int high) {
+    return std::uniform_int_distribution(low, high)(random);
+  };
+  return absl::StrCat("ipv4:", between(225, 238), ".", between(0, 255), ".", between(0, 255), ".",
+                      between(1, 254), ":", between(10000, 65535));
 }
 
 absl::Status ReadCredentials(const Tls& tls, Request& request) {
@@ -120,6 +155,8 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
   const Json& command = json.at("command");
   if (!command.is_null()) settings.timeout = kCommandsTimeout;
   request.warnings = ApplyEnvironment(settings, request.log).AsWarnings();
+  internal::DriverFacts facts = ReadFacts(json);
+  ApplyProcessPatterns(json, settings, facts);
   const Json& keywords = json.at("settings");
   ForEachSetting(
       [&](const char* name, auto& field) {
@@ -132,7 +169,7 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
           command.is_null() ? absl::OkStatus() : ApplyFlags(command, settings, request);
       !status.ok())
     return status;
-  auto plan = MakePlan(json.at("target").get<std::string>(), settings, ReadFacts(json));
+  auto plan = MakePlan(json.at("target").get<std::string>(), settings, std::move(facts));
   if (!plan.ok()) return plan.status();
   request.plan = *std::move(plan);
   for (std::string& warning : FindUselessArguments(*request.plan))
@@ -146,6 +183,23 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
   return request;
 }
 
+bool ChannelsAreSingleUse(const internal::Plan& plan) {
+  const bool has_mutator = plan.driver.can_hand_off && !plan.driver.has_socket_hooks;
+  // A retry policy has to find the next connection in the same channel.
+  if (!has_mutator || plan.has_retry_policy || !ChannelsAreReplaceable(plan)) return false;
+  return plan.hands_off || plan.calls_need_ready();
+}
+
+Json DescribeMethod(const Request& request, const std::string& method) {
+  const internal::Plan& plan = *request.plan;
+  const internal::MethodRule rule = RuleFor(plan, method);
+  return {{"patience", static_cast<int>(rule.patience)},
+          {"may_retry", rule.may_retry},
+          {"timeout", absl::ToDoubleSeconds(rule.timeout)},
+          {"advice", rule.lacks_advice ? HowToMakeCallsWait(plan) : ""},
+          {"warning", HeldCallWarning(plan, method)}};
+}
+
 Json Describe(const Request& request) {
   const internal::Plan& plan = *request.plan;
   const Log& log = request.log;
@@ -153,15 +207,16 @@ Json Describe(const Request& request) {
   for (const internal::Header& header : request.headers)
     headers.push_back(Json::array({header.name, header.value}));
   return {{"target", plan.target.text},
-          {"uri", plan.hands_off ? PlaceholderUri(plan) : OwnDialUri(plan)},
+          {"uri", plan.hands_off ? RandomPlaceholderUri() : OwnDialUri(plan)},
           {"arguments", internal::ToPairs(MakeArguments(
                             plan, plan.hands_off ? Pace::kHandOffWithoutReset : Pace::kGrpc))},
-          // A new channel would read the proxy variables again, or lose what a policy has learnt.
-          {"is_replaceable", plan.hands_off || (plan.route.can_connect() && !plan.balanced)},
+          {"hands_off", plan.hands_off},
+          {"has_retry_policy", plan.has_retry_policy},
+          {"is_replaceable", ChannelsAreReplaceable(plan)},
+          {"is_single_use", ChannelsAreSingleUse(plan)},
+          {"calls_need_ready", plan.calls_need_ready()},
+          {"warn_of_held_call_after", absl::ToDoubleSeconds(internal::kWarnOfHeldCallAfter)},
           {"has_tls_files", request.certificates != nullptr},
-          {"calls_wait", plan.settings.calls_wait},
-          {"has_service_config", !plan.settings.service_config.empty() ||
-                                     plan.driver.arguments.count("grpc.service_config") > 0},
           {"timeout", absl::ToDoubleSeconds(plan.settings.timeout)},
           {"attempt_timeout", absl::ToDoubleSeconds(plan.settings.attempt_timeout)},
           {"health_service", plan.health_service.value_or("")},

@@ -26,8 +26,14 @@ struct Request {
 // From the JSON that redial/_settings.py makes.
 absl::StatusOr<Request> ReadRequest(const Json& json);
 
+// Whether each of grpcio's channels is allowed only one connection. A call that gRPC would have
+// queued for the next then fails instead, so none gets ahead of on_connect or meets gRPC's backoff.
+bool ChannelsAreSingleUse(const internal::Plan& plan);
+
 // What Python needs to make the channels.
 Json Describe(const Request& request);
+// How the calls to one method are treated.
+Json DescribeMethod(const Request& request, const std::string& method);
 // The arguments of a probe's channel.
 Json DescribeProbeChannel(const Request& request);
 // What the command prints under "grpc".

@@ -3,6 +3,9 @@
 channel = redial.insecure_channel("aggregator:39889")  # was: grpc.insecure_channel
 """
 
+# This comes first because, under redial-run, importing grpc imports the rest of this package.
+import grpc as _grpc  # noqa: F401
+
 from . import _service, aio
 from ._functions import check, connect, counters, insecure_channel, prometheus_text, secure_channel
 from ._install import install

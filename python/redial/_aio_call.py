@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
-
-from grpc._cython import cygrpc
-from grpc.aio._call import _create_rpc_error
 
 from ._aio_inner import call_on
 from ._calls import CANCELLED, OK, UNAVAILABLE, Call, Ending, make_ending
@@ -19,13 +17,19 @@ from ._inner import Inner
 from ._status import Result
 
 
-class AioCall(Call):
-    """The real call is made when it may go. Only the methods of Call are for other threads."""
+class AioCallBase(Call):
+    """How a call begins and ends. AioCall adds the messages of streams.
+
+    The real call is made when it may go, and made again if gRPC refuses it. Only the methods of
+    Call are for other threads.
+    """
 
     _real: Any = None
     _status: Any = None
+    _may_restart = False  # if gRPC refuses the real call
     _is_cancelled_here = False
     _is_held = False
+    _alarm: asyncio.TimerHandle | None = None  # its deadline, while it is held
     _cause: BaseException | None = None  # from the user's request iterator
 
     def __init__(
@@ -53,57 +57,33 @@ class AioCall(Call):
 
     def cancel_in_grpc(self, message: str) -> None:
         def cancel() -> None:
-            if self._real and not self._status:
+            if (real := self._real) and not self._status:
                 self._show(self.ending or make_ending(UNAVAILABLE, message, None, never_sent=False))
-                self._real.cancel(message)
+                real.cancel(message)
 
         call_on(self._loop, cancel)
 
     def has_heard(self) -> bool:
-        return self._real is not None and self._real._initial_metadata is not None
+        real = self._real
+        return real is not None and real._initial_metadata is not None
 
-    # The rest is as in cygrpc.
+    # The public methods from here on are as in cygrpc.
 
     async def unary_unary(self, request: bytes, metadata: Any, *rest: Any) -> Any:
-        if self._route(metadata) or await self._await_real():
-            return await self._real.unary_unary(request, metadata, *rest)
-
-    async def initiate_unary_stream(self, request: bytes, metadata: Any, *rest: Any) -> None:
-        if self._route(metadata) or await self._await_real():
-            await self._real.initiate_unary_stream(request, metadata, *rest)
-
-    async def stream_unary(self, metadata: Any, on_sent: Callable[[], object], *rest: Any) -> Any:
-        if self._route(metadata) or await self._await_real():
-            return await self._real.stream_unary(metadata, on_sent, *rest)
-        on_sent()
-
-    async def initiate_stream_stream(
-        self, metadata: Any, on_sent: Callable[[], object], *rest: Any
-    ) -> None:
-        if self._route(metadata) or await self._await_real():
-            await self._real.initiate_stream_stream(metadata, on_sent, *rest)
-        else:
-            on_sent()
-
-    async def receive_serialized_message(self) -> Any:
-        return await self._real.receive_serialized_message() if self._real else cygrpc.EOF
-
-    async def send_serialized_message(self, message: bytes) -> None:
-        if self._real:
-            self.is_writing = True
-            await self._real.send_serialized_message(message)
-            if connection := self._channel.connection:
-                connection.note_write(self)
-            if self.first_written_on < 0:  # which must not reach its next write
-                await self.status()
-                raise _create_rpc_error(self._initial_metadata or (), self._status)
-
-    async def send_receive_close(self) -> None:
-        if await self._await_real():
-            await self._real.send_receive_close()
+        self._may_restart = True
+        while self._route(metadata) or await self._await_real():
+            real = self._real
+            response = await real.unary_unary(request, metadata, *rest)
+            if self._real is real:
+                return response
 
     async def initial_metadata(self) -> Any:
-        return await self._real.initial_metadata() if await self._await_real() else ()
+        while await self._await_real():
+            real = self._real
+            metadata = await real.initial_metadata()
+            if self._real is real:
+                return metadata
+        return ()
 
     @property
     def _initial_metadata(self) -> Any:
@@ -131,6 +111,8 @@ class AioCall(Call):
         return self._is_cancelled_here
 
     def cancel(self, details: str) -> None:
+        if self._status:
+            return
         # When the user's iterator raises, grpcio calls this while it handles the exception.
         if isinstance(error := sys.exc_info()[1], Exception):
             self._cause = error
@@ -139,8 +121,8 @@ class AioCall(Call):
             return self._real.cancel(details)  # type: ignore[no-any-return]
         self.ending = make_ending(CANCELLED, details, None, never_sent=True)
         if self._is_held and (connection := self._channel.connection):
-            self.ending = connection.calls.describe(CANCELLED)._replace(message=details)
-            connection.service.post(connection.calls.remove, self)
+            self.ending = connection.endings.describe(CANCELLED)._replace(message=details)
+            connection.withdraw(self)
         self._show(self.ending)
 
     def set_internal_error(self, text: str) -> None:
@@ -150,25 +132,51 @@ class AioCall(Call):
         callback() if self._status else self._callbacks.append(callback)
 
     def time_remaining(self) -> float | None:
-        return None if self.deadline is None else max(0, self.deadline - time.time())
+        return None if self.deadline is None else max(0, self.time_left())
 
     def __repr__(self) -> str:
         if self.shown:
             return f'<_AioCall of RPC that terminated with:\n\tdetails = "{self.shown.message}"\n>'
         return repr(self._real) if self._real else "<_AioCall object>"
 
+    async def _open_stream(self, metadata: Any, open_real: Callable[[Any], Any]) -> Any:
+        """If gRPC refuses the real call, `open_real` returns only once that has its status."""
+        self._may_restart = True
+        try:
+            while self._route(metadata) or await self._await_real():
+                real = self._real
+                response = await open_real(real)
+                if self._real is real:
+                    return response
+        finally:
+            self._may_restart = False
+
     def _route(self, metadata: Any) -> bool:
+        """Gives whether there is a real call now."""
         if self._status:
             return False
         self.metadata = metadata
         fate = self._channel.route(self)
-        if fate is None:
-            self._is_held = True
-        else:
+        if fate is not None:
             self._settle(fate)
+        else:
+            self._is_held = True
+            if self.time_left() < math.inf:
+                self._alarm = self._loop.call_later(self.time_left(), self._expire)
         return self._real is not None
 
+    def _expire(self) -> None:
+        if connection := self._channel.connection:
+            self._show(connection.expire(self))
+
+    def _stop_waiting(self) -> None:
+        self._is_held = False
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
+
     def _on_wait_over(self, fate: Inner | Ending) -> None:
+        self._stop_waiting()
         if not self._status:
             try:
                 self._settle(fate)
@@ -184,7 +192,11 @@ class AioCall(Call):
         if credentials is not None:
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
-        waits = (self.waits_in_grpc and fate.has_mutator) or self.wait_for_ready
+        waits = self.wait_for_ready
+        if self.waits_in_grpc and fate.mutator:
+            waits = True
+        elif not self.stays_in_grpc and self.is_supervised:
+            waits = False
         self._real = fate.core.call(self.method, self.deadline, credentials, waits, *self._rest)
         # It never drops a callback, so this one lets go of the call by itself.
         once = [self._on_done]
@@ -194,19 +206,28 @@ class AioCall(Call):
 
     def _on_done(self) -> None:
         status, connection = self._real._status, self._channel.connection
-        if self._status or not connection:
+        if self._status or not connection or not self.inner:
             return
         code = status.code()
-        if code == OK and self.inner:
+        if code == OK:
             self.inner.calls.discard(self)
             self.inner.answered_at = time.monotonic()
-        elif ending := connection.explain(
-            self, code, status.details() or "", status.debug_error_string() or ""
-        ):
+            return self._set_status(status)
+        message = status.details() or ""
+        if self._may_restart and connection.take_back(self, code, message):
+            return self._drop_real_call()
+        if ending := connection.explain(self, code, message, status.debug_error_string() or ""):
             return self._show(ending, status.trailing_metadata())
         self._set_status(status)
 
+    def _drop_real_call(self) -> None:
+        assert self.inner
+        self.inner.calls.discard(self)
+        self._real = None
+        self._wake()
+
     def _show(self, ending: Ending, trailing_metadata: Any = ()) -> None:
+        self._stop_waiting()
         if self.inner:
             self.inner.calls.discard(self)
         self.shown = ending

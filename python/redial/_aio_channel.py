@@ -16,8 +16,8 @@ import grpc
 from grpc._cython import cygrpc
 from grpc.aio import _channel
 
-from ._aio_call import AioCall
 from ._aio_inner import AioInner, call_on
+from ._aio_streams import AioCall
 from ._handle import Handle
 from ._jobs import Job
 from ._settings import Keywords, Settings
@@ -156,5 +156,5 @@ def check_grpcio() -> None:
     ):
         for name in names.split():
             getattr(owner, name)
-    if "_channel" not in _channel.Channel.__init__.__code__.co_names:
+    if "_channel" not in inspect.unwrap(_channel.Channel.__init__).__code__.co_names:
         raise AttributeError("grpc.aio.Channel has no _channel")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import inspect
 import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,13 +11,9 @@ from typing import Any
 
 import grpc
 
-from . import _service
+from . import _grpcio, _service
 from ._inner import PAUSE, Inner, Options
 
-_INSECURE, _SECURE = (
-    inspect.unwrap(grpc.aio.insecure_channel),
-    inspect.unwrap(grpc.aio.secure_channel),
-)
 _LOOK_EVERY = 0.0001
 
 
@@ -47,15 +42,16 @@ class AioInner(Inner):
         if is_borrowed:
             asyncio.set_event_loop(loop)
         try:
-            if credentials is None:
-                inner = cls(_INSECURE(uri, options, compression, interceptors))
-            else:
-                inner = cls(_SECURE(uri, credentials, options, compression, interceptors))
+            rest = (compression, interceptors)
+            inner = cls(_grpcio.open_plain(_grpcio.ASYNCIO, uri, options, credentials, *rest))
         finally:
             if is_borrowed:
                 asyncio.set_event_loop(None)
         inner._loop = loop
         return inner
+
+    def may_be_locked(self) -> bool:
+        return False  # it has no lock
 
     def wait(self, state: int, seconds: float = PAUSE) -> bool:
         """grpc.aio has a thread of its own that reads the sockets."""
@@ -67,18 +63,24 @@ class AioInner(Inner):
     def call(
         self, method: str, request: bytes, timeout: float | None, metadata: Options
     ) -> tuple[Iterator[bytes], Callable[[], object]]:
-        answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        answers: queue.SimpleQueue[bytes | Exception | None] = queue.SimpleQueue()
 
         async def read() -> None:
             keywords = {"timeout": timeout, "metadata": metadata, "wait_for_ready": False}
-            if timeout is not None:
-                return answers.put(await self.channel.unary_unary(method)(request, **keywords))
-            async for answer in self.channel.unary_stream(method)(request, **keywords):
-                answers.put(answer)
+            try:
+                if timeout is not None:
+                    return answers.put(await self.channel.unary_unary(method)(request, **keywords))
+                async for answer in self.channel.unary_stream(method)(request, **keywords):
+                    answers.put(answer)
+            except Exception as error:  # asyncio would log one that came after a cancellation
+                answers.put(error)
 
         def take() -> Iterator[bytes]:
             try:
-                yield from iter(lambda: answers.get(timeout=timeout), None)
+                while (answer := answers.get(timeout=timeout)) is not None:
+                    if isinstance(answer, Exception):
+                        raise answer
+                    yield answer
             except queue.Empty:  # the loop is not running
                 future.cancel()
                 raise TimeoutError from None

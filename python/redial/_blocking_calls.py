@@ -2,47 +2,67 @@
 
 from __future__ import annotations
 
+import collections
 import contextvars
+import functools
+import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 from grpc import _channel, _common
 from grpc._cython import cygrpc
 
-from ._calls import CANCELLED, INTERNAL, OK, UNAVAILABLE, Call, Ending, make_ending
+from ._calls import (
+    AWAIT_STATUS_OF_UNANSWERED_STREAM_FOR,
+    CANCELLED,
+    INTERNAL,
+    OK,
+    UNAVAILABLE,
+    Call,
+    Ending,
+    make_ending,
+)
 from ._connection import Connection
 from ._credentials import with_timed_plugins
 from ._handle import Handle
 from ._inner import Inner
+from ._replay import INITIAL_METADATA, STATUS, WRITE, Batch, Replay, renew
 from ._status import Result
 from ._threads import Signal
 
-_IS_SET = cygrpc.InitialMetadataFlags.wait_for_ready_explicitly_set
-_WAITS = cygrpc.InitialMetadataFlags.wait_for_ready
-_WAITS_AS_SET = int(_WAITS | _IS_SET)
-_STATUS = cygrpc.OperationType.receive_status_on_client
-_WRITE = cygrpc.OperationType.send_message
-_INITIAL_METADATA = cygrpc.OperationType.receive_initial_metadata
+_IS_SET = int(cygrpc.InitialMetadataFlags.wait_for_ready_explicitly_set)
+_WAITS = int(cygrpc.InitialMetadataFlags.wait_for_ready)
 _SendInitialMetadata = cygrpc.SendInitialMetadataOperation
 
 _CLOSED = "Cannot invoke RPC on closed channel!"
 
-Batch = Sequence[Any]
-
 
 class _Call(Call):
+    """One call of the user's, which may take more than one real call if gRPC refuses it."""
+
     _real: Any = None
     _heard = False
+    _is_cancelled = False
+    _is_stream = False  # of requests, of responses, or of both
+    _replay: Replay | None = None  # of a stream, until it is established
+    _lock: threading.RLock  # which a blocking unary call does without
+    _on_real_event: Callable[[Any], bool] | None = None
     _handle: Handle | None  # until it has ended
+    _opening: list[Batch]  # the batches with which each real call is made
     _first: Any  # the operation that sends its metadata
 
-    def __init__(self, handle: Handle, method: bytes, deadline: float | None, first: Batch) -> None:
+    def __init__(
+        self, handle: Handle, method: bytes, deadline: float | None, opening: list[Batch]
+    ) -> None:
         if handle.is_closed:
             raise ValueError(_CLOSED)
-        self._handle, self.method, self.deadline, self._first = handle, method, deadline, first[0]
+        self._handle, self.method, self.deadline = handle, method, deadline
+        self._opening, self._first = opening, opening[0][0]
+        if len(opening) > 1:
+            self._is_stream, self._replay = True, Replay()
 
     @property
     def wait_for_ready(self) -> bool | None:  # type: ignore[override]
@@ -57,18 +77,37 @@ class _Call(Call):
         return self._heard
 
     def cancel_in_grpc(self, message: str) -> None:
-        if self._real:
-            self._real.cancel(UNAVAILABLE, message)
+        if real := self._real:
+            real.cancel(UNAVAILABLE, message)
+
+    def operate(self, operations: Batch, on_event: object) -> bool:
+        if is_write := operations[0].type() == WRITE:
+            self.is_writing = True
+        if self._replay:
+            with self._lock:
+                if self._replay:
+                    self._replay.add(operations)
+                    return True
+        if not self._real:
+            return False
+        follows = is_write and self.stays_in_grpc
+        return bool(self._real.operate(operations, self._on_real_event if follows else on_event))
+
+    def _connection(self) -> Connection | None:
+        handle = self._handle
+        return handle.connection if handle else None
 
     def _prepare(
-        self, inner: Inner, first: Batch, credentials: Any, rest: tuple[Any, ...]
+        self, inner: Inner, credentials: Any, rest: tuple[Any, ...]
     ) -> tuple[Batch, Any, tuple[Any, ...]]:
-        if self.waits_in_grpc and inner.has_mutator:
-            sends = self._first
-            first = (
-                _SendInitialMetadata(sends._initial_metadata, sends._flags | _WAITS_AS_SET),
-                *first[1:],
-            )
+        """The first batch, the credentials and the last arguments of a real call on `inner`."""
+        sends = self._first
+        flags = sends._flags
+        if self.waits_in_grpc and inner.mutator:
+            flags |= _IS_SET | _WAITS
+        elif not self.stays_in_grpc and self.is_supervised:
+            flags = flags & ~_WAITS | _IS_SET
+        first = (_SendInitialMetadata(sends._initial_metadata, flags), *self._opening[0][1:])
         if credentials is not None:
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
@@ -76,35 +115,84 @@ class _Call(Call):
             rest = (rest[0], inner.core.get_registered_call_handle(self.method), *rest[2:])
         return first, credentials, rest
 
+    def _begin_replay(self) -> None:
+        assert self._replay
+        real, on_event = self._real, self._on_real_event
+        self._replay.begin(
+            lambda batch: bool(real.operate(batch, on_event)),
+            opening_batches=len(self._opening),
+            may_restart=not self.stays_in_grpc,
+        )
+
+    def _was_refused(self, status: Any) -> bool:
+        code = status.code()
+        if code != UNAVAILABLE or self._is_cancelled or not (connection := self._connection()):
+            return False
+        return connection.take_back(self, code, status.details() or "")
+
+    def _take_stream_event(self, event: Any) -> list[Any] | None:
+        """Gives the events that grpcio is to have now, or None if the call must be routed again."""
+        with self._lock:
+            replay, last = self._replay, event.batch_operations[-1]
+            if not replay:
+                return [event]
+            was_refused = replay.may_restart and last.type() == STATUS and self._was_refused(last)
+            events = replay.take(event, was_refused)
+            if events is None:
+                self._drop_real_call()
+            elif replay.is_over:
+                self._replay = None
+            return events
+
+    def _drop_real_call(self) -> None:
+        assert self.inner
+        self.inner.calls.discard(self)
+        self._real, self._opening = None, [renew(batch) for batch in self._opening]
+
     def _follow(self, event: Any) -> Any:
+        """Gives the event as grpcio is to see it."""
         last = event.batch_operations[-1]
         kind = last.type()
-        if kind != _STATUS:
-            self._heard |= kind == _INITIAL_METADATA
-            if kind == _WRITE and event.success and (owner := self._handle) and owner.connection:
-                owner.connection.note_write(self)
+        if kind != STATUS:
+            self._heard |= kind == INITIAL_METADATA
+            if kind == WRITE and self.stays_in_grpc and (connection := self._connection()):
+                if event.success:
+                    connection.note_write(self)
+                else:
+                    delay = AWAIT_STATUS_OF_UNANSWERED_STREAM_FOR
+                    connection.timetable.add(delay, self.cut_if_unanswered)
             return event
         code = last.code()
-        handle, self._handle, inner = self._handle, None, self.inner
+        handle, self._handle, self._opening, inner = self._handle, None, [], self.inner
         assert inner
         if code == OK:
             inner.calls.discard(self)
             inner.answered_at = time.monotonic()
-        elif handle and handle.connection:
-            self.shown = handle.connection.explain(self, code, last.details(), last.error_string())
+            return event
+        if handle and handle.connection:
+            details, debug = last.details() or "", last.error_string() or ""
+            self.shown = handle.connection.explain(self, code, details, debug)
         if not self.shown:
             return event
-        status = Result(self.shown, last.trailing_metadata(), _STATUS)
+        status = Result(self.shown, last.trailing_metadata(), STATUS)
         return SimpleNamespace(batch_operations=(*event.batch_operations[:-1], status))
 
+    def _make_last_event(self) -> Any:
+        """Answers every batch of a call that has ended while gRPC did not have it."""
+        assert self.ending
+        batches = [*self._opening, *(self._replay.unanswered() if self._replay else ())]
+        self._opening, self._replay, self._handle = [], None, None
+        results = [Result(self.ending, (), one.type()) for batch in batches for one in batch]
+        return SimpleNamespace(batch_operations=results)
+
     def _give_up(self) -> None:
-        self._handle = None
+        self._handle = self._replay = None
         if self.inner:
             self.inner.calls.discard(self)
 
 
 class BlockingCall(_Call):
-    """One that its caller waits for."""
+    """One that its caller waits for. It has one request or a stream of them, and one response."""
 
     _fate: Inner | Ending | None = None
     _over: Signal | None = None
@@ -121,46 +209,86 @@ class BlockingCall(_Call):
         batches: Batch,
         *rest: Any,
     ) -> None:
-        first = batches[0][0]
-        super().__init__(handle, method, deadline, first)
-        fate = handle.route(self) or self._wait()
-        if isinstance(fate, tuple):
-            state = _channel._RPCState(
-                (), (), (), _common.CYGRPC_STATUS_CODE_TO_STATUS_CODE[fate.code], fate.message
-            )
-            state.debug_error_string = fate.note
-            raise _channel._InactiveRpcError(state)
+        if len(batches) == 1:
+            opening = [batches[0][0]]
+        else:
+            opening = [batch for batch, _ in batches]
+            self._lock = threading.RLock()
+            self._events: collections.deque[Any] = collections.deque()
+        super().__init__(handle, method, deadline, opening)
+        self._arguments = (flags, host, metadata, credentials, rest)
         try:
-            first, credentials, rest = self._prepare(fate, first, credentials, rest)
-            batches = ((first, None), *batches[1:])
-            self._real = fate.core.segregated_call(
-                flags, method, host, self.deadline, metadata, credentials, batches, *rest
-            )
+            ending = self._send()
         except BaseException:
             self._give_up()
             raise
+        if ending:
+            code = _common.CYGRPC_STATUS_CODE_TO_STATUS_CODE[ending.code]
+            state = _channel._RPCState((), (), (), code, ending.message)
+            state.debug_error_string = ending.note
+            raise _channel._InactiveRpcError(state)
 
     def next_event(self) -> Any:
         try:
-            return self._follow(self._real.next_event())
+            if self._is_stream:
+                return self._next_stream_event()
+            while self._was_refused((event := self._real.next_event()).batch_operations[-1]):
+                self._drop_real_call()
+                if self._send():
+                    return self._make_last_event()
+            return self._follow(event)
         except BaseException:
             self._give_up()
             raise
 
-    def operate(self, operations: Batch, tag: object) -> bool:
-        self.is_writing |= operations[0].type() == _WRITE
-        return bool(self._real.operate(operations, tag))
-
     def cancel(self, code: int, details: str) -> None:
-        self._real.cancel(code, details)
+        self._is_cancelled = True
+        if real := self._real:
+            real.cancel(code, details)
+        elif connection := self._connection():
+            connection.withdraw(self)
+            self.end(make_ending(code, details, None, never_sent=True))
 
     def start(self, inner: Inner) -> None:
         self._settle(inner)
-        if self.ending:  # its caller was interrupted
+        if self.ending:  # its caller has stopped waiting
             inner.calls.discard(self)
 
     def end(self, ending: Ending) -> None:
         self._settle(ending)
+
+    def _next_stream_event(self) -> Any:
+        while not self._events:
+            events = self._take_stream_event(self._real.next_event())
+            if events is not None:
+                self._events.extend(events)
+            elif self._send():
+                with self._lock:
+                    return self._make_last_event()
+        return self._follow(self._events.popleft())
+
+    def _send(self) -> Ending | None:
+        """Makes a real call, when it may. Gives the status if it never may."""
+        assert self._handle
+        self._fate = None
+        fate = self._handle.route(self) or self._wait()
+        if isinstance(fate, tuple):
+            self.ending = self.shown = fate
+            if self.inner:
+                self.inner.calls.discard(self)
+            return fate
+        flags, host, metadata, credentials, rest = self._arguments
+        first, credentials, rest = self._prepare(fate, credentials, rest)
+        batches = ((first, None), (self._opening[1], None)) if self._is_stream else ((first, None),)
+        self._real = fate.core.segregated_call(
+            flags, self.method, host, self.deadline, metadata, credentials, batches, *rest
+        )
+        if self._is_stream:
+            with self._lock:
+                self._begin_replay()
+            if self._is_cancelled:  # by the thread of its requests, while it had no real call
+                self._real.cancel(CANCELLED, "Cancelled")
+        return None
 
     def _settle(self, fate: Inner | Ending) -> None:
         self._fate = fate
@@ -168,22 +296,28 @@ class BlockingCall(_Call):
             self._over.set()
 
     def _wait(self) -> Inner | Ending:
-        connection = self._handle and self._handle.connection
+        connection = self._connection()
         assert connection
         self._over = Signal()
         try:
-            while self._fate is None:
-                self._over.wait()
+            while self._fate is None and not self._is_cancelled:
+                if not self._over.wait(self.time_left()):
+                    return connection.expire(self)
         except BaseException:
-            self.ending = make_ending(CANCELLED, "", None, never_sent=True)
-            connection.service.post(connection.calls.remove, self)
-            self._give_up()
+            self._stop_waiting(connection)
             raise
-        return self._fate
+        return self._fate or self._stop_waiting(connection)
+
+    def _stop_waiting(self, connection: Connection) -> Ending:
+        self.ending = make_ending(CANCELLED, "Cancelled", None, never_sent=True)
+        connection.withdraw(self)
+        return self.ending
 
 
 class BackgroundCall(_Call):
-    """One behind a future or a stream. While it waits, its operations are kept here."""
+    """One behind a future or a stream of responses."""
+
+    _alarm = 0  # the ticket of its deadline in the connection's timetable, while it is held
 
     def __init__(
         self,
@@ -198,67 +332,73 @@ class BackgroundCall(_Call):
         on_event: Callable[[Any], bool],
         *rest: Any,
     ) -> None:
-        super().__init__(handle, method, deadline, batches[0])
+        super().__init__(handle, method, deadline, list(batches))
         self._arguments = (flags, host, metadata, credentials, rest)
-        self._batches, self._on_event = list(batches), on_event
+        self._on_event = on_event
         self._context = contextvars.copy_context()
         self._lock = threading.RLock()
-        fate = handle.route(self)
-        if isinstance(fate, Inner):
-            self._send(fate)
-        elif fate:
+        with self._lock:
+            fate = self._route()
+            if isinstance(fate, Inner):
+                self._send(fate)
+        if isinstance(fate, Ending):
             self.ending = self.shown = fate
-            self._deliver()  # nobody can have added a callback yet
-
-    def operate(self, operations: Batch, on_event: object) -> bool:
-        if not self._real:
-            with self._lock:
-                if not self._real:
-                    if not self.ending:
-                        self._batches.append(operations)
-                    return not self.ending
-        if is_write := operations[0].type() == _WRITE:
-            self.is_writing = True
-        return bool(self._real.operate(operations, self._pass_on if is_write else on_event))
+            on_event(self._make_last_event())  # nobody can have added a callback yet
 
     def cancel(self, code: int, details: str) -> None:
         with self._lock:
+            self._is_cancelled = True
             if self._real:
                 self._real.cancel(code, details)
             elif connection := self._connection():
-                self.end(connection.calls.describe(code, f"{details} It was waiting for "))
-                connection.service.post(connection.calls.remove, self)
+                connection.withdraw(self)
+                self.end(connection.endings.describe(code, f"{details} It was waiting for "))
 
     def start(self, inner: Inner) -> None:
-        with self._lock:
-            if self.ending:
-                return inner.calls.discard(self)
-            connection = self._connection()
-            try:
-                self._context.run(self._send, inner)
-            except Exception as error:
-                assert connection
-                self.ending = make_ending(
-                    CANCELLED if connection.is_closed else INTERNAL,
-                    str(error),
-                    None,
-                    never_sent=False,
-                )
-                connection.completions.add(self._deliver)
+        if connection := self._connection():
+            connection.service.run_apart(inner.errands, functools.partial(self._start, inner))
+        else:
+            inner.calls.discard(self)
 
     def end(self, ending: Ending) -> None:
-        with self._lock:
-            if not self.ending and (connection := self._connection()):
-                self.ending = self.shown = ending
-                connection.service.post(connection.completions.add, self._deliver)
+        if connection := self._connection():
+            # This may be a finalizer, which must not start the timetable's thread.
+            end_now = functools.partial(self._end_now, ending)
+            connection.service.post(connection.timetable.add, 0, end_now)
 
-    def _connection(self) -> Connection | None:
-        return self._handle.connection if self._handle else None
+    def _route(self) -> Inner | Ending | None:
+        assert self._handle
+        fate = self._handle.route(self)
+        if fate is None and self.time_left() < math.inf and (connection := self._connection()):
+            self._alarm = connection.timetable.add(self.time_left(), self._expire)
+        return fate
+
+    def _route_again(self) -> None:
+        with self._lock:
+            if self._is_cancelled:
+                return self.end(make_ending(CANCELLED, "Cancelled", None, never_sent=True))
+            fate = self._context.copy().run(self._route)
+            if isinstance(fate, Inner):
+                self._start(fate)
+            elif fate:
+                self.end(fate)
+
+    def _start(self, inner: Inner) -> None:
+        with self._lock:
+            connection = self._connection()
+            if self._is_cancelled or not connection:
+                return inner.calls.discard(self)
+            connection.timetable.cancel(self._alarm)
+            try:
+                self._context.copy().run(self._send, inner)
+            except Exception as error:
+                code = CANCELLED if connection.is_closed else INTERNAL
+                self.end(make_ending(code, str(error), None, never_sent=False))
 
     def _send(self, inner: Inner) -> None:
         flags, host, metadata, credentials, rest = self._arguments
         try:
-            first, credentials, rest = self._prepare(inner, self._batches[0], credentials, rest)
+            first, credentials, rest = self._prepare(inner, credentials, rest)
             self._real = _channel._channel_managed_call_management(inner.channel._call_state)(
                 flags,
                 self.method,
@@ -266,20 +406,43 @@ class BackgroundCall(_Call):
                 self.deadline,
                 metadata,
                 credentials,
-                (first, *self._batches[1:]),
-                self._pass_on,
+                (first, *self._opening[1:]),
+                self._on_real_event,
                 *rest,
             )
         except BaseException:
-            self._give_up()
+            inner.calls.discard(self)
             raise
-        self._batches = []
+        if self._is_stream:
+            self._begin_replay()
 
-    def _pass_on(self, event: Any) -> bool:
-        return self._on_event(self._follow(event))
+    def _on_real_event(self, event: Any) -> bool:  # type: ignore[override]
+        """Gives whether the real call has had its last event."""
+        events: list[Any] | None = [event]
+        if self._replay:
+            events = self._take_stream_event(event)
+        elif not self._is_stream and self._was_refused(event.batch_operations[-1]):
+            with self._lock:
+                self._drop_real_call()
+            events = None
+        if events is None:
+            self._route_again()
+            return True
+        is_last = False
+        for one in events:
+            is_last = self._on_event(self._follow(one))
+        return is_last
 
-    def _deliver(self) -> None:
-        assert self.ending
-        batches, self._batches, self._handle = self._batches, [], None
-        results = [Result(self.ending, (), one.type()) for batch in batches for one in batch]
-        self._on_event(SimpleNamespace(batch_operations=results))
+    def _expire(self) -> None:
+        if not self._real and (connection := self._connection()):
+            self._end_now(connection.expire(self))
+
+    def _end_now(self, ending: Ending) -> None:
+        with self._lock:
+            connection = self._connection()
+            if self._real or not connection:
+                return
+            connection.timetable.cancel(self._alarm)
+            self.ending = self.shown = ending
+            event = self._make_last_event()
+        self._on_event(event)

@@ -29,7 +29,7 @@ class Target:
         if not self._handle.connection:
             raise self._handle.refusal or RuntimeError
         self.connection = self._handle.connection
-        self.connection.watchers.add(on_change)
+        self.connection.add_watcher(on_change)
         self._on_change = on_change
         self.arrival: Event | None = None  # it may be gone again by the time that all are ready
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -12,25 +13,27 @@ from . import _log
 from ._calls import (
     CANCELLED,
     DEADLINE_EXCEEDED,
-    ENDED,
-    FIRST_ATTEMPT,
-    OPEN,
+    ENDED_WHILE_WAITING,
     STREAM_REMOVED,
     UNAVAILABLE,
     Call,
-    CallList,
     Ending,
 )
 from ._channels import Channels
+from ._endings import Endings
 from ._events import Events
 from ._inner import CONNECTING, FAILED, IDLE, READY, SHUTDOWN, Inner, OpenInner
 from ._jobs import Job
 from ._maker import Maker
 from ._service import Service
 from ._settings import Settings
-from ._threads import Serial, start_thread
+from ._threads import Timetable, log_error, start_thread
 from ._types import Counters, Event
+from ._waiting import Cutoffs, WaitingCalls, is_stranded
 
+# Whether calls go through, wait, or all fail. These are the core's Admission.
+_OPEN, _WAITING, _ENDED = range(3)
+_NO_CUTOFFS, _ALL_CUT_OFF = (0, 0), (2**63, 2**63)
 # The job of the on_connect that is running in this context, and its connection.
 IN_ON_CONNECT: contextvars.ContextVar[tuple[object, Job] | None] = contextvars.ContextVar(
     "in_on_connect", default=None
@@ -64,7 +67,7 @@ class Connection:
         self.service = service
         self._maker = Maker(service, settings, can_hand_off)
         self.link = self._maker.link
-        self.channels = Channels(service, self._maker, open_inner)
+        self.channels = Channels(service, self._maker, open_inner, self._look_soon)
         if self.channels.current.state() != IDLE:
             self.channels.close()
             raise ValueError(
@@ -75,17 +78,21 @@ class Connection:
         )
         self._plain: Inner | None = None
         self._owner = owner
-        self.calls = CallList(self.link)
-        self.completions = Serial("calls")  # of those that gRPC never had
+        self.endings = Endings(self.link)
+        self.calls = WaitingCalls(self.link, self.endings)
+        # It ends the futures and streams that gRPC does not have, which runs the user's callbacks.
+        self.timetable = Timetable("calls")
+        plan = self.link.plan
+        self._every_call_needs_rule = plan["has_retry_policy"] or not plan["hands_off"]
         self._events = Events(self.link.plan, lambda: getattr(owner(), "on_event", None))
-        self.watchers: set[Callable[[], object]] = set()  # each is told of each change
+        self._watchers: set[Callable[[], object]] = set()  # each is told of each change
         self.is_closed = self.was_ready = self.has_stopped = False
         self.wake_at = math.inf
         self._state = IDLE  # as the user sees it
-        self._open: Inner | None = None  # while calls may go straight on
         self._jobs: dict[int, Job] = {}
         self._report: dict[str, Any] = dict.fromkeys(("ready", "stopped", "failing", "states"), 0)
-        self._report["admission"] = FIRST_ATTEMPT
+        self._report.update(admission=_WAITING, cutoffs=_NO_CUTOFFS, connections=0)
+        self._connections_offered = 0  # the core's count, as of when the held calls last moved
         self._socket = 0  # the number of the latest
         self._has_been_ready = False
         self._find_stranded_at = 0.0
@@ -105,21 +112,56 @@ class Connection:
         return self._state
 
     def route(self, call: Call) -> Inner | Ending | None:
-        """Where the call is to go now, or how it ends. With None, it waits and is told later."""
-        if inner := self._open:
+        """Where the call is to go now, or how it ends. With None, it is held and is told later.
+
+        A held call keeps its own deadline, and gives it to `expire`.
+        """
+        if self._every_call_needs_rule and not call.rule:
+            self.calls.prepare(call)
+        channels = self.channels
+        if inner := channels.open:
             now = time.monotonic()
             inner.calls.add(call)
             call.inner, call.socket, call.sent_at = inner, self._socket, now
             try:
-                if inner.core.check_connectivity_state(False) == READY and (
-                    now - inner.answered_at < _JUST_ANSWERED or not self.link.has_ended()
+                if inner.core.check_connectivity_state(False) != READY or (
+                    now - inner.answered_at >= _JUST_ANSWERED and self.link.has_ended()
                 ):
+                    self.service.post_quietly(channels.note_loss, inner)
+                elif channels.open is inner:
                     return inner
             except ValueError:  # it has been closed meanwhile
                 pass
+            except BaseException:
+                inner.calls.discard(call)
+                raise
             inner.calls.discard(call)
+        return self._route_without_connection(call)
+
+    def withdraw(self, call: Call) -> None:
+        """A held call has been cancelled or interrupted."""
+        self.calls.withdraw(call)
+        self.service.post(self._look_soon)
+
+    def expire(self, call: Call) -> Ending:
+        """A held call's deadline has passed. This needs none of redial's threads."""
+        self.withdraw(call)
+        return self.endings.describe_deadline(call)
+
+    def add_watcher(self, watcher: Callable[[], object]) -> None:
+        self._watchers.add(watcher)
+        self.link.ask("watchers", any=True)
+
+    def remove_watcher(self, watcher: Callable[[], object]) -> None:
+        self._watchers.discard(watcher)
+        if not self._watchers:
+            self.link.ask("watchers", any=False)
+        if self._watchers:  # another thread may have added one meanwhile
+            self.link.ask("watchers", any=True)
+
+    def _route_without_connection(self, call: Call) -> Inner | Ending | None:
         if self.is_closed:
-            return self.calls.describe_closed()
+            return self.endings.describe_closed()
         try:
             self._start_quietly()
         except RuntimeError as error:
@@ -127,8 +169,12 @@ class Connection:
             call.is_supervised = False
             self._plain = self._plain or self._open_plain()
             return call.put_on(self._plain, 0)
+        if not call.rule:
+            self.calls.prepare(call)
         fate = self._find_shortcut(call)
-        self.service.wake() if fate else self.service.post(self._hold, call)
+        if not fate:
+            self.calls.hold(call)
+        self.service.post(self._note_call)
         return fate
 
     def _start_quietly(self) -> bool:
@@ -144,34 +190,51 @@ class Connection:
         if running and running[0] is self and not running[1].has_returned:
             call.waits_in_grpc = False
             if running[1].is_cancelled or inner.state() != READY:
-                return self.calls.describe(UNAVAILABLE)
+                return self.endings.describe(UNAVAILABLE)
             return call.put_on(inner, self._socket)
         if call.has_bad_metadata():
             return call.put_on(inner, self._socket + 1)
-        if call.deadline is not None and call.deadline <= time.time():
-            return self.calls.describe(
+        if call.time_left() <= 0 and not call.sent_at:
+            return self.endings.describe(
                 DEADLINE_EXCEEDED, "Deadline Exceeded before the call began, for "
             )
         if self.service.is_current():  # a finalizer, which would be waiting for itself
-            return self.calls.describe(UNAVAILABLE)
+            return self.endings.describe(UNAVAILABLE)
         return None
+
+    def take_back(self, call: Call, code: int, message: str) -> bool:
+        """The call has failed in gRPC. True if no server has seen it, so it may be made again."""
+        if call.stays_in_grpc or not call.inner or not self.endings.is_refusal(code, message):
+            return False
+        self.service.post_quietly(self.channels.note_loss, call.inner)
+        return True
 
     def explain(self, call: Call, code: int, message: str, debug: str) -> Ending | None:
         """The call has failed in gRPC. Gives the status to show in place of gRPC's, if any."""
-        inner = call.inner
-        assert inner is not None
-        inner.calls.discard(call)
-        if not call.is_supervised or self.is_closed:
+        assert call.inner is not None
+        call.inner.calls.discard(call)
+        if not call.is_supervised:
             return None
+        try:
+            ending = None if self.is_closed else self._explain(call, code, message, debug)
+            return ending or self.endings.hide_placeholder(code, message, debug)
+        except Exception:  # the program is still owed gRPC's own status
+            log_error("could not explain a failed call")
+            return None
+
+    def _explain(self, call: Call, code: int, message: str, debug: str) -> Ending | None:
+        assert call.inner is not None
+        if call.ending and ENDED_WHILE_WAITING in message:
+            return call.ending
+        if code == DEADLINE_EXCEEDED and is_stranded(call):
+            return self.endings.describe_deadline(call, never_sent=False)
         plugins = (*self._maker.plugins, *call.plugins)
-        is_stuck = any(one.is_stuck_since(call.sent_at) for one in plugins)
-        ending = self.calls.explain(
-            call, code, message, debug, ready=inner.state() == READY, awaits_credentials=is_stuck
-        )
+        awaits_credentials = any(one.is_stuck_since(call.sent_at) for one in plugins)
+        ending = self.endings.explain(call, code, message, debug, awaits_credentials)
         if ending:
             self._events.are_expected = True
         elif code not in (CANCELLED, DEADLINE_EXCEEDED, UNAVAILABLE):
-            inner.answered_at = time.monotonic()
+            call.inner.answered_at = time.monotonic()
         return ending
 
     def note_write(self, call: Call) -> None:
@@ -187,8 +250,8 @@ class Connection:
 
     def close(self, on_flushed: Callable[[], object] | None = None) -> bool:
         """Cancels the calls. Gives whether events may be left. `on_flushed` then follows them."""
-        was_open = self._open is not None
-        was_closed, self.is_closed, self._open = self.is_closed, True, None
+        was_open = self.channels.open is not None
+        was_closed, self.is_closed, self.channels.open = self.is_closed, True, None
         is_running = self._state != IDLE and not was_closed
         has_events = is_running and (self._events.are_expected or not self.was_ready)
         if is_running:
@@ -206,10 +269,10 @@ class Connection:
         """For a finalizer, which may run on the very thread that closing would wait for."""
         if self._state == IDLE:
             self.close()
-        elif all(inner.is_unused() for inner in (self.channels.current, *self.channels.retired)):
-            self.service.post(self.close)
-        else:
+        elif any(inner.may_be_locked() or not inner.is_unused() for inner in self.channels.all()):
             self.service.post(start_thread, "close", self.close)
+        else:
+            self.service.post(self.close)
 
     def is_in_callback(self) -> bool:
         return self.service.is_current() or self._events.is_delivering_here()
@@ -223,17 +286,18 @@ class Connection:
             self._report, self._socket, self.wake_at = message, message["socket"], 0
             self._events.are_expected |= message["failing"]
             self._has_been_ready |= message["ready"]
-            if message["admission"] != OPEN:  # before on_event can hear of it
-                self._open = None
+            self.endings.forget_failure()
+            if message["admission"] != _OPEN:  # before on_event can hear of it
+                self.channels.open = None
         elif what == "cancel":
             self._jobs.pop(message["job"]).cancel()
         elif "job" in message:
             self._begin_job(what, message)
         else:
             if what == "wake":
-                self.channels.wake()
-            elif what == "dials_again" and self.channels.told == READY:
-                self.channels.tell(CONNECTING)
+                self.channels.wake(message["spent_mutator"])
+            elif what == "dials_again":
+                self.channels.note_new_dial(message["mutator"])
             self._stir()
 
     def look(self) -> None:
@@ -247,32 +311,56 @@ class Connection:
         is_fresh = report["states"] == channels.times_told
         is_connected = is_fresh and channels.told == READY and not is_moving
         self._publish(is_connected)
-        now, delay = time.monotonic(), math.inf
-        if is_connected and report["admission"] == OPEN:
-            self.calls.release(channels.current, self._socket)
-            self._open = channels.current
+        now, review_at = time.monotonic(), math.inf
+        if is_connected and report["admission"] == _OPEN:
+            self._connections_offered = report["connections"]
+            self.calls.release(self._start_call)
+            channels.current.is_exposed = True
+            channels.open = channels.current
         else:
-            self._open = None
-            has_news = is_fresh or report["admission"] == ENDED
-            delay = self.calls.review(max(report["admission"] if has_news else OPEN, FIRST_ATTEMPT))
-            if (channels.told != READY and channels.current.calls) or self.calls.has_stranded():
-                delay = min(delay, self._find_stranded(now))
-        self.wake_at = min(now + delay, channels.next_look(now, is_moving))
+            channels.open = None
+            review_at = self._review_calls(now, is_fresh)
+        self.wake_at = min(review_at, channels.next_look(now))
+
+    def _review_calls(self, now: float, is_fresh: bool) -> float:
+        """There is no connection open to calls. Gives the time at which to do this again."""
+        report, channels = self._report, self.channels
+        cutoffs = report["cutoffs"] if is_fresh else _NO_CUTOFFS
+        if report["admission"] == _ENDED:
+            cutoffs = _ALL_CUT_OFF
+            self.calls.end_all(self.endings.describe(UNAVAILABLE))
+        elif report["admission"] == _WAITING and report["connections"] > self._connections_offered:
+            self._connections_offered = report["connections"]
+            self.calls.note_missed_connection()
+        self.calls.review(cutoffs, self._start_retries)
+        if self.calls.has_stranded() or (channels.told != READY and channels.kept_by_grpc()):
+            return self._find_stranded(now, cutoffs)
+        return channels.next_tick(now) if self.calls.has_calls() else math.inf
+
+    def _start_call(self, call: Call) -> None:
+        call.start(call.put_on(self.channels.current, self._socket))
+
+    def _start_retries(self, call: Call) -> None:
+        if self.channels.told == READY:  # but not for calls, and gRPC would send it all the same
+            return call.end(self.endings.describe_no_server(call))
+        self._start_call(call)
+        self.channels.stir()
 
     def _start(self) -> None:
         if not self.is_closed and self.link.number not in self.service.listeners:
             self.service.listeners[self.link.number] = self
+            self.calls.number_new_calls()  # so that the first attempt counts as theirs
             self.link.ask("start", wants_ready=self._events.expect_ready())
             self._tell_watchers()
 
-    def _hold(self, call: Call) -> None:
+    def _note_call(self) -> None:
         if self.is_closed:
-            return call.end(self.calls.describe_closed())
+            return self.calls.end_all(self.endings.describe_closed())
         self._start()
-        self.calls.add(call)
         self.wake_at = 0
-        if self.channels.told == READY:  # the call has found otherwise
-            self._stir()
+
+    def _look_soon(self) -> None:
+        self.wake_at = 0
 
     def _stir(self) -> None:
         self.channels.stir()
@@ -289,33 +377,37 @@ class Connection:
             self._tell_watchers()
 
     def _tell_watchers(self) -> None:
-        for watcher in self.watchers.copy():
+        for watcher in self._watchers.copy():
             watcher()
 
-    def _find_stranded(self, now: float) -> float:
-        """Gives the time until it is to look again."""
+    def _find_stranded(self, now: float, cutoffs: Cutoffs) -> float:
+        """Gives the time at which it is to look again."""
+        channels = self.channels
         if now >= self._find_stranded_at:
             self._find_stranded_at = now + _LOOK_FOR_STRANDED_EVERY
-            self.calls.find_stranded(self.channels.unanswered(), self.channels.may_have_socket())
-        return self._find_stranded_at - now
+            calls, has_socket = channels.kept_by_grpc(), channels.may_have_socket()
+            for cancel in self.calls.find_stranded(calls, has_socket, cutoffs):
+                channels.run(channels.current, cancel)
+        return self._find_stranded_at
 
     def _begin_job(self, what: str, order: dict[str, Any]) -> None:
         job = self._jobs[order["job"]] = Job(self.link, order["job"])
+        inner = self.channels.current
         if what == "probe":
             job.probe(self._maker, order)
-        elif what == "check_health":
-            job.check_health(self.channels.current)
-        elif what == "follow_health":
-            job.follow_health(self.channels.current)
-        elif owner := self._owner():
-            owner.run_on_connect(job)
+        elif what == "on_connect":
+            if owner := self._owner():
+                owner.run_on_connect(job)
+        else:
+            job.run_cancellation = functools.partial(self.channels.run, inner)
+            job.check_health(inner) if what == "check_health" else job.follow_health(inner)
 
     def _close(self, on_flushed: Callable[[], object] | None) -> None:
         if self.link.number in self.service.listeners:
             self.link.ask("close")
             self.link.ask("flush", blocks=True)
             self.service.take_news()  # for its last events
-            self.calls.review(ENDED, is_closed=True)
+            self.calls.end_all(self.endings.describe_closed())
             del self.service.listeners[self.link.number]
         for job in self._jobs.values():
             job.cancel()

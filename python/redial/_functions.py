@@ -11,7 +11,7 @@ from . import _open, _service
 from ._check import Check
 from ._handle import Handle
 from ._inner import Inner
-from ._settings import ChannelOptions, Keywords, Settings
+from ._settings import ChannelOptions, Keywords, Settings, TakeOver
 from ._threads import Signal
 from ._types import Counters, Diagnosis, read_diagnosis
 
@@ -110,9 +110,11 @@ def open_channel(
     options: ChannelOptions,
     compression: grpc.Compression | None,
     keywords: Keywords,
-    is_installed: bool = False,
+    take_over: TakeOver | None = None,
+    blank: Any = None,
 ) -> grpc.Channel:
-    settings = Settings(target, credentials, options, keywords, compression, like_grpcio=True)
+    """The last two are for install()."""
+    settings = Settings(target, credentials, options, keywords, compression, True, take_over)
     open_inner = functools.partial(Inner.open, compression=compression)
 
     def make_plain() -> grpc.Channel:
@@ -121,8 +123,7 @@ def open_channel(
     if not (kind := _open.load("_blocking")):
         return _open.open_plain(settings, open_inner) if keywords else make_plain()
     handle = kind.BlockingHandle(settings, keywords)
-    channel = kind.Channel(handle)
-    return _open.open_like_grpcio(handle, bool(keywords), make_plain, is_installed) or channel
+    return _open.open_like_grpcio(handle, kind.Channel, bool(keywords), make_plain, blank)
 
 
 def _connect_plain(settings: Settings, timeout: float) -> grpc.Channel:

@@ -92,12 +92,13 @@ class Handle:
     def watching(self, watcher: Callable[[], object]) -> Iterator[None]:
         """Meanwhile `watcher` is called at each change of the connection, on any thread."""
         connection = self.own_connection()
-        watchers = connection.watchers if connection else set()
-        watchers.add(watcher)
         try:
+            if connection:
+                connection.add_watcher(watcher)
             yield
         finally:
-            watchers.discard(watcher)
+            if connection:
+                connection.remove_watcher(watcher)
 
     def run_on_connect(self, job: Job) -> None:
         raise NotImplementedError

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import grpc
 
+from . import _grpcio
+from ._threads import Serial
+
 if TYPE_CHECKING:
     from ._calls import Call
 
 IDLE, CONNECTING, READY, FAILED, SHUTDOWN = range(5)
-# As they were before anything replaced them.
-_INSECURE, _SECURE = inspect.unwrap(grpc.insecure_channel), inspect.unwrap(grpc.secure_channel)
 PAUSE = 0.001
 
 Options = list[tuple[str, Any]]
@@ -40,8 +40,10 @@ class Inner:
         self.core = channel._channel
         self.answered_at = 0.0  # when a call last was, on the latest connection
         self.on_closed: Callable[[], object] = lambda: None
-        # Without one its sockets are unseen, so a call that gRPC queued could not be ended safely.
-        self.has_mutator = False
+        # The number of its socket mutator. Without one this is 0, and its sockets are unseen.
+        self.mutator = 0
+        self.is_exposed = False  # to the user's calls
+        self.errands = Serial("channel")  # what the service's thread needs done under its lock
         self._is_open = [True]
 
     @classmethod
@@ -52,9 +54,14 @@ class Inner:
         credentials: grpc.ChannelCredentials | None,
         compression: grpc.Compression | None = None,
     ) -> Inner:
-        if credentials is None:
-            return cls(_INSECURE(uri, options, compression))
-        return cls(_SECURE(uri, credentials, options, compression))
+        return cls(_grpcio.open_plain(_grpcio.BLOCKING, uri, options, credentials, compression))
+
+    def may_be_locked(self) -> bool:
+        """Whether a thread might wait for ever for its lock, which every method here takes.
+
+        A KeyboardInterrupt in the middle of a call can leave that lock with the main thread.
+        """
+        return self.is_exposed
 
     def state(self, wake: bool = False) -> int:
         try:

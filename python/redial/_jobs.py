@@ -30,6 +30,8 @@ class Job:
         self._cancelled = Signal()
         self.is_cancelled = self.has_returned = False
         self.on_cancel: Callable[[], object] = lambda: None
+        # Cancelling a call takes its channel's lock, which may have to be left to another thread.
+        self.run_cancellation: Callable[[Callable[[], object]], object] = lambda cancel: cancel()
 
     def answer(self, **fields: Any) -> None:
         self._link.ask("answer", job=self._number, **fields)
@@ -37,7 +39,7 @@ class Job:
     def cancel(self) -> None:
         self.is_cancelled = True
         self._cancelled.set()
-        self.on_cancel()
+        self.run_cancellation(self.on_cancel)
 
     def check_health(self, inner: Inner) -> None:
         start_thread("health", lambda: self.answer(**self._check(inner)))

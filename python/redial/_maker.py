@@ -44,7 +44,7 @@ class Maker:
         options = self._options(self.link.plan["arguments"])
         if not self._has_mutator:
             return open_inner(self.link.plan["uri"], options, self._credentials)
-        core, mutator = self.link.core, self.link.ask("mutator")
+        core, (number, mutator) = self.link.core, self.link.ask("mutator")
         options.append(("grpc.socket_mutator", Pointer(mutator)))
         inner = open_inner(self.link.plan["uri"], options, self._credentials)
         self._service.channels.add(channel := inner.channel)
@@ -53,7 +53,7 @@ class Maker:
             self._service.channels.discard(channel)
             core.ask("release_mutator", mutator=mutator)
 
-        inner.on_closed, inner.has_mutator = on_closed, True
+        inner.on_closed, inner.mutator = on_closed, number
         return inner
 
     def make_probe(self, uri: str) -> Inner:

@@ -46,23 +46,38 @@ def open_plain(settings: Settings, open_inner: OpenInner) -> Any:
 
 
 def open_like_grpcio(
-    handle: Handle, has_keywords: bool, make_plain: Callable[[], Any], is_installed: bool
+    handle: Handle,
+    channel_class: Any,
+    has_keywords: bool,
+    make_plain: Callable[[], Any],
+    blank: Any,
 ) -> Any:
-    """Gives the plain channel if that is to be used, and otherwise None."""
+    """`blank` is grpcio's unfinished channel, if that is being taken over.
+
+    It then becomes the result. Where a plain channel is to be used instead, this raises the reason.
+    """
     handle.open()
     refusal = handle.refusal
+    is_bad_target = isinstance(refusal, ValueError) and str(refusal).startswith("target")
+    # Such a channel is still made, and each call on it says what is wrong.
+    calls_explain = isinstance(refusal, ForkError) or (
+        is_bad_target and (blank is None or has_keywords)
+    )
+    if refusal and not calls_explain:
+        if has_keywords and isinstance(refusal, ValueError):
+            raise refusal
+        if not has_keywords and blank is not None:
+            raise refusal
+        if not has_keywords:
+            plain = make_plain()  # first, since it raises for what grpcio itself refuses
+            warn_once(f"leaving channels to grpcio: {refusal}")
+            return plain
+    channel = object.__new__(channel_class) if blank is None else blank
+    channel.__class__ = channel_class
+    channel.__init__(handle)
     if handle.connection and has_keywords:
         handle.check_connectivity_state(try_to_connect=True)
-    is_bad_target = isinstance(refusal, ValueError) and str(refusal).startswith("target")
-    if refusal is None or isinstance(refusal, ForkError) or (is_bad_target and not is_installed):
-        return None
-    if not has_keywords:
-        plain = make_plain()  # first, since it raises for what grpcio itself refuses
-        warn_once(f"leaving channels to grpcio: {refusal}")
-        return plain
-    if isinstance(refusal, ValueError):
-        raise refusal
-    return None
+    return channel
 
 
 def start(handle: Handle) -> Callable[[], bool]:
@@ -79,7 +94,7 @@ def start(handle: Handle) -> Callable[[], bool]:
 def raise_unless_ready(handle: Handle) -> None:
     assert handle.connection
     if not handle.connection.was_ready:
-        ending = handle.connection.calls.describe(UNAVAILABLE)
+        ending = handle.connection.endings.describe(UNAVAILABLE)
         assert ending.note.diagnosis
         raise ConnectError(ending.message, ending.note.diagnosis)
 

@@ -1,24 +1,38 @@
 """redial-run COMMAND ARG...: runs a command with redial.install() in every Python under it."""
 
+import argparse
 import os
 import signal
 import sys
 from pathlib import Path
 
-_USAGE = """usage: redial-run COMMAND [ARG...]
+from . import __version__, _service
 
-Runs COMMAND. In every Python process under it, insecure_channel and secure_channel, of grpc and of
-grpc.aio, open redial's channels. For example: redial-run python worker.py"""
+_DESCRIPTION = """Runs COMMAND. In every Python process under it, insecure_channel and
+secure_channel, of grpc and of grpc.aio, open redial's channels. Their calls end as they would have,
+and say why. For example: redial-run --wait-for aggregator python worker.py"""
+_WAIT_FOR = """make the calls that match wait for their server. A pattern is a glob of a target or
+of host:port/service/method, and ! excludes: 'aggregator:*,!*/Heartbeat'. It may be repeated"""
 
 
 def main() -> int:
-    command = sys.argv[2:] if sys.argv[1:2] == ["--"] else sys.argv[1:]
-    if command[:1] in (["-h"], ["--help"]):
-        print(_USAGE)
-        return 0
-    if not command or not command[0] or command[0].startswith("-"):
-        print(_USAGE, file=sys.stderr)
-        return 2
+    parser = argparse.ArgumentParser(
+        prog="redial-run",
+        usage="%(prog)s [--wait-for PATTERNS] COMMAND [ARG...]",
+        description=_DESCRIPTION,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    parser.add_argument("--wait-for", action="append", metavar="PATTERNS", help=_WAIT_FOR)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    flags = parser.parse_args()
+    command = flags.command[1:] if flags.command[:1] == ["--"] else flags.command
+    if not command or not command[0]:
+        parser.error("COMMAND is missing")
+    try:
+        _set_patterns(flags.wait_for)
+    except ValueError as error:
+        parser.error(str(error))
     paths = [str(Path(__file__).with_name("_startup")), os.environ.get("PYTHONPATH", "")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a command would too
@@ -27,6 +41,18 @@ def main() -> int:
     except OSError as error:
         print(f"redial-run: cannot run {command[0]!r}: {error.strerror}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126
+
+
+def _set_patterns(wait_for: list[str]) -> None:
+    """Raises ValueError for a bad one, which the command itself would only warn of."""
+    core = _service.current().core
+    if wait_for:
+        if not all(one.replace(",", " ").split() for one in wait_for):
+            raise ValueError("--wait-for needs a pattern, such as 'aggregator:*'")
+        core.ask("check_patterns", setting="--wait-for", patterns=wait_for)
+        os.environ["REDIAL_WAIT_FOR"] = ",".join(wait_for)
+    for name in ("REDIAL_WAIT_FOR", "REDIAL_TARGETS"):
+        core.ask("check_patterns", setting=name, patterns=[os.environ.get(name, "")])
 
 
 if __name__ == "__main__":

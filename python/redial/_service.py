@@ -2,6 +2,8 @@
 
 Whatever changes a connection runs here, so none of it needs a lock. Other threads post tasks, which
 a finalizer or a signal handler can do too. Under gevent it is a greenlet.
+
+It serves every connection, so it must never wait for anything that belongs to one of them.
 """
 
 from __future__ import annotations
@@ -19,10 +21,12 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from ._core import Core
-from ._threads import run_logging_errors, start_thread
+from ._threads import Serial, run_logging_errors, start_thread
 
 _ONE = (1).to_bytes(8, sys.byteorder)
 _LONGEST_TURN = 1.0
+_LONGEST_SLEEP = 3600.0  # poll() refuses one of many days
+_LOOK_FOR_ERRANDS_EVERY = 0.001
 _LOOK_AGAIN_AFTER_ERROR = 1.0
 
 
@@ -50,6 +54,7 @@ class Service:
         self._starting = threading.RLock()
         self._turn = threading.RLock()  # only a fork competes for it
         self._may_pause = False
+        self._errands: dict[object, float] = {}  # those of run_apart, and when each was ordered
 
     @property
     def core(self) -> Core:
@@ -95,6 +100,19 @@ class Service:
         may_pause, self._may_pause = self._may_pause, False
         return may_pause
 
+    def run_apart(self, thread: Serial, task: Callable[[], object]) -> None:
+        """Leaves a task that calls gRPC, and might block, to another thread."""
+
+        def run() -> None:
+            try:
+                task()
+            finally:
+                del self._errands[ticket]
+
+        ticket = object()
+        self._errands[ticket] = time.monotonic()
+        thread.add_or_run_here(run)
+
     def take_news(self) -> None:
         for number, what, message in self.core.ask("news"):
             if listener := self.listeners.get(number):
@@ -109,12 +127,11 @@ class Service:
             wake_at = min((one.wake_at for one in self.listeners.values()), default=math.inf)
             if self._tasks:  # taking the news has cleared their signal
                 wake_at = 0
-            timeout = None if wake_at == math.inf else 1000 * max(0, wake_at - time.monotonic())
-            has_news = poller.poll(timeout)
+            has_news = poller.poll(1000 * max(0, min(wake_at - time.monotonic(), _LONGEST_SLEEP)))
             if self.is_inherited:  # a greenlet outlives a fork
                 return
             with self._turn:
-                self._take_turn(bool(has_news))
+                run_logging_errors(self._take_turn, bool(has_news))
 
     def _take_turn(self, has_news: bool) -> None:
         for _ in range(len(self._tasks)):
@@ -133,6 +150,10 @@ class Service:
         if (left := self.may_fork_at - time.monotonic()) > 0:
             time.sleep(left)
         self._turn.acquire(timeout=_LONGEST_TURN)
+        while (
+            max(self._errands.copy().values(), default=-math.inf) > time.monotonic() - _LONGEST_TURN
+        ):
+            time.sleep(_LOOK_FOR_ERRANDS_EVERY)
 
     def after_fork_in_parent(self) -> None:
         with contextlib.suppress(RuntimeError):

@@ -9,8 +9,8 @@ import operator
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, Optional, TypedDict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Optional, TypedDict
 
 import grpc
 
@@ -20,6 +20,7 @@ from ._types import Backoff, Event, Keepalive, Tls
 ChannelOptions = Optional[Iterable[tuple[str, Any]]]
 _INT_RANGE = range(-(2**31), 2**31)
 _SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
+_STARTUP_FOLDER = os.path.join("redial", "_startup")  # which redial-run puts on the path
 # 1051 for 1.51
 _GRPC_RELEASE = sum(map(operator.mul, map(int, re.findall(r"\d+", grpc.__version__)), (1000, 1)))
 
@@ -48,6 +49,13 @@ class Keywords(TypedDict, total=False):
     reconnect: bool
     dead_peer_timeout: float
     call_credentials: grpc.CallCredentials | None
+    wait_for: str | Sequence[str]
+
+
+class TakeOver(NamedTuple):
+    """What install() was told."""
+
+    wait_for: list[str] | None
 
 
 def _require(name: str, value: Any, kind: Any, expected: str) -> Any:
@@ -76,6 +84,13 @@ def _flag(name: str, value: Any) -> bool:
 
 def _text(name: str, value: Any) -> str:
     return str(_require(name, value, str, "a str"))
+
+
+def read_patterns(name: str, value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    _require(name, value, Sequence, "a str or a list of them")
+    return [_text(f"each pattern of {name}", pattern) for pattern in value]
 
 
 def _backoff(name: str, value: Any) -> dict[str, float]:
@@ -115,6 +130,7 @@ _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
     "follow_health": _flag,
     "reconnect": _flag,
     "dead_peer_timeout": _number,
+    "wait_for": read_patterns,
 }
 
 
@@ -132,6 +148,7 @@ class Settings:
         keywords: Keywords,
         compression: grpc.Compression | None = None,
         like_grpcio: bool = False,
+        take_over: TakeOver | None = None,
     ) -> None:
         """With `like_grpcio`, whatever gRPC can dial will do, and no scheme turns TLS on."""
         self.target = _as_text("target", target)
@@ -175,7 +192,24 @@ class Settings:
             "has_on_connect": keywords.get("on_connect") is not None,
             "has_socket_hooks": self.has_socket_hooks,
             "command": None,
+            # A program that passes a keyword knows that the channel is redial's.
+            "is_taken_over": take_over is not None and not keywords,
+            "installed_wait_for": take_over and take_over.wait_for,
+            "wait_for_name": _name_wait_for(keywords, take_over),
         }
+
+
+def _name_wait_for(keywords: Keywords, take_over: TakeOver | None) -> str:
+    """Where this user can change which of the channel's calls wait."""
+    if "wait_for" in keywords:
+        return "the keyword wait_for"
+    if take_over and take_over.wait_for is not None:
+        return "wait_for of redial.install()"
+    if not take_over or keywords:
+        return "the keyword wait_for or REDIAL_WAIT_FOR"
+    if _STARTUP_FOLDER in os.environ.get("PYTHONPATH", ""):
+        return "--wait-for of redial-run or REDIAL_WAIT_FOR"
+    return "wait_for of redial.install() or REDIAL_WAIT_FOR"
 
 
 def _as_text(name: str, value: str | bytes) -> str:

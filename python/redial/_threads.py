@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import heapq
+import itertools
 import logging
 import math
 import threading
@@ -19,12 +21,17 @@ def start_thread(name: str, function: Callable[[], object]) -> None:
     threading.Thread(target=function, name=f"redial-{name}", daemon=True).start()
 
 
+def log_error(what: str) -> None:
+    """For the exception that is being handled."""
+    with contextlib.suppress(Exception):
+        logging.getLogger("redial").exception("redial: %s", what)
+
+
 def run_logging_errors(function: Callable[..., object], *arguments: object) -> None:
     try:
         function(*arguments)
     except BaseException:
-        with contextlib.suppress(Exception):
-            logging.getLogger("redial").exception("redial: exception on a background thread")
+        log_error("exception on a background thread")
 
 
 class Signal:
@@ -56,14 +63,21 @@ class Serial:
         self._busy_since = 0.0
         self._thread: int | None = None
 
-    def add(self, task: Callable[[], object]) -> None:
+    def add(self, task: Callable[[], object]) -> bool:
+        """False if the system has no thread to give. The next task then tries again."""
         self._tasks.append(task)
         if self._running.acquire(blocking=False):
             self._busy_since = time.monotonic()
             try:
                 start_thread(self._name, self._drain)
-            except RuntimeError:  # the next task tries again
+            except RuntimeError:
                 self._running.release()
+                return False
+        return True
+
+    def add_or_run_here(self, task: Callable[[], object]) -> None:
+        if not self.add(task) and self._running.acquire(blocking=False):
+            self._drain()
 
     def after_all(self, task: Callable[[], object]) -> None:
         """Runs `task` after those that are queued, or now if they are too slow to wait for."""
@@ -89,3 +103,50 @@ class Serial:
             self._running.release()
             if not self._tasks or not self._running.acquire(blocking=False):
                 return
+
+
+class Timetable:
+    """Runs tasks at their times, one by one, on a thread that lasts while any are left."""
+
+    def __init__(self, name: str) -> None:
+        self._tasks: dict[int, Callable[[], object]] = {}  # by ticket, until run or cancelled
+        self._tickets = itertools.count(1)
+        self._new: collections.deque[tuple[float, int]] = collections.deque()
+        self._times: list[tuple[float, int]] = []  # a heap, which only the thread touches
+        self._changed = Signal()
+        self._thread = Serial(name, most_queued=1)
+
+    def add(self, delay: float, task: Callable[[], object]) -> int:
+        """Gives a ticket for `cancel`. If no thread is to be had, a task that is due runs here."""
+        ticket = next(self._tickets)
+        self._tasks[ticket] = task
+        self._new.append((time.monotonic() + delay, ticket))
+        self._changed.set()
+        if not self._thread.add(self._run) and delay <= 0:
+            self._run_unless_cancelled(ticket)
+        return ticket
+
+    def cancel(self, ticket: int) -> None:
+        if self._tasks.pop(ticket, None) and not self._tasks:
+            self._changed.set()
+
+    def _run(self) -> None:
+        times = self._times
+        while self._tasks or self._new:
+            while self._new:
+                heapq.heappush(times, self._new.popleft())
+            if len(times) > 2 * len(self._tasks):
+                self._drop_cancelled()
+            left = times[0][0] - time.monotonic() if times else math.inf
+            if left <= 0:
+                self._run_unless_cancelled(heapq.heappop(times)[1])
+            elif self._tasks:
+                self._changed.wait(left)
+        self._drop_cancelled()
+
+    def _run_unless_cancelled(self, ticket: int) -> None:
+        if task := self._tasks.pop(ticket, None):
+            run_logging_errors(task)
+
+    def _drop_cancelled(self) -> None:
+        self._times[:] = sorted(one for one in self._times if one[1] in self._tasks)

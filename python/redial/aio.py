@@ -12,7 +12,7 @@ import grpc
 from . import _open
 from ._aio_inner import AioInner, call_on
 from ._check import Check
-from ._settings import ChannelOptions, Keywords, Settings
+from ._settings import ChannelOptions, Keywords, Settings, TakeOver
 from ._types import Diagnosis, read_diagnosis
 
 if TYPE_CHECKING:
@@ -97,9 +97,11 @@ def _open_channel(
     compression: grpc.Compression | None,
     interceptors: Sequence[Any] | None,
     keywords: Keywords,
-    is_installed: bool = False,
+    take_over: TakeOver | None = None,
+    blank: Any = None,
 ) -> grpc.aio.Channel:
-    settings = Settings(target, credentials, options, keywords, compression, like_grpcio=True)
+    """The last two are for install()."""
+    settings = Settings(target, credentials, options, keywords, compression, True, take_over)
     interceptors = None if interceptors is None else tuple(interceptors)
     open_inner = functools.partial(AioInner.open_on, None, compression, interceptors)
 
@@ -109,9 +111,7 @@ def _open_channel(
     if not (kind := _open.load("_aio_channel")):
         return _open.open_plain(settings, open_inner) if keywords else make_plain()
     handle = kind.AioHandle(settings, keywords, interceptors)
-    return _open.open_like_grpcio(handle, bool(keywords), make_plain, is_installed) or kind.Channel(
-        handle
-    )
+    return _open.open_like_grpcio(handle, kind.Channel, bool(keywords), make_plain, blank)
 
 
 async def _connect_plain(

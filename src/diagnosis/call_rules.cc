@@ -7,6 +7,7 @@
 #include "diagnosis/http2_errors.h"
 #include "diagnosis/status.h"
 #include "diagnosis/stock_text.h"
+#include "options/arguments.h"
 #include "route/text.h"
 
 namespace redial::internal {
@@ -235,19 +236,16 @@ std::string DescribeWait(const Diagnosis& why) {
   return Summarize(why) + (in_handshake ? " (TLS handshake failed)" : "");
 }
 
-std::optional<BreakText> ReadBreak(const FailedCall& call) {
-  const StatusCode code = call.code;
-  if (code != StatusCode::kUnavailable && code != StatusCode::kUnknown &&
-      code != StatusCode::kInternal && code != StatusCode::kResourceExhausted)
-    return std::nullopt;
-  // A server's gRPC sends the last two between its GOAWAY and closing the socket.
-  if (Mentions(call.message, {"goaway", "too many pings", "cancelling all calls"}))
+std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call) {
+  if (call.message == kStreamRemoved && call.code == StatusCode::kUnavailable)
     return BreakText::kGoaway;
-  if (SaysTimedOut(call.message)) return BreakText::kTimeout;
-  if (MentionsHangUp(call.message) ||
-      Mentions(call.message, {"recvmsg", "sendmsg", "stream removed", "endpoint", "unwrap failed"}))
-    return BreakText::kHangUp;
-  return std::nullopt;
+  if (!IsTextOfBreak(call.code, call.message)) return std::nullopt;
+  if (Mentions(call.message, {"goaway"})) return BreakText::kGoaway;
+  // A server's gRPC sends this between its GOAWAY and closing the socket. If this client sends no
+  // keepalive pings, it may as well be the application's text.
+  if (Mentions(call.message, {"too many pings"}) && PingTimeout(plan) != absl::InfiniteDuration())
+    return BreakText::kGoaway;
+  return SaysTimedOut(call.message) ? BreakText::kTimeout : BreakText::kHangUp;
 }
 
 std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& call) {

@@ -17,6 +17,9 @@ namespace redial::internal {
 // With which redial ends a stream that gRPC has started again, if it cannot be trusted to be whole.
 inline constexpr const char* kStreamRemoved = "Stream removed by a GOAWAY or a closed connection";
 
+// How gRPC's text begins for a call that it has failed for want of a connection.
+inline constexpr const char* kGrpcFoundNoConnection = "failed to connect to all addresses";
+
 // A call that has failed, but not while it waited.
 struct FailedCall {
   absl::StatusCode code = absl::StatusCode::kUnknown;
@@ -31,9 +34,9 @@ struct FailedCall {
 // The message of a call that ended while it waited.
 std::string DescribeWait(const Diagnosis& why);
 
-// Set if gRPC says this of a connection that broke. A server could send the same, so only a `loss`
-// makes it one.
-std::optional<BreakText> ReadBreak(const FailedCall& call);
+// Set if the whole status is one that gRPC gives for a connection that broke. A server could send
+// the same, so only a `loss` makes it one.
+std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call);
 // Nothing unless the status is a stock one of gRPC's or of a front.
 std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& call);
 // The stock message, and then the cause.

@@ -1,6 +1,7 @@
 #ifndef REDIAL_DIAGNOSIS_OBSERVATION_H_
 #define REDIAL_DIAGNOSIS_OBSERVATION_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -166,6 +167,12 @@ struct Observation {
   LocalFacts local;
 
   bool empty() const { return lookup.kind == Lookup::Kind::kNotAsked && addresses.empty(); }
+  // Whether the look-up, or the connection to some address, had no answer.
+  bool has_silence() const {
+    return lookup.kind == Lookup::Kind::kSilent ||
+           std::any_of(addresses.begin(), addresses.end(),
+                       [](const AddressObservation& one) { return !one.connect_error; });
+  }
 };
 
 }  // namespace redial::internal

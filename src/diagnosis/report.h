@@ -2,29 +2,46 @@
 #define REDIAL_DIAGNOSIS_REPORT_H_
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "options/waiting.h"
 #include "redial/diagnosis.h"
 #include "route/address.h"
 #include "runtime/system.h"
 
 namespace redial::internal {
 
-// How things stand for calls. Each of the later ones is too much for more kinds of call.
 enum class Admission {
-  kOpen,          // calls go through
-  kFirstAttempt,  // every call waits
-  kOutage,        // an attempt has failed, so a call that would not wait fails
-  kGaveUp,        // the wait is over, so only a call that set wait_for_ready waits
-  kEnded,         // every call fails
+  kOpen,     // calls go through
+  kWaiting,  // calls wait or fail, as Cutoffs says
+  kEnded,    // every call fails
+};
+
+// Which calls have waited long enough. A driver numbers the calls that find no connection, from 1.
+// Each field is the number of the last call that must end, among those of one kind of Patience.
+struct Cutoffs {
+  static constexpr int64_t kEveryCall = std::numeric_limits<int64_t>::max();
+
+  int64_t one_attempt = 0;
+  int64_t budget = 0;
+
+  bool Ends(Patience patience, int64_t call_number) const {
+    if (patience == Patience::kDeadline) return false;
+    return call_number <= (patience == Patience::kBudget ? budget : one_attempt);
+  }
+  bool operator==(const Cutoffs& other) const {
+    return one_attempt == other.one_attempt && budget == other.budget;
+  }
 };
 
 // All that a supervisor tells the other threads.
 struct Report {
-  Admission admission = Admission::kFirstAttempt;
+  Admission admission = Admission::kWaiting;
+  Cutoffs cutoffs;
   bool ready = false;
   std::optional<Address> peer;  // while connected, if it is known
   std::string warning;          // while ready

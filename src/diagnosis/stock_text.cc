@@ -1,5 +1,8 @@
 #include "diagnosis/stock_text.h"
 
+#include <algorithm>
+#include <array>
+
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/strip.h>
@@ -44,6 +47,17 @@ StatusCode CodeOfReset(uint32_t error) {
   return error == 12 ? StatusCode::kPermissionDenied : StatusCode::kInternal;
 }
 
+// What gRPC says, with UNAVAILABLE, when a connection breaks. The last two come from the server's
+// gRPC as it closes the connection.
+constexpr std::array kTextsOfBreaks = {
+    "Socket closed",    "Connection reset by peer",   "Broken pipe",       "Connection timed out",
+    "Transport closed", "Endpoint read failed",       "End of TCP stream", "Secure read failed",
+    "GOAWAY received",  "keepalive watchdog timeout", "keepalive timeout", "ping timeout",
+    "Too many pings",   "Cancelling all calls"};
+// The same, for texts that go on with the system's error or the particulars of a GOAWAY.
+constexpr std::array kOpeningsOfBreaks = {"recvmsg:", "sendmsg:", "GOAWAY received; Error code: ",
+                                          "Socket closed (GOAWAY received; Error code: "};
+
 }  // namespace
 
 int ReadHttpStatus(StatusCode code, string_view message) {
@@ -61,6 +75,19 @@ std::optional<uint32_t> ReadReset(StatusCode code, string_view message) {
   const bool fits = ConsumePrefix(&message, "Received RST_STREAM with error code ") &&
                     ConsumeNumber(message, error) && message.empty();
   return fits && code == CodeOfReset(error) ? std::optional(error) : std::nullopt;
+}
+
+bool IsTextOfBreak(StatusCode code, string_view message) {
+  const bool may_be_break = code == StatusCode::kUnavailable || code == StatusCode::kUnknown ||
+                            code == StatusCode::kInternal || code == StatusCode::kResourceExhausted;
+  if (!may_be_break) return false;
+  if (UnwrapLocal(message) || Unwrap(message, "Unwrap failed (")) return true;
+  if (message == "Stream removed")
+    return code == StatusCode::kUnknown || code == StatusCode::kUnavailable;
+  if (code != StatusCode::kUnavailable) return false;
+  return std::count(kTextsOfBreaks.begin(), kTextsOfBreaks.end(), message) > 0 ||
+         std::any_of(kOpeningsOfBreaks.begin(), kOpeningsOfBreaks.end(),
+                     [&](string_view opening) { return absl::StartsWith(message, opening); });
 }
 
 std::optional<uint32_t> FindGoaway(string_view text) {

@@ -15,6 +15,8 @@ namespace redial::internal {
 int ReadHttpStatus(absl::StatusCode code, absl::string_view message);
 // The error code of an RST_STREAM.
 std::optional<uint32_t> ReadReset(absl::StatusCode code, absl::string_view message);
+// Whether gRPC ends a call in this way when its connection breaks.
+bool IsTextOfBreak(absl::StatusCode code, absl::string_view message);
 // The error code of a GOAWAY, anywhere in a message or a debug text.
 std::optional<uint32_t> FindGoaway(absl::string_view text);
 

@@ -21,6 +21,10 @@ using grpc::experimental::ClientRpcInfo;
 using Batch = grpc::experimental::InterceptorBatchMethods;
 using Hook = grpc::experimental::InterceptionHookPoints;
 
+Patience PatienceOf(bool wait_for_ready) {
+  return wait_for_ready ? Patience::kDeadline : Patience::kOneAttempt;
+}
+
 class Gate : public grpc::experimental::Interceptor {
  public:
   // The factory keeps `state` alive, and the call keeps the factory. gRPC reads wait_for_ready
@@ -29,13 +33,17 @@ class Gate : public grpc::experimental::Interceptor {
       : state_(state),
         call_(call),
         keeps_connection_(state.user_channel()),
-        config_(state.plan().service_config.Find(call.method())) {
+        rule_(RuleFor(state.plan(), call.method())) {
     grpc::ClientContext& context = *call.client_context();
-    asked_to_wait_ = HasSetWaitForReady(context) ? WaitsForReady(context) : config_.wait_for_ready;
-    WaitsForReady(context) = true;
-    // Left unset, it shows whether the user sets it later. Set, it overrules the service config.
-    HasSetWaitForReady(context) = asked_to_wait_ == false;
+    patience_ = HasSetWaitForReady(context) ? PatienceOf(WaitsForReady(context)) : rule_.patience;
     if (MayAwaitCredentials(context)) mark_.emplace(call.method());
+    // gRPC runs a retry policy for want of a connection only if the call does not wait in its
+    // queue.
+    if (!rule_.may_retry || patience_ != Patience::kOneAttempt) {
+      WaitsForReady(context) = true;
+      // Left unset, it shows whether the user sets it later. Set, it overrules the service config.
+      HasSetWaitForReady(context) = patience_ == Patience::kOneAttempt;
+    }
     if (!state.holds_calls()) return;
     // The caller's string may be gone by the time that the user's interceptors see a held batch.
     method_ = call.method();
@@ -95,6 +103,16 @@ class Gate : public grpc::experimental::Interceptor {
     batch->Proceed();
   }
 
+  // The caller of TryCancel may go on to destroy the call's completion queue, so gRPC must have the
+  // held batches first. The last interceptor does this, since one of the user's may be blocked
+  // until it hears of the cancellation.
+  void AwaitRelease() {
+    MutexLock lock(mutex_);
+    const std::shared_ptr<HeldCall> held = held_;
+    lock.Unlock();
+    if (held) held->AwaitRelease();
+  }
+
   bool has_explainer = false;
 
  private:
@@ -111,19 +129,21 @@ class Gate : public grpc::experimental::Interceptor {
   void Begin() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     grpc::ClientContext& context = *call_.client_context();
     const bool grpc_would_wait = WaitsForReady(context);
-    if (!grpc_would_wait || (HasSetWaitForReady(context) && asked_to_wait_ != false))
-      asked_to_wait_ = grpc_would_wait;
+    if (!grpc_would_wait || (HasSetWaitForReady(context) && patience_ != Patience::kOneAttempt))
+      patience_ = PatienceOf(grpc_would_wait);
     const bool in_on_connect = state_.IsInOnConnect();
     std::function<std::shared_ptr<HeldCall>()> hold;
     if ((state_.holds_calls() || !grpc_would_wait) && !in_on_connect) {
       hold = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-        return held_ = HeldCall::Make(call_, config_.timeout);
+        return held_ = HeldCall::Make(call_, rule_.timeout);
       };
     }
     if (mark_) mark_->Set(context);
-    state_.calls().Add(record_, call_, in_on_connect ? Admission::kOpen : WaitsThrough(), hold);
+    const CallList::Terms terms{in_on_connect ? std::nullopt : std::optional(patience_),
+                                rule_.may_retry};
+    state_.calls().Add(record_, call_, terms, hold);
     listed_ = true;
-    if (held_ && cancelled_) held_->Cancel();
+    if (held_ && cancelled_) held_->End(StatusCode::CANCELLED, "Cancelled");
   }
 
   // Gives false if the stream may have lost a message. A write that also closes the stream leaves
@@ -145,17 +165,13 @@ class Gate : public grpc::experimental::Interceptor {
     return true;
   }
 
-  Admission WaitsThrough() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (asked_to_wait_) return *asked_to_wait_ ? Admission::kGaveUp : Admission::kFirstAttempt;
-    return state_.plan().settings.calls_wait ? Admission::kOutage : Admission::kFirstAttempt;
-  }
-
   void Cancel(Batch* batch) {
     MutexLock lock(mutex_);
     cancelled_ = true;
     const std::shared_ptr<HeldCall> held = held_;
     lock.Unlock();
-    if (held) held->Cancel();
+    if (held) held->End(StatusCode::CANCELLED, "Cancelled");
+    if (!has_explainer) AwaitRelease();
     batch->Proceed();
   }
 
@@ -177,10 +193,11 @@ class Gate : public grpc::experimental::Interceptor {
       return waited(code, "cancelled while waiting for ");
     if (code == StatusCode::DEADLINE_EXCEEDED && is_local("deadline exceeded")) {
       // On a plain channel it would have failed at once, with a code that retry wrappers know.
-      return waited(WaitsThrough() == Admission::kOutage ? StatusCode::UNAVAILABLE : code,
+      return waited(patience_ == Patience::kBudget ? StatusCode::UNAVAILABLE : code,
                     "deadline passed waiting for ");
     }
-    if (code == StatusCode::UNAVAILABLE && outcome.never_sent) return waited(code, "");
+    if (code == StatusCode::UNAVAILABLE && is_local(kGrpcFoundNoConnection))
+      return waited(code, "");
     const std::optional<Diagnosis> why =
         status.error_details().empty() ? FindCause(outcome, status) : std::nullopt;
     if (why) {
@@ -209,12 +226,12 @@ class Gate : public grpc::experimental::Interceptor {
   ConnectionState& state_;
   ClientRpcInfo& call_;
   const std::shared_ptr<grpc::Channel> keeps_connection_;
-  const ServiceConfig::Method config_;
+  const MethodRule rule_;
   std::string method_;
   CallList::Call record_;
 
   Mutex mutex_;
-  std::optional<bool> asked_to_wait_ ABSL_GUARDED_BY(mutex_);
+  Patience patience_ ABSL_GUARDED_BY(mutex_);
   bool begun_ ABSL_GUARDED_BY(mutex_) = false;
   bool listed_ ABSL_GUARDED_BY(mutex_) = false;
   bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
@@ -248,8 +265,9 @@ class Explainer : public grpc::experimental::Interceptor {
   explicit Explainer(Gate* gate) : gate_(gate) { gate->has_explainer = true; }
 
   void Intercept(Batch* batch) override {
-    batch->QueryInterceptionHookPoint(Hook::POST_RECV_STATUS) ? gate_->Explain(batch)
-                                                              : batch->Proceed();
+    if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_STATUS)) return gate_->Explain(batch);
+    if (batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CANCEL)) gate_->AwaitRelease();
+    batch->Proceed();
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "grpc/call_list.h"
 
+#include <set>
+
 #include <grpcpp/client_context.h>
 
 #include "grpc/channel_driver.h"
@@ -9,21 +11,71 @@ namespace redial::internal {
 namespace {
 
 // A call that was on a socket which has closed ends by itself within this long.
-constexpr absl::Duration kLookForStrandedCallsEvery = absl::Milliseconds(50);
+constexpr absl::Duration kSweepEvery = absl::Milliseconds(50);
+// With on_connect, the next connection waits for the sweeps, so they come sooner.
+constexpr absl::Duration kSweepBeforeOnConnectEvery = absl::Milliseconds(10);
+constexpr absl::Duration kWarnAtMostEvery = absl::Milliseconds(500);
 
 grpc::StatusCode CodeOfEnding(const Diagnosis& why) {
   return why.stopped == StopReason::kClosed ? grpc::StatusCode::CANCELLED
                                             : grpc::StatusCode::UNAVAILABLE;
 }
 
-void EndInGrpc(grpc_call* call, const Diagnosis& why) {
-  grpc_call_cancel_with_status(call, static_cast<grpc_status_code>(CodeOfEnding(why)),
-                               kEndedWhileWaiting, nullptr);
+std::shared_ptr<const Diagnosis> CouldNotBeHeldBack(const Plan& plan) {
+  Diagnosis why;
+  why.target = plan.target.text;
+  why.cause = Cause::kClosedByPeer;
+  why.hint =
+      "The connection ended as this call began, and the call could not be kept until the next "
+      "connection is ready for it. The call may have reached the server.";
+  return std::make_shared<const Diagnosis>(std::move(why));
 }
 
 }  // namespace
 
-void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, Admission waits_through,
+// What is to be done to calls once the list's lock has been released.
+struct CallList::Findings {
+  void Cancel(grpc_call* call, grpc::StatusCode code, const char* message) {
+    grpc_call_ref(call);
+    cancellations.push_back({call, code, message});
+  }
+
+  void End(Call& call, std::shared_ptr<const Diagnosis> why) {
+    const grpc::StatusCode code = CodeOfEnding(*why);
+    call.ending_ = std::move(why);
+    if (!call.held_) return Cancel(call.call_, code, kEndedWhileWaiting);
+    tasks.emplace_back([held = call.held_, code] { held->End(code, kEndedWhileWaiting); });
+  }
+
+  void Release(Call& call) {
+    tasks.emplace_back([held = std::exchange(call.held_, nullptr)] { held->Release(); });
+  }
+
+  void Cut(Call& call) {
+    call.stage_ = Stage::kCut;
+    Cancel(call.call_, grpc::StatusCode::UNAVAILABLE, kStreamRemoved);
+  }
+
+  void CarryOut() {
+    for (Task& task : tasks) Workers::ForCalls().RunEvenIfStarved(std::move(task));
+    for (const auto& [call, code, message] : cancellations) {
+      grpc_call_cancel_with_status(call, static_cast<grpc_status_code>(code), message, nullptr);
+      grpc_call_unref(call);
+    }
+  }
+
+  struct Cancellation {
+    grpc_call* call;  // with a reference
+    grpc::StatusCode code;
+    const char* message;
+  };
+  std::vector<Cancellation> cancellations;
+  std::vector<Task> tasks;                     // which run the user's interceptors
+  std::shared_ptr<const Diagnosis> diagnosis;  // shared by the calls that end for the outage
+  bool has_stranded_calls = false;
+};
+
+void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Terms& terms,
                    const std::function<std::shared_ptr<HeldCall>()>& hold) {
   const int64_t uses = sockets_.uses();  // first, so that a connection made meanwhile shows
   const int64_t latest_socket = sockets_.latest();
@@ -34,22 +86,32 @@ void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, Admissio
   MutexLock lock(mutex_);
   call.place_ = calls_.insert(calls_.end(), &call);
   call.call_ = c_call;
-  call.waits_through_ = waits_through;
+  call.terms_ = terms;
   call.first_socket_ =
       latest_socket + (connected || sockets_.has_unproven() || sockets_.uses() != uses ? 0 : 1);
   const Admission admission = report_.admission;
   if (connected && admission == Admission::kOpen) return;
   if (connected && !hold && admission != Admission::kEnded) return SweepLater();
-  if (std::max(admission, Admission::kFirstAttempt) > waits_through) {
-    const std::shared_ptr<const Diagnosis> why = call.ending_ = Diagnose();
+
+  call.number_ = latest_number_ + 1;
+  const bool is_too_late = HasWaitedEnough(call);
+  if (is_too_late && (!call.IsLeftToGrpc() || connected || admission == Admission::kEnded)) {
+    Findings findings;
+    findings.End(call, Diagnose());
     call.ended_at_start_ = true;
     lock.Unlock();
-    return EndInGrpc(c_call, *why);
+    return findings.CarryOut();
   }
-  call.waited_from_start_ = true;
-  CountAsWaiting(call, uses);
-  if (hold) call.held_ = hold();
-  has_new_held_ = has_new_held_ || hold;
+  ++calls_waited_;
+  CountAsWaiting(call, Stage::kWaiting, uses);
+  if (terms.patience == Patience::kBudget) {
+    call.method_ = info.method();
+    if (!next_warning_) WarnOfHeldCallsAt(call.waiting_since_ + kWarnOfHeldCallAfter);
+  }
+  if (hold && !is_too_late) {
+    call.held_ = hold();
+    has_new_held_ = true;
+  }
   SweepLater();
   lock.Unlock();
   supervision_->Nudge();
@@ -61,16 +123,16 @@ CallList::Outcome CallList::Remove(Call& call, bool failed) {
   MutexLock lock(mutex_);
   calls_.erase(call.place_);
   Outcome outcome{call.ended_at_start_, call.ended_at_start_, call.ending_, call.first_socket_};
-  if (failed && !call.ended_at_start_ && call.waiting_at_ != Call::kNotWaiting) {
+  if (failed && (call.stage_ == Stage::kWaiting || call.stage_ == Stage::kStranded)) {
     const bool unproven = sockets_.has_unproven();
     const bool cannot_have_connected =
         !unproven || state == ChannelState::kFailed || !sockets_.UnprovenPeerHasSpoken();
     const bool kept_from_grpc = call.held_ && call.held_->ended();
     outcome.waiting =
-        kept_from_grpc || (!MayBeSending(state) && call.waiting_at_ == sockets_.uses());
+        kept_from_grpc || (!MayBeSending(state) && call.uses_of_sockets_ == sockets_.uses());
     // Where gRPC dials for itself, a connection can come and go unseen.
-    outcome.never_sent = kept_from_grpc || (outcome.waiting && call.waited_from_start_ &&
-                                            hands_off_ && cannot_have_connected);
+    outcome.never_sent = kept_from_grpc || (outcome.waiting && call.stage_ == Stage::kWaiting &&
+                                            plan_->hands_off && cannot_have_connected);
     if (outcome.waiting) ++calls_failed_waiting_;
   }
   lock.Unlock();
@@ -87,28 +149,49 @@ void CallList::NoteFailedWrite(Call& call) {
 void CallList::OnReport(const Report& report) {
   MutexLock lock(mutex_);
   if (report_.admission == Admission::kEnded) return;
-  const bool is_news = std::exchange(has_new_held_, false) ||
-                       report.admission != report_.admission ||
-                       report.connections != report_.connections;
+  const bool is_news =
+      std::exchange(has_new_held_, false) || report.admission != report_.admission ||
+      !(report.cutoffs == report_.cutoffs) || report.connections != report_.connections;
   report_ = report;
   if (!is_news || calls_.empty()) return;
   lock.Unlock();
-  Sweep(/*finds_stranded=*/false);
+  Review();
 }
 
-bool CallList::AnyIsWaiting() {
+Demand CallList::ReadDemand() {
   const MutexLock lock(mutex_);
-  return std::any_of(calls_.begin(), calls_.end(), [this](const Call* call) {
-    return call->held_ || call->waiting_at_ == sockets_.uses();
-  });
+  Demand demand;
+  demand.latest_call = latest_number_;
+  const bool may_have_impatient = latest_impatient_number_ > report_.cutoffs.one_attempt;
+  for (const Call* call : calls_) {
+    if (!IsWaiting(*call)) continue;
+    demand.has_calls = true;
+    demand.has_impatient_calls =
+        call->terms_.patience == Patience::kOneAttempt && !HasWaitedEnough(*call);
+    if (demand.has_impatient_calls || !may_have_impatient) break;
+  }
+  return demand;
+}
+
+bool CallList::IsClearToConnect() {
+  if (!plan_->calls_need_ready()) return true;
+  const bool all_closed = AllSocketsHaveClosed(StateOf(channel_));
+  const MutexLock lock(mutex_);
+  // Until it has heard of the loss, this list would let a call through to the next connection.
+  if (report_.admission == Admission::kOpen) return false;
+  const auto may_be_queued = [](const Call* call) {
+    return !call->held_ && !call->ending_ && call->stage_ != Stage::kCut && !call->heard &&
+           call->step != 0 && !call->terms_.may_retry;
+  };
+  if (!all_closed || std::none_of(calls_.begin(), calls_.end(), may_be_queued)) return true;
+  SweepLater();
+  return false;
 }
 
 CallCounts CallList::counts() {
   const MutexLock lock(mutex_);
-  const int64_t waiting = std::count_if(calls_.begin(), calls_.end(), [this](const Call* call) {
-    return !call->ending_ &&
-           (call->held_ ? !call->held_->ended() : call->waiting_at_ == sockets_.uses());
-  });
+  int64_t waiting = 0;
+  for (const Call* call : calls_) waiting += IsWaiting(*call) ? 1 : 0;
   return {waiting, calls_waited_, calls_failed_waiting_};
 }
 
@@ -117,9 +200,61 @@ bool CallList::MayBeSending(ChannelState state) const {
   return state == ChannelState::kReady || (state == ChannelState::kIdle && sockets_.has_unproven());
 }
 
-void CallList::CountAsWaiting(Call& call, int64_t uses) {
-  call.waiting_at_ = uses;
-  if (!std::exchange(call.counted_, true)) ++calls_waited_;
+bool CallList::AllSocketsHaveClosed(ChannelState state) const {
+  return !MayBeSending(state) && !sockets_.AnyUsedIsOpen();
+}
+
+bool CallList::IsWaiting(const Call& call) const {
+  if (call.ending_) return false;
+  if (call.held_) return !call.held_->ended();
+  return (call.stage_ == Stage::kWaiting || call.stage_ == Stage::kStranded) &&
+         call.uses_of_sockets_ == sockets_.uses();
+}
+
+bool CallList::HasWaitedEnough(const Call& call) const {
+  return report_.admission == Admission::kEnded || !call.terms_.patience ||
+         report_.cutoffs.Ends(*call.terms_.patience, call.number_);
+}
+
+void CallList::CountAsWaiting(Call& call, Stage stage, int64_t uses) {
+  call.stage_ = stage;
+  call.uses_of_sockets_ = uses;
+  call.waiting_since_ = Now();
+  call.number_ = ++latest_number_;
+  if (call.terms_.patience == Patience::kOneAttempt) latest_impatient_number_ = call.number_;
+}
+
+std::shared_ptr<const Diagnosis> CallList::Diagnose() const {
+  return std::make_shared<const Diagnosis>(supervision_->state().ToFailure(report_));
+}
+
+void CallList::Review() {
+  const ChannelState state = StateOf(channel_);
+  Findings findings;
+  MutexLock lock(mutex_);
+  for (Call* const call : calls_) Review(*call, state, findings);
+  if (report_.admission != Admission::kOpen) SweepLater();
+  lock.Unlock();
+  findings.CarryOut();
+}
+
+void CallList::Review(Call& call, ChannelState state, Findings& findings) {
+  if (call.heard || !IsWaiting(call)) return;
+  if (report_.admission == Admission::kOpen) {
+    if (!call.held_) return;
+    call.stage_ = Stage::kWithGrpc;
+    return findings.Release(call);
+  }
+  if (!HasWaitedEnough(call) || (!call.held_ && MayBeSending(state))) return;
+  // On a connection that is not ready for calls, gRPC would send it instead of retrying it.
+  if (call.IsLeftToGrpc() && report_.admission != Admission::kEnded &&
+      state != ChannelState::kReady) {
+    call.uses_of_sockets_ = sockets_.uses();
+    if (call.held_) findings.Release(call);
+    return;
+  }
+  if (!findings.diagnosis) findings.diagnosis = Diagnose();
+  findings.End(call, findings.diagnosis);
 }
 
 bool CallList::Call::IsStuck(bool has_lost_connection) {
@@ -127,82 +262,73 @@ bool CallList::Call::IsStuck(bool has_lost_connection) {
   return before != 0 && before == suspect_at_;
 }
 
-void CallList::Sweep(bool finds_stranded) {
-  const bool may_be_sending = MayBeSending(StateOf(channel_));
-  const int64_t uses = sockets_.uses();
-  const bool all_closed = finds_stranded && !may_be_sending && !sockets_.AnyUsedIsOpen();
-  std::vector<std::shared_ptr<HeldCall>> held;
-  std::vector<grpc_call*> queued;
-  std::vector<grpc_call*> abandoned;
-  std::shared_ptr<const Diagnosis> why;
-
+void CallList::Sweep() {
+  const ChannelState state = StateOf(channel_);
+  const bool may_be_sending = MayBeSending(state);
+  const bool all_closed = AllSocketsHaveClosed(state);
+  Findings findings;
   MutexLock lock(mutex_);
-  if (finds_stranded) next_sweep_.reset();
-  const Admission admission = report_.admission;
+  next_sweep_.reset();
   for (Call* const call : calls_) {
-    if (call->write_failed_) {
-      if (finds_stranded &&
-          call->IsStuck(!may_be_sending || sockets_.latest() > call->first_socket_))
-        grpc_call_ref(abandoned.emplace_back(call->call_));
-      SweepLater();
-      continue;
-    }
-    if (call->ending_ || call->heard) continue;
-    if (admission == Admission::kOpen) {
-      if (!call->held_ || call->held_->ended()) continue;
-      held.push_back(std::exchange(call->held_, nullptr));
-      call->waiting_at_ = Call::kNotWaiting;
-      continue;
-    }
-    if (call->has_written) SweepLater();
-    if (!call->held_ && (may_be_sending || call->waiting_at_ != uses)) {
-      if (!finds_stranded || !call->IsStuck(all_closed)) {
-        SweepLater();
-        continue;
-      }
-      call->waited_from_start_ = false;
-      call->suspect_at_ = 0;
-      CountAsWaiting(*call, uses);
-    }
-    // gRPC would mishandle this write as it sent the earlier ones again.
-    if (call->has_written && call->is_writing) {
-      grpc_call_ref(abandoned.emplace_back(call->call_));
-      continue;
-    }
-    if (admission <= call->waits_through_) continue;
-    if (!why) why = Diagnose();
-    call->ending_ = why;
-    if (call->held_) {
-      held.push_back(call->held_);
-    } else {
-      grpc_call_ref(queued.emplace_back(call->call_));
-    }
+    Sweep(*call, may_be_sending, all_closed, findings);
+    Review(*call, state, findings);
   }
   lock.Unlock();
-
-  for (std::shared_ptr<HeldCall>& call : held) {
-    Workers::ForCalls().RunEvenIfStarved([call = std::move(call), why] {
-      why ? call->End(CodeOfEnding(*why), kEndedWhileWaiting) : call->Release();
-    });
-  }
-  for (grpc_call* const call : queued) {
-    EndInGrpc(call, *why);
-    grpc_call_unref(call);
-  }
-  for (grpc_call* const call : abandoned) {
-    grpc_call_cancel_with_status(call, GRPC_STATUS_UNAVAILABLE, kStreamRemoved, nullptr);
-    grpc_call_unref(call);
-  }
+  findings.CarryOut();
+  if (findings.has_stranded_calls) supervision_->Nudge();
 }
 
-std::shared_ptr<const Diagnosis> CallList::Diagnose() const {
-  return std::make_shared<const Diagnosis>(supervision_->state().ToFailure(report_));
+void CallList::Sweep(Call& call, bool may_be_sending, bool all_closed, Findings& findings) {
+  if (call.ending_ || call.held_ || call.stage_ == Stage::kCut) return;
+  if (call.write_failed_) {
+    if (!call.IsStuck(!may_be_sending || sockets_.latest() > call.first_socket_))
+      return SweepLater();
+    return findings.Cut(call);
+  }
+  if (call.heard || report_.admission == Admission::kOpen) return;
+  if (may_be_sending || !IsWaiting(call)) {
+    if (!call.IsStuck(all_closed)) return SweepLater();
+    call.suspect_at_ = 0;
+    if (call.number_ == 0) ++calls_waited_;
+    CountAsWaiting(call, Stage::kStranded, sockets_.uses());
+    findings.has_stranded_calls = true;
+  }
+  // gRPC would mishandle this write as it sent the earlier ones again.
+  if (call.has_written && call.is_writing) return findings.Cut(call);
+  if (call.has_written) SweepLater();
+  // gRPC would send it the moment that it had a connection, ahead of on_connect.
+  if (plan_->calls_need_ready() && !call.terms_.may_retry)
+    findings.End(call, CouldNotBeHeldBack(*plan_));
 }
 
 void CallList::SweepLater() {
   if (next_sweep_) return;
-  next_sweep_ = RunAt(Now() + kLookForStrandedCallsEvery, [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->Sweep(/*finds_stranded=*/true);
+  const absl::Duration delay = plan_->calls_need_ready() ? kSweepBeforeOnConnectEvery : kSweepEvery;
+  next_sweep_ = RunAt(Now() + delay, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->Sweep();
+  });
+}
+
+void CallList::WarnOfHeldCalls() {
+  const Time now = Now();
+  std::set<std::string> methods;
+  Time next = kNever;
+  MutexLock lock(mutex_);
+  for (Call* const call : calls_) {
+    if (call->method_.empty() || !IsWaiting(*call)) continue;
+    const Time due = call->waiting_since_ + kWarnOfHeldCallAfter;
+    if (due <= now) methods.insert(std::exchange(call->method_, ""));
+    if (due > now) next = std::min(next, due);
+  }
+  next_warning_.reset();
+  if (next != kNever) WarnOfHeldCallsAt(std::max(next, now + kWarnAtMostEvery));
+  lock.Unlock();
+  for (const std::string& method : methods) supervision_->WarnOnce(HeldCallWarning(*plan_, method));
+}
+
+void CallList::WarnOfHeldCallsAt(Time time) {
+  next_warning_ = RunAt(time, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->WarnOfHeldCalls();
   });
 }
 

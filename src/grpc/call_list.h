@@ -4,10 +4,14 @@
 #include <atomic>
 #include <list>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include <grpcpp/channel.h>
 
 #include "grpc/held_call.h"
+#include "options/waiting.h"
 #include "supervisor/supervision.h"
 
 namespace redial::internal {
@@ -20,9 +24,18 @@ inline constexpr const char* kEndedWhileWaiting = "redial ended this call while 
 //
 // gRPC does not say whether it has sent a call, and one that is under way must never be cut. So a
 // call counts as waiting only if there was no connection when it began and has been none since, or
-// if it is still unanswered when every socket that could have carried it has closed. Thread-safe.
+// if it is still unanswered when every socket that could have carried it has closed. The second
+// kind is called stranded. Thread-safe.
 class CallList : public std::enable_shared_from_this<CallList> {
  public:
+  // How one call is to be treated.
+  struct Terms {
+    // Unset for a call that on_connect makes, which never waits.
+    std::optional<Patience> patience;
+    // True if gRPC may run a retry policy for it.
+    bool may_retry = false;
+  };
+
   // What became of a call.
   struct Outcome {
     bool waiting = false;                     // it ended while it waited
@@ -41,34 +54,48 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
    private:
     friend class CallList;
-    static constexpr int64_t kNotWaiting = -1;
+
+    enum class Stage {
+      kWithGrpc,  // gRPC may be sending it, or may have queued it unseen
+      kWaiting,   // it has had no connection since it began
+      kStranded,  // it began on a connection, and was later found waiting
+      kCut,       // this list has cancelled it as a stream that cannot be trusted to be whole
+    };
 
     // Whether it has had no connection, and one batch outstanding, since the last sweep.
     bool IsStuck(bool has_lost_connection);
+    // Whether gRPC is to fail it, by its retry policy, once its one attempt has failed.
+    bool IsLeftToGrpc() const {
+      return terms_.may_retry && terms_.patience == Patience::kOneAttempt;
+    }
 
     // The list's mutex guards these.
     std::list<Call*>::iterator place_;
     grpc_call* call_ = nullptr;  // with a reference
-    Admission waits_through_ = Admission::kOpen;
-    std::shared_ptr<HeldCall> held_;    // until it is let through
-    int64_t waiting_at_ = kNotWaiting;  // the sockets' count of uses when it was found waiting
+    Terms terms_;
+    Stage stage_ = Stage::kWithGrpc;
+    std::shared_ptr<HeldCall> held_;  // until it is let through
     int64_t first_socket_ = 0;
-    bool waited_from_start_ = false;
-    bool ended_at_start_ = false;
-    bool write_failed_ = false;
     int64_t suspect_at_ = 0;  // its step at the last sweep, if it had lost its connection then
-    bool counted_ = false;
     std::shared_ptr<const Diagnosis> ending_;
+    bool ended_at_start_ = false;
+    bool write_failed_ = false;  // see NoteFailedWrite
+
+    // These are set when it is found waiting.
+    int64_t number_ = 0;           // for Cutoffs
+    int64_t uses_of_sockets_ = 0;  // if that count has moved since, the call may have been sent
+    Time waiting_since_;
+    std::string method_;  // until the user has been warned of it, if that is due
   };
 
-  CallList(std::shared_ptr<Supervision> supervision, bool hands_off)
-      : supervision_(std::move(supervision)), hands_off_(hands_off) {}
+  CallList(std::shared_ptr<const Plan> plan, std::shared_ptr<Supervision> supervision)
+      : plan_(std::move(plan)), supervision_(std::move(supervision)) {}
   // Before the first call.
   void SetChannel(std::weak_ptr<grpc::Channel> channel) { channel_ = std::move(channel); }
 
-  // Before the call's first batch goes on. It waits while the admission is `waits_through` or
-  // better. If it cannot go through now and `hold` is set, that is to make its HeldCall.
-  void Add(Call& call, grpc::experimental::ClientRpcInfo& info, Admission waits_through,
+  // Before the call's first batch goes on. If it cannot go through now and `hold` is set, that is
+  // to make its HeldCall.
+  void Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Terms& terms,
            const std::function<std::shared_ptr<HeldCall>()>& hold);
   // The program has been told that a write failed, before any server had answered. gRPC may yet
   // start the stream again by itself, and wait for the rest of it for ever. This ends it then.
@@ -78,26 +105,48 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
   // Nothing follows kEnded.
   void OnReport(const Report& report);
-  bool AnyIsWaiting();
+  // As in Driver.
+  Demand ReadDemand();
+  bool IsClearToConnect();
   CallCounts counts();
 
  private:
+  using Stage = Call::Stage;
+  struct Findings;
+
   // Whether gRPC may be sending the calls that it has.
   bool MayBeSending(ChannelState state) const;
-  void CountAsWaiting(Call& call, int64_t uses) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Sweep(bool finds_stranded);
+  // Whether no call can be under way, because every socket that could carry one has closed.
+  bool AllSocketsHaveClosed(ChannelState state) const;
+  bool IsWaiting(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HasWaitedEnough(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountAsWaiting(Call& call, Stage stage, int64_t uses) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::shared_ptr<const Diagnosis> Diagnose() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void SweepLater() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  // Lets held calls go, and ends those that have waited long enough.
+  void Review();
+  void Review(Call& call, ChannelState state, Findings& findings)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Looks for stranded calls, and for streams that gRPC would mishandle. A timer runs it.
+  void Sweep();
+  void Sweep(Call& call, bool may_be_sending, bool all_closed, Findings& findings)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SweepLater() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WarnOfHeldCalls();
+  void WarnOfHeldCallsAt(Time time) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const std::shared_ptr<const Plan> plan_;
   const std::shared_ptr<Supervision> supervision_;
   ChannelSockets& sockets_ = supervision_->hand_off()->sockets();
-  const bool hands_off_;
   std::weak_ptr<grpc::Channel> channel_;
   Mutex mutex_;
   std::list<Call*> calls_ ABSL_GUARDED_BY(mutex_);  // in the order of arrival
   Report report_ ABSL_GUARDED_BY(mutex_);
   bool has_new_held_ ABSL_GUARDED_BY(mutex_) = false;
   Job next_sweep_ ABSL_GUARDED_BY(mutex_);
+  Job next_warning_ ABSL_GUARDED_BY(mutex_);
+  int64_t latest_number_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t latest_impatient_number_ ABSL_GUARDED_BY(mutex_) = 0;  // of a kOneAttempt call
   int64_t calls_waited_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t calls_failed_waiting_ ABSL_GUARDED_BY(mutex_) = 0;
 };

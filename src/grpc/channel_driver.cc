@@ -44,6 +44,13 @@ void ChannelDriver::Wake(bool skip_backoff) {
                                           : Workers::ForCalls().RunEvenIfStarved(std::move(wake));
 }
 
+Demand ChannelDriver::ReadDemand() {
+  Demand demand = calls_.ReadDemand();
+  // Where gRPC dials for itself, nothing shows whether the program is in WaitForConnected.
+  demand.has_watchers = !plan_->hands_off;
+  return demand;
+}
+
 void ChannelDriver::ReadSockets() { ReadSocketsNow(); }
 
 Job ChannelDriver::CheckHealth(OnHealth on_done) {

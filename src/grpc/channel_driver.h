@@ -29,7 +29,8 @@ class ChannelDriver : public Driver {
   Job CheckHealth(OnHealth on_done) override;
   Job FollowHealth(OnHealth on_change) override;
   Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) override;
-  bool CallsAreWaiting() override { return calls_.AnyIsWaiting(); }
+  Demand ReadDemand() override;
+  bool IsClearToConnect() override { return calls_.IsClearToConnect(); }
 
  private:
   const std::shared_ptr<const Plan> plan_;

@@ -59,6 +59,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
       FindPointer(options.channel_arguments, GRPC_ARG_SOCKET_MUTATOR) != nullptr ||
       FindPointer(options.channel_arguments, GRPC_ARG_SOCKET_FACTORY) != nullptr;
   facts.can_hand_off = HandOffWorks();
+  // The functions with gRPC's signatures take no options.
+  if (syntax == Syntax::kGrpc) facts.wait_for_name = "REDIAL_WAIT_FOR";
   Settings settings;
   CopySettings(options, settings);
   return MakePlan(target, settings, std::move(facts));

@@ -33,7 +33,7 @@ std::vector<Connection> Connections() {
   std::vector<Connection> open;
   for (const std::shared_ptr<grpc::Channel>& channel : internal::AllChannels()) {
     std::shared_ptr<internal::ConnectionState> state = internal::StateOfChannel(channel);
-    if (!state->supervision().state().closed()) open.push_back({channel, std::move(state)});
+    if (state && state->is_open()) open.push_back({channel, std::move(state)});
   }
   return open;
 }

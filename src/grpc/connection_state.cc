@@ -66,7 +66,7 @@ ConnectionState::ConnectionState(std::shared_ptr<const ChannelMaker> maker, cons
     : maker_(std::move(maker)),
       supervision_(
           std::make_shared<Supervision>(maker_->plan(), options.log, options.on_event, began)),
-      calls_(std::make_shared<CallList>(supervision_, plan().hands_off)),
+      calls_(std::make_shared<CallList>(maker_->plan(), supervision_)),
       on_connect_(BindOnConnect(options.on_connect)) {}
 
 OnConnectRunner::Function ConnectionState::BindOnConnect(decltype(Options::on_connect) function) {
@@ -105,6 +105,7 @@ void ConnectionState::Start() {
        maker_->certificates(),
        [self = shared_from_this()](const Report& report) { self->calls_->OnReport(report); },
        [calls = calls_] { return calls->counts(); }});
+  has_started_ = true;
 }
 
 void ConnectionState::BeginClose() {

@@ -1,6 +1,7 @@
 #ifndef REDIAL_GRPC_CONNECTION_STATE_H_
 #define REDIAL_GRPC_CONNECTION_STATE_H_
 
+#include <atomic>
 #include <memory>
 
 #include "grpc/call_list.h"
@@ -27,6 +28,8 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
 
   const std::shared_ptr<const ChannelMaker>& maker() const { return maker_; }
   const Plan& plan() const { return *maker_->plan(); }
+  // True from Start until Close. The state that Check makes is never started.
+  bool is_open() const { return has_started_ && !supervision_->state().closed(); }
   // It shows any connection that a call has reached.
   const PublishedState& published() const;
   // With any warning about the port.
@@ -56,6 +59,7 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   const std::shared_ptr<std::weak_ptr<grpc::Channel>> user_channel_ =
       std::make_shared<std::weak_ptr<grpc::Channel>>();
   OnConnectRunner on_connect_;
+  std::atomic<bool> has_started_ = false;
 };
 
 // Null for a plain channel.

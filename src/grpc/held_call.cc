@@ -15,9 +15,6 @@ namespace {
 
 using grpc::StatusCode;
 
-// The thread that passes the batches on may be stuck in the user's interceptor.
-constexpr absl::Duration kWaitForOtherReleaser = absl::Seconds(1);
-
 // gRPC tells nobody what a call has inherited, and says nothing to a call with no batch. So a
 // sibling waits, on a channel that never connects, and `on_end` learns how it ended.
 Job WatchParent(grpc::ClientContext& context, std::function<void(StatusCode)> on_end) {
@@ -90,16 +87,15 @@ void HeldCall::End(StatusCode code, const char* message) {
   PassOn();
 }
 
-void HeldCall::Cancel() {
-  End(StatusCode::CANCELLED, "Cancelled");
+void HeldCall::AwaitRelease() {
   const MutexLock lock(mutex_);
-  AwaitRelease();
+  AwaitOtherReleaser();
 }
 
 void HeldCall::Abandon() {
   const MutexLock lock(mutex_);
   batches_.clear();
-  AwaitRelease();
+  AwaitOtherReleaser();
   phase_ = Phase::kReleased;
 }
 
@@ -125,11 +121,9 @@ void HeldCall::PassOn() {
   released_.SignalAll();
 }
 
-void HeldCall::AwaitRelease() {
-  const Time deadline = Now() + kWaitForOtherReleaser;
-  while (phase_ == Phase::kReleasing && releaser_ != std::this_thread::get_id() &&
-         released_.WaitUntil(mutex_, deadline)) {
-  }
+void HeldCall::AwaitOtherReleaser() {
+  while (phase_ == Phase::kReleasing && releaser_ != std::this_thread::get_id())
+    released_.WaitUntil(mutex_, kNever);
 }
 
 }  // namespace redial::internal

@@ -29,10 +29,10 @@ class HeldCall {
   // The first of these two decides. Each runs the user's interceptors, so neither is for the loop.
   void Release();
   void End(grpc::StatusCode code, const char* message);
-  // The same as End, but it returns only when gRPC has the batches, whoever passes them on: the
-  // caller may be about to destroy their completion queue.
-  void Cancel();
-  // The call has been destroyed, with its batches outstanding or not.
+  // If another thread is passing the batches on, blocks until gRPC has them. That lasts as long as
+  // the user's interceptors take, as starting the call would have on a plain channel.
+  void AwaitRelease();
+  // The call is being destroyed, with its batches outstanding or not. This blocks in the same way.
   void Abandon();
 
   // Whether it was ended before gRPC could send it.
@@ -42,7 +42,7 @@ class HeldCall {
   enum class Phase { kHeld, kReleasing, kReleased };
 
   void PassOn() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void AwaitRelease() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AwaitOtherReleaser() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   grpc_call* const call_;
   mutable Mutex mutex_;

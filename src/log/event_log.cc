@@ -98,6 +98,8 @@ void EventLog::Emit(Event event, std::function<std::string()> find_warning) {
   });
 }
 
+void EventLog::WarnOnce(const std::string& warning) const { internal::WarnOnce(*log_, warning); }
+
 void EventLog::Close(Time began) {
   if (lines_) lines_->Flush(began + (log_->logger ? kWaitForUsersCode : kWaitForStandardError));
   if (!calls_) return;

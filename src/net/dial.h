@@ -15,6 +15,9 @@ class Dial {
   enum class Failure {
     kSilent,    // it used up its time
     kWordless,  // the connection closed before the peer had sent a byte
+    // The server spoke HTTP/2, and ended the connection before it was seen to be ready. A healthy
+    // server whose connections are short does that to a busy machine.
+    kCameAndWent,
     kOther,
   };
 
@@ -27,20 +30,24 @@ class Dial {
   ~Dial();
 
   std::optional<Failure> Advance(Time now);
+  void PutOffDeadline(Time deadline) { deadline_ = std::max(deadline_, deadline); }
   // When Advance is next due.
   Time wake_at() const { return std::min(deadline_, wake_again_at_); }
   // The channel has connected, so the socket is gRPC's alone.
   void Succeed() { socket_.reset(); }
 
  private:
+  void Begin(Time now);
   std::optional<Failure> FollowSocket(Time now);
   void Wake(Time now);
 
+  World& world_;
   Driver& driver_;
   std::unique_ptr<Socket> socket_;
-  const Time deadline_;
-  const ChannelState state_before_;
+  Time deadline_;
   const bool follows_silence_;
+  std::optional<ChannelState> state_before_;  // unset until the channel has been woken
+  bool has_seen_failure_ = false;             // in the channel's state, of this handshake
   Time wake_again_at_ = kNever;
   absl::Duration wake_interval_;
 };

@@ -22,6 +22,15 @@ enum class ChannelState {
 
 using OnHealth = std::function<void(const Health&)>;
 
+// What the program wants of a channel that has no connection.
+struct Demand {
+  // The driver numbers the calls that find no connection, from 1. This is the latest number.
+  int64_t latest_call = 0;
+  bool has_calls = false;            // some are waiting now
+  bool has_impatient_calls = false;  // some of those wait for only one attempt
+  bool has_watchers = false;         // something other than a call waits for the channel's state
+};
+
 // Works the connection's one channel.
 class Driver {
  public:
@@ -43,7 +52,10 @@ class Driver {
   // `on_done` gets the failure, if there is one.
   virtual Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) = 0;
 
-  virtual bool CallsAreWaiting() = 0;
+  virtual Demand ReadDemand() = 0;
+  // False while gRPC may hold a call that would go to a new connection ahead of on_connect. The
+  // driver sees to it that this does not last.
+  virtual bool IsClearToConnect() = 0;
 };
 
 // What probes need of a driver, which holds the credentials.

@@ -94,19 +94,22 @@ std::string PlaceholderUri(const Plan& plan) {
 
 HandOff::HandOff(const Plan& plan)
     : hands_off_(plan.hands_off),
+      has_retry_policy_(plan.has_retry_policy),
       sockets_(
           std::make_shared<ChannelSockets>(plan.settings.dead_peer_timeout, PingTimeout(plan))) {}
 
-bool HandOff::Mutate(int fd) {
+bool HandOff::Mutate(int fd, const std::function<bool()>& is_current) {
   const MutexLock lock(mutex_);
   // After a failure gRPC waits to be woken. It asks by itself only after a connection.
   if (hands_off_ && sockets_->has_unproven()) sockets_->NoteUse();
   if (ended_) return false;
   if (hands_off_) {
-    const bool is_stale = offer_ >= 0 && HasSaidGoaway(offer_);
-    if (is_stale) shutdown(offer_, SHUT_RDWR);  // which ends the attempt
+    if (has_retry_policy_ && offer_ < 0 && !asked_ && taken_address_) AwaitReplacement();
+    if (is_current && !is_current()) return false;
+    sent_away_ = offer_ >= 0 && (sent_away_ || HasSaidGoaway(offer_));
+    if (sent_away_) shutdown(offer_, SHUT_RDWR);  // which ends the attempt
     if (offer_ >= 0) CopyOptions(fd, offer_);
-    asked_ = offer_ < 0 || is_stale || dup3(offer_, fd, O_CLOEXEC) != fd;
+    asked_ = offer_ < 0 || sent_away_ || dup3(offer_, fd, O_CLOEXEC) != fd;
     if (asked_) {
       if (on_refused_) on_refused_();
       return false;
@@ -118,10 +121,31 @@ bool HandOff::Mutate(int fd) {
   return true;
 }
 
+void HandOff::Refuse() {
+  const MutexLock lock(mutex_);
+  if (!hands_off_) return;
+  if (sockets_->has_unproven()) sockets_->NoteUse();
+  asked_ = true;
+  if (on_refused_) on_refused_();
+}
+
+// gRPC wants another connection in place of the one that it had. A refusal would cost a call one of
+// its retries and the pause before the next, so a server that is near gets a moment to accept.
+void HandOff::AwaitReplacement() {
+  if (OnLoop() || !on_refused_) return;
+  asked_ = true;
+  on_refused_();
+  const Time deadline = Now() + absl::Milliseconds(kWaitForNearPeerMs);
+  while (offer_ < 0 && offered_.WaitUntil(mutex_, deadline)) {
+  }
+}
+
 void HandOff::Offer(int fd, const Address& address) {
   const MutexLock lock(mutex_);
   offer_ = fd;
   offered_address_ = address;
+  sent_away_ = false;
+  offered_.SignalAll();
 }
 
 void HandOff::Withdraw() {
@@ -142,6 +166,11 @@ void HandOff::RenewOffer() {
 bool HandOff::IsOnOffer() {
   const MutexLock lock(mutex_);
   return offer_ >= 0;
+}
+
+bool HandOff::OfferWasSentAway() {
+  const MutexLock lock(mutex_);
+  return sent_away_;
 }
 
 bool HandOff::WasAsked() {

@@ -1,6 +1,7 @@
 #ifndef REDIAL_NET_HAND_OFF_H_
 #define REDIAL_NET_HAND_OFF_H_
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,8 +30,11 @@ class HandOff {
  public:
   explicit HandOff(const Plan& plan);
 
-  // For the channel's socket mutator.
-  bool Mutate(int fd);
+  // For the channel's socket mutator. It may wait a moment for a socket, so a driver that can
+  // replace its channel meanwhile gives `is_current`, which says that it has not.
+  bool Mutate(int fd, const std::function<bool()>& is_current = nullptr);
+  // For the mutator of a channel that must not connect again. It counts as asking for a socket.
+  void Refuse();
 
   // Until it is taken or withdrawn, `fd` must stay open.
   void Offer(int fd, const Address& address);
@@ -39,6 +43,8 @@ class HandOff {
   // connection meanwhile, and is near, a new one takes the offer's place. This blocks for a moment.
   void RenewOffer();
   bool IsOnOffer();
+  // Whether the latest offer was kept from gRPC because the server had already said GOAWAY on it.
+  bool OfferWasSentAway();
   // Whether a dial has been refused since a socket was last taken.
   bool WasAsked();
   std::optional<Address> LatestAddress();
@@ -51,13 +57,18 @@ class HandOff {
   ChannelSockets& sockets() const { return *sockets_; }
 
  private:
+  void AwaitReplacement() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   const bool hands_off_;
+  const bool has_retry_policy_;
   const std::shared_ptr<ChannelSockets> sockets_;
   Mutex mutex_;
+  CondVar offered_;
   int offer_ ABSL_GUARDED_BY(mutex_) = -1;
   Address offered_address_ ABSL_GUARDED_BY(mutex_);
   std::optional<Address> taken_address_ ABSL_GUARDED_BY(mutex_);
   bool asked_ ABSL_GUARDED_BY(mutex_) = false;
+  bool sent_away_ ABSL_GUARDED_BY(mutex_) = false;
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
   Task on_refused_ ABSL_GUARDED_BY(mutex_);
 };

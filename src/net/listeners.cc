@@ -158,6 +158,12 @@ bool HasFullQueue(const std::vector<Address>& silent) {
   });
 }
 
+bool HasListener(const std::vector<Address>& addresses) {
+  const auto beside = ListenersBeside(addresses);
+  return std::any_of(beside.begin(), beside.end(),
+                     [](const auto& pair) { return Fit(pair.second, pair.first) > 0; });
+}
+
 std::vector<Address> OpenElsewhere(const std::vector<Address>& refused) {
   std::vector<Address> others;
   for (const auto& [address, listener] : ListenersBeside(refused)) {

@@ -10,11 +10,13 @@
 // another machine's. Thread-safe.
 namespace redial::internal {
 
-// The kernel answers these three from memory, so the loop may call them. No reading is kept: one
+// The kernel answers these four from memory, so the loop may call them. No reading is kept: one
 // from before the failure that it is to explain could give the wrong cause.
 bool IsOwnAddress(const Address& address);
 // Whether any of these addresses has a listener that can accept no more.
 bool HasFullQueue(const std::vector<Address>& silent);
+// Whether any of these addresses has a listener.
+bool HasListener(const std::vector<Address>& addresses);
 // Where else the ports of these addresses are open.
 std::vector<Address> OpenElsewhere(const std::vector<Address>& refused);
 

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "net/dead_peer.h"
+#include "net/listeners.h"
 #include "net/local_facts.h"
 #include "net/probe.h"
 #include "net/resolver.h"
@@ -51,9 +52,13 @@ class LiveSocket : public Socket {
   Fate fate() override {
     const bool taken = !hand_off_.IsOnOffer();
     const bool given_up = taken && hand_off_.WasAsked();
-    if (closed_ || (given_up && PollNow(dial_.fd(), POLLRDHUP) != 0))
-      return ReadPeerActivity(dial_.fd()).has_spoken ? Fate::kClosed : Fate::kClosedWordless;
-    return given_up ? Fate::kGivenUp : taken ? Fate::kTaken : Fate::kOnOffer;
+    if (closed_ || (given_up && PollNow(dial_.fd(), POLLRDHUP) != 0)) {
+      if (!ReadPeerActivity(dial_.fd()).has_spoken) return Fate::kClosedWordless;
+      if (taken) return Fate::kClosed;
+      return hand_off_.OfferWasSentAway() ? Fate::kSentAway : Fate::kClosedOnOffer;
+    }
+    if (given_up) return Fate::kGivenUp;
+    return taken ? Fate::kTaken : Fate::kOnOffer;
   }
 
   void ShutDown() override { shutdown(dial_.fd(), SHUT_RDWR); }
@@ -83,8 +88,12 @@ struct QueuedProbe : Probe {
 }  // namespace
 
 LiveWorld::LiveWorld(std::shared_ptr<const Plan> plan, std::shared_ptr<const ProbeTools> tools,
-                     HandOff& hand_off, Driver& driver)
-    : plan_(std::move(plan)), tools_(std::move(tools)), hand_off_(hand_off), driver_(driver) {}
+                     HandOff& hand_off, Driver& driver, std::function<bool()> has_waits)
+    : plan_(std::move(plan)),
+      tools_(std::move(tools)),
+      hand_off_(hand_off),
+      driver_(driver),
+      has_waits_(std::move(has_waits)) {}
 
 std::unique_ptr<Resolver> LiveWorld::OpenResolver(std::function<void(const Lookup&)> on_answer) {
   return OpenSharedResolver(plan_->target.host, plan_->target.port, std::move(on_answer));
@@ -127,6 +136,8 @@ std::optional<Address> LiveWorld::NoteConnected() {
 bool LiveWorld::HasNewAnswer() {
   return plan_->hands_off && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
 }
+
+bool LiveWorld::SeesLocalListener() { return HasListener(plan_->route.addresses); }
 
 int LiveWorld::CountLocalPollers(bool polling) {
   return local_pollers +=

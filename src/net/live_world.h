@@ -11,9 +11,9 @@ namespace redial::internal {
 // The real clock and network. Loop only.
 class LiveWorld : public World {
  public:
-  // `hand_off` and `driver` must outlive it.
+  // `hand_off` and `driver` must outlive it. `has_waits` gives the answer to HasWaits.
   LiveWorld(std::shared_ptr<const Plan> plan, std::shared_ptr<const ProbeTools> tools,
-            HandOff& hand_off, Driver& driver);
+            HandOff& hand_off, Driver& driver, std::function<bool()> has_waits);
   LiveWorld(const LiveWorld&) = delete;
   LiveWorld& operator=(const LiveWorld&) = delete;
   ~LiveWorld() override { LiveWorld::CountLocalPollers(false); }
@@ -29,7 +29,9 @@ class LiveWorld : public World {
   bool HasNewAnswer() override;
   void NoteFailed() override { hand_off_.sockets().NoteFailure(); }
   Ending LatestEnding() override { return hand_off_.sockets().LatestEnding(); }
-  bool CallsAreWaiting() override { return driver_.CallsAreWaiting() || hand_off_.WasAsked(); }
+  bool GrpcHasAsked() override { return hand_off_.WasAsked(); }
+  bool HasWaits() override { return has_waits_(); }
+  bool SeesLocalListener() override;
   int CountLocalPollers(bool polling) override;
 
  private:
@@ -37,6 +39,7 @@ class LiveWorld : public World {
   const std::shared_ptr<const ProbeTools> tools_;
   HandOff& hand_off_;
   Driver& driver_;
+  const std::function<bool()> has_waits_;
   FdWatch connection_end_;
   int64_t connected_socket_ = 0;  // its number
   bool polling_locally_ = false;

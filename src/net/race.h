@@ -28,9 +28,11 @@ class Race {
   Race(World& world, Order order, const Task& on_news, Time now);
 
   void Advance(Time now);
+  void PutOffDeadline(Time deadline) { deadline_ = std::max(deadline_, deadline); }
   // When Advance is next due.
   Time wake_at() const { return wake_at_; }
 
+  bool wants_proof() const { return order_.proof != Proof::kNone; }
   bool over() const { return wake_at_ == kNever; }
   std::optional<Address> winner() const;
   // Null if the order was for a proof, or for no socket.

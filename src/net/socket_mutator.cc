@@ -57,10 +57,4 @@ grpc_socket_mutator* MakeSocketMutator(std::function<bool(int)> mutate, grpc_soc
   return reinterpret_cast<grpc_socket_mutator*>(made);
 }
 
-void ReleaseSocketMutator(grpc_socket_mutator* mutator) {
-  auto* const layout = reinterpret_cast<Layout*>(mutator);
-  if (__atomic_sub_fetch(&layout->references, 1, __ATOMIC_ACQ_REL) == 0)
-    layout->functions->destroy(layout);
-}
-
 }  // namespace redial::internal

@@ -12,8 +12,6 @@ namespace redial::internal {
 // called after it and must outlive it. The result has one reference, which gRPC is to take over.
 grpc_socket_mutator* MakeSocketMutator(std::function<bool(int fd)> mutate,
                                        grpc_socket_mutator* next = nullptr);
-// Gives that reference up, where gRPC has not taken it over.
-void ReleaseSocketMutator(grpc_socket_mutator* mutator);
 
 }  // namespace redial::internal
 

@@ -25,8 +25,10 @@ class Socket {
     kOnOffer,
     kTaken,           // gRPC is shaking hands on it, or has connected
     kGivenUp,         // gRPC has asked for another, and this one is still open
+    kSentAway,        // the peer said GOAWAY before gRPC had taken it
     kClosedWordless,  // before the peer had sent a byte
-    kClosed,
+    kClosedOnOffer,   // after the peer had spoken, and before gRPC had taken it
+    kClosed,          // after both
   };
 
   // Withdraws the offer. Once gRPC has taken the socket, it stays open.
@@ -106,7 +108,14 @@ class World {
   virtual void NoteFailed() = 0;
   virtual Ending LatestEnding() = 0;
 
-  virtual bool CallsAreWaiting() = 0;
+  // Whether gRPC has asked for a socket since it was last given one. It does that for a call which
+  // it has queued, or for a program that waits on the channel itself.
+  virtual bool GrpcHasAsked() = 0;
+  // Whether a thread is in Connect, Wait or one of their fellows.
+  virtual bool HasWaits() = 0;
+  // Whether this machine lists a listener on one of the target's loopback addresses. Nothing is
+  // dialled to find that out.
+  virtual bool SeesLocalListener() = 0;
   // Says whether this connection is polling a loopback port, and gives how many in the process are.
   virtual int CountLocalPollers(bool polling) = 0;
 };

@@ -7,9 +7,6 @@
 
 namespace redial::internal {
 
-// A handshake that stays silent is allowed up to this many times `attempt_timeout`.
-constexpr int kSlowHandshakeFactor = 4;
-
 // Who decides when a channel dials.
 enum class Pace {
   kHandOff,              // redial, which gives it the socket

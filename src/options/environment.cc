@@ -7,6 +7,7 @@
 
 #include "options/backoff_changes.h"
 #include "options/duration.h"
+#include "options/patterns.h"
 #include "options/warnings.h"
 #include "route/text.h"
 
@@ -71,11 +72,20 @@ class Variables {
     });
   }
 
+  // The text, and the patterns in it.
+  std::optional<std::pair<std::string, Patterns>> PatternList(const char* name) {
+    const std::optional<std::string> text = Name(name);
+    if (!text) return std::nullopt;
+    absl::StatusOr<Patterns> patterns = Patterns::Parse(name, {*text});
+    if (patterns.ok()) return std::pair(*text, *std::move(patterns));
+    errors.emplace_back(patterns.status().message());
+    return std::nullopt;
+  }
+
   static bool IsOff(const char* name) { return Text(name) == "off"; }
 
   std::vector<std::string> errors;
-  // The command sets the first, and the Python package reads the second.
-  std::vector<std::string> known = {"REDIAL_ADDRESS", "REDIAL_TARGETS"};
+  std::vector<std::string> known = {"REDIAL_ADDRESS"};  // which the command sets
 
  private:
   static std::string Text(const char* name) {
@@ -167,8 +177,34 @@ EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log) {
     settings.follow_health = *follow;
     if (*follow && !settings.health_service) settings.health_service = "";
   }
+  if (const auto list = variables.PatternList("REDIAL_WAIT_FOR"))
+    settings.wait_for = {"*", list->first};
+  variables.PatternList("REDIAL_TARGETS");  // only so that a bad one is reported
   ApplyLog(variables, log);
   return {variables.errors, FindUnknownVariables(variables.known)};
+}
+
+TakeOverVariables ReadTakeOverVariables() {
+  Variables variables;
+  TakeOverVariables read;
+  const auto list = variables.PatternList("REDIAL_WAIT_FOR");
+  if (list) read.wait_for = {list->first};
+  // A list that could not be read may well have been meant to limit the waiting.
+  if (!variables.errors.empty() || (list && list->second.has_positive())) return read;
+  read.asks_for_waiting = variables.Switch("REDIAL_CALLS_WAIT") == true ||
+                          variables.Switch("REDIAL_FOLLOW_HEALTH") == true ||
+                          variables.Limit("REDIAL_TIMEOUT") ||
+                          variables.Limit("REDIAL_OUTAGE_TIMEOUT");
+  return read;
+}
+
+bool IsAmongTargets(const std::string& target) {
+  auto list = Variables().PatternList("REDIAL_TARGETS");
+  if (!list) return true;
+  Patterns& patterns = list->second;
+  // A target that cannot be parsed can still match as it was typed.
+  patterns.SetTarget(target, ParseTarget(target, Syntax::kGrpc).value_or(Target{}));
+  return patterns.Includes(/*method=*/"").value_or(!patterns.has_positive());
 }
 
 std::vector<std::string> EnvironmentFaults::AsWarnings() const {

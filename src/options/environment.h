@@ -16,8 +16,21 @@ struct EnvironmentFaults {
   std::vector<std::string> AsWarnings() const;
 };
 
-// Lays the REDIAL_* variables over `settings` and `log`.
+// Lays the REDIAL_* variables over `settings` and `log`. The patterns of REDIAL_WAIT_FOR are put
+// after "*", so that a call which none of them matches still waits.
 EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log);
+
+// What the variables say of the channels that redial takes over. A bad one counts as unset.
+struct TakeOverVariables {
+  std::vector<std::string> wait_for;  // REDIAL_WAIT_FOR, as it was written
+  // True if the operator has set a variable that only makes sense if calls wait, and has not said
+  // which calls.
+  bool asks_for_waiting = false;
+};
+TakeOverVariables ReadTakeOverVariables();
+
+// Whether REDIAL_TARGETS lets redial take over a channel to `target`.
+bool IsAmongTargets(const std::string& target);
 
 }  // namespace redial::internal
 

@@ -7,6 +7,7 @@
 
 #include "options/backoff_changes.h"
 #include "options/validate.h"
+#include "options/waiting.h"
 
 namespace redial::internal {
 namespace {
@@ -49,6 +50,18 @@ void AdoptReconnectBackoff(const Arguments& arguments, Settings& settings) {
   changes.ApplyTo(settings.backoff);
 }
 
+// gRPC allows a dial the longer of its first backoff and the argument that is misnamed as its
+// least. That argument is 20 s by default, which is also redial's longest with the default
+// settings.
+absl::Duration SilenceLimit(const Arguments& arguments, const Settings& settings) {
+  const int dial_ms = FindArgument<int>(arguments, "grpc.min_reconnect_backoff_ms").value_or(0);
+  if (dial_ms <= 0) return kSlowHandshakeFactor * settings.attempt_timeout;
+  const std::optional<int> first_ms =
+      FindArgument<int>(arguments, "grpc.initial_reconnect_backoff_ms");
+  return std::max(absl::Milliseconds(dial_ms),
+                  first_ms ? absl::Milliseconds(*first_ms) : Backoff::GrpcSpec().initial);
+}
+
 // A front may route by it, so it has a port only if a plain channel's would.
 std::string AuthorityAsTyped(const Plan& plan) {
   const std::string& authority = plan.route.authority;
@@ -84,6 +97,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
   absl::StatusOr<ServiceConfig> config =
       ServiceConfig::Parse(text("grpc.service_config").value_or(settings.service_config));
   if (!config.ok()) return config.status();
+  absl::StatusOr<Patterns> wait_for = Patterns::Parse("wait_for", settings.wait_for);
+  if (!wait_for.ok()) return wait_for.status();
 
   auto plan = std::make_shared<Plan>();
   plan->target = *std::move(parsed);
@@ -92,6 +107,9 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
   plan->service_config = *std::move(config);
   plan->settings = settings;
   AdoptReconnectBackoff(driver.arguments, plan->settings);
+  plan->silence_limit = SilenceLimit(driver.arguments, plan->settings);
+  plan->wait_for = *std::move(wait_for);
+  plan->wait_for.SetTarget(target, plan->target);
 
   std::optional<Tls>& tls = plan->settings.tls;
   if (!tls && plan->target.tls && !driver.credentials) tls.emplace();
@@ -111,6 +129,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                    text("grpc.lb_policy_name").value_or("pick_first") != "pick_first";
   plan->driver = std::move(driver);
   plan->hands_off = HandsOff(*plan);
+  plan->has_retry_policy = HasRetryPolicy(*plan);
   return plan;
 }
 

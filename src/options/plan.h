@@ -11,10 +11,14 @@
 #include <absl/strings/string_view.h>
 
 #include "options/destination.h"
+#include "options/patterns.h"
 #include "options/service_config.h"
 #include "options/settings.h"
 
 namespace redial::internal {
+
+// A handshake that stays silent is allowed up to this many times `attempt_timeout`.
+constexpr int kSlowHandshakeFactor = 4;
 
 // Channel arguments, by name.
 using Arguments = std::map<std::string, std::variant<int, std::string>, std::less<>>;
@@ -37,6 +41,10 @@ struct DriverFacts {
   bool has_on_connect = false;
   bool has_socket_hooks = false;  // the user's own socket mutator or factory
   bool can_hand_off = true;       // the self-test has not failed
+  // False for a channel that redial has taken over, unless the operator has asked for waiting.
+  bool calls_wait_by_default = true;
+  // What this user calls the setting `wait_for`.
+  std::string wait_for_name = "options.wait_for";
 };
 
 // A target and its options, checked and worked out. It never changes, so any thread may read it.
@@ -44,10 +52,14 @@ struct Plan : Destination {
   Settings settings;  // with what the user's arguments say of the backoff
   DriverFacts driver;
   ServiceConfig service_config;
-  std::string name_override;  // the name to verify, if it is not the one dialled
-  std::string authority;      // of each call; empty if gRPC decides
-  bool balanced = false;      // the user's own policy spreads calls over the addresses
-  bool hands_off = false;     // gRPC gets its sockets from redial; otherwise it dials for itself
+  Patterns wait_for;
+  // How long a plain channel would let a dial go unanswered before it failed its calls.
+  absl::Duration silence_limit = absl::Seconds(20);
+  bool has_retry_policy = false;  // gRPC may retry the calls to some method
+  std::string name_override;      // the name to verify, if it is not the one dialled
+  std::string authority;          // of each call; empty if gRPC decides
+  bool balanced = false;          // the user's own policy spreads calls over the addresses
+  bool hands_off = false;  // gRPC gets its sockets from redial; otherwise it dials for itself
 
   // Whether calls need more than a connection.
   bool calls_need_ready() const { return driver.has_on_connect || settings.follow_health; }

@@ -60,6 +60,8 @@ absl::StatusOr<ServiceConfig> ServiceConfig::Parse(const std::string& text) {
     }
     if (const json& waits = Field(entry, "waitForReady"); waits.is_boolean())
       settings.wait_for_ready = waits.get<bool>();
+    settings.retries = Field(entry, "retryPolicy").is_object();
+    result.retries_ = result.retries_ || settings.retries;
     for (const json& name : Field(entry, "name")) {
       const std::string service = Text(Field(name, "service"));
       const std::string method = Text(Field(name, "method"));

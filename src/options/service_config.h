@@ -20,20 +20,23 @@ class ServiceConfig {
   static absl::StatusOr<ServiceConfig> Parse(const std::string& text);
 
   struct Method {
-    // gRPC applies a timeout only once it has the call, so a call that is held applies it itself.
     absl::Duration timeout = absl::InfiniteDuration();
     std::optional<bool> wait_for_ready;
+    bool retries = false;  // it has a retryPolicy
   };
 
   // `method` is "/service/method".
   Method Find(absl::string_view method) const;
   // Whether it chooses a balancing policy other than a plain pick_first.
   bool balances() const { return balances_; }
+  // Whether any method has a retryPolicy.
+  bool retries() const { return retries_; }
 
  private:
   // By "/service/method", by "/service/", and by "" for the default.
   std::map<std::string, Method, std::less<>> methods_;
   bool balances_ = false;
+  bool retries_ = false;
 };
 
 }  // namespace redial::internal

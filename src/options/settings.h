@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <absl/time/time.h>
 
@@ -35,6 +36,7 @@ struct Settings {
   int max_receive_message_bytes = std::numeric_limits<int>::max();
   std::optional<Keepalive> keepalive;
   std::string service_config;
+  std::vector<std::string> wait_for;
 };
 
 // Calls `visit` with the name of each of those, and that field of each of `all`. Whatever treats
@@ -59,6 +61,7 @@ void ForEachSetting(Visit visit, Struct&... all) {
   visit("max_receive_message_bytes", all.max_receive_message_bytes...);
   visit("keepalive", all.keepalive...);
   visit("service_config", all.service_config...);
+  visit("wait_for", all.wait_for...);
 }
 
 // From Options to Settings, or back.

@@ -10,6 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "runtime/mutex.h"
 
 namespace redial::internal {
@@ -33,13 +35,16 @@ class Loop {
     eventfd_write(wake_.get(), 1);
   }
 
-  void Dispatch(Task task) {
+  void Dispatch(Task task) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     if (in_turn || !QueueIsEmpty() || !turn_.TryLock()) return Post(std::move(task));
     in_turn = true;
+    // The task may throw, and then the caller gets the exception.
+    const absl::Cleanup end_turn = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+      SetAlarm();
+      in_turn = false;
+      turn_.Unlock();
+    };
     std::exchange(task, nullptr)();
-    SetAlarm();
-    in_turn = false;
-    turn_.Unlock();
   }
 
   void Control(int operation, int fd, uint32_t events, uint64_t id) {

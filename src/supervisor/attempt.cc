@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "diagnosis/explain.h"
-#include "options/arguments.h"
 
 namespace redial::internal {
 namespace {
@@ -17,6 +16,9 @@ constexpr absl::Duration kLookUpAgainNoSoonerThan = absl::Seconds(1);
 // Another loopback address may be another job, so a server that merely stalls gets this long.
 constexpr absl::Duration kLoopbackHeadStart = absl::Seconds(1);
 constexpr double kHandshakeTimeGrowth = 1.6;
+// On a busy machine, a server that ages its connections within milliseconds can end several in a
+// row before any is seen. Beyond this many, it is taken to be flapping.
+constexpr int kMostRedials = 5;
 
 }  // namespace
 
@@ -53,6 +55,7 @@ Attempt::Attempt(const Context& context, AddressBook& book, Lessons lessons,
 std::optional<Attempt::Failure> Attempt::Advance(Time now) {
   if (failure_) return std::move(failure_);
   if (step() == Step::kLookUp) {
+    if (answer_.empty()) lookup_deadline_ = std::max(lookup_deadline_, silence_allowed_until_);
     ChooseAddresses(now);
   } else if (plan_.route.has_name()) {
     FollowName(now);
@@ -148,6 +151,8 @@ void Attempt::StartRace(std::vector<Address> addresses, Race::Proof proof, Time 
 }
 
 void Attempt::FollowRace(Time now) {
+  // A race for a proof ends in its own time, because a silent address can still win it then.
+  if (!dial_ && !race_->wants_proof()) race_->PutOffDeadline(silence_allowed_until_);
   race_->Advance(now);
   if (!race_->over()) return;
   const std::optional<Address> winner = race_->winner();
@@ -186,6 +191,7 @@ void Attempt::StartDial(std::optional<Address> address, std::unique_ptr<Socket> 
 }
 
 void Attempt::FollowDial(Time now) {
+  dial_->PutOffDeadline(silence_allowed_until_);
   const std::optional<Dial::Failure> how = dial_->Advance(now);
   if (!how) {
     if (race_ || now < look_elsewhere_at_) return;
@@ -197,6 +203,10 @@ void Attempt::FollowDial(Time now) {
   }
   dial_.reset();
   race_.reset();
+  if (how == Dial::Failure::kCameAndWent && dialled_ && may_redial_ && redials_ < kMostRedials) {
+    ++redials_;
+    return StartRace({*std::exchange(dialled_, std::nullopt)}, Race::Proof::kNone, now);
+  }
   lessons_.previous.reset();
   AddressObservation& seen = failed_handshakes_.emplace_back();
   seen.address = std::exchange(dialled_, std::nullopt);

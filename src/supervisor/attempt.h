@@ -53,6 +53,10 @@ class Attempt {
   std::optional<Failure> Advance(Time now);
   // When Advance is next due.
   Time wake_at() const;
+  // Silence does not end the attempt before `time`.
+  void AllowSilenceUntil(Time time) { silence_allowed_until_ = time; }
+  // From now on, a connection that comes and goes unseen is made again at once, a few times.
+  void AllowRedials() { may_redial_ = true; }
   // The channel has connected.
   void Succeed();
 
@@ -81,6 +85,9 @@ class Attempt {
   const Time began_;
   Time step_began_;
   Time lookup_deadline_;
+  Time silence_allowed_until_;
+  bool may_redial_ = false;
+  int redials_ = 0;
   Time look_up_again_at_ = kNever;   // while something is silent, in case the name moves
   Time look_elsewhere_at_ = kNever;  // while the handshake is silent
 

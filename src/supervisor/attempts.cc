@@ -9,31 +9,84 @@ namespace {
 // The time allowed for a handshake is at its fullest after this many silent ones.
 constexpr int kSilentHandshakesToFullTime = 3;
 
+// After a handshake has failed, calls are kept this long for a probe to find the cause.
+constexpr absl::Duration kKeepCallsForCause = absl::Seconds(1);
+
 }  // namespace
+
+void Supervisor::FollowDemand() {
+  if (ChooseAdmission() != Admission::kWaiting || !calls_.NoteNewCalls()) return;
+  owed_ = {};
+  owed_.silence_ends_at = now_ + context_.plan.silence_limit;
+  if (calls_.is_first()) delays_.StartOver();
+  if (IsBackingOff()) next_attempt_at_ = now_;
+}
 
 void Supervisor::HurryForNews() {
   if (!IsBackingOff() || session_ || now_ >= next_attempt_at_) return;
-  // A server that closes idle or old connections looks as if it flaps, and only a call can tell
-  // them apart.
-  const bool call_skips_delay = wait_.call_may_skip_delay && context_.world.CallsAreWaiting();
+  // A call that began as the connection ended is in gRPC's queue, where the driver cannot see it.
+  const bool grpc_skips_delay = wait_.grpc_may_skip_delay && context_.world.GrpcHasAsked();
   // Another connection's look-up, or a late answer, has found the name.
   const bool name_is_back =
       trouble_.step == Attempt::Step::kLookUp && !settings_.backoff && !book_.addresses().empty();
-  if (call_skips_delay || name_is_back || (trouble_.unhealthy && CallsWouldTakeAnyServer()))
+  if (grpc_skips_delay || name_is_back || (is_polling_slowly_ && IsAwaited()) ||
+      (trouble_.unhealthy && CallsWouldTakeAnyServer()))
     next_attempt_at_ = now_;
+}
+
+bool Supervisor::IsAwaited() {
+  return demand_.has_calls || demand_.has_watchers || context_.plan.driver.has_on_connect ||
+         context_.world.HasWaits();
+}
+
+// A C++ program can wait on the grpc::Channel itself, as WaitForConnected does. The only sign is
+// that gRPC asks for a socket, and there is none of the wait's end. So from then on the list of
+// this machine's listeners is watched at the quick pace, while the dialling stays slow.
+void Supervisor::LookForListener() {
+  if (!is_polling_slowly_ || !context_.world.GrpcHasAsked()) {
+    look_for_listener_at_ = kNever;
+    return;
+  }
+  if (look_for_listener_at_ != kNever && now_ < look_for_listener_at_) return;
+  // A listener that was there at the last refusal is behind a firewall, and is no news.
+  const bool has_listener = context_.world.SeesLocalListener();
+  if (has_listener && !trouble_.has_seen_listener) next_attempt_at_ = now_;
+  trouble_.has_seen_listener = has_listener;
+  look_for_listener_at_ =
+      now_ + delays_.Next(Delays::Reach::kRefusedLocally, context_.world.CountLocalPollers(true));
+}
+
+// Tells the calls that an attempt has failed, once there is a cause to give them.
+void Supervisor::ConcludeForCalls() {
+  // Where gRPC dials for itself, a failure is only presumed until a probe bears it out.
+  const bool awaits_cause = prober_.running() || (!context_.plan.hands_off && report_.failure &&
+                                                  report_.failure->cause == Cause::kUnknown);
+  const bool has_failed =
+      owed_.cause_due_at != kNever && (!awaits_cause || now_ >= owed_.cause_due_at);
+  if (!has_failed && now_ < owed_.silence_ends_at) return;
+  owed_ = {};
+  if (ChooseAdmission() == Admission::kOpen) return;
+  if (!has_failed && session_) return;  // a health check or on_connect is under way
+  if (calls_.is_owed() && (!has_failed || awaits_cause || !report_.failure))
+    ExplainSilence(/*must=*/true);
+  calls_.NoteFailure(has_failed && AttemptsAreFree());
+  FollowDemand();
 }
 
 // A call has no use for health, unless it was told to follow it.
 bool Supervisor::CallsWouldTakeAnyServer() {
-  return !context_.plan.calls_need_ready() &&
-         (!settings_.calls_wait || context_.world.CallsAreWaiting());
+  return !context_.plan.calls_need_ready() && (demand_.has_calls || context_.world.GrpcHasAsked());
 }
+
+// Whether attempts cost no server anything, and the user has not chosen their pace.
+bool Supervisor::AttemptsAreFree() const { return IsRefusedLocally() && !settings_.backoff; }
 
 void Supervisor::CountAttempt() {
   ++report_.attempts;
   ++report_.total_attempts;
   attempt_began_ = now_;
-  wait_.call_may_skip_delay = false;
+  wait_.grpc_may_skip_delay = false;
+  is_polling_slowly_ = false;
   if (OutOfAttempts() && !wait_.suspended && now_ + settings_.attempt_timeout < wait_.deadline) {
     wait_.deadline = now_ + settings_.attempt_timeout;
     wait_.reason_at_deadline = StopReason::kAttemptLimit;
@@ -52,8 +105,8 @@ void Supervisor::BeginAttempt() {
 
 void Supervisor::StartAttempt(std::optional<Address> chosen) {
   Attempt::Lessons lessons = lessons_;
-  lessons.yields =
-      !chosen && ProbesTakeAttemptsPlace() && prober_.IsDue(now_, report_.total_attempts);
+  lessons.yields = !chosen && !calls_.is_owed() && ProbesTakeAttemptsPlace() &&
+                   prober_.IsDue(now_, report_.total_attempts);
   lessons.chosen = std::move(chosen);
   lessons.refused = trouble_.step == Attempt::Step::kConnect || IsRefusedLocally();
   lessons_.previous.reset();
@@ -64,7 +117,11 @@ void Supervisor::StartAttempt(std::optional<Address> chosen) {
 }
 
 void Supervisor::FollowAttempt() {
-  std::optional<Attempt::Failure> failure = attempt_ ? attempt_->Advance(now_) : std::nullopt;
+  if (!attempt_) return;
+  if (calls_.is_owed()) attempt_->AllowRedials();
+  if (calls_.is_decisive() && owed_.silence_ends_at != kNever)
+    attempt_->AllowSilenceUntil(owed_.silence_ends_at);
+  std::optional<Attempt::Failure> failure = attempt_->Advance(now_);
   if (!failure) return;
   const absl::Duration took = now_ - attempt_->step_began();
   attempt_.reset();
@@ -91,20 +148,31 @@ void Supervisor::FollowAttempt() {
     BackOff(Delays::Reach::kNetwork);
     if (silent && lessons_.silent_handshakes <= kSilentHandshakesToFullTime)
       next_attempt_at_ = now_;
+    if (silent) KeepCallsThroughSilence();
     return ExplainHandshake(failure->seen);
   }
+  const bool was_unanswered = failure->seen.has_silence();
   RecordAttempt(std::move(failure->seen));
   BackOff(failure->step == Attempt::Step::kLookUp ? Delays::Reach::kNoAddress
           : IsRefusedLocally()                    ? Delays::Reach::kRefusedLocally
                                                   : Delays::Reach::kNetwork);
+  if (was_unanswered) KeepCallsThroughSilence();
   LogFailure();
 }
 
+// A plain channel would still be dialling, so calls that are owed an attempt get the next one too.
+void Supervisor::KeepCallsThroughSilence() {
+  owed_.cause_due_at = owed_.silence_ends_at == kNever ? now_ : kNever;
+}
+
 void Supervisor::BackOff(Delays::Reach reach) {
-  wait_.failed = true;
+  owed_.cause_due_at = std::min(owed_.cause_due_at, now_ + kKeepCallsForCause);
   ++failures_without_cause_;
   CountOutage();
   if (!prober_.running()) trouble_.explain_at = kNever;
+  is_polling_slowly_ =
+      reach == Delays::Reach::kRefusedLocally && !settings_.backoff && !IsAwaited();
+  if (is_polling_slowly_) reach = Delays::Reach::kNetwork;
   const int pollers = context_.world.CountLocalPollers(reach == Delays::Reach::kRefusedLocally);
   next_attempt_at_ = attempt_began_ + delays_.Next(reach, pollers);
   if (wait_.suspended && !report_.stopped && report_.attempts + 1 == wait_.max_attempts)

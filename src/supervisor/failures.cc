@@ -79,7 +79,7 @@ void Supervisor::OnProbed(const Observation& seen) {
     if (!plan.hands_off && explains)
       lessons_.silent_handshakes = report_.failure->cause == Cause::kTimedOut ? 1 : 0;
     // A server that is dying drops connections before it closes its port.
-    if (explains && IsRefusedLocally() && !settings_.backoff) next_attempt_at_ = now_;
+    if (explains && AttemptsAreFree()) next_attempt_at_ = now_;
     if (report_.failure) LogFailure();
     return;
   }

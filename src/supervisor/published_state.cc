@@ -2,7 +2,8 @@
 
 namespace redial::internal {
 
-PublishedState::PublishedState(std::string target, Time began) : target_(std::move(target)) {
+PublishedState::PublishedState(std::string target, Time began, Task on_awaited)
+    : target_(std::move(target)), on_awaited_(std::move(on_awaited)) {
   report_.began = began;
 }
 
@@ -61,9 +62,15 @@ Diagnosis PublishedState::ToFailure(const Report& report) const {
   return diagnosis;
 }
 
+bool PublishedState::has_subscribers() const {
+  const MutexLock lock(mutex_);
+  return !subscribers_.empty();
+}
+
 Job PublishedState::Subscribe(Task on_change) const {
   const MutexLock lock(mutex_);
   const auto entry = subscribers_.insert(subscribers_.end(), std::move(on_change));
+  if (!report_.ready) on_awaited_();
   return {nullptr, [this, entry](void* /*unused*/) {
             const MutexLock leaving(mutex_);
             subscribers_.erase(entry);

@@ -13,7 +13,9 @@ namespace redial::internal {
 // closed. Thread-safe.
 class PublishedState {
  public:
-  PublishedState(std::string target, Time began);
+  // `on_awaited` runs when a state that is not ready gets a subscriber.
+  PublishedState(
+      std::string target, Time began, Task on_awaited = [] {});
 
   void Set(const Report& report);
   // False if it was closed already.
@@ -30,9 +32,11 @@ class PublishedState {
   // Until the job is dropped, `on_change` runs whenever the connection becomes ready, stops being
   // ready, first fails, or stops waiting. It runs under a lock, so it must not call this object.
   Job Subscribe(Task on_change) const;
+  bool has_subscribers() const;
 
  private:
   const std::string target_;
+  const Task on_awaited_;
   mutable Mutex mutex_;
   mutable std::list<Task> subscribers_ ABSL_GUARDED_BY(mutex_);
   Report report_ ABSL_GUARDED_BY(mutex_);

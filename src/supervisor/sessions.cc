@@ -53,11 +53,15 @@ void Supervisor::OnConnected() {
   lessons_ = {};
   trouble_ = {};
   trouble_.explain_at = now_ + kHeadStart;
+  owed_ = {};
+  is_polling_slowly_ = false;
   prober_.StartOver();
   book_.StopLookingUp();
   context_.world.CountLocalPollers(false);
   session_.emplace(context_, report_.peer, now_).Begin(now_);
-  if (session_->admits_calls()) ++report_.connections;
+  if (!session_->admits_calls()) return;
+  ++report_.connections;
+  calls_.NoteOpen();
 }
 
 void Supervisor::FollowSession() {
@@ -82,6 +86,9 @@ void Supervisor::FollowSession() {
 void Supervisor::BecomeReady() {
   if (context_.plan.calls_need_ready()) ++report_.connections;
   wait_ = {};
+  owed_ = {};
+  calls_.NoteOpen();
+  calls_.NoteReady();
   if (std::exchange(report_.is_outage, false)) report_.past_downtime += now_ - report_.began;
   report_.ready = true;
   ++report_.times_ready;
@@ -114,7 +121,7 @@ void Supervisor::OnDisconnected() {
   }
   if (was_good) return delays_.StartOver();
   next_attempt_at_ = attempt_began_ + delays_.Next();
-  wait_.call_may_skip_delay = was_useful;
+  wait_.grpc_may_skip_delay = !context_.plan.balanced;  // a policy asks with no call to send
   if (!was_useful && next_attempt_at_ > now_) Record(SeenOfLoss(peer, "Connection closed"));
 }
 

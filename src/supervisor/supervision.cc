@@ -17,7 +17,8 @@ struct Supervision::Running {
   Running(Supervision& owner, Parts given)
       : parts(std::move(given)),
         update([&owner] { owner.Update(); }),
-        world(owner.plan_, parts.tools, *owner.hand_off_, *parts.driver),
+        world(owner.plan_, parts.tools, *owner.hand_off_, *parts.driver,
+              [&owner] { return owner.state_.has_subscribers(); }),
         supervisor({*owner.plan_, world, *parts.driver, update}, owner.began_, FreshSeed()) {}
 
   const Parts parts;
@@ -34,7 +35,7 @@ Supervision::Supervision(std::shared_ptr<const Plan> plan, const Log& log,
     : plan_(std::move(plan)),
       began_(began),
       hand_off_(std::make_shared<HandOff>(*plan_)),
-      state_(plan_->target.text, began),
+      state_(plan_->target.text, began, [this] { Nudge(); }),
       log_(log, std::move(on_event)) {}
 
 Supervision::~Supervision() = default;
@@ -117,7 +118,7 @@ Counters Supervision::counters(const CallCounts& calls) const {
 std::optional<Diagnosis> Supervision::ExplainCall(FailedCall call, int64_t first_socket,
                                                   bool channel_is_ready) {
   ChannelSockets& sockets = hand_off_->sockets();
-  if (const std::optional<BreakText> text = ReadBreak(call)) {
+  if (const std::optional<BreakText> text = ReadBreak(*plan_, call)) {
     if (!Mentions(call.message, {"goaway"})) sockets.NoteCutCall();
     call.loss = sockets.FindLoss(first_socket, *text, channel_is_ready);
   }
@@ -149,7 +150,8 @@ void Supervision::Update() {
   const bool opens = report.admission == Admission::kOpen;
   if (!opens && state_.report().admission == Admission::kOpen) {
     Report holding = report;  // whoever hears of a loss finds that calls wait
-    holding.admission = Admission::kFirstAttempt;
+    holding.admission = Admission::kWaiting;
+    holding.cutoffs = {};
     running_->parts.on_report(holding);
   }
   if (!opens) Announce(supervisor);

@@ -58,6 +58,8 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
   // logged too. It could have been on any socket from number `first_socket` on.
   std::optional<Diagnosis> ExplainCall(FailedCall call, int64_t first_socket,
                                        bool channel_is_ready);
+  // Logs a warning about the connection's use, once in the life of the process.
+  void WarnOnce(const std::string& warning) const { log_.WarnOnce(warning); }
   // The channel's socket mutator must call it, and keep it alive.
   const std::shared_ptr<HandOff>& hand_off() const { return hand_off_; }
 

@@ -22,7 +22,10 @@ Supervisor::Supervisor(const Context& context, Time began, uint64_t seed)
 void Supervisor::Update() {
   if (IsLost()) return;
   now_ = context_.world.Now();
+  // Before the channel's state: a call that then finds this connection gone counts as a new one.
+  demand_ = context_.driver.ReadDemand();
   FollowChannel();
+  FollowDemand();
   AllowForSuspension();
   do {
     RunDueSteps();
@@ -30,6 +33,7 @@ void Supervisor::Update() {
   WatchChannel();
   wake_at_ = WakeTime();
   report_.admission = ChooseAdmission();
+  report_.cutoffs = calls_.cutoffs();
 }
 
 void Supervisor::BeginWait(absl::Duration budget, int max_attempts) {
@@ -70,6 +74,8 @@ void Supervisor::RunDueSteps() {
   if (const std::optional<StopReason> reason = ReasonToStop()) Stop(*reason);
   if (is_due() && !OutOfAttempts()) BeginAttempt();
   if (!IsWaiting()) return;
+  ConcludeForCalls();
+  LookForListener();
   if (now_ >= trouble_.explain_at) ExplainSilence(/*must=*/false);
   if (now_ >= wait_.final_probe_at) {
     wait_.final_probe_at = kNever;
@@ -97,6 +103,7 @@ void Supervisor::Stop(StopReason reason) {
   CountFailures();
   wait_.deadline = wait_.final_probe_at = kNever;
   wait_.max_attempts = 0;
+  calls_.NoteStop();
   report_.stopped = reason;
   report_.ended = now_;
   report_.attempts_until_stopped = report_.attempts;
@@ -117,17 +124,15 @@ bool Supervisor::OutOfAttempts() const {
 
 Time Supervisor::WakeTime() const {
   if (!IsWaiting()) return kNever;
-  return std::min({wait_.deadline, wait_.final_probe_at, trouble_.explain_at,
+  return std::min({wait_.deadline, wait_.final_probe_at, trouble_.explain_at, owed_.silence_ends_at,
+                   owed_.cause_due_at, look_for_listener_at_,
                    attempt_ ? attempt_->wake_at() : kNever,
                    IsBackingOff() && !OutOfAttempts() ? next_attempt_at_ : kNever});
 }
 
 Admission Supervisor::ChooseAdmission() const {
   if (IsLost()) return Admission::kEnded;
-  if (session_ && session_->admits_calls()) return Admission::kOpen;
-  if (report_.stopped) return Admission::kGaveUp;
-  const bool attempt_is_at_hand = !IsBackingOff() || wait_.call_may_skip_delay;
-  return !wait_.failed && attempt_is_at_hand ? Admission::kFirstAttempt : Admission::kOutage;
+  return session_ && session_->admits_calls() ? Admission::kOpen : Admission::kWaiting;
 }
 
 const char* Supervisor::FindBrokenInvariant() const {

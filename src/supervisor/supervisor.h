@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "log/event_emitter.h"
+#include "supervisor/call_attempts.h"
 #include "supervisor/delays.h"
 #include "supervisor/prober.h"
 #include "supervisor/session.h"
@@ -24,8 +25,8 @@ class Supervisor {
   // The first wait counts from `began`, and the first Update starts it.
   Supervisor(const Context& context, Time began, uint64_t seed);
 
-  // Does whatever is due. Call it on `context.on_news`, at wake_at(), and when a call begins to
-  // wait.
+  // Does whatever is due. Call it on `context.on_news`, at wake_at(), and when a call or
+  // anything else begins to wait.
   void Update();
 
   Time wake_at() const { return wake_at_; }
@@ -42,10 +43,16 @@ class Supervisor {
     StopReason reason_at_deadline = StopReason::kTimeout;
     Time final_probe_at = kNever;  // so that the cause reported at the deadline is a recent one
     int64_t max_attempts = 0;
-    bool failed = false;               // an attempt has
-    bool suspended = false;            // the process was, past the deadline, which has been moved
-    bool extra_attempt = false;        // a probe found the server when no attempt was left
-    bool call_may_skip_delay = false;  // before the first attempt
+    bool suspended = false;      // the process was, past the deadline, which has been moved
+    bool extra_attempt = false;  // a probe found the server when no attempt was left
+    // True from a loss until the first attempt, if gRPC's asking for a socket would mean a call.
+    bool grpc_may_skip_delay = false;
+  };
+
+  // The attempt that CallAttempts says is owed to calls.
+  struct OwedAttempt {
+    Time silence_ends_at = kNever;  // when a plain channel would fail them for want of an answer
+    Time cause_due_at = kNever;     // set once it has failed, while a probe looks for the cause
   };
 
   // What the report does not hold of the latest failure.
@@ -57,6 +64,7 @@ class Supervisor {
     Time hopeless_until;               // waiting cannot help before then
     Time explain_at = kNever;          // what is silent then is taken as the failure
     bool probe_is_attempt = false;     // the latest probe has an attempt's place in the schedule
+    bool has_seen_listener = false;    // at the latest LookForListener
     // An attempt's own account, which costs more to explain than a refused attempt costs to make.
     std::vector<AddressObservation> explained;
     Time explained_at;
@@ -77,12 +85,18 @@ class Supervisor {
   bool OutOfAttempts() const;
 
   // attempts.cc: when attempts begin, and what follows one that fails.
+  void FollowDemand();
   void HurryForNews();
+  void KeepCallsThroughSilence();
+  void ConcludeForCalls();
+  bool IsAwaited();
+  void LookForListener();
   void CountAttempt();
   void BeginAttempt();
   void StartAttempt(std::optional<Address> chosen = std::nullopt);
   void FollowAttempt();
   bool CallsWouldTakeAnyServer();
+  bool AttemptsAreFree() const;
   void BackOff(Delays::Reach reach);
 
   // sessions.cc: from a connection to being ready, and back.
@@ -117,6 +131,9 @@ class Supervisor {
   AddressBook book_;
   Prober prober_{context_};
   Attempt::Lessons lessons_;
+  Demand demand_;  // as of this Update
+  CallAttempts calls_{demand_};
+  OwedAttempt owed_;
   Wait wait_;
   Trouble trouble_;
 
@@ -124,6 +141,9 @@ class Supervisor {
   Time wake_at_ = kNever;
   Time attempt_began_;
   Time next_attempt_at_;
+  // True while a loopback port that refuses is dialled slowly, because nothing waits for it.
+  bool is_polling_slowly_ = false;
+  Time look_for_listener_at_ = kNever;
 
   std::optional<Attempt> attempt_;
   std::optional<Session> session_;

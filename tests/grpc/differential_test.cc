@@ -190,10 +190,11 @@ void Compare(uint64_t seed) {
   if (trial.behaviour == Behaviour::kIsKilled || plain.runs == 0) {
     EXPECT_TRUE(GetDiagnosis(ours.status)) << ours.status.error_message();
   } else if (GetDiagnosis(ours.status)) {
-    // The server sent one of gRPC's texts for a broken connection, and then closed its own.
-    EXPECT_NE(trial.behaviour, Behaviour::kAnswers);
-    EXPECT_THAT(ours.status.error_message(),
-                testing::StartsWith(plain.status.error_message() + " ("));
+    // The server sent the very status that gRPC gives for a closed socket, and closed its socket.
+    EXPECT_THAT(trial.behaviour, testing::AnyOf(Behaviour::kDrains, Behaviour::kAges));
+    EXPECT_EQ(plain.status.error_code(), StatusCode::UNAVAILABLE);
+    EXPECT_EQ(plain.status.error_message(), "Socket closed");
+    EXPECT_THAT(ours.status.error_message(), testing::StartsWith("Socket closed ("));
   } else {
     EXPECT_EQ(ours.status.error_message(), plain.status.error_message());
     EXPECT_EQ(ours.payload, plain.payload);

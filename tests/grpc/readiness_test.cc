@@ -45,6 +45,39 @@ TEST(OnConnect, ReachesEachServerBeforeAnyWaitingCall) {
   }
 }
 
+// Some of these calls begin in the instant in which a connection ends.
+TEST(OnConnect, IsOvertakenByNoCallWhenTheServerIsBackAtOnce) {
+  constexpr uint64_t kRegistration = 1;
+  const Port port;
+  Options options = Quiet();
+  options.on_connect = [](const std::shared_ptr<grpc::Channel>& channel) {
+    return Say(*Echo::NewStub(channel), WithId(kRegistration)).code == StatusCode::OK
+               ? absl::OkStatus()
+               : absl::UnavailableError("not registered");
+  };
+  const Connection connection = Open(port.v4(), options);
+  std::vector<std::future<void>> callers;
+  for (int caller = 0; caller < 3; ++caller) {
+    callers.push_back(std::async(std::launch::async, [&] {
+      while (connection.state() != State::kClosed) Say(connection, WithId(kRegistration + 1));
+    }));
+  }
+  std::atomic<int> early_calls = 0;
+  for (int restart = 0; restart < 60; ++restart) {
+    std::atomic<bool> is_registered = false;
+    ServerOptions settings;
+    settings.on_request = [&](uint64_t id) {
+      if (id == kRegistration) is_registered = true;
+      if (!is_registered) ++early_calls;
+    };
+    Server server(port.v4(), settings);
+    EXPECT_TRUE(server.AwaitRequests(10));
+    if (restart % 2 == 0) server.Drain();
+  }
+  connection.Close();
+  EXPECT_EQ(early_calls, 0);
+}
+
 TEST(OnConnect, FailureOrExceptionHoldsCallsAndIsTriedAgain) {
   const Port port;
   const Server server(port.v4());

@@ -74,8 +74,20 @@ class Callers {
                              [&] { return answered_.size() == kStyles.size(); });
   }
 
+  // Until every kind has failed since now, because the outage had used up its budget.
+  bool AwaitGivingUp() {
+    std::unique_lock lock(mutex_);
+    gave_up_.clear();
+    return changed_.wait_for(lock, absl::ToChronoSeconds(kPatience),
+                             [&] { return gave_up_.size() == kStyles.size(); });
+  }
+
   std::atomic<uint64_t> calls = 0;
   std::atomic<int> broken = 0;  // under way when the connection broke
+  // The test counts each graceful stop of a server as it begins, and when all of its calls are
+  // over.
+  std::atomic<int> drains_begun = 0;
+  std::atomic<int> drains_ended = 0;
 
  private:
   void Run(Style style) {
@@ -87,23 +99,35 @@ class Callers {
       grpc::ClientContext context;
       const bool hurried = request.id() % 7 == 0;
       if (hurried) context.set_deadline(absl::ToChronoTime(absl::Now() + Milliseconds(5)));
+      const int drains_before = drains_ended;
       const grpc::Status status = style(*stub, context, request).first;
+      const bool gave_up =
+          GetDiagnosis(status).value_or(Diagnosis{}).stopped == StopReason::kTimeout;
       const bool ran_out =
           hurried && absl::StrContains(absl::AsciiStrToLower(status.error_message()), "deadline");
       if (NeverSent(status)) never_sent << request.id() << std::endl;
-      if (!status.ok() && !ran_out) Judge(status);
+      if (!status.ok() && !ran_out && !gave_up) Judge(status, drains_begun > drains_before);
+      if (gave_up) {
+        EXPECT_TRUE(status.error_code() == StatusCode::UNAVAILABLE || ran_out);
+        absl::SleepFor(Milliseconds(1));  // such calls fail at once, and would fill the journal
+      }
       const std::lock_guard lock(mutex_);
       if (status.ok() && answered_.insert(style).second) changed_.notify_all();
+      if (gave_up && gave_up_.insert(style).second) changed_.notify_all();
     }
   }
 
-  void Judge(const grpc::Status& status) {
+  void Judge(const grpc::Status& status, bool met_a_drain) {
     const std::string message = status.error_message();
     EXPECT_THAT(message, Not(HasSubstr("255.255")));
-    // A server that is shutting down cancels the calls that it has not yet begun.
-    if (status.error_code() == StatusCode::CANCELLED) return;
+    if (status.error_code() == StatusCode::CANCELLED) {
+      // A server that is shutting down cancels the calls that it has not yet begun.
+      const bool is_servers = met_a_drain && !GetDiagnosis(status);
+      EXPECT_TRUE(is_servers || connection_.state() == Connection::State::kClosed) << message;
+      return;
+    }
     EXPECT_EQ(GetDiagnosis(status).value_or(Diagnosis{}).cause, Cause::kClosedByPeer) << message;
-    // No wait here has a limit, so only a call that was on a connection may fail.
+    // Within the budget, only a call that was on a connection may fail.
     EXPECT_THAT(message, HasSubstr("under way"));
     EXPECT_FALSE(NeverSent(status));
     ++broken;
@@ -114,6 +138,7 @@ class Callers {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::set<Style> answered_;
+  std::set<Style> gave_up_;
   std::vector<std::thread> threads_;
 };
 
@@ -136,7 +161,8 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
   std::unique_ptr<ServerProcess> other_job;
 
   Options options = Quiet();
-  options.timeout = options.outage_timeout = absl::InfiniteDuration();
+  options.timeout = absl::InfiniteDuration();
+  options.outage_timeout = Milliseconds(300);
   options.backoff = Backoff::Local();
   const Connection connection = Open(port.On("hub.test"), options);
   // A process's first probe sets up OpenSSL, which would look like growth if it came late.
@@ -146,6 +172,7 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
   usage.reserve(faults);  // so that it adds nothing to what it measures
   for (int fault = 0; fault < faults; ++fault) {
     ASSERT_TRUE(callers.AwaitAnswers()) << "a kind of call hangs after fault " << fault;
+    callers.drains_ended = callers.drains_begun.load();
     usage.emplace_back();
     other_job.reset();
     const auto kind = random() % 4;
@@ -158,11 +185,16 @@ TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
       absl::SleepFor(Milliseconds(random() % 20));
       server->Signal(SIGCONT);
     } else if (kind == 2) {
+      ++callers.drains_begun;
       server->WriteLine("drain");
       server->Finish();
     }
     server = std::move(next);
     if (other_job) other_job->Listen();  // the moment that the server has gone
+    if (random() % 20 == 0) {
+      ASSERT_TRUE(callers.AwaitGivingUp())
+          << "a kind of call outlasts the budget in fault " << fault;
+    }
     server->Listen();
   }
   ASSERT_TRUE(callers.AwaitAnswers());

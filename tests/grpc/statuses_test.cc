@@ -45,30 +45,33 @@ TEST(Status, FromTheServerIsNeitherChangedNorDelayedWhateverItSays) {
 }
 
 // The server has sent its GOAWAY, and the socket is still open.
-std::string MessageFromADrainingServer(const std::string& text) {
+std::string MessageFromADrainingServer(StatusCode code, const std::string& text) {
   const Port port;
   Server server(port.v4());
   Recorder recorder;
   const Connection connection = OpenReady(port.v4(), recorder.options());
-  PendingCall keeps_it_open(connection.channel(), Blocking());
-  Request request = Failing(StatusCode::UNAVAILABLE, text);
+  grpc::ClientContext context;
+  Response response;
+  const auto keeps_it_open = Echo::NewStub(connection.channel())->Upload(&context, &response);
+  keeps_it_open->Write(Request());
+  Request request = Failing(code, text);
   request.set_block(true);
   PendingCall call(connection.channel(), request);
   EXPECT_TRUE(server.AwaitRequests(2));
   auto draining = std::async(std::launch::async, [&] { server.Drain(); });
   recorder.Await(Event::Type::kLost);
   server.Unblock();
-  return call.Get().message;
+  std::string message = call.Get().message;
+  EXPECT_TRUE(keeps_it_open->WritesDone() && keeps_it_open->Finish().ok());
+  return message;
 }
 
 TEST(Status, FromADrainingServerIsLeftAlone) {
-  const std::string text = "failed to connect to all addresses";
-  EXPECT_EQ(MessageFromADrainingServer(text), text);
-}
-
-TEST(Status, ThatAServersGrpcSendsJustBeforeItClosesIsExplained) {
-  EXPECT_THAT(MessageFromADrainingServer("Too many pings"), HasSubstr("keepalive pings"));
-  EXPECT_THAT(MessageFromADrainingServer("Cancelling all calls"), HasSubstr("under way"));
+  for (const char* text : {"failed to connect to all addresses", "model endpoint missing",
+                           "the GOAWAY flag is unset", "Too many pings", "Cancelling all calls"}) {
+    for (const StatusCode code : {StatusCode::UNAVAILABLE, StatusCode::INTERNAL})
+      EXPECT_EQ(MessageFromADrainingServer(code, text), text);
+  }
 }
 
 TEST(NeverSent, IsNotTrueOfRedialsOwnStatusFromAGateway) {

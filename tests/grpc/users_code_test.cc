@@ -2,6 +2,8 @@
 #include <atomic>
 #include <csignal>
 
+#include <absl/time/clock.h>
+
 #include "support/calls.h"
 #include "support/process.h"
 #include "support/server.h"
@@ -160,6 +162,62 @@ TEST(Interceptors, OneThatBlocksOnAHealthCheckDelaysNoOtherConnection) {
   options.health_service = "";
   EXPECT_TRUE(Connect(port.v4(), options).ok());
   release.set_value();
+}
+
+// The caller of TryCancel may destroy the call as soon as that returns.
+TEST(Interceptors, OneThatBlocksOnAHeldCallIsOutlastedByItsCancellation) {
+  const Port port;
+  const auto entered = std::make_shared<std::atomic<bool>>();
+  const auto left = std::make_shared<std::atomic<bool>>();
+  const Connection connection = Open(
+      port.v4(), Intercepting([=](Batch* batch) {
+        if (!batch->QueryInterceptionHookPoint(InterceptionHookPoints::PRE_SEND_INITIAL_METADATA))
+          return;
+        *entered = true;
+        absl::SleepFor(Seconds(2));
+        *left = true;
+      }));
+  std::optional<Server> server;
+  BeginAndAbandon(connection.channel(), std::nullopt, {}, [&] {
+    server.emplace(port.v4());
+    EXPECT_TRUE(Eventually([&] { return entered->load(); }));
+  });
+  EXPECT_TRUE(*left);
+}
+
+TEST(Callbacks, OneThatOutlastsCloseKeepsWhatItCaptured) {
+  const Port port;
+  auto captured = std::make_shared<std::string>(100, 'x');
+  const std::weak_ptr<std::string> watched = captured;
+  std::promise<void> release;
+  const auto entered = std::make_shared<std::atomic<bool>>();
+  {
+    Options options = Quiet();
+    options.on_event = [captured = std::move(captured), entered,
+                        released = release.get_future().share()](const Event&) {
+      *entered = true;
+      released.wait();
+      EXPECT_EQ(captured->size(), 100U);
+    };
+    const Connection connection = Open(port.v4(), options);
+    ASSERT_TRUE(Eventually([&] { return entered->load(); }));
+    connection.Close();
+  }
+  EXPECT_FALSE(watched.expired());
+  release.set_value();
+  EXPECT_TRUE(Eventually([&] { return watched.expired(); }));
+}
+
+TEST(Connections, LeavesOutThatOfACheck) {
+  const Port port;
+  const TcpServer silent("127.0.0.1", port.number(), StaySilent);
+  Options options = Quiet();
+  options.timeout = Milliseconds(500);
+  auto checking = std::async(std::launch::async, [&] { return Check(port.v4(), options); });
+  while (checking.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
+    for (const Connection& connection : Connections())
+      ASSERT_NE(connection.diagnosis().target, port.v4());
+  }
 }
 
 TEST(Interceptors, AnythingThrownWhileMakingThemIsARefusal) {

@@ -91,8 +91,11 @@ TEST_P(WaitingCall, FailsWithoutWaitingOnceTheWaitIsOver) {
   options.backoff = {absl::Hours(1), 1, absl::Hours(1), 0};
   const Connection connection = Open(port_.v4(), options);
   ASSERT_FALSE(connection.Wait().ok());
+  // The first call of an outage gets an attempt.
+  EXPECT_THAT(Say(connection).message, HasSubstr("refused: Nothing listens"));
   EXPECT_THAT(Call(connection).error_message(), HasSubstr("refused: Nothing listens"));
-  EXPECT_EQ(connection.counters().calls_waited, 0);
+  EXPECT_EQ(connection.counters().calls_waited, 1);
+  EXPECT_EQ(connection.counters().attempts, 2);
 }
 
 TEST_P(WaitingCall, EndsWhenCancelled) {
@@ -202,19 +205,15 @@ TEST(Outage, WaitingCanBeTurnedOff) {
   EXPECT_EQ(Say(connection).code, StatusCode::OK);
 }
 
-TEST(Outage, CallsThatDoNotWaitSetOffNoDial) {
-  using std::string_literals::operator""s;
-  for (const TcpServer::Handler& handler :
-       {TcpServer::Handler(HangUp), Answer("\0\0\0\4\0\0\0\0\0"s)}) {
-    const Port port;
-    const TcpServer listener("127.0.0.1", port.number(), handler);
-    Options options = Quiet();
-    options.calls_wait = false;
-    options.backoff = {absl::Hours(1), 1, absl::Hours(1), 0};
-    const Connection connection = Open(port.v4(), options);
-    for (int call = 0; call < 100; ++call) EXPECT_EQ(Say(connection).code, StatusCode::UNAVAILABLE);
-    EXPECT_LT(listener.accepted(), 10U);  // the attempt, its probe, and one for a waiting call
-  }
+TEST(Outage, CallsAfterTheFirstSetOffNoDial) {
+  const Port port;
+  const TcpServer listener("127.0.0.1", port.number(), HangUp);
+  Options options = Quiet();
+  options.calls_wait = false;
+  options.backoff = {absl::Hours(1), 1, absl::Hours(1), 0};
+  const Connection connection = Open(port.v4(), options);
+  for (int call = 0; call < 100; ++call) EXPECT_EQ(Say(connection).code, StatusCode::UNAVAILABLE);
+  EXPECT_LT(listener.accepted(), 10U);  // the attempt, its probe, and one for the first call
 }
 
 TEST(Outage, CallThatAskedGrpcToWaitStillDoesWhenWaitingIsOff) {

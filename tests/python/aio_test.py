@@ -1,6 +1,8 @@
 """What redial adds to a channel of grpc.aio's."""
 
 import asyncio
+import contextlib
+import itertools
 import os
 import socket
 import tempfile
@@ -8,7 +10,7 @@ import unittest
 
 import grpc
 import redial
-from echo import say, serve
+from echo import RETRY_POLICY, say, serve
 from servers import PATIENCE, reserve_port, self_signed
 
 os.environ["REDIAL_LOG"] = "off"
@@ -124,7 +126,7 @@ class AioTest(unittest.IsolatedAsyncioTestCase):
         with serve(self.v4):
             self.assertEqual(await attempt(redial), await attempt(grpc))
 
-    async def write_on_after_a_refusal(self):
+    async def write_on_after_a_refusal(self, **keywords):
         async def requests():
             yield b"a"
             first.sendall(b"\0\0\x08\7\0\0\0\0\0" + bytes(8))  # GOAWAY: it has taken no stream
@@ -135,7 +137,7 @@ class AioTest(unittest.IsolatedAsyncioTestCase):
             yield b"c"
 
         with socket.create_server(("127.0.0.1", int(self.v4.split(":")[1]))) as listener:
-            channel, is_queued = self.open(), asyncio.Event()
+            channel, is_queued = self.open(**keywords), asyncio.Event()
             first = self.enterContext(listener.accept()[0])
         first.sendall(b"\0\0\0\4\0\0\0\0\0")  # SETTINGS
         await self.await_event("ready")
@@ -143,12 +145,68 @@ class AioTest(unittest.IsolatedAsyncioTestCase):
         await is_queued.wait()
         return call
 
-    async def test_stream_that_could_lose_a_message_does_not_wait(self):
+    async def test_stream_that_the_server_did_not_take_is_sent_again_whole(self):
         call = await self.write_on_after_a_refusal()
+        with serve(self.v4):
+            self.assertEqual(await call, b"abc")
+
+    async def test_upload_that_the_server_refuses_keeps_its_status(self):
+        async def requests():
+            yield b"status INVALID_ARGUMENT bad tensor"
+            for _ in range(1000):
+                yield b"more"
+
+        async def write(call):
+            with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+                async for request in requests():
+                    await call.write(request)
+
+        channel = self.open()
+        with serve(self.v4):
+            for _ in range(50):
+                for method in (
+                    channel.stream_unary("/echo/Join"),
+                    channel.stream_stream("/echo/Chat"),
+                ):
+                    fed, written = method(requests()), method()
+                    await write(written)
+                    for call in fed, written:
+                        status = (await call.code()).name, await call.details()
+                        self.assertEqual(status, ("INVALID_ARGUMENT", "bad tensor"))
+
+    async def test_responses_that_came_before_a_failed_write_can_still_be_read(self):
+        channel = self.open()
+        with serve(self.v4):
+            call = channel.stream_stream("/echo/Chat")()
+            with self.assertRaisesRegex(grpc.aio.AioRpcError, "as asked"):
+                for request in itertools.chain([b"a", b"b", b"fail"], itertools.repeat(b"more")):
+                    await call.write(request)
+            self.assertEqual([await call.read(), await call.read()], [b"a", b"b"])
+            with self.assertRaisesRegex(grpc.aio.AioRpcError, "as asked"):
+                await call.read()
+
+    async def test_metadata_that_is_not_text_fails_only_its_own_call(self):
+        channel = self.open()
+        with serve(self.v4):
+            await say(channel)
+            call = say(channel, metadata=[("x", 1)])
+            with self.assertRaises(TypeError):
+                await call
+            await channel.close()
+
+    async def test_fault_in_explaining_leaves_the_call_its_own_status(self):
+        channel = self.open()
+        with serve(self.v4), self.assertLogs("redial", "ERROR"):
+            await say(channel)
+            channel._channel.connection.endings.explain = None
+            self.assertEqual((await say(channel, b"fail").code()).name, "NOT_FOUND")
+
+    async def test_stream_with_a_retry_policy_does_not_wait_if_it_could_lose_a_message(self):
+        call = await self.write_on_after_a_refusal(service_config=RETRY_POLICY)
         self.assertIn("Stream removed", await call.details())
 
     async def test_stream_that_grpc_restarts_never_succeeds_with_a_message_missing(self):
-        call = await self.write_on_after_a_refusal()
+        call = await self.write_on_after_a_refusal(service_config=RETRY_POLICY)
         with serve(self.v4):
             code = await call.code()
             self.assertIn(await call if code.name == "OK" else code.name, ("UNAVAILABLE", b"abc"))

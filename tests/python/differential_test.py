@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import redial
+from echo import ageing
 from servers import PATIENCE, reserve_port
 
 os.environ["REDIAL_LOG"] = "off"
@@ -25,6 +26,7 @@ TEXTS = (
     "failed to connect to all addresses",
     "Socket closed",
     "ipv4:255.255.255.255:1",
+    "model endpoint missing",
     "Deadline Exceeded",
     "redial ended this call while it waited",
     "50% \N{CHECK MARK}",
@@ -81,15 +83,10 @@ class Scene:
             "Call": grpc.stream_stream_rpc_method_handler(answer),
             "Ping": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
         }
-        # A connection of under 100 ms may count as flapping, which fails a call that does not wait.
-        ageing = [
-            ("grpc.max_connection_age_ms", 300 if self.trial.wait_for_ready is False else 20),
-            ("grpc.max_connection_age_grace_ms", 1000 * PATIENCE),
-        ]
         self.server = grpc.server(
             ThreadPoolExecutor(2),
             [grpc.method_handlers_generic_handler("t", methods)],
-            options=ageing if self.trial.behaviour == "ages" else [],
+            options=ageing(20) if self.trial.behaviour == "ages" else [],
         )
         self.server.add_insecure_port(self.target)
         self.server.start()
@@ -231,7 +228,8 @@ class DifferentialTest(unittest.TestCase):
             text = "" if trial.code == codes.OK else trial.text
             said = Outcome(trial.code, text, [b"ab"] if trial.code == codes.OK else [], 1)
             # To gRPC's own words for a break, a cause may be added if the connection has ended too.
-            if text == "Socket closed" and trial.behaviour in ("drains", "ages"):
+            is_stock = (trial.code, text) == (codes.UNAVAILABLE, "Socket closed")
+            if is_stock and trial.behaviour in ("drains", "ages"):
                 ours = dataclasses.replace(
                     ours, details=ours.details.split(" (")[0], is_explained=False
                 )

@@ -1,86 +1,186 @@
-"""Calls that meet the end of a connection, and that gRPC then queues or starts again."""
+"""Calls that meet the end of a connection, and that redial or gRPC then starts again."""
 
+import asyncio
+import collections
+import contextlib
+import itertools
 import os
 import socket
 import threading
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import redial
 from channel_case import ChannelTest
-from echo import eventually, failure, say, serve
+from echo import RETRY_POLICY, ageing, eventually, failure, say, serve
 from servers import PATIENCE
 
 os.environ["REDIAL_LOG"] = "off"
+SETTINGS = b"\0\0\0\4\0\0\0\0\0"
+GOAWAY_WITH_NO_STREAM_TAKEN = b"\0\0\x08\7\0\0\0\0\0" + bytes(8)
 
 
-def ageing(milliseconds):
-    return [
-        ("grpc.max_connection_age_ms", milliseconds),
-        ("grpc.max_connection_age_grace_ms", 1000 * PATIENCE),
-    ]
+def begin_at_the_break(channel):
+    """The next call goes to gRPC at once, as one does that begins as the connection ends."""
+    connection = channel._channel.connection
+
+    def route(call):
+        del connection.route
+        connection.start()
+        connection.calls.prepare(call)
+        return call.put_on(connection.channels.current, 1)
+
+    connection.route = route
 
 
 class DrainingTest(ChannelTest):
-    def test_call_that_grpc_has_queued_ends_with_the_budget(self):
-        with serve(self.v4):
-            channel = self.open(outage_timeout=0.3)
-            say(channel)
-            connection = channel._channel.connection
-            inner = connection.channels.current
-            connection.link.plan["is_replaceable"] = False
-        self.await_event("lost")
-        connection.route = lambda call: call.put_on(inner, 1)  # as if it began at the very break
+    def test_call_that_grpc_has_refused_waits_and_is_known_to_be_unsent(self):
+        channel = self.open(timeout=0.3)
+        begin_at_the_break(channel)
+        error = failure(say, channel, timeout=None)
+        self.assertRegex(error.details(), "refused: Nothing listens.*out of time")
+        self.assertTrue(redial.never_sent(error))
+
+    def test_every_kind_of_call_that_grpc_has_refused_is_made_again(self):
+        for kind, method, make_request in (
+            ("unary_unary", "Unary", lambda: b"ab"),
+            ("unary_stream", "Split", lambda: b"a b"),
+            ("stream_unary", "Join", lambda: iter([b"a", b"b"])),
+            ("stream_stream", "Chat", lambda: iter([b"a", b"b"])),
+        ):
+            with self.subTest(kind), self.open() as channel, ThreadPoolExecutor(1) as caller:
+                begin_at_the_break(channel)
+                call = getattr(channel, kind)(f"/echo/{method}")
+                answer = caller.submit(call, make_request(), PATIENCE)
+                eventually(lambda: redial.counters(channel).calls_waiting == 1)
+                with serve(self.v4):
+                    result = answer.result()
+                    self.assertEqual(result if kind.endswith("y") else b"".join(result), b"ab")
+
+    def test_call_that_grpc_keeps_for_its_retry_policy_ends_with_the_budget(self):
+        channel = self.open(timeout=0.3, service_config=RETRY_POLICY)
+        begin_at_the_break(channel)
         error = failure(say, channel, timeout=None)
         self.assertRegex(error.details(), "refused: Nothing listens.*out of time")
         self.assertFalse(redial.never_sent(error))
 
-    def write_on_after_a_refusal(self):
+    def write_on_after_a_refusal(self, start, **keywords):
+        """A GOAWAY refuses a stream that has written, and the program writes on."""
+
         def requests():
-            yield b"a"
-            first.sendall(b"\0\0\x08\7\0\0\0\0\0" + bytes(8))  # GOAWAY: it has taken no stream
+            yield from (b"a", b"b")
+            first.sendall(GOAWAY_WITH_NO_STREAM_TAKEN)
             self.await_event("lost")
             first.close()
             is_queued.set()
-            yield from (b"b", b"c")
+            yield from (b"c", b"d")
 
         with socket.create_server(("127.0.0.1", int(self.v4.split(":")[1]))) as listener:
-            channel, is_queued = self.open(), threading.Event()
+            channel, is_queued = self.open(**keywords), threading.Event()
             first = self.enterContext(listener.accept()[0])
-        first.sendall(b"\0\0\0\4\0\0\0\0\0")  # SETTINGS
+        first.sendall(SETTINGS)
         self.await_event("ready")
-        call = channel.stream_unary("/echo/Gather").future(requests(), PATIENCE)
+        call = start(channel.stream_unary("/echo/Gather"), requests())
         is_queued.wait(PATIENCE)
         return call
 
-    def test_stream_that_could_lose_a_message_does_not_wait(self):
-        self.assertIn("Stream removed", self.write_on_after_a_refusal().details())
+    def test_stream_that_the_server_did_not_take_is_sent_again_whole(self):
+        caller = self.enterContext(ThreadPoolExecutor(1))
+        for start in (
+            lambda method, requests: method.future(requests, PATIENCE),
+            lambda method, requests: caller.submit(method, requests, PATIENCE),
+        ):
+            self.setUp()
+            call = self.write_on_after_a_refusal(start)
+            with serve(self.v4):
+                self.assertEqual(call.result(), b"abcd")
+
+    def test_stream_with_a_retry_policy_does_not_wait_if_it_could_lose_a_message(self):
+        call = self.write_on_after_a_refusal(
+            lambda method, requests: method.future(requests, PATIENCE), service_config=RETRY_POLICY
+        )
+        self.assertIn("Stream removed", call.details())
 
     def test_stream_that_grpc_restarts_never_succeeds_with_a_message_missing(self):
-        call = self.write_on_after_a_refusal()
+        call = self.write_on_after_a_refusal(
+            lambda method, requests: method.future(requests, PATIENCE), service_config=RETRY_POLICY
+        )
         with serve(self.v4):
             self.assertIn(
-                call.code().name if call.exception() else call.result(), ("UNAVAILABLE", b"abc")
+                call.code().name if call.exception() else call.result(), ("UNAVAILABLE", b"abcd")
             )
 
-    def test_no_call_is_lost_to_a_server_that_ages_its_connections(self):
-        # A connection of under 100 ms may count as flapping, which fails a call that does not wait.
-        for age, waits in ((30, None), (200, False)):
-            with serve(self.v4, options=ageing(age)) as requests, self.open() as channel:
-                calls = 0
-                while redial.counters(channel).connections < 6:
-                    calls += say(channel, wait_for_ready=waits) == b"hi"
-            self.assertEqual(len(requests), calls)
+    def test_no_call_is_lost_or_repeated_on_a_server_that_ages_its_connections(self):
+        def call_until_aged(channel, caller, waits):
+            said = []
+            while redial.counters(channel).connections < 12:
+                said.append(say(channel, b"%d %d" % (caller, len(said)), wait_for_ready=waits))
+                future = channel.unary_unary("/echo/Unary").future(b"f" + said[-1], PATIENCE)
+                said.append(future.result())
+                upload = channel.stream_unary("/echo/Gather")
+                assert upload(iter([b"a", b"b"]), PATIENCE, wait_for_ready=waits) == b"ab"
+            return said
+
+        for waits in (None, False):
+            with (
+                serve(self.v4, options=ageing(30)) as requests,
+                self.open() as channel,
+                ThreadPoolExecutor(3) as callers,
+            ):
+                said = list(callers.map(call_until_aged, [channel] * 3, range(3), [waits] * 3))
+            self.assertEqual(
+                collections.Counter(requests), collections.Counter(itertools.chain(*said))
+            )
+
+    def test_no_asyncio_call_is_lost_on_a_server_that_ages_its_connections(self):
+        async def call_until_aged(channel):
+            while redial.counters(channel).connections < 12:
+                self.assertEqual(await say(channel, wait_for_ready=False), b"hi")
+                self.assertEqual(await channel.stream_unary("/echo/Gather")([b"a", b"b"]), b"ab")
+                for call in (
+                    channel.unary_stream("/echo/Split")(b"a b"),
+                    channel.stream_stream("/echo/Chat")([b"a", b"b"]),
+                ):
+                    self.assertEqual([one async for one in call], [b"a", b"b"])
+
+        async def main():
+            async with redial.aio.insecure_channel(self.v4) as channel:
+                await asyncio.gather(*(call_until_aged(channel) for _ in range(3)))
+
+        with serve(self.v4, options=ageing(30)):
+            asyncio.run(main())
 
     def test_call_that_grpc_has_queued_gets_a_connection_that_is_still_young(self):
-        channel = self.open(backoff=redial.Backoff(0.13, 1, 0.13, 0))  # gRPC asks each 0.1 s
-        connection = channel._channel.connection
+        # gRPC asks for a socket each 0.1 s.
+        channel = self.open(backoff=redial.Backoff(0.13, 1, 0.13, 0), service_config=RETRY_POLICY)
         self.await_event("attempt_failed")
-        connection.route = lambda call: call.put_on(connection.channels.current, 1)
+        begin_at_the_break(channel)
         queued = channel.unary_unary("/echo/Unary").future(b"a", PATIENCE)
         eventually(lambda: redial.counters(channel).calls_waiting == 1)
         with serve(self.v4, options=ageing(30)):
             self.assertEqual(queued.result(), b"a")
+
+    def test_no_call_gets_ahead_of_on_connect_when_the_server_is_back_at_once(self):
+        def call_until_stopped():
+            while not is_over.is_set():
+                with contextlib.suppress(grpc.RpcError):
+                    say(channel)
+
+        is_over = threading.Event()
+        channel = self.open(on_connect=lambda own: say(own, b"register"))
+        with ThreadPoolExecutor(3) as callers:
+            self.addCleanup(is_over.set)
+            for _ in range(3):
+                callers.submit(call_until_stopped)
+            first_requests = []
+            for restart in range(40):
+                with serve(self.v4, grace=PATIENCE * (restart % 2)) as requests:
+                    eventually(lambda requests=requests: len(requests) > 5)
+                first_requests.append(requests[0])
+            is_over.set()
+            channel.close()
+        self.assertEqual(first_requests, [b"register"] * 40)
 
     def test_channel_that_stays_ready_without_a_socket_is_replaced(self):
         with serve(self.v4):

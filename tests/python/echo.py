@@ -1,6 +1,7 @@
 """A grpcio server with every kind of method, for the tests of the package."""
 
 import contextlib
+import json
 import subprocess
 import sys
 import threading
@@ -10,6 +11,24 @@ from pathlib import Path
 
 import grpc
 from servers import PATIENCE
+
+# It spans 15 s.
+_RETRIES = {
+    "maxAttempts": 5,
+    "initialBackoff": "1s",
+    "maxBackoff": "20s",
+    "backoffMultiplier": 2,
+    "retryableStatusCodes": ["UNAVAILABLE"],
+}
+RETRY_POLICY = json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": _RETRIES}]})
+
+
+def ageing(milliseconds):
+    """The options of a server that replaces each connection when it is that old."""
+    return [
+        ("grpc.max_connection_age_ms", milliseconds),
+        ("grpc.max_connection_age_grace_ms", 1000 * PATIENCE),
+    ]
 
 
 def _begin(context):
@@ -54,7 +73,7 @@ def _chat(requests, context):
 
 
 @contextlib.contextmanager
-def serve(address, certificate=None, options=(), health=None):
+def serve(address, certificate=None, options=(), health=None, grace=0):
     """Gives the list of the requests that /echo/Unary has had. `health` says whether it serves."""
     requests = []
 
@@ -91,7 +110,7 @@ def serve(address, certificate=None, options=(), health=None):
     try:
         yield requests
     finally:
-        server.stop(0).wait()
+        server.stop(grace).wait()
 
 
 def say(channel, request=b"hi", **settings):

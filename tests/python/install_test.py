@@ -1,11 +1,13 @@
 """install() and redial-run, and what happens where redial cannot serve."""
 
+import itertools
 import os
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
+import redial
 from echo import run_python, serve
 from process_test import PRELUDE
 from servers import reserve_port, self_signed
@@ -79,6 +81,50 @@ print(say(redial.insecure_channel(target, tls=tls)), say(redial.connect(target, 
                 environment = {**os.environ, "PYTHONPATH": paths}
                 done = run_python(parent, script, self.v4, launcher=REDIAL_RUN, env=environment)
                 self.assertEqual(done.stdout.split(), ["mine"] * 3 + ["hi"], done.stderr)
+
+    def test_a_tracer_sees_each_channel_once_whether_it_came_before_or_after(self):
+        script = """
+import asyncio
+seen = []
+def trace():
+    for module in grpc, grpc.aio:
+        def traced(target, *arguments, plain=module.insecure_channel, module=module, **keywords):
+            seen.append(target)
+            channel = plain(target, *arguments, **keywords)
+            return channel if module is grpc.aio else grpc.intercept_channel(channel, Tracer())
+        module.insecure_channel = traced
+class Tracer(grpc.UnaryUnaryClientInterceptor):
+    def intercept_unary_unary(self, go_on, details, request):
+        seen.append(details.method)
+        return go_on(details, request)
+async def call():
+    channel = grpc.aio.insecure_channel(target)
+    await channel.unary_unary("/echo/Unary")(b"")
+    return channel
+for step in STEPS: step()
+channels = [grpc.insecure_channel(target), grpc.insecure_channel(target, timeout=20)]
+print(*map(say, channels), seen == [target] * 2 + ["/echo/Unary"] * 2)
+channels.append(asyncio.run(call()))
+print(*(redial.counters(one).connections for one in channels), seen[4:] == [target])"""
+        with serve(self.v6):
+            for steps in ("trace, redial.install", "redial.install, trace"):
+                done = self.run_script(script.replace("STEPS", steps))
+                self.assertEqual(done.stdout, "hi hi True\n1 1 1 True\n", done.stderr)
+
+    def test_redial_run_works_around_a_tool_that_puts_its_own_sitecustomize_first(self):
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        tool = ("sh", "-c", f'PYTHONPATH={folder}:$PYTHONPATH exec "$@"', "tool")
+        with serve(self.v6):
+            for start, script in itertools.product(
+                ("", "import grpc"), (UNEDITED, "import redial" + UNEDITED)
+            ):
+                Path(folder, "sitecustomize.py").write_text(f"{start}\nprint('tool')")
+                done = run_python(script, self.v4, launcher=(*REDIAL_RUN, *tool))
+                self.assertEqual(done.stdout.split(), ["tool", "hi"], done.stderr)
+
+    def test_redial_run_says_its_version(self):
+        done = run_python("", launcher=(*REDIAL_RUN, "--version"))
+        self.assertEqual((done.returncode, done.stdout), (0, f"redial-run {redial.__version__}\n"))
 
     def test_redial_run_passes_on_the_exit_status_and_imports_nothing_unasked(self):
         script = "import sys; sys.exit(5 + ('grpc' in sys.modules))"

@@ -47,6 +47,26 @@ TEST(Loop, TasksFromManyThreadsRunOneAtATimeAndInOrder) {
   EXPECT_EQ(result->get_future().get(), 20000);
 }
 
+TEST(Loop, RunsOnAfterADispatchedTaskHasThrown) {
+  ASSERT_TRUE(internal::StartRuntime().ok());
+  // Only a task that runs on this thread may throw, and that needs the loop to be idle.
+  const auto throw_here = [here = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() == here) throw std::bad_alloc();
+  };
+  ASSERT_TRUE(Eventually([&] {
+    try {
+      internal::Dispatch(throw_here);
+    } catch (const std::bad_alloc&) {
+      return true;
+    }
+    return false;
+  }));
+  EXPECT_FALSE(internal::OnLoop());
+  const auto ran = std::make_shared<std::atomic<bool>>();
+  internal::Post([ran] { *ran = true; });
+  EXPECT_TRUE(Eventually([&] { return ran->load(); }));
+}
+
 TEST(Workers, TaskBehindStuckOnesStillRuns) {
   ASSERT_TRUE(internal::StartRuntime().ok());
   const auto release = std::make_shared<std::promise<void>>();

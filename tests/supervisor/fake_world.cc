@@ -11,6 +11,7 @@ using internal::Health;
 using internal::Job;
 using internal::Lookup;
 using internal::Observation;
+using internal::Patience;
 using internal::Task;
 using internal::Verdict;
 using Reply = internal::Reply::Kind;
@@ -27,6 +28,7 @@ internal::Plan PlanOf(const FakeWorld::Setup& setup) {
   plan.health_service = setup.settings.health_service;
   plan.driver.has_on_connect = setup.has_on_connect;
   plan.hands_off = true;
+  plan.silence_limit = internal::kSlowHandshakeFactor * setup.settings.attempt_timeout;
   return plan;
 }
 
@@ -119,13 +121,33 @@ void FakeWorld::SetServing(bool serving) {
         [on_change = follower_.second, health = HealthNow()] { on_change(health); });
 }
 
-void FakeWorld::BeginCall() {
+void FakeWorld::BeginCall(std::optional<Patience> patience) {
+  const Patience usual = setup_.settings.calls_wait ? Patience::kBudget : Patience::kOneAttempt;
+  Call& call = calls.emplace_back(Call{patience.value_or(usual), now_});
   if (peer_ && report_.admission == internal::Admission::kOpen) {
     ending_.answered = servers_[*peer_] != Server::kFlaps;
+    call.ended = now_;
+    call.was_sent = true;
     return;
   }
-  calls_waiting_ = true;
+  call.number = latest_call_ + 1;
+  if (HasWaitedEnough(call)) {
+    call.ended = now_;
+    return;
+  }
+  ++latest_call_;
+  waiting_calls_.push_back(calls.size() - 1);
   if (state_ == ChannelState::kIdle) Dial();
+  Later({}, jobs_, update_);
+}
+
+void FakeWorld::SetWaiting(bool is_waiting) {
+  has_waits_ = is_waiting;
+  Later({}, jobs_, update_);
+}
+
+void FakeWorld::WaitOnChannel() {
+  Dial();
   Later({}, jobs_, update_);
 }
 
@@ -143,14 +165,32 @@ void FakeWorld::Update() {
 }
 
 void FakeWorld::Publish(const internal::Report& report, Time wake_at) {
-  using internal::Admission;
   if (report.total_attempts > report_.total_attempts) attempts.push_back(now_);
-  const Admission waits_through =
-      setup_.settings.calls_wait ? Admission::kOutage : Admission::kFirstAttempt;
-  if (report.admission == Admission::kOpen || report.admission > waits_through)
-    calls_waiting_ = false;
   report_ = report;
   wake_at_ = wake_at;
+  for (const size_t index : std::exchange(waiting_calls_, {})) {
+    Call& call = calls[index];
+    call.was_sent = report.admission == internal::Admission::kOpen;
+    if (call.was_sent || HasWaitedEnough(call)) {
+      call.ended = now_;
+    } else {
+      waiting_calls_.push_back(index);
+    }
+  }
+}
+
+bool FakeWorld::HasWaitedEnough(const Call& call) const {
+  return report_.admission == internal::Admission::kEnded ||
+         report_.cutoffs.Ends(call.patience, call.number);
+}
+
+internal::Demand FakeWorld::ReadDemand() {
+  internal::Demand demand;
+  demand.latest_call = latest_call_;
+  demand.has_calls = !waiting_calls_.empty();
+  for (const size_t index : waiting_calls_)
+    demand.has_impatient_calls |= calls[index].patience == Patience::kOneAttempt;
+  return demand;
 }
 
 // ---- The network
@@ -180,6 +220,10 @@ int FakeWorld::IndexOf(const Address& address) const {
   int index = 0;
   while (AddressOf(index) != address) ++index;
   return index;
+}
+
+bool FakeWorld::SeesLocalListener() {
+  return servers_[0] != Server::kDown || servers_[1] != Server::kDown;
 }
 
 Health FakeWorld::HealthNow() const {
@@ -306,6 +350,7 @@ void FakeWorld::Wake(bool /*skip_backoff*/) {
 void FakeWorld::Dial() {
   if (taken_) return;
   taken_ = std::exchange(offer_, nullptr);
+  grpc_has_asked_ = !taken_;
   if (!taken_) return SetState(ChannelState::kFailed);
   taken_->fate = internal::Socket::Fate::kTaken;
   if (state_ == ChannelState::kIdle) SetState(ChannelState::kConnecting);
@@ -319,7 +364,7 @@ void FakeWorld::Dial() {
        peer_ = pipe->server;
        ending_ = {};
        SetState(ChannelState::kReady);
-       if (calls_waiting_ && !plan_.calls_need_ready()) new_answer_from_ = peer_;
+       if (!waiting_calls_.empty() && !plan_.calls_need_ready()) new_answer_from_ = peer_;
        if (server != Server::kFlaps) return;
        At(now_ + absl::Milliseconds(10), [this, pipe] {
          if (taken_ == pipe) Disconnect(/*broke=*/true);

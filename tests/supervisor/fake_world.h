@@ -40,6 +40,15 @@ class FakeWorld : public internal::World, public internal::Driver {
     uint64_t seed = 1;
   };
 
+  // One of the program's calls.
+  struct Call {
+    internal::Patience patience;
+    Time began;
+    int64_t number = 0;             // for Cutoffs, if it has had to wait
+    Time ended = internal::kNever;  // when it was sent, or failed
+    bool was_sent = false;
+  };
+
   static constexpr int kServers = 3;
   // No answer that is not slow on purpose takes longer.
   static constexpr absl::Duration kLongestLatency = absl::Milliseconds(3);
@@ -57,7 +66,12 @@ class FakeWorld : public internal::World, public internal::Driver {
   void AgeOut();
   void SetServing(bool serving);
   void Suspend(absl::Duration length) { suspended_until_ = now_ + length; }
-  void BeginCall();
+  // Without `patience`, the settings decide whether the call waits.
+  void BeginCall(std::optional<internal::Patience> patience = std::nullopt);
+  // The program begins or ends a wait, as in Connect. At first there is one.
+  void SetWaiting(bool is_waiting);
+  // The program waits on the grpc::Channel itself, so gRPC asks for a socket.
+  void WaitOnChannel();
   // Destroys the supervisor.
   void Close();
   Dns dns = Dns::kAnswers;
@@ -73,6 +87,7 @@ class FakeWorld : public internal::World, public internal::Driver {
   bool has_work() const { return jobs_.use_count() > 1 || wake_at_ != internal::kNever; }
   Time Now() override { return now_; }
   std::vector<Event> events;
+  std::vector<Call> calls;
   std::vector<Time> attempts;
   std::vector<Time> probes;
   std::vector<std::pair<Time, int>> connects;  // each socket, and the server that it is for
@@ -106,7 +121,9 @@ class FakeWorld : public internal::World, public internal::Driver {
   internal::LocalFacts ReadLocalFacts(const internal::Observation& /*seen*/) override { return {}; }
   std::optional<Address> NoteConnected() override;
   void NoteFailed() override {}
-  bool CallsAreWaiting() override { return calls_waiting_; }
+  bool GrpcHasAsked() override { return grpc_has_asked_; }
+  bool HasWaits() override { return has_waits_; }
+  bool SeesLocalListener() override;
   int CountLocalPollers(bool /*polling*/) override { return 1; }
 
   internal::ChannelState State() override { return state_; }
@@ -115,8 +132,11 @@ class FakeWorld : public internal::World, public internal::Driver {
   internal::Job CheckHealth(internal::OnHealth on_done) override;
   internal::Job FollowHealth(internal::OnHealth on_change) override;
   internal::Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) override;
+  internal::Demand ReadDemand() override;
+  bool IsClearToConnect() override { return true; }
 
   void Update();
+  bool HasWaitedEnough(const Call& call) const;
   internal::Job NewJob();
   // Runs `task` after `delay`, once the process is running, unless `job` has been dropped.
   void Later(absl::Duration delay, const std::weak_ptr<void>& job, const internal::Task& task);
@@ -142,7 +162,10 @@ class FakeWorld : public internal::World, public internal::Driver {
   const std::shared_ptr<bool> jobs_ = std::make_shared<bool>();  // each job holds a copy
   std::array<Server, kServers> servers_{};
   bool serving_ = true;
-  bool calls_waiting_ = false;
+  bool has_waits_ = true;
+  std::vector<size_t> waiting_calls_;  // each is an index into `calls`
+  int64_t latest_call_ = 0;
+  bool grpc_has_asked_ = false;
 
   internal::ChannelState state_ = internal::ChannelState::kIdle;
   std::vector<std::pair<std::weak_ptr<void>, internal::Task>> watches_;

@@ -11,6 +11,7 @@ namespace redial::test {
 namespace {
 
 using internal::Admission;
+using internal::Patience;
 using internal::Report;
 using Server = FakeWorld::Server;
 
@@ -38,8 +39,15 @@ class Referee : public FakeWorld {
       verdict = absl::StrCat(promise, ", at ", absl::FormatDuration(Now()));
   }
 
+  // The first call of an outage gets an attempt at once, and the backoff starts afresh. Any call
+  // can make do with a server that is not healthy.
+  void NoteCall() {
+    if (peer() && report().admission == Admission::kOpen) return;
+    may_hurry_ = may_hurry_ || settings().health_service;
+    if (!std::exchange(outage_has_had_call_, true)) call_is_owed_attempt_ = true;
+  }
+
   std::string verdict;
-  bool has_had_call = false;  // since the latest attempt
 
  private:
   const internal::Settings& settings() const { return setup().settings; }
@@ -77,7 +85,7 @@ class Referee : public FakeWorld {
   void Publish(const Report& given, Time wake_at) override {
     Report next = given;
     if (fault_ == Fault::kFailsCallsEarly && next.attempts > 5 && !next.ready)
-      next.admission = Admission::kGaveUp;
+      next.cutoffs.budget = internal::Cutoffs::kEveryCall;
     if (fault_ == Fault::kSkipsTheBackoff && next.failure)
       next.total_attempts = report().total_attempts + 1;
     if (std::getenv("REDIAL_SEED")) {
@@ -89,6 +97,8 @@ class Referee : public FakeWorld {
     if (connected) previous_peer_ = next.peer;
     if (std::exchange(was_connected_, connected) || connected) failures_ = -1;
     if (!connected) registered_ = false;
+    if (next.admission == Admission::kOpen) outage_has_had_call_ = false;
+    if (std::exchange(call_is_owed_attempt_, false)) failures_ = std::min(failures_, 0);
     NoteSilence();
     if (next.total_attempts > report().total_attempts) CheckAttempt();
     if (next.stopped && !report().stopped) CheckStop(next);
@@ -96,6 +106,7 @@ class Referee : public FakeWorld {
     Require(!HasNewAnswer() || next.stopped == StopReason::kLost,
             "a connection that answered a call was not counted");
     FakeWorld::Publish(next, fault_ == Fault::kOversleeps ? wake_at + Milliseconds(400) : wake_at);
+    CheckCalls();
     Require(broken_invariant == nullptr, broken_invariant);
     if (next.stopped == StopReason::kLost) Require(!has_work(), "6: work goes on after the end");
   }
@@ -108,8 +119,7 @@ class Referee : public FakeWorld {
   bool WasSuspendedSince(Time time) const { return suspended_until() > time; }
 
   void CheckAttempt() {
-    const bool hurried = std::exchange(may_hurry_, false) || has_had_call;
-    has_had_call = false;
+    const bool hurried = std::exchange(may_hurry_, false);
     if (offered_at_ < Now()) offered_at_ = internal::kNever;
     if (failures_ > 0 && WasSuspendedSince(attempts.back())) return;  // that one is made again
     if (failures_++ <= 0 || hurried) return;
@@ -147,8 +157,22 @@ class Referee : public FakeWorld {
       Require(!setup().has_on_connect || registered_,
               "calls were let through before on_connect succeeded");
     } else {
-      Require((next.admission <= Admission::kOutage) == !next.stopped,
-              "7: calls do not wait exactly as long as the wait lasts");
+      Require(next.stopped || next.cutoffs.budget == 0, "7: a call ended while the wait lasted");
+    }
+  }
+
+  // Of the calls that are still waiting, once they have been told of the latest report.
+  void CheckCalls() {
+    const absl::Duration longest_attempt =
+        internal::kSlowHandshakeFactor * settings().attempt_timeout + Seconds(1) + kSlack;
+    for (const Call& call : calls) {
+      if (call.ended != internal::kNever || WasSuspendedSince(call.began)) continue;
+      const bool began_in_wait = report().stopped && call.began < *report().ended;
+      Require(call.patience != Patience::kBudget || !began_in_wait, "7: a call outlasted the wait");
+      const bool has_one_attempt = call.patience == Patience::kOneAttempt ||
+                                   (call.patience == Patience::kBudget && report().stopped);
+      Require(!has_one_attempt || Now() - call.began <= longest_attempt,
+              "6: a call that does not wait outlasted an attempt");
     }
   }
 
@@ -158,6 +182,8 @@ class Referee : public FakeWorld {
   Time offered_at_ = internal::kNever;
   int failures_ = 0;  // attempts since the last connection
   bool may_hurry_ = false;
+  bool outage_has_had_call_ = false;
+  bool call_is_owed_attempt_ = false;
   bool woken_ = false;
   bool was_connected_ = false;
   bool registered_ = false;
@@ -224,7 +250,7 @@ class History {
 
   // In a gentle history nothing is ever silent, so the backoff alone explains the lag.
   void Disturb() {
-    const int what = Pick(13);
+    const int what = Pick(14);
     if (what < 5) {
       constexpr std::array kGentle = {Server::kDown, Server::kUp, Server::kHangsUp, Server::kFlaps,
                                       Server::kBadCertificate};
@@ -244,9 +270,11 @@ class History {
       world_.Suspend(kLongestSuspension * Between(0, 1));
     } else if (what == 10) {
       world_.AgeOut();
+    } else if (what == 11) {
+      world_.SetWaiting(OneIn(2));
     } else {
-      world_.has_had_call = true;
-      world_.BeginCall();
+      world_.NoteCall();
+      world_.BeginCall(OneIn(2) ? std::nullopt : std::optional(static_cast<Patience>(Pick(3))));
     }
   }
 

@@ -5,7 +5,6 @@
 namespace redial::test {
 namespace {
 
-using internal::Admission;
 using Reach = internal::Delays::Reach;
 using Server = FakeWorld::Server;
 
@@ -162,16 +161,18 @@ TEST(Attempts, StartOverAfterAStableConnection) {
   EXPECT_THAT(InMilliseconds(world.attempts), ElementsAre(0, 200, 800, 2600, 5000, 5200, 5800));
 }
 
-TEST(Attempts, CallsDoNotHurryThemAgainstAFlappingServer) {
+// Each loss begins an outage, whose first call gets an attempt, as on a plain channel.
+TEST(Attempts, AgainstAFlappingServerAreNoMoreThanThePlainChannelsOneForEachCall) {
   for (const bool calls_wait : {true, false}) {
     FakeWorld::Setup setup = Tripling();
     setup.settings.calls_wait = calls_wait;
     FakeWorld world(setup);
     world.SetServer(0, Server::kFlaps);
-    for (int call = 0; call < 3000; ++call)
-      world.At(Milliseconds(10 * call), [&] { world.BeginCall(); });
-    world.RunUntil(Seconds(30));
-    EXPECT_LE(world.attempts.size(), 8U);
+    for (int call = 1; call <= 30; ++call) world.At(Seconds(call), [&] { world.BeginCall(); });
+    world.RunUntil(Seconds(30.1));
+    EXPECT_THAT(world.calls, testing::Each(testing::Field(&FakeWorld::Call::was_sent, true)));
+    // The backoff starts afresh each time, which adds its own attempts at 200 and 800 ms.
+    EXPECT_LE(world.attempts.size(), 31U * 3);
   }
 }
 
@@ -257,13 +258,18 @@ TEST(Waits, AttemptLimitAndIncurableCauseEndOnlyTheFirst) {
   FakeWorld world(setup);
   world.RunUntil(Milliseconds(220));
   EXPECT_EQ(world.report().stopped, StopReason::kAttemptLimit);
-  EXPECT_EQ(world.report().admission, Admission::kGaveUp);
+  world.BeginCall();
+  world.RunUntil(Milliseconds(240));
+  EXPECT_LE(world.calls[0].ended, Milliseconds(240));
   world.SetServer(0, Server::kUp);  // dialling goes on
   world.RunUntil(Seconds(10));
   world.SetServer(0, Server::kBadCertificate);
+  world.RunUntil(Seconds(11));
+  world.BeginCall();
   world.RunUntil(Seconds(109.9));
-  EXPECT_EQ(world.report().admission, Admission::kOutage);
+  EXPECT_EQ(world.calls[1].ended, internal::kNever);
   world.RunUntil(Seconds(110) + FakeWorld::kLongestLatency);
+  EXPECT_LT(world.calls[1].ended, internal::kNever);
   EXPECT_EQ(world.report().stopped, StopReason::kTimeout);
   EXPECT_EQ(world.report().outages, 1);
 }

@@ -1,0 +1,49 @@
+#ifndef REDIAL_OPTIONS_PATTERNS_H_
+#define REDIAL_OPTIONS_PATTERNS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <absl/strings/string_view.h>
+
+#include "route/target.h"
+
+namespace redial::internal {
+
+// A list of glob patterns that chooses targets or calls, as in `wait_for` and REDIAL_TARGETS. A
+// pattern that begins with "!" excludes what it matches, and the last one that matches decides.
+class Patterns {
+ public:
+  static constexpr size_t kMost = 1000;
+  static constexpr size_t kLongest = 1000;
+
+  // Commas or spaces separate the patterns within each entry. Fails with InvalidArgument, naming
+  // `setting` and the bad pattern.
+  static absl::StatusOr<Patterns> Parse(absl::string_view setting,
+                                        const std::vector<std::string>& entries);
+
+  // Says which target the later questions are about. `typed` is the target as the user gave it.
+  void SetTarget(absl::string_view typed, const Target& target);
+
+  // Whether the list includes or excludes the calls to `method` ("/service/method") of that target.
+  // Unset if no pattern matches. With an empty `method`, the question is about the target alone.
+  std::optional<bool> Includes(absl::string_view method) const;
+  // Whether any pattern is not an exclusion.
+  bool has_positive() const;
+
+ private:
+  struct Pattern {
+    std::string glob;  // for fnmatch
+    bool includes = true;
+    bool matches_target = false;  // and therefore every call to it
+  };
+
+  std::vector<Pattern> patterns_;
+  std::vector<std::string> authorities_;  // each "host:port" of the target, in lower case
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_OPTIONS_PATTERNS_H_

@@ -1,0 +1,47 @@
+#ifndef REDIAL_OPTIONS_WAITING_H_
+#define REDIAL_OPTIONS_WAITING_H_
+
+#include <string>
+
+#include <absl/strings/string_view.h>
+#include <absl/time/time.h>
+
+#include "options/plan.h"
+
+// Which calls wait for the server, and what the user is told about that. Both drivers use this.
+namespace redial::internal {
+
+// How long a call that finds no connection waits for one. Its own deadline always applies too.
+enum class Patience {
+  kOneAttempt,  // it "does not wait": as on a plain channel, one failed attempt ends it
+  kBudget,      // until the wait has lasted `timeout`, or the outage `outage_timeout`
+  kDeadline,    // the program has set wait_for_ready
+};
+
+// How the calls to one method are treated.
+struct MethodRule {
+  // Of a call that does not set wait_for_ready itself.
+  Patience patience = Patience::kBudget;
+  // True if the call does not wait only because nobody has said that it should.
+  bool lacks_advice = false;
+  // True if gRPC may run a retry policy for it. Then gRPC, not redial, must be the one to fail a
+  // call that does not wait.
+  bool may_retry = false;
+  // The service config's. gRPC applies it only once it has the call, so a held call applies it.
+  absl::Duration timeout = absl::InfiniteDuration();
+};
+
+// `method` is "/service/method".
+MethodRule RuleFor(const Plan& plan, absl::string_view method);
+// Whether `may_retry` is true for any method.
+bool HasRetryPolicy(const Plan& plan);
+
+// A call that waits with Patience::kBudget earns a warning after this long.
+constexpr absl::Duration kWarnOfHeldCallAfter = absl::Seconds(5);
+std::string HeldCallWarning(const Plan& plan, absl::string_view method);
+// For the user of a call with `lacks_advice` that has failed for want of a server.
+std::string HowToMakeCallsWait(const Plan& plan);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_OPTIONS_WAITING_H_
