@@ -25,9 +25,11 @@ if(REDIAL_BUILD_PYTHON)
             --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_python_plugin>
     DEPENDS federated/federated.proto)
   add_custom_target(federated_python ALL DEPENDS ${generated}/federated_pb2.py)
-  foreach(script worker asyncio_worker)
+  set(python "'${REDIAL_PYTHON}' -B")
+  set(plain_worker_prefix "${python} -m redial._run --wait-for 127.0.0.1 ")  # which is redial-run
+  foreach(script worker asyncio_worker plain_worker)
     set(launcher ${CMAKE_CURRENT_BINARY_DIR}/python_${script})
-    file(WRITE ${launcher} "#!/bin/sh\nPYTHONPATH='${generated}' exec '${REDIAL_PYTHON}' -B "
+    file(WRITE ${launcher} "#!/bin/sh\nPYTHONPATH='${generated}' exec ${${script}_prefix}${python} "
                            "'${CMAKE_CURRENT_SOURCE_DIR}/federated/${script}.py' \"$@\"\n")
     file(CHMOD ${launcher} PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
          WORLD_READ WORLD_EXECUTE)

@@ -9,7 +9,7 @@ import federated_pb2 as messages
 import grpc
 import redial
 from federated_pb2_grpc import AggregatorStub
-from worker import INTERRUPTED, MOST_INTERRUPTIONS, generate_data, train
+from training import INTERRUPTED, MOST_INTERRUPTIONS, generate_data, train
 
 
 async def main(target: str, rank: int) -> None:

@@ -2,7 +2,7 @@
 # Federated averaging that survives its aggregator being killed. With --undisturbed, it is not.
 # Needs PORT, and the examples on PATH: ../run.sh sees to both.
 set -euo pipefail
-workers=4 rounds=8
+workers=5 rounds=8
 state=$(mktemp -d)
 trap 'jobs -p | xargs -r kill 2>/dev/null || true; rm -rf "$state"' EXIT
 
@@ -16,6 +16,9 @@ for ((rank = 0; rank < workers; rank++)); do
   elif ((rank == 1)) && command -v python_asyncio_worker >/dev/null; then
     program=python_asyncio_worker
     echo "== Another uses Python's asyncio."
+  elif ((rank == 2)) && command -v python_plain_worker >/dev/null; then
+    program=python_plain_worker
+    echo "== A third does not import redial, and runs under redial-run --wait-for 127.0.0.1."
   fi
   $program "127.0.0.1:$PORT" "$rank" &
   pids+=($!)

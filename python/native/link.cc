@@ -33,6 +33,10 @@ bool Link::Mutate(int64_t mutator, int fd) {
   internal::HandOff& hand_off = *started->hand_off();
   // Python looks only now and then, and could miss the gap between two connections.
   const bool replaces = state_ == ChannelState::kReady && !plan_.balanced;
+  // The mutator is about to wait for a socket, and may be doing so with the interpreter's lock
+  // held.
+  if (replaces && plan_.has_retry_policy && !plan_.calls_need_ready())
+    internal::Post([self = shared_from_this()] { self->ChangeState(ChannelState::kConnecting); });
   if (replaces) Say("dials_again", {{"mutator", mutator}});
   bool dials = false;
   if (spent_mutator_ == mutator) {
@@ -103,11 +107,15 @@ void Link::SetState(ChannelState state, bool answered) {
     spent_mutator_ = latest_mutator_.load();
   internal::Dispatch([self = shared_from_this(), state, answered] {
     if (answered) self->sockets().NoteAnswer(/*first=*/0);
-    self->state_ = state;
     ++self->states_;
-    const std::shared_ptr<Task> on_left = std::exchange(self->watch_, {}).lock();
-    on_left ? Task{*on_left}() : self->supervision()->Nudge();
+    self->ChangeState(state);
   });
+}
+
+void Link::ChangeState(ChannelState state) {
+  state_ = state;
+  const std::shared_ptr<Task> on_left = std::exchange(watch_, {}).lock();
+  on_left ? Task{*on_left}() : supervision()->Nudge();
 }
 
 void Link::NoteCalls(const Json& calls) {

@@ -69,6 +69,8 @@ class Link : public internal::Driver,
   internal::Job Order(const char* what, Json order, OnAnswer on_answer) const;
   internal::Health ReadHealth(const Json& answer) const;
   bool Mutate(int64_t mutator, int fd);
+  // Loop only.
+  void ChangeState(internal::ChannelState state);
   void OnReport(const internal::Report& report);
   internal::CallCounts calls() const;
   // Null before Start.

@@ -223,7 +223,8 @@ class AioCallBase(Call):
     def _drop_real_call(self) -> None:
         assert self.inner
         self.inner.calls.discard(self)
-        self._real = None
+        real, self._real = self._real, None
+        real.cancel("")  # gRPC 1.51 may have forgotten one of its batches, and this completes it
         self._wake()
 
     def _show(self, ending: Ending, trailing_metadata: Any = ()) -> None:

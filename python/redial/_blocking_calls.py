@@ -134,6 +134,10 @@ class _Call(Call):
         """Gives the events that grpcio is to have now, or None if the call must be routed again."""
         with self._lock:
             replay, last = self._replay, event.batch_operations[-1]
+            if last.type() == STATUS and last.code() == UNAVAILABLE:
+                # If gRPC 1.51 fails a stream as it starts it again, it can forget the batches that
+                # came meanwhile. A cancellation completes them, and leaves the status as it is.
+                self._real.cancel(UNAVAILABLE, "")
             if not replay:
                 return [event]
             was_refused = replay.may_restart and last.type() == STATUS and self._was_refused(last)
@@ -419,9 +423,9 @@ class BackgroundCall(_Call):
     def _on_real_event(self, event: Any) -> bool:  # type: ignore[override]
         """Gives whether the real call has had its last event."""
         events: list[Any] | None = [event]
-        if self._replay:
+        if self._is_stream:
             events = self._take_stream_event(event)
-        elif not self._is_stream and self._was_refused(event.batch_operations[-1]):
+        elif self._was_refused(event.batch_operations[-1]):
             with self._lock:
                 self._drop_real_call()
             events = None

@@ -226,7 +226,7 @@ class Connection:
         assert call.inner is not None
         if call.ending and ENDED_WHILE_WAITING in message:
             return call.ending
-        if code == DEADLINE_EXCEEDED and is_stranded(call):
+        if code == DEADLINE_EXCEEDED and call.waits_in_grpc and is_stranded(call):
             return self.endings.describe_deadline(call, never_sent=False)
         plugins = (*self._maker.plugins, *call.plugins)
         awaits_credentials = any(one.is_stuck_since(call.sent_at) for one in plugins)

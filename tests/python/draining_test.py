@@ -58,6 +58,15 @@ class DrainingTest(ChannelTest):
                     result = answer.result()
                     self.assertEqual(result if kind.endswith("y") else b"".join(result), b"ab")
 
+    def test_stream_that_begins_on_a_connection_that_has_just_ended_never_hangs(self):
+        for _ in range(150):
+            with self.open(calls_wait=False) as channel:
+                with serve(self.v4):
+                    say(channel)
+                    channel._channel.connection.link.has_ended = lambda: False
+                call = channel.stream_stream("/echo/Chat")(iter([b"a", b"b"]))
+                self.assertEqual(failure(list, call).code(), grpc.StatusCode.UNAVAILABLE)
+
     def test_call_that_grpc_keeps_for_its_retry_policy_ends_with_the_budget(self):
         channel = self.open(timeout=0.3, service_config=RETRY_POLICY)
         begin_at_the_break(channel)

@@ -155,15 +155,16 @@ class TakenOverTest(unittest.TestCase):
             close(plain)
 
     def check_oracle(self, step, call, is_asyncio):
-        """The plain channel ends the step as redial must, but for the faults that are listed here."""
+        """The plain channel ends the step as redial must, but for the faults listed here."""
         # It may still be backing off, or may learn of the loss only from this call.
         faults = ["UNAVAILABLE"] * step.follows_loss
         if step.kind.startswith("stream"):
             faults += ["INTERNAL", "CANCELLED"] * is_asyncio  # for a write that came after the end
-            # A stream that meets the end of a connection can hang.
-            if (step.follows_loss or step.server_ages) and not step.ending:
-                step.timeout = 1
-                faults.append("DEADLINE_EXCEEDED")
+        if step.server != "stays":
+            # grpcio 1.51 can hang for good on a stream that is the first to meet a lost connection.
+            first = Step(random.Random(0))
+            vars(first).update(kind="unary_unary", request=b"hi", ending=None, timeout=PATIENCE)
+            call(first)
         self.assertIn(call(step), [*step.outcomes(), *faults])
 
     def test_blocking(self):
