@@ -96,7 +96,12 @@ void Link::Check() {
   });
 }
 
-void Link::Close() const {
+// Closing cancels every call, so a dial that is under way may then be cut, as it is for a channel
+// that is still connecting. gRPC 1.51 would leak its socket.
+ChannelState Link::State() { return is_closed_ ? ChannelState::kConnecting : state_.load(); }
+
+void Link::Close() {
+  is_closed_ = true;
   if (const std::shared_ptr<internal::Supervision> started = supervision()) started->BeginClose();
 }
 

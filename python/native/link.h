@@ -26,7 +26,7 @@ class Link : public internal::Driver,
   // One of these two is called, once.
   void Start(bool wants_ready);
   void Check();
-  void Close() const;
+  void Close();
   // After Close. Its last events are in the news when this returns.
   void Flush() const;
   void SetState(internal::ChannelState state, bool answered);
@@ -47,7 +47,7 @@ class Link : public internal::Driver,
   // Null without TLS.
   std::shared_ptr<const internal::Pems> pems() const;
 
-  internal::ChannelState State() override { return state_; }
+  internal::ChannelState State() override;
   internal::Job Watch(internal::ChannelState state, internal::Task on_left) override;
   void Wake(bool skip_backoff) override;
   void ReadSockets() override { Say("stirred"); }
@@ -85,6 +85,7 @@ class Link : public internal::Driver,
   internal::CallCounts calls_ ABSL_GUARDED_BY(mutex_);
   internal::Demand demand_ ABSL_GUARDED_BY(mutex_);
   std::atomic<internal::ChannelState> state_ = internal::ChannelState::kIdle;
+  std::atomic<bool> is_closed_ = false;
   std::atomic<int64_t> latest_mutator_ = 0;
   // The latest mutator whose channel has had its one connection. See ChannelsAreSingleUse.
   std::atomic<int64_t> spent_mutator_ = 0;
