@@ -93,9 +93,9 @@ class Link : public internal::Driver,
   // Loop only.
   std::weak_ptr<internal::Task> watch_;
   int64_t states_ = 0;  // that Python has set
-  // What Python was told of the last report.
-  std::optional<std::tuple<internal::Admission, internal::Cutoffs, bool, bool, bool, int64_t>>
-      told_;
+  // What Python was told of the last report, or assumes before the first.
+  std::tuple<internal::Admission, internal::Cutoffs, bool, bool, bool, int64_t> told_{
+      internal::Admission::kWaiting, {}, false, false, false, 0};
   mutable int64_t last_job_ = 0;
   mutable std::map<int64_t, OnAnswer> jobs_;
   std::unique_ptr<internal::Probe> check_;

@@ -101,13 +101,14 @@ class _Call(Call):
         self, inner: Inner, credentials: Any, rest: tuple[Any, ...]
     ) -> tuple[Batch, Any, tuple[Any, ...]]:
         """The first batch, the credentials and the last arguments of a real call on `inner`."""
-        sends = self._first
+        first, sends = self._opening[0], self._first
         flags = sends._flags
         if self.waits_in_grpc and inner.mutator:
             flags |= _IS_SET | _WAITS
-        elif not self.stays_in_grpc and self.is_supervised:
-            flags = flags & ~_WAITS | _IS_SET
-        first = (_SendInitialMetadata(sends._initial_metadata, flags), *self._opening[0][1:])
+        elif (flags & _WAITS or inner.has_service_config) and not self.stays_in_grpc:
+            flags = flags & ~_WAITS | _IS_SET if self.is_supervised else flags
+        if flags != sends._flags:
+            first = (_SendInitialMetadata(sends._initial_metadata, flags), *first[1:])
         if credentials is not None:
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
@@ -167,12 +168,10 @@ class _Call(Call):
                     connection.timetable.add(delay, self.cut_if_unanswered)
             return event
         code = last.code()
-        handle, self._handle, self._opening, inner = self._handle, None, [], self.inner
-        assert inner
         if code == OK:
-            inner.calls.discard(self)
-            inner.answered_at = time.monotonic()
+            self._note_success()
             return event
+        handle, self._handle, self._opening = self._handle, None, []
         if handle and handle.connection:
             details, debug = last.details() or "", last.error_string() or ""
             self.shown = handle.connection.explain(self, code, details, debug)
@@ -180,6 +179,12 @@ class _Call(Call):
             return event
         status = Result(self.shown, last.trailing_metadata(), STATUS)
         return SimpleNamespace(batch_operations=(*event.batch_operations[:-1], status))
+
+    def _note_success(self) -> None:
+        self._handle, self._opening, inner = None, [], self.inner
+        assert inner
+        inner.calls.discard(self)
+        inner.answered_at = time.monotonic()
 
     def _make_last_event(self) -> Any:
         """Answers every batch of a call that has ended while gRPC did not have it."""
@@ -236,11 +241,17 @@ class BlockingCall(_Call):
         try:
             if self._is_stream:
                 return self._next_stream_event()
-            while self._was_refused((event := self._real.next_event()).batch_operations[-1]):
+            while True:
+                event = self._real.next_event()
+                status = event.batch_operations[-1]
+                if status.code() == OK:
+                    self._note_success()
+                    return event
+                if not self._was_refused(status):
+                    return self._follow(event)
                 self._drop_real_call()
                 if self._send():
                     return self._make_last_event()
-            return self._follow(event)
         except BaseException:
             self._give_up()
             raise

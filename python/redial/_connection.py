@@ -328,7 +328,7 @@ class Connection:
         cutoffs = report["cutoffs"] if is_fresh else _NO_CUTOFFS
         if report["admission"] == _ENDED:
             cutoffs = _ALL_CUT_OFF
-            self.calls.end_all(self.endings.describe(UNAVAILABLE))
+            self.calls.end_all(functools.partial(self.endings.describe, UNAVAILABLE))
         elif report["admission"] == _WAITING and report["connections"] > self._connections_offered:
             self._connections_offered = report["connections"]
             self.calls.note_missed_connection()
@@ -355,7 +355,7 @@ class Connection:
 
     def _note_call(self) -> None:
         if self.is_closed:
-            return self.calls.end_all(self.endings.describe_closed())
+            return self.calls.end_all(self.endings.describe_closed)
         self._start()
         self.wake_at = 0
 
@@ -407,7 +407,7 @@ class Connection:
             self.link.ask("close")
             self.link.ask("flush", blocks=True)
             self.service.take_news()  # for its last events
-            self.calls.end_all(self.endings.describe_closed())
+            self.calls.end_all(self.endings.describe_closed)
             del self.service.listeners[self.link.number]
         for job in self._jobs.values():
             job.cancel()

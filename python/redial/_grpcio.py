@@ -6,6 +6,7 @@ leaves each tool to see the program's channels, and none of its own.
 
 from __future__ import annotations
 
+import functools
 import importlib
 import inspect
 from typing import Any
@@ -16,15 +17,20 @@ import grpc
 BLOCKING, ASYNCIO = "grpc._channel", "grpc.aio._channel"
 
 
+@functools.cache
 def channel_class(module: str) -> Any:
     return importlib.import_module(module).Channel
+
+
+@functools.cache
+def _plain_initializer(module: str) -> Any:
+    return inspect.unwrap(channel_class(module).__init__)
 
 
 def open_plain(
     module: str, target: str, options: Any, credentials: grpc.ChannelCredentials | None, *rest: Any
 ) -> Any:
     """A channel of grpcio's own. `rest` is its compression and, for asyncio, its interceptors."""
-    kind = channel_class(module)
-    channel, initialize = object.__new__(kind), inspect.unwrap(kind.__init__)
+    channel, initialize = object.__new__(channel_class(module)), _plain_initializer(module)
     initialize(channel, target, options, credentials and credentials._credentials, *rest)
     return channel

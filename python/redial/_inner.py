@@ -42,6 +42,7 @@ class Inner:
         self.on_closed: Callable[[], object] = lambda: None
         # The number of its socket mutator. Without one this is 0, and its sockets are unseen.
         self.mutator = 0
+        self.has_service_config = False
         self.is_exposed = False  # to the user's calls
         self.errands = Serial("channel")  # what the service's thread needs done under its lock
         self._is_open = [True]

@@ -54,6 +54,7 @@ class Maker:
             core.ask("release_mutator", mutator=mutator)
 
         inner.on_closed, inner.mutator = on_closed, number
+        inner.has_service_config = any(name == "grpc.service_config" for name, _ in options)
         return inner
 
     def make_probe(self, uri: str) -> Inner:

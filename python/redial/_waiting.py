@@ -129,9 +129,10 @@ class WaitingCalls:
         for call in calls:
             start(call)
 
-    def end_all(self, ending: Ending) -> None:
+    def end_all(self, describe: Callable[[], Ending]) -> None:
         self._unnumbered.clear()
-        self._end([call for held in self._held for call in list(held)], lambda _: ending)
+        if calls := [call for held in self._held for call in list(held)]:
+            self._end(calls, lambda _: describe())
 
     def review(self, cutoffs: Cutoffs, start: Callable[[Call], object]) -> None:
         """There is no connection. `start` gives gRPC a call whose retry policy is to take over."""
