@@ -49,13 +49,29 @@ StatusCode CodeOfReset(uint32_t error) {
 
 // What gRPC says, with UNAVAILABLE, when a connection breaks. The last two come from the server's
 // gRPC as it closes the connection.
-constexpr std::array kTextsOfBreaks = {
-    "Socket closed",    "Connection reset by peer",   "Broken pipe",       "Connection timed out",
-    "Transport closed", "Endpoint read failed",       "End of TCP stream", "Secure read failed",
-    "GOAWAY received",  "keepalive watchdog timeout", "keepalive timeout", "ping timeout",
-    "Too many pings",   "Cancelling all calls"};
+constexpr std::array kTextsOfBreaks = {"Socket closed",
+                                       "Connection reset by peer",
+                                       "Broken pipe",
+                                       "Connection timed out",
+                                       "Transport closed",
+                                       "Endpoint read failed",
+                                       "End of TCP stream",
+                                       "Secure read failed",
+                                       "GOAWAY received",
+                                       "keepalive watchdog timeout",
+                                       "keepalive timeout",
+                                       "ping timeout",
+                                       "Endpoint closing",
+                                       "Transport destroyed",
+                                       "Pending writes failed due to stream closure",
+                                       "Too many pings",
+                                       "Cancelling all calls"};
 // The same, for texts that go on with the system's error or the particulars of a GOAWAY.
-constexpr std::array kOpeningsOfBreaks = {"recvmsg:", "sendmsg:", "GOAWAY received; Error code: ",
+constexpr std::array kOpeningsOfBreaks = {"recvmsg:",
+                                          "sendmsg:",
+                                          "GOAWAY received; Error code: ",
+                                          "Pending writes failed due to stream closure (",
+                                          "Endpoint read failed (",
                                           "Socket closed (GOAWAY received; Error code: "};
 
 }  // namespace
@@ -81,7 +97,9 @@ bool IsTextOfBreak(StatusCode code, string_view message) {
   const bool may_be_break = code == StatusCode::kUnavailable || code == StatusCode::kUnknown ||
                             code == StatusCode::kInternal || code == StatusCode::kResourceExhausted;
   if (!may_be_break) return false;
-  if (UnwrapLocal(message) || Unwrap(message, "Unwrap failed (")) return true;
+  if (UnwrapLocal(message) || Unwrap(message, "Unwrap failed (") ||
+      absl::StartsWith(message, "Error in HTTP transport completing operation"))
+    return true;
   if (message == "Stream removed")
     return code == StatusCode::kUnknown || code == StatusCode::kUnavailable;
   if (code != StatusCode::kUnavailable) return false;
