@@ -17,6 +17,7 @@ add_library(redial_core OBJECT
   net/channel_sockets.cc
   net/dead_peer.cc
   net/dial.cc
+  net/grpc_verdict.cc
   net/hand_off.cc
   net/listeners.cc
   net/live_world.cc
@@ -26,9 +27,11 @@ add_library(redial_core OBJECT
   net/race.cc
   net/reply.cc
   net/resolver.cc
+  net/route_dial.cc
   net/socket_mutator.cc
   net/socket_probe.cc
   net/tcp_dial.cc
+  net/tunnel_exchange.cc
   tls/certificate.cc
   tls/certificates.cc
   tls/memory_files.cc

@@ -23,6 +23,7 @@ redial_add_tests(offline_tests
   options/warnings_test.cc
   net/reply_test.cc
   net/traffic_record_test.cc
+  net/tunnel_exchange_test.cc
   route/route_test.cc
   route/target_test.cc
   runtime/runtime_test.cc
@@ -38,6 +39,7 @@ redial_add_tests(server_tests
   net/dead_peer_test.cc
   net/hand_off_test.cc
   net/offer_test.cc
+  net/other_job_test.cc
   net/socket_mutator_test.cc
   grpc/calls_that_do_not_wait_test.cc
   grpc/connect_test.cc
@@ -102,7 +104,7 @@ if(REDIAL_BUILD_PYTHON)
   redial_add_scripts(${REDIAL_PYTHON} python/aio_test python/causes_test python/command_test
                      python/differential_test python/draining_test python/install_test
                      python/operators_test python/parity_test python/process_test python/promises_test
-                     python/taken_over_test python/waiting_test)
+                     python/routes_test python/taken_over_test python/waiting_test)
 endif()
 
 set(REDIAL_TEST_PACKAGING "installed;shared;fetched" CACHE STRING

@@ -91,6 +91,11 @@ struct Options {
   // last that matches a call decides, and "!" excludes. A call that none matches waits only if all
   // of them are exclusions. wait_for_ready and `calls_wait = false` win over this.
   std::vector<std::string> wait_for = {};
+  // "http://", "socks5://" or "socks5h://", an optional "user:password@", and the proxy's
+  // host:port. It wins over gRPC's proxy variables. Loopback and unix targets ignore it.
+  std::string proxy = {};
+  // The local IP address that connections leave from. Loopback and unix targets ignore it.
+  std::string source_address = {};
 };
 
 // `options`, with the REDIAL_* environment variables of docs/operators.md laid over them. Fails

@@ -41,6 +41,14 @@ Json CheckPatterns(const Json& question) {
   return patterns.ok() ? Json() : Failure(patterns.status());
 }
 
+bool VariablesSetRoute(const std::string& target) {
+  internal::Settings settings;
+  Log log;
+  ApplyEnvironment(settings, log);
+  return HasOwnRoute(settings,
+                     ParseTarget(target, internal::Syntax::kGrpc).value_or(internal::Target{}));
+}
+
 // A mutator that refuses every dial, and whether gRPC has called it.
 Json TestHandOff() {
   static std::atomic<bool> called = false;
@@ -74,6 +82,7 @@ Json AnswerForProcess(const std::string& what, const Json& question) {
   }
   if (what == "check_patterns") return CheckPatterns(question);
   if (what == "is_among_targets") return internal::IsAmongTargets(question.at("target"));
+  if (what == "variables_set_route") return VariablesSetRoute(question.at("target"));
   if (what == "print") return Print(question);
   if (what == "start") {
     const absl::Status status = internal::StartRuntime();

@@ -246,25 +246,30 @@ std::shared_ptr<const internal::TlsClient> Link::GetTlsClient() const {
   return kLatest->second;
 }
 
-Job Link::AskGrpc(internal::AddressObservation* seen, internal::Depth depth, Task on_done) const {
+Job Link::AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
+                  std::function<bool(int)> mutate, Task on_done) const {
   using Kind = internal::Verdict::Kind;
   seen->grpc = {Kind::kSilent, ""};
   seen->health = {};
-  Json order = {
-      {"uri", seen->address && !plan_.route.proxy ? seen->address->ToUri() : OwnDialUri(plan_)},
-      {"explains", depth != internal::Depth::kConnect},
-      {"calls", depth == internal::Depth::kCall}};
-  return Order("probe", std::move(order), [this, seen, depth, on_done](const Json& answer) {
-    if (answer.contains("code")) {
-      seen->health = ReadHealth(answer);
-    } else if (answer.contains("failure")) {
-      seen->grpc = {Kind::kFailed, plan_.Scrub(answer["failure"].get<std::string>())};
-    } else {
-      seen->grpc.kind = Kind::kConnected;
-      if (depth == internal::Depth::kCall) return void(seen->health.kind = Health::Kind::kSilent);
-    }
-    on_done();
-  });
+  std::shared_ptr<grpc_socket_mutator> mutator;  // the order keeps it until it is cancelled
+  if (mutate) mutator.reset(BorrowMutator(std::move(mutate)), ReturnMutator);
+  Json order = {{"uri", ProbeUri(plan_, seen->address)},
+                {"mutator", reinterpret_cast<uintptr_t>(mutator.get())},
+                {"explains", depth != internal::Depth::kConnect},
+                {"calls", depth == internal::Depth::kCall}};
+  return Order("probe", std::move(order),
+               [this, seen, depth, on_done, mutator](const Json& answer) {
+                 if (answer.contains("code")) {
+                   seen->health = ReadHealth(answer);
+                 } else if (answer.contains("failure")) {
+                   seen->grpc = {Kind::kFailed, plan_.Scrub(answer["failure"].get<std::string>())};
+                 } else {
+                   seen->grpc.kind = Kind::kConnected;
+                   if (depth == internal::Depth::kCall)
+                     return void(seen->health.kind = Health::Kind::kSilent);
+                 }
+                 on_done();
+               });
 }
 
 void Link::Say(const char* what, Json message) const {

@@ -59,7 +59,7 @@ class Link : public internal::Driver,
   bool IsClearToConnect() override { return true; }
   std::shared_ptr<const internal::TlsClient> GetTlsClient() const override;
   internal::Job AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
-                        internal::Task on_done) const override;
+                        std::function<bool(int)> mutate, internal::Task on_done) const override;
 
  private:
   using OnAnswer = std::function<void(const Json&)>;

@@ -86,6 +86,8 @@ def read_settings(flags: argparse.Namespace) -> list[Settings]:
         "timeout": flags.timeout,
         "attempt_timeout": flags.attempt_timeout,
         "health_service": flags.service,
+        "proxy": flags.proxy,
+        "source_address": flags.source_address,
     }
     keywords = {name: value for name, value in keywords.items() if value is not None}
     if flags.no_fallback:
@@ -144,6 +146,8 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
             "How long one attempt may go unanswered (default 5s)",
         ),
         ("--service", str, "NAME", "The service to check; implies --health"),
+        ("--proxy", _text, "URL", "An http://, socks5:// or socks5h:// proxy"),
+        ("--source-address", _text, "IP", "The local address to leave from"),
         ("--ca", _text, "FILE", "The roots to trust; implies --tls"),
         ("--cert", _text, "FILE", "A client certificate; implies --tls"),
         ("--key", _text, "FILE", "Its private key"),

@@ -121,9 +121,10 @@ def open_channel(
         return open_inner(target, settings.options, credentials).channel
 
     if not (kind := _open.load("_blocking")):
-        return _open.open_plain(settings, open_inner) if keywords else make_plain()
+        has_settings = keywords or _open.forbids_plain(target)
+        return _open.open_plain(settings, open_inner) if has_settings else make_plain()
     handle = kind.BlockingHandle(settings, keywords)
-    return _open.open_like_grpcio(handle, kind.Channel, bool(keywords), make_plain, blank)
+    return _open.open_like_grpcio(handle, kind.Channel, keywords, make_plain, blank)
 
 
 def _connect_plain(settings: Settings, timeout: float) -> grpc.Channel:

@@ -79,13 +79,13 @@ def _hook(their_module: str, our_module: str, open_channel: Callable[..., Any]) 
 
     @functools.wraps(plain_init)
     def __init__(self: Any, *arguments: Any, **keywords: Any) -> None:
-        if type(self) is not kind or not _open.load(our_module):  # a subclass is the program's own
+        if type(self) is not kind:  # a subclass is the program's own
             plain_init(self, *arguments, **keywords)
             return
         _, *named = signature.bind(self, *arguments, **keywords).arguments.items()
         # An iterator may have to be read twice.
         given = {name: tuple(one) if isinstance(one, Iterator) else one for name, one in named}
-        refusal = _convert(self, given, open_channel)
+        refusal = _convert(self, given, open_channel if _open.load(our_module) else None)
         if type(self) is kind:
             plain_init(self, **given)  # first, since it raises for what grpcio itself refuses
         if refusal:
@@ -94,17 +94,26 @@ def _hook(their_module: str, our_module: str, open_channel: Callable[..., Any]) 
     kind.__init__ = __init__
 
 
-def _convert(blank: Any, given: dict[str, Any], open_channel: Callable[..., Any]) -> str | None:
-    """Makes a channel of redial's of `blank`, if that is wanted. Gives the reason if it fails."""
+def _convert(
+    blank: Any, given: dict[str, Any], open_channel: Callable[..., Any] | None
+) -> str | None:
+    """Makes a channel of redial's of `blank`, if that is wanted. Gives the reason if it fails.
+
+    `open_channel` is None if redial does not know this grpcio.
+    """
     keywords = dict(_KEYWORDS.get() or {})
     if not keywords and not _is_chosen(given["target"]):
+        return None
+    if not open_channel:
+        if _open.forbids_plain(given["target"]):
+            raise ValueError("REDIAL_PROXY and REDIAL_SOURCE_ADDRESS do not work with this grpcio")
         return None
     credentials = given["credentials"] and grpc.ChannelCredentials(given["credentials"])
     arguments = {**given, "credentials": keywords.pop("credentials", credentials)}
     try:
         open_channel(**arguments, keywords=keywords, take_over=_take_over, blank=blank)
     except (TypeError, ValueError, RuntimeError) as refusal:
-        if keywords:
+        if keywords or _open.forbids_plain(given["target"]):
             raise
         return str(refusal)
     return None

@@ -66,7 +66,7 @@ class Job:
             self._cancelled.wait(_POLL_HEALTH_EVERY)
 
     def _probe(self, maker: Maker, order: Answer) -> None:
-        with contextlib.closing(maker.make_probe(order["uri"])) as inner:
+        with contextlib.closing(maker.make_probe(order["uri"], order["mutator"])) as inner:
             state, has_begun = inner.state(wake=True), False
             while not self.is_cancelled and (
                 state == CONNECTING or (state == IDLE and not has_begun)

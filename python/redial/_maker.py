@@ -57,11 +57,15 @@ class Maker:
         inner.has_service_config = any(name == "grpc.service_config" for name, _ in options)
         return inner
 
-    def make_probe(self, uri: str) -> Inner:
+    def make_probe(self, uri: str, mutator: int) -> Inner:
+        """`mutator` is the address of one that gives the channel its socket, or else 0."""
         credentials = self._credentials
         if self.link.plan["has_tls_files"]:  # this is another thread, so nothing is noted
             credentials = self._with_token(_tls_credentials(self.link.ask("pems")))
-        return Inner.open(uri, self._options(self.link.ask("probe_arguments")), credentials)
+        options = self._options(self.link.ask("probe_arguments"))
+        if mutator:
+            options.append(("grpc.socket_mutator", Pointer(mutator)))
+        return Inner.open(uri, options, credentials)
 
     def _options(self, ours: list[list[Any]]) -> Options:
         replaced = dict(ours)

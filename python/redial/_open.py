@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -17,7 +18,7 @@ from ._inner import OpenInner
 from ._log import warn_once
 from ._maker import Maker
 from ._self_test import ForkError
-from ._settings import Settings
+from ._settings import Keywords, Settings
 from ._types import ConnectError, Diagnosis
 
 # Of a plain channel, where `connect` has to use one.
@@ -45,10 +46,16 @@ def open_plain(settings: Settings, open_inner: OpenInner) -> Any:
     return Maker(_service.current(), settings, False).make(open_inner).channel
 
 
+def forbids_plain(target: object) -> bool:
+    """Whether the operator has chosen a route to this target, which a plain channel would skip."""
+    text = os.fsdecode(target) if isinstance(target, (str, bytes)) else ""
+    return bool(_service.current().core.ask("variables_set_route", target=text))
+
+
 def open_like_grpcio(
     handle: Handle,
     channel_class: Any,
-    has_keywords: bool,
+    keywords: Keywords,
     make_plain: Callable[[], Any],
     blank: Any,
 ) -> Any:
@@ -58,26 +65,31 @@ def open_like_grpcio(
     """
     handle.open()
     refusal = handle.refusal
-    is_bad_target = isinstance(refusal, ValueError) and str(refusal).startswith("target")
-    # Such a channel is still made, and each call on it says what is wrong.
-    calls_explain = isinstance(refusal, ForkError) or (
-        is_bad_target and (blank is None or has_keywords)
-    )
-    if refusal and not calls_explain:
-        if has_keywords and isinstance(refusal, ValueError):
+    if refusal and not _is_left_to_calls(handle, keywords, is_taken_over=blank is not None):
+        if keywords or blank is not None:
             raise refusal
-        if not has_keywords and blank is not None:
-            raise refusal
-        if not has_keywords:
-            plain = make_plain()  # first, since it raises for what grpcio itself refuses
-            warn_once(f"leaving channels to grpcio: {refusal}")
-            return plain
+        plain = make_plain()  # first, since it raises for what grpcio itself refuses
+        warn_once(f"leaving channels to grpcio: {refusal}")
+        return plain
     channel = object.__new__(channel_class) if blank is None else blank
     channel.__class__ = channel_class
     channel.__init__(handle)
-    if handle.connection and has_keywords:
+    if handle.connection and keywords:
         handle.check_connectivity_state(try_to_connect=True)
     return channel
+
+
+def _is_left_to_calls(handle: Handle, keywords: Keywords, is_taken_over: bool) -> bool:
+    """Whether a channel is made in spite of its refusal, so that each call says what is wrong."""
+    refusal = handle.refusal
+    setting = str(refusal).split(" ")[0]  # the core's messages begin with the setting at fault
+    if isinstance(refusal, ForkError):
+        return True
+    if not keywords:
+        is_bad_target = isinstance(refusal, ValueError) and setting == "target"
+        return (is_bad_target and not is_taken_over) or forbids_plain(handle.target())
+    is_from_variable = setting in ("proxy", "source_address") and setting not in keywords
+    return not isinstance(refusal, ValueError) or setting == "target" or is_from_variable
 
 
 def start(handle: Handle) -> Callable[[], bool]:

@@ -50,6 +50,8 @@ class Keywords(TypedDict, total=False):
     dead_peer_timeout: float
     call_credentials: grpc.CallCredentials | None
     wait_for: str | Sequence[str]
+    proxy: str
+    source_address: str
 
 
 class TakeOver(NamedTuple):
@@ -131,6 +133,8 @@ _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
     "reconnect": _flag,
     "dead_peer_timeout": _number,
     "wait_for": read_patterns,
+    "proxy": _text,
+    "source_address": _text,
 }
 
 

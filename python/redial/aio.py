@@ -109,9 +109,10 @@ def _open_channel(
         return open_inner(target, settings.options, credentials).channel
 
     if not (kind := _open.load("_aio_channel")):
-        return _open.open_plain(settings, open_inner) if keywords else make_plain()
+        has_settings = keywords or _open.forbids_plain(target)
+        return _open.open_plain(settings, open_inner) if has_settings else make_plain()
     handle = kind.AioHandle(settings, keywords, interceptors)
-    return _open.open_like_grpcio(handle, kind.Channel, bool(keywords), make_plain, blank)
+    return _open.open_like_grpcio(handle, kind.Channel, keywords, make_plain, blank)
 
 
 async def _connect_plain(

@@ -36,6 +36,8 @@ struct Given {
   std::optional<std::string> service;
   bool health = false;
   bool no_fallback = false;
+  std::string proxy;
+  std::string source_address;
   bool tls = false;
   Tls files;
   std::vector<std::string> headers;
@@ -82,6 +84,8 @@ void AddFlags(CLI::App& app, Request& request, Given& given) {
       ->take_all()
       ->type_name("NAME:VALUE");
   app.add_flag("--no-fallback", given.no_fallback, "Do not try the other loopback addresses");
+  AddValue(app, "--proxy", given.proxy, "URL", "An http://, socks5:// or socks5h:// proxy");
+  AddValue(app, "--source-address", given.source_address, "IP", "The local address to leave from");
   app.add_flag("--tls", given.tls, "Use TLS");
   AddValue(app, "--ca", given.files.ca_file, "FILE", "The roots to trust; implies --tls");
   AddValue(app, "--cert", given.files.cert_file, "FILE", "A client certificate; implies --tls");
@@ -108,6 +112,8 @@ absl::StatusOr<Options> Combine(const Given& given, bool json) {
   options.outage_timeout = options.timeout;
   options.attempt_timeout = given.attempt_timeout.value_or(options.attempt_timeout);
   options.fallback = options.fallback && !given.no_fallback;
+  if (!given.proxy.empty()) options.proxy = given.proxy;
+  if (!given.source_address.empty()) options.source_address = given.source_address;
   if (given.service) options.health_service = given.service;
   if ((given.health || !given.headers.empty()) && !options.health_service)
     options.health_service = "";

@@ -120,9 +120,15 @@ Explanation Explain(const Destination& to, const Observation& seen) {
   return explanation;
 }
 
-Explanation ExplainFailure(const Destination& to, const Observation& seen) {
+Explanation ExplainFailure(const Destination& to, Observation seen,
+                           const std::optional<Address>& other_job) {
+  if (other_job) seen.local.open_elsewhere.clear();
   Explanation explanation = ExplainAddresses(to, seen);
   Diagnosis& diagnosis = explanation.diagnosis;
+  if (other_job && diagnosis.cause == Cause::kRefused) {
+    absl::StrAppend(&diagnosis.hint, " What listens on ", other_job->ToString(),
+                    " was there when the connection was lost, so it is taken for another job.");
+  }
   const std::string working = std::exchange(diagnosis.address, "");
   diagnosis.warning.clear();
   // A silent address holds up those after it. No other failure does.

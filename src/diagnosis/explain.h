@@ -18,7 +18,9 @@ struct Explanation {
 Explanation Explain(const Destination& to, const Observation& seen);
 
 // The same for a channel that has not connected, so the result always has a cause.
-Explanation ExplainFailure(const Destination& to, const Observation& seen);
+// `other_job` is a fallback address that was not tried, because another job listens there.
+Explanation ExplainFailure(const Destination& to, Observation seen,
+                           const std::optional<Address>& other_job = std::nullopt);
 
 // Writes down that the peer accepted gRPC's connection, and closed it before it had sent a byte.
 void NoteWordlessHangUp(const Destination& to, AddressObservation& seen);

@@ -46,6 +46,21 @@ MaybeFinding OutOfPorts(const Evidence& e) {
       "Open fewer connections, or widen net.ipv4.ip_local_port_range.");
 }
 
+MaybeFinding SourceCannotBeUsed(const Evidence& e) {
+  const std::optional<Address>& source = e.to.route.source;
+  if (!source || !e.seen.address || e.seen.address->is_loopback()) return std::nullopt;
+  if (source->family() != e.seen.address->family()) {
+    return Failed(e, Cause::kUnreachable,
+                  StrCat("The source address ", source->Host(), " and ", e.seen.address->Host(),
+                         " are of different address families."),
+                  "Change source_address, or dial an address of its family.");
+  }
+  if (!ErrorIs(e, {EADDRNOTAVAIL})) return std::nullopt;
+  return Failed(e, Cause::kUnreachable,
+                StrCat("This machine cannot bind to the source address ", source->Host(), "."),
+                "Set source_address to one that `ip address` lists, or bring its interface up.");
+}
+
 MaybeFinding ProxyIsDown(const Evidence& e) {
   if (!e.to.route.proxy) return std::nullopt;
   return ProxyFailed(e.to, StrCat("cannot be reached (", ErrorText(e), ")"), "Fix the proxy");
@@ -145,7 +160,7 @@ MaybeFinding NoRoute(const Evidence& e) {
 
 MaybeFinding JudgeConnect(const Evidence& e) {
   if (e.seen.connect_error == 0 || !(e.seen.address || e.seen.connect_error)) return std::nullopt;
-  return FirstOf({OutOfDescriptors, OutOfPorts, ProxyIsDown, SocketIsForbidden,
+  return FirstOf({OutOfDescriptors, OutOfPorts, SourceCannotBeUsed, ProxyIsDown, SocketIsForbidden,
                   SocketIsOfAnotherType, Refused, QueueIsFull, PacketsAreDropped, FirewallForbids,
                   HostIsDownOrRejects, NoRoute},
                  e)

@@ -23,14 +23,38 @@ struct Reply {
   int status = 0;    // for kHttp1
 };
 
-// A proxy's answer to CONNECT. Its own words are never kept: they could echo the password.
+// How far a SOCKS5 proxy has let a request for a tunnel go.
+enum class Socks {
+  kNoAnswer,  // in SOCKS5; the tunnel's `kind` says what came instead
+  kOpen,
+  kWantsPassword,  // or another way of signing in
+  kRejectsPassword,
+  kHangsUpOnRequest,  // after it had admitted this client
+  kForbids,
+  kServerRefuses,
+  kServerUnreachable,
+  kFails,         // for another reason, or none
+  kNameNotFound,  // the look-up of the server's name, on this machine, found no such name
+  kLookUpFailed,  // it had no answer
+};
+
+// A proxy's answer to a request for a tunnel. Its own words are never kept: they could echo the
+// password.
 struct Tunnel {
   Reply::Kind kind = Reply::Kind::kNotAsked;
   int status = 0;
   std::string schemes;        // of the authentication that it offers, such as "NTLM or Negotiate"
   bool unknown_name = false;  // it says that it cannot resolve the server's name
+  Socks socks = Socks::kNoAnswer;
 
-  bool open() const { return status / 100 == 2; }
+  bool open() const { return status / 100 == 2 || socks == Socks::kOpen; }
+  bool pending() const { return kind == Reply::Kind::kSilent; }
+  bool failed() const { return kind != Reply::Kind::kNotAsked && !pending() && !open(); }
+  // Whether it has turned this client away for its password, or for lack of one.
+  bool refuses_login() const {
+    return status == 401 || status == 407 || socks == Socks::kWantsPassword ||
+           socks == Socks::kRejectsPassword;
+  }
 };
 
 // What followed a peer's HTTP/2 greeting.
@@ -170,8 +194,9 @@ struct Observation {
   // Whether the look-up, or the connection to some address, had no answer.
   bool has_silence() const {
     return lookup.kind == Lookup::Kind::kSilent ||
-           std::any_of(addresses.begin(), addresses.end(),
-                       [](const AddressObservation& one) { return !one.connect_error; });
+           std::any_of(addresses.begin(), addresses.end(), [](const AddressObservation& one) {
+             return !one.connect_error || one.tunnel.pending();
+           });
   }
 };
 

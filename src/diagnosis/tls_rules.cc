@@ -90,7 +90,8 @@ MaybeFinding IsADefaultCertificate(const Evidence& e) {
 }
 
 MaybeFinding ProxyMayInspectTls(const Evidence& e) {
-  if (!IsUntrusted(e) || !e.to.route.proxy) return std::nullopt;
+  if (!IsUntrusted(e) || !e.to.route.proxy || e.to.route.proxy->exemption.empty())
+    return std::nullopt;
   return Untrusted(e, "",
                    StrCat("If the proxy in ", e.to.route.proxy->variable,
                           " inspects TLS, have it exempt ", e.to.target.host, " or add that to ",

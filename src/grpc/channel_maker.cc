@@ -110,8 +110,11 @@ std::shared_ptr<grpc::Channel> ChannelMaker::MakeChannel(std::shared_ptr<HandOff
                 std::move(before), std::move(after));
 }
 
-std::shared_ptr<grpc::Channel> ChannelMaker::MakeProbeChannel(const std::string& uri) const {
-  return Create(uri, WithChanges(*arguments_, MakeArguments(*plan_, Pace::kWoken)), {}, {});
+std::shared_ptr<grpc::Channel> ChannelMaker::MakeProbeChannel(
+    const std::string& uri, const std::function<bool(int)>& mutate) const {
+  grpc::ChannelArguments arguments = WithChanges(*arguments_, MakeArguments(*plan_, Pace::kWoken));
+  if (mutate) arguments.SetSocketMutator(MakeSocketMutator(mutate));
+  return Create(uri, arguments, {}, {});
 }
 
 std::shared_ptr<grpc::Channel> ChannelMaker::Create(const std::string& uri,

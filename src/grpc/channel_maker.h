@@ -28,8 +28,10 @@ class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<Chan
   std::shared_ptr<grpc::Channel> MakeChannel(std::shared_ptr<HandOff> hand_off,
                                              InterceptorFactories before,
                                              InterceptorFactories after) const;
-  // One that dials `uri` for itself. It too runs the user's code.
-  std::shared_ptr<grpc::Channel> MakeProbeChannel(const std::string& uri) const;
+  // One that dials `uri` for itself, unless `mutate` gives it a socket. It too runs the user's
+  // code.
+  std::shared_ptr<grpc::Channel> MakeProbeChannel(const std::string& uri,
+                                                  const std::function<bool(int)>& mutate) const;
   // Why gRPC makes a channel that fails every call.
   absl::Status ExplainLameChannel() const;
   // The same route for a channel that nobody drives.
@@ -41,7 +43,8 @@ class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<Chan
   bool has_interceptors() const { return interceptors_ != nullptr; }
 
   std::shared_ptr<const TlsClient> GetTlsClient() const override;
-  Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) const override;
+  Job AskGrpc(AddressObservation* seen, Depth depth, std::function<bool(int)> mutate,
+              Task on_done) const override;
 
  private:
   std::shared_ptr<grpc::Channel> Create(const std::string& uri,

@@ -78,9 +78,10 @@ class GrpcProbe : public std::enable_shared_from_this<GrpcProbe> {
   Job call_;
 };
 
-std::shared_ptr<grpc::Channel> MakeAndWake(const ChannelMaker& maker, const std::string& uri) {
+std::shared_ptr<grpc::Channel> MakeAndWake(const ChannelMaker& maker, const std::string& uri,
+                                           const std::function<bool(int)>& mutate) {
   try {
-    std::shared_ptr<grpc::Channel> channel = maker.MakeProbeChannel(uri);
+    std::shared_ptr<grpc::Channel> channel = maker.MakeProbeChannel(uri, mutate);
     channel->GetState(/*try_to_connect=*/true);
     return channel;
   } catch (...) {
@@ -90,19 +91,18 @@ std::shared_ptr<grpc::Channel> MakeAndWake(const ChannelMaker& maker, const std:
 
 }  // namespace
 
-Job ChannelMaker::AskGrpc(AddressObservation* seen, Depth depth, Task on_done) const {
+Job ChannelMaker::AskGrpc(AddressObservation* seen, Depth depth, std::function<bool(int)> mutate,
+                          Task on_done) const {
   const auto probe = std::make_shared<GrpcProbe>(plan_, seen, depth, std::move(on_done));
-  std::string uri =
-      seen->address && !plan_->route.proxy ? seen->address->ToUri() : OwnDialUri(*plan_);
-  Workers::ForCalls().Run(
-      [self = shared_from_this(), uri = std::move(uri), weak = std::weak_ptr(probe)] {
-        if (weak.expired()) return;
-        Post([weak, channel = MakeAndWake(*self, uri)]() mutable {
-          if (const std::shared_ptr<GrpcProbe> alive = weak.lock())
-            return alive->OnMade(std::move(channel));
-          if (channel) Retire(std::move(channel));
-        });
-      });
+  Workers::ForCalls().Run([self = shared_from_this(), uri = ProbeUri(*plan_, seen->address),
+                           mutate = std::move(mutate), weak = std::weak_ptr(probe)] {
+    if (weak.expired()) return;
+    Post([weak, channel = MakeAndWake(*self, uri, mutate)]() mutable {
+      if (const std::shared_ptr<GrpcProbe> alive = weak.lock())
+        return alive->OnMade(std::move(channel));
+      if (channel) Retire(std::move(channel));
+    });
+  });
   return probe;
 }
 

@@ -30,8 +30,7 @@ void EventEmitter::Ready(Time now) {
   const bool moved_on_loopback =
       peer && previous && peer != previous && peer->is_loopback() && previous->is_loopback();
   if (peer && peer != previous && IsFallback(*peer)) {
-    Event& event = events_.emplace_back(
-        Draft(Type::kFallbackUsed, moved_on_loopback ? Level::kWarning : Level::kInfo, now));
+    Event& event = events_.emplace_back(Draft(Type::kFallbackUsed, Level::kWarning, now));
     event.address = address;
     event.hint = absl::StrCat("The server answers on ", address, ", not on ", to_.target.text, ".");
   }

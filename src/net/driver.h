@@ -67,8 +67,9 @@ class ProbeTools {
   virtual std::shared_ptr<const TlsClient> GetTlsClient() const = 0;
   // Tries the address in `seen` with a gRPC channel of its own, and fills in the verdict. Only gRPC
   // can say whether the user's credentials accept a server, and only a channel with one address
-  // says it of the right one.
-  virtual Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) const = 0;
+  // says it of the right one. `mutate`, if it is set, is to be that channel's socket mutator.
+  virtual Job AskGrpc(AddressObservation* seen, Depth depth, std::function<bool(int fd)> mutate,
+                      Task on_done) const = 0;
 };
 
 }  // namespace redial::internal

@@ -95,6 +95,7 @@ std::string PlaceholderUri(const Plan& plan) {
 HandOff::HandOff(const Plan& plan)
     : hands_off_(plan.hands_off),
       has_retry_policy_(plan.has_retry_policy),
+      is_direct_(!plan.route.needs_own_socket()),
       sockets_(
           std::make_shared<ChannelSockets>(plan.settings.dead_peer_timeout, PingTimeout(plan))) {}
 
@@ -155,7 +156,7 @@ void HandOff::Withdraw() {
 
 void HandOff::RenewOffer() {
   MutexLock lock(mutex_);
-  if (offer_ < 0 || !ReadPeerActivity(offer_).has_spoken) return;
+  if (offer_ < 0 || !is_direct_ || !ReadPeerActivity(offer_).has_spoken) return;
   TcpDial dial(offered_address_, /*unseen=*/false);
   lock.Unlock();
   if (!ConnectsAtOnce(dial)) return;

@@ -61,6 +61,7 @@ class HandOff {
 
   const bool hands_off_;
   const bool has_retry_policy_;
+  const bool is_direct_;  // with no tunnel and no source address
   const std::shared_ptr<ChannelSockets> sockets_;
   Mutex mutex_;
   CondVar offered_;

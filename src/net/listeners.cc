@@ -12,7 +12,6 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <set>
 
@@ -158,10 +157,16 @@ bool HasFullQueue(const std::vector<Address>& silent) {
   });
 }
 
-bool HasListener(const std::vector<Address>& addresses) {
-  const auto beside = ListenersBeside(addresses);
-  return std::any_of(beside.begin(), beside.end(),
-                     [](const auto& pair) { return Fit(pair.second, pair.first) > 0; });
+std::set<uint32_t> ListenersOf(const Address& address) {
+  std::set<uint32_t> inodes;
+  int best_fit = 1;
+  for (const auto& [same, listener] : ListenersBeside({address})) {
+    const int fit = Fit(listener, address);
+    if (fit > best_fit) inodes.clear();
+    best_fit = std::max(best_fit, fit);
+    if (fit == best_fit) inodes.insert(listener.inode);
+  }
+  return inodes;
 }
 
 std::vector<Address> OpenElsewhere(const std::vector<Address>& refused) {
@@ -175,13 +180,10 @@ std::vector<Address> OpenElsewhere(const std::vector<Address>& refused) {
 }
 
 std::string SharedPortWarning(const Address& address) {
-  std::map<int, std::set<std::string>> by_fit;
-  for (const auto& [same, listener] : ListenersBeside({address})) {
-    const int fit = Fit(listener, address);
-    if (fit > 0) by_fit[fit].insert(absl::StrCat("socket:[", listener.inode, "]"));
-  }
-  if (by_fit.empty() || by_fit.rbegin()->second.size() < 2) return "";
-  const std::set<std::string>& sockets = by_fit.rbegin()->second;
+  std::set<std::string> sockets;
+  for (const uint32_t inode : ListenersOf(address))
+    sockets.insert(absl::StrCat("socket:[", inode, "]"));
+  if (sockets.size() < 2) return "";
 
   static Mutex mutex;
   static auto* const kLatest = new std::pair<std::set<std::string>, bool>;

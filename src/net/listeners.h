@@ -1,6 +1,8 @@
 #ifndef REDIAL_NET_LISTENERS_H_
 #define REDIAL_NET_LISTENERS_H_
 
+#include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,8 +17,8 @@ namespace redial::internal {
 bool IsOwnAddress(const Address& address);
 // Whether any of these addresses has a listener that can accept no more.
 bool HasFullQueue(const std::vector<Address>& silent);
-// Whether any of these addresses has a listener.
-bool HasListener(const std::vector<Address>& addresses);
+// The inodes of the sockets that listen for connections to this address.
+std::set<uint32_t> ListenersOf(const Address& address);
 // Where else the ports of these addresses are open.
 std::vector<Address> OpenElsewhere(const std::vector<Address>& refused);
 

@@ -3,12 +3,13 @@
 #include <sys/epoll.h>
 
 #include "net/dead_peer.h"
+#include "net/grpc_verdict.h"
 #include "net/listeners.h"
 #include "net/local_facts.h"
 #include "net/probe.h"
 #include "net/resolver.h"
+#include "net/route_dial.h"
 #include "net/socket_calls.h"
-#include "net/tcp_dial.h"
 #include "runtime/concurrency_limit.h"
 
 namespace redial::internal {
@@ -17,28 +18,25 @@ namespace {
 // Each takes descriptors, which a process with many connections may be short of.
 constexpr int kMostProbesAtOnce = 256;
 
+// A loss that is noticed this soon after the process was stopped may be much older.
+constexpr absl::Duration kCatchUpAfterStop = absl::Seconds(1);
+
 int local_pollers = 0;
 
 // It keeps its own descriptor through gRPC's handshake, to see that fail and to cut it short.
 class LiveSocket : public Socket {
  public:
-  LiveSocket(HandOff& hand_off, const Address& address, bool unseen, Task on_news)
-      : hand_off_(hand_off),
-        dial_(address, unseen),
-        error_(dial_.Poll()),
-        on_news_(std::move(on_news)) {
-    if (error_) return;
-    watch_.Set(dial_.fd(), EPOLLOUT, [this] {
-      if ((error_ = dial_.Poll())) Tell();
-    });
-  }
+  LiveSocket(const Destination& to, HandOff& hand_off, const Address& address, bool unseen,
+             Task on_news)
+      : hand_off_(hand_off), dial_(to, address, unseen, on_news), on_news_(std::move(on_news)) {}
   LiveSocket(const LiveSocket&) = delete;
   LiveSocket& operator=(const LiveSocket&) = delete;
   ~LiveSocket() override {
     if (offered_) hand_off_.Withdraw();
   }
 
-  std::optional<int> error() const override { return error_; }
+  std::optional<int> error() const override { return dial_.error(); }
+  Tunnel tunnel() const override { return dial_.tunnel(); }
 
   void Offer() override {
     offered_ = true;
@@ -70,8 +68,7 @@ class LiveSocket : public Socket {
   }
 
   HandOff& hand_off_;
-  TcpDial dial_;
-  std::optional<int> error_;
+  RouteDial dial_;
   const Task on_news_;
   FdWatch watch_;
   bool offered_ = false;
@@ -96,15 +93,15 @@ LiveWorld::LiveWorld(std::shared_ptr<const Plan> plan, std::shared_ptr<const Pro
       has_waits_(std::move(has_waits)) {}
 
 std::unique_ptr<Resolver> LiveWorld::OpenResolver(std::function<void(const Lookup&)> on_answer) {
-  return OpenSharedResolver(plan_->target.host, plan_->target.port, std::move(on_answer));
+  return OpenSharedResolver(plan_->first_host(), plan_->first_port(), std::move(on_answer));
 }
 
 std::unique_ptr<Socket> LiveWorld::Connect(const Address& address, bool unseen, Task on_news) {
-  return std::make_unique<LiveSocket>(hand_off_, address, unseen, std::move(on_news));
+  return std::make_unique<LiveSocket>(*plan_, hand_off_, address, unseen, std::move(on_news));
 }
 
 Job LiveWorld::AskGrpc(AddressObservation* seen, Depth depth, Task on_done) {
-  return tools_->AskGrpc(seen, depth, std::move(on_done));
+  return AskGrpcOnRoute(plan_, tools_, seen, depth, std::move(on_done));
 }
 
 std::unique_ptr<Probe> LiveWorld::StartProbe(ProbeOrder order,
@@ -119,14 +116,21 @@ std::unique_ptr<Probe> LiveWorld::StartProbe(ProbeOrder order,
 }
 
 LocalFacts LiveWorld::ReadLocalFacts(const Observation& seen) {
-  return internal::ReadLocalFacts(seen);
+  return internal::ReadLocalFacts(plan_->route.proxy ? Observation{} : seen);
 }
 
 std::optional<Address> LiveWorld::NoteConnected() {
   ChannelSockets& sockets = hand_off_.sockets();
   sockets.NoteUse();
   connected_socket_ = sockets.latest();
-  sockets.WatchLatest(connection_end_, [this] { driver_.ReadSockets(); });
+  listeners_at_end_.clear();
+  sockets.WatchLatest(connection_end_, [this] {
+    const Route& route = plan_->route;
+    for (size_t n = route.first_fallback; n < route.addresses.size(); ++n)
+      listeners_at_end_.emplace_back(route.addresses[n], ListenersOf(route.addresses[n]));
+    driver_.ReadSockets();
+  });
+  if (plan_->route.proxy) return std::nullopt;
   if (plan_->hands_off) return hand_off_.LatestAddress();
   if (plan_->route.addresses.size() == 1) return plan_->route.addresses[0];
   return plan_->route.can_connect() ? sockets.Peer() : std::nullopt;
@@ -137,7 +141,18 @@ bool LiveWorld::HasNewAnswer() {
   return plan_->hands_off && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
 }
 
-bool LiveWorld::SeesLocalListener() { return HasListener(plan_->route.addresses); }
+std::set<uint32_t> LiveWorld::LocalListeners(const Address& address) {
+  return ListenersOf(address);
+}
+
+std::set<uint32_t> LiveWorld::ListenersAtLoss(const Address& address) {
+  if (const std::optional<Time> resumed = LastResumed(); resumed > Now() - kCatchUpAfterStop)
+    return {};
+  for (const auto& [one, listeners] : listeners_at_end_) {
+    if (one == address) return listeners;
+  }
+  return ListenersOf(address);
+}
 
 int LiveWorld::CountLocalPollers(bool polling) {
   return local_pollers +=

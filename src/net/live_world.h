@@ -31,7 +31,8 @@ class LiveWorld : public World {
   Ending LatestEnding() override { return hand_off_.sockets().LatestEnding(); }
   bool GrpcHasAsked() override { return hand_off_.WasAsked(); }
   bool HasWaits() override { return has_waits_(); }
-  bool SeesLocalListener() override;
+  std::set<uint32_t> LocalListeners(const Address& address) override;
+  std::set<uint32_t> ListenersAtLoss(const Address& address) override;
   int CountLocalPollers(bool polling) override;
 
  private:
@@ -41,6 +42,8 @@ class LiveWorld : public World {
   Driver& driver_;
   const std::function<bool()> has_waits_;
   FdWatch connection_end_;
+  // Those of each fallback address, read as soon as the latest socket was seen to end.
+  std::vector<std::pair<Address, std::set<uint32_t>>> listeners_at_end_;
   int64_t connected_socket_ = 0;  // its number
   bool polling_locally_ = false;
 };

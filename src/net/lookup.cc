@@ -5,7 +5,6 @@
 #include <sys/epoll.h>
 
 #include <array>
-#include <cstdlib>
 #include <fstream>
 #include <map>
 
@@ -13,6 +12,7 @@
 #include <absl/strings/str_split.h>
 
 #include "net/address_order.h"
+#include "route/route.h"
 #include "route/target.h"
 #include "runtime/workers.h"
 
@@ -40,9 +40,7 @@ bool SystemKnowsMore() {
     }
     return false;
   }();
-  const char* grpcs_choice = std::getenv("GRPC_DNS_RESOLVER");
-  return kHasOtherSources ||
-         (grpcs_choice != nullptr && absl::EqualsIgnoreCase(grpcs_choice, "native"));
+  return kHasOtherSources;
 }
 
 template <typename Node>
@@ -261,7 +259,9 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
 Job StartLookup(const std::string& name, int port, Sources sources,
                 std::function<void(const Lookup&, Progress)> on_answer) {
   const auto lookup = std::make_shared<NameLookup>(name, port, std::move(on_answer));
-  sources == Sources::kAll ? lookup->StartAskingCares() : lookup->StartAskingSystem();
+  // c-ares asks for each family by itself, and so can find other addresses than the system would.
+  const bool asks_cares = sources == Sources::kAll && !GrpcAsksOnlySystem();
+  asks_cares ? lookup->StartAskingCares() : lookup->StartAskingSystem();
   return lookup;
 }
 

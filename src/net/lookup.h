@@ -22,7 +22,7 @@ enum class Progress {
 
 // Looks a name up once. c-ares asks for each address family separately, so that one cannot hold up
 // the other: `on_answer` may get what is known so far before the rest. It runs later, and may drop
-// the job. Loop only.
+// the job. Under GRPC_DNS_RESOLVER=native, only the system is asked. Loop only.
 Job StartLookup(const std::string& name, int port, Sources sources,
                 std::function<void(const Lookup&, Progress)> on_answer);
 

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "diagnosis/explain.h"
+#include "net/grpc_verdict.h"
 #include "net/listeners.h"
 #include "net/local_facts.h"
 #include "net/lookup.h"
@@ -67,13 +68,13 @@ class LiveProbe : public Probe {
 
   void FindAddresses() {
     const Route& route = to_->route;
-    const std::string& host = route.proxy ? route.proxy->host : to_->target.host;
-    const int port = route.proxy ? route.proxy->port : to_->target.port;
+    const std::string& host = to_->first_host();
+    const int port = to_->first_port();
     if (route.opaque) {
       ++busy_;
       AskGrpc(entries_.emplace_back());
     } else if (!route.addresses.empty()) {
-      addresses_ = route.addresses;
+      addresses_ = order_.addresses.empty() ? route.addresses : order_.addresses;
     } else if (const std::optional<Address> numeric = Address::FromIp(host, port)) {
       addresses_ = {*numeric};
     } else if (!order_.addresses.empty()) {
@@ -138,7 +139,7 @@ class LiveProbe : public Probe {
   void AskGrpc(Entry& entry) {
     if (std::exchange(entry.asked_grpc, true)) return;
     const Depth depth = order_.thorough || to_->health_service ? Depth::kCall : Depth::kExplain;
-    entry.grpc = tools_->AskGrpc(&entry.seen, depth, [this, &entry] {
+    entry.grpc = AskGrpcOnRoute(to_, tools_, &entry.seen, depth, [this, &entry] {
       entry.grpc.reset();
       const bool settles_it = entry.seen.grpc.kind == Verdict::Kind::kConnected &&
                               entry.seen.http2 != Http2Fault::kLargeFrameLost;

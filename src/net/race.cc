@@ -45,11 +45,14 @@ void Race::Advance(Time now) {
     for (Entry& entry : entries_) {
       const bool may_have_changed =
           entry.seen.connect_error != 0 || entry.seen.grpc.kind == Verdict::Kind::kConnected;
-      if (winner_ == nullptr && !entry.busy() && may_have_changed)
+      if (winner_ == nullptr && !entry.busy() && may_have_changed && !AwaitsTunnel())
         Connect(entry, *entry.seen.address);
     }
   }
-  const bool all_begun = entries_.size() == order_.addresses.size();
+  // No other address of a proxy is tried while one is working on a tunnel, which can take long.
+  const bool awaits_tunnel = AwaitsTunnel();
+  if (awaits_tunnel) deadline_ = std::max(deadline_, latest_start_ + order_.tunnel_limit);
+  const bool all_begun = awaits_tunnel || entries_.size() == order_.addresses.size();
   const bool out_of_time = all_begun && now >= deadline_;
   // Where no handshake is quick, a slow one is better left to the real channel.
   for (Entry& entry : entries_) {
@@ -62,8 +65,13 @@ void Race::Advance(Time now) {
                  : std::min(repeat_at_, all_begun ? deadline_ : latest_start_ + head_start_);
 }
 
+bool Race::AwaitsTunnel() const {
+  return std::any_of(entries_.begin(), entries_.end(),
+                     [](const Entry& entry) { return entry.seen.tunnel.pending(); });
+}
+
 bool Race::IsNextDue(Time now) const {
-  return entries_.size() < order_.addresses.size() &&
+  return entries_.size() < order_.addresses.size() && !AwaitsTunnel() &&
          (entries_.empty() || !entries_.back().busy() || now >= latest_start_ + head_start_);
 }
 
@@ -78,7 +86,9 @@ void Race::Check(Entry& entry) {
   if (winner_ != nullptr) return;
   if (!entry.busy() && IsProven(entry.seen)) winner_ = &entry;
   if (!entry.socket || !(entry.seen.connect_error = entry.socket->error())) return;
-  const bool open = entry.seen.connect_error == 0;
+  entry.seen.tunnel = entry.socket->tunnel();
+  if (entry.seen.tunnel.pending()) return;
+  const bool open = entry.seen.connect_error == 0 && !entry.seen.tunnel.failed();
   if (open && order_.proof == Proof::kNone) winner_ = &entry;
   if (winner_ == nullptr || order_.unseen) entry.socket.reset();
   if (!open || winner_ != nullptr) return;

@@ -21,7 +21,8 @@ class Race {
     absl::Duration limit;            // for an answer from any of them
     absl::Duration repeat_after;     // for one that has refused, while another is still silent
     Proof proof = Proof::kNone;
-    bool unseen = false;  // the winner's socket is not wanted
+    bool unseen = false;               // the winner's socket is not wanted
+    absl::Duration tunnel_limit = {};  // for a proxy that has accepted, to open its tunnel
   };
 
   // `on_news` asks for a call of Advance. It and `world` must outlive this.
@@ -52,6 +53,7 @@ class Race {
   void Connect(Entry& entry, Address address);
   void Check(Entry& entry);
   bool IsProven(const AddressObservation& seen) const;
+  bool AwaitsTunnel() const;
   bool IsNextDue(Time now) const;
 
   World& world_;

@@ -5,7 +5,6 @@
 #include <array>
 #include <cerrno>
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
 namespace redial::internal {
@@ -14,16 +13,6 @@ namespace {
 using Kind = Reply::Kind;
 // More than any handshake needs.
 constexpr size_t kMostBytes = size_t{256} << 10;
-
-std::string TunnelRequest(const Route& route) {
-  std::string request =
-      absl::StrCat("CONNECT ", route.authority, " HTTP/1.1\r\nHost: ", route.authority, "\r\n");
-  if (!route.proxy->user_info.empty()) {
-    absl::StrAppend(&request, "Proxy-Authorization: Basic ",
-                    absl::Base64Escape(route.proxy->user_info), "\r\n");
-  }
-  return request + "\r\n";
-}
 
 }  // namespace
 
@@ -37,24 +26,26 @@ void SocketProbe::Connect(bool tls) {
   Finish();
   if (tls) tls_ = tls_client_->Start(to_.verified_name, &seen_.handshake);
   http2_.emplace(order_.try_large_frame && !second_try_);
-  dial_.emplace(*seen_.address, /*unseen=*/false);
+  dial_.emplace(to_, *seen_.address, /*unseen=*/false, [this] {
+    OnConnecting();
+    if (done()) Task{on_done_}();
+  });
   OnConnecting();
 }
 
 void SocketProbe::OnConnecting() {
-  const std::optional<int> error = dial_->Poll();
-  if (!error) return Await(EPOLLOUT, &SocketProbe::OnConnecting);
-  if (!second_try_) seen_.connect_error = error;
-  if (*error != 0) return Finish();
-  Await(EPOLLIN, &SocketProbe::OnReadable);
-  if (!to_.route.proxy) return Greet();
-  awaiting_tunnel_ = true;
-  if (!second_try_) seen_.tunnel.kind = Kind::kSilent;
-  Send(TunnelRequest(to_.route));
+  if (!second_try_) {
+    seen_.connect_error = dial_->error();
+    seen_.tunnel = dial_->tunnel();
+  }
+  if (dial_->done()) dial_->open() ? Greet() : Finish();
 }
 
 void SocketProbe::Greet() {
-  awaiting_tunnel_ = false;
+  watch_.Set(dial_->fd(), EPOLLIN, [this] {
+    OnReadable();
+    if (done()) Task{on_done_}();
+  });
   (tls_ ? seen_.tls : seen_.plaintext).kind = Kind::kSilent;
   if (!tls_) return Send(kHttp2Opening);
   tls_->Read("");
@@ -68,20 +59,7 @@ void SocketProbe::OnReadable() {
   const bool ended = size <= 0 || received_.size() > kMostBytes;
   const absl::string_view fresh(block.data(), size > 0 ? size : 0);
   absl::StrAppend(&received_, fresh);
-  if (awaiting_tunnel_) return OnTunnelBytes(ended);
   tls_ ? OnTlsBytes(fresh, ended) : OnPlaintextBytes(fresh, ended);
-}
-
-void SocketProbe::OnTunnelBytes(bool ended) {
-  const Tunnel tunnel = ParseTunnelReply(received_, ended);
-  if (tunnel.kind == Kind::kSilent) return;
-  if (!second_try_) seen_.tunnel = tunnel;
-  if (!tunnel.open()) return Finish();
-  // A server that speaks first may share a packet with the proxy's header.
-  received_.erase(0, HeaderLength(received_));
-  const std::string early = received_;
-  Greet();
-  tls_ ? OnTlsBytes(early, ended) : OnPlaintextBytes(early, ended);
 }
 
 void SocketProbe::OnPlaintextBytes(absl::string_view bytes, bool ended) {
@@ -119,13 +97,6 @@ void SocketProbe::Conclude(const Reply& reply) {
 // These messages fit in an empty socket buffer, and a failure shows in the next read.
 void SocketProbe::Send(absl::string_view bytes) {
   if (!bytes.empty()) send(dial_->fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-}
-
-void SocketProbe::Await(uint32_t events, void (SocketProbe::*step)()) {
-  watch_.Set(dial_->fd(), events, [this, step] {
-    (this->*step)();
-    if (done()) Task{on_done_}();
-  });
 }
 
 void SocketProbe::Finish() {

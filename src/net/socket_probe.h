@@ -7,7 +7,7 @@
 
 #include "diagnosis/observation.h"
 #include "net/reply.h"
-#include "net/tcp_dial.h"
+#include "net/route_dial.h"
 #include "options/destination.h"
 #include "runtime/loop.h"
 #include "tls/tls_session.h"
@@ -36,12 +36,10 @@ class SocketProbe {
   void OnConnecting();
   void Greet();
   void OnReadable();
-  void OnTunnelBytes(bool ended);
   void OnPlaintextBytes(absl::string_view bytes, bool ended);
   void OnTlsBytes(absl::string_view bytes, bool ended);
   void Conclude(const Reply& reply);
   void Send(absl::string_view bytes);
-  void Await(uint32_t events, void (SocketProbe::*step)());
   void Finish();
 
   const Destination& to_;
@@ -50,11 +48,10 @@ class SocketProbe {
   AddressObservation& seen_;
   const Task on_done_;
   bool second_try_ = false;
-  bool awaiting_tunnel_ = false;
   std::string received_;
   std::unique_ptr<TlsSession> tls_;
   std::optional<Http2Exchange> http2_;
-  std::optional<TcpDial> dial_;
+  std::optional<RouteDial> dial_;
   FdWatch watch_;
 };
 

@@ -27,9 +27,17 @@ bool HasSourceAddress(const Address& peer) {
   return connect(udp.get(), peer.data(), peer.size()) == 0;
 }
 
+// Gives an errno, or zero.
+int Bind(int fd, const Address& source, const Address& peer) {
+  if (source.family() != peer.family()) return EAFNOSUPPORT;
+  // Otherwise each socket takes a port of its own, whatever its peer.
+  SetOption(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  return bind(fd, source.data(), source.size()) == 0 ? 0 : errno;
+}
+
 }  // namespace
 
-TcpDial::TcpDial(const Address& address, bool unseen)
+TcpDial::TcpDial(const Address& address, bool unseen, const std::optional<Address>& source)
     : address_(address),
       fd_(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) {
   if (!fd_) {
@@ -38,6 +46,8 @@ TcpDial::TcpDial(const Address& address, bool unseen)
   }
   // The server can then bind its port even in the instant that this socket holds it.
   SetOption(fd(), SOL_SOCKET, SO_REUSEADDR, 1);
+  if (source && !address.is_loopback()) error_ = Bind(fd(), *source, address);
+  if (error_ != 0) return;
   if (unseen) SetOption(fd(), IPPROTO_TCP, TCP_QUICKACK, 0);
   if (connect(fd(), address.data(), address.size()) != 0) error_ = errno;
   if (error_ == EADDRNOTAVAIL && HasSourceAddress(address)) error_ = EADDRINUSE;

@@ -13,7 +13,8 @@ class TcpDial {
  public:
   // One that is `unseen` only finds out whether the port is open. It withholds the last packet of
   // the TCP handshake and then resets, so a Linux server never accepts it.
-  TcpDial(const Address& address, bool unseen);
+  // It leaves from `source`, unless `address` is loopback.
+  TcpDial(const Address& address, bool unseen, const std::optional<Address>& source = std::nullopt);
 
   // Zero once connected, an errno once failed, and unset until then. Ask again when fd() is
   // writable. Lack of a local port reads as EADDRINUSE.

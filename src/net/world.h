@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "diagnosis/observation.h"
@@ -36,6 +37,8 @@ class Socket {
 
   // Zero once connected, an errno once failed, and unset until then.
   virtual std::optional<int> error() const = 0;
+  // With a proxy, the socket leads to the server only once this is open.
+  virtual Tunnel tunnel() const { return {}; }
 
   // gRPC's next dial gets this socket.
   virtual void Offer() = 0;
@@ -53,7 +56,7 @@ class Resolver {
 };
 
 struct ProbeOrder {
-  // The addresses of a name, if they are known. Otherwise the probe looks it up.
+  // The addresses to examine. If this is empty, the probe takes the target's or looks its name up.
   std::vector<Address> addresses;
   absl::Duration limit;
   // Also make the health call where none is configured, and try a large packet.
@@ -91,8 +94,9 @@ class World {
   // Besides the answers that it asked for, `on_answer` gets another connection's news that a name
   // which was missing is there.
   virtual std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) = 0;
-  // `on_news` runs when error() or fate() may have changed, except for the taking itself. A socket
-  // that is `unseen` only finds out whether the port is open, and the server never accepts it.
+  // `on_news` runs when error(), tunnel() or fate() may have changed, except for the taking itself.
+  // A socket that is `unseen` only finds out whether the port is open, and the server never accepts
+  // it.
   virtual std::unique_ptr<Socket> Connect(const Address& address, bool unseen, Task on_news) = 0;
   // Fills in gRPC's verdict on the address in `seen`.
   virtual Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) = 0;
@@ -113,9 +117,12 @@ class World {
   virtual bool GrpcHasAsked() = 0;
   // Whether a thread is in Connect, Wait or one of their fellows.
   virtual bool HasWaits() = 0;
-  // Whether this machine lists a listener on one of the target's loopback addresses. Nothing is
-  // dialled to find that out.
-  virtual bool SeesLocalListener() = 0;
+  // The sockets that listen for connections to this loopback address, each by a number that no
+  // later one will have. Nothing is dialled to find that out.
+  virtual std::set<uint32_t> LocalListeners(const Address& address) = 0;
+  // The same for a fallback address, as of when the latest connection ended. Empty if that cannot
+  // be told, because the process was stopped.
+  virtual std::set<uint32_t> ListenersAtLoss(const Address& address) = 0;
   // Says whether this connection is polling a loopback port, and gives how many in the process are.
   virtual int CountLocalPollers(bool polling) = 0;
 };

@@ -65,7 +65,8 @@ Arguments Required(const Plan& plan, Pace pace) {
       {"grpc.min_reconnect_backoff_ms", at_least_the_shortest(backoff.dial_timeout)},
       // A shared pool would hand this channel another one's backoff.
       {"grpc.use_local_subchannel_pool", 1}};
-  if (plan.route.direct) required["grpc.enable_http_proxy"] = 0;
+  const bool gets_tunnels = plan.route.tunnels && pace != Pace::kGrpc;
+  if (plan.route.direct || gets_tunnels) required["grpc.enable_http_proxy"] = 0;
   return required;
 }
 
@@ -116,13 +117,16 @@ Arguments MakeArguments(const Plan& plan, Pace pace) {
 
 std::optional<Arguments> RecipeArguments(const Plan& plan) {
   const Tls tls = plan.settings.tls.value_or(Tls{});
+  const bool has_own_proxy = plan.route.proxy && plan.route.proxy->exemption.empty();
+  if (has_own_proxy || plan.route.source) return std::nullopt;
   if (!plan.target.secrets.empty() || plan.driver.credentials || plan.driver.has_call_credentials ||
       !(tls.ca_pem.empty() && tls.cert_pem.empty() && tls.key_pem.empty()))
     return std::nullopt;
   Arguments arguments = MakeArguments(plan, Pace::kGrpc);
   arguments.insert(plan.driver.arguments.begin(), plan.driver.arguments.end());
   // One names this language, and the others can hold a password.
-  for (const char* name : {"grpc.primary_user_agent", "grpc.http_proxy", "grpc.address_http_proxy"})
+  for (const char* name : {"grpc.primary_user_agent", "grpc.http_proxy", "grpc.address_http_proxy",
+                           "grpc.http_connect_headers"})
     arguments.erase(name);
   return arguments;
 }
@@ -138,6 +142,11 @@ absl::Duration PingTimeout(const Plan& plan) {
     timeout =
         std::min(timeout, absl::Milliseconds(FindArgument<int>(given, name).value_or(INT_MAX)));
   return timeout;
+}
+
+std::string ProbeUri(const Plan& plan, const std::optional<Address>& address) {
+  const bool grpc_asks_proxy = plan.route.proxy && !plan.route.tunnels;
+  return address && !grpc_asks_proxy ? address->ToUri() : OwnDialUri(plan);
 }
 
 std::string OwnDialUri(const Plan& plan) {

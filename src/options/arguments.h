@@ -26,6 +26,8 @@ std::optional<Arguments> RecipeArguments(const Plan& plan);
 
 // The target of a channel that dials for itself.
 std::string OwnDialUri(const Plan& plan);
+// The target of a channel that gives gRPC's verdict on `address`.
+std::string ProbeUri(const Plan& plan, const std::optional<Address>& address);
 
 }  // namespace redial::internal
 

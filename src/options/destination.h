@@ -26,6 +26,10 @@ struct Destination {
   bool has_client_certificate = false;
   std::optional<std::string> health_service;
 
+  // Whom redial's sockets connect to: the proxy, or else the server.
+  const std::string& first_host() const { return route.proxy ? route.proxy->host : target.host; }
+  int first_port() const { return route.proxy ? route.proxy->port : target.port; }
+
   // Makes text from gRPC fit to show: printable, and without the target's or the proxy's secrets.
   std::string Scrub(absl::string_view text) const;
 };

@@ -180,6 +180,10 @@ EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log) {
   if (const auto list = variables.PatternList("REDIAL_WAIT_FOR"))
     settings.wait_for = {"*", list->first};
   variables.PatternList("REDIAL_TARGETS");  // only so that a bad one is reported
+  // To skip a bad one of these would be to go direct, so they are checked as options are.
+  settings.proxy = variables.Name("REDIAL_PROXY").value_or(settings.proxy);
+  settings.source_address =
+      variables.Name("REDIAL_SOURCE_ADDRESS").value_or(settings.source_address);
   ApplyLog(variables, log);
   return {variables.errors, FindUnknownVariables(variables.known)};
 }

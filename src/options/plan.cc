@@ -4,19 +4,44 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include "options/backoff_changes.h"
 #include "options/validate.h"
 #include "options/waiting.h"
+#include "route/text.h"
 
 namespace redial::internal {
 namespace {
 
-Route ChooseRoute(const Target& target, const Settings& settings, const DriverFacts& driver) {
+bool IsBlank(const std::string& text) { return absl::StripAsciiWhitespace(text).empty(); }
+
+bool HasOwnProxy(const Settings& settings) {
+  return settings.use_proxy && !IsBlank(settings.proxy);
+}
+
+absl::StatusOr<Address> ParseSourceAddress(absl::string_view typed) {
+  absl::string_view text = absl::StripAsciiWhitespace(typed);
+  if (absl::StartsWith(text, "[")) text = absl::StripSuffix(text.substr(1), "]");
+  if (const std::optional<Address> address = Address::FromIp(text, /*port=*/0)) return *address;
+  return absl::InvalidArgumentError(
+      absl::StrCat("source_address is \"", Printable(typed, 100),
+                   "\": it must be an IP address of this machine, with no port"));
+}
+
+absl::StatusOr<Route> ChooseRoute(const Target& target, const Settings& settings,
+                                  const DriverFacts& driver) {
+  const bool is_remote = !IsOnThisMachine(target);
   RouteRules rules;
   rules.fallback = settings.fallback;
-  rules.use_proxy =
-      settings.use_proxy && FindArgument<int>(driver.arguments, "grpc.enable_http_proxy") != 0;
+  if (is_remote && HasOwnProxy(settings)) {
+    absl::StatusOr<Proxy> proxy = ParseProxy(settings.proxy);
+    if (!proxy.ok()) return proxy.status();
+    rules.chosen_proxy = *std::move(proxy);
+  }
+  const bool follows_variables = FindArgument<int>(driver.arguments, "grpc.enable_http_proxy") != 0;
+  rules.use_proxy = settings.use_proxy && (rules.chosen_proxy || follows_variables);
   rules.proxy.grpc_release = driver.grpc_release;
   rules.proxy.variables = [&](const char* name) -> std::optional<std::string> {
     if (absl::StartsWith(name, "grpc.")) return FindArgument<std::string>(driver.arguments, name);
@@ -27,6 +52,15 @@ Route ChooseRoute(const Target& target, const Settings& settings, const DriverFa
   Route route = MakeRoute(target, rules);
   // These can send gRPC's sockets where ours would not go.
   route.opaque = route.opaque || driver.has_socket_hooks;
+  if (route.proxy) {
+    route.proxy->headers =
+        FindArgument<std::string>(driver.arguments, "grpc.http_connect_headers").value_or("");
+  }
+  if (is_remote && !IsBlank(settings.source_address)) {
+    const absl::StatusOr<Address> source = ParseSourceAddress(settings.source_address);
+    if (!source.ok()) return source.status();
+    route.source = *source;
+  }
   return route;
 }
 
@@ -68,19 +102,41 @@ std::string AuthorityAsTyped(const Plan& plan) {
   return plan.target.port_typed ? authority : authority.substr(0, authority.rfind(':'));
 }
 
-bool HandsOff(const Plan& plan) {
+// Null if redial can give gRPC its sockets.
+const char* WhyGrpcDials(const Plan& plan) {
   const Arguments& arguments = plan.driver.arguments;
+  const Route& route = plan.route;
+  if (!plan.driver.can_hand_off) return "this gRPC does not take redial's sockets";
+  if (plan.driver.has_socket_hooks) return "the channel has a socket mutator or factory";
+  if (route.opaque) return "only gRPC can find or reach this target's addresses";
+  if (route.proxy && route.proxy->port == 0) return "the proxy's variable is misspelt";
+  if (plan.target.kind == Target::Kind::kUnix) return "a unix socket cannot be connected twice";
+  // A policy has nothing to balance between the spellings of localhost.
+  if (plan.balanced && !route.localhost) return "the channel has a balancing policy";
   const bool reads_other_records =
-      plan.route.addresses.empty() &&
-      (FindArgument<int>(arguments, "grpc.service_config_disable_resolution") == 0 ||
-       FindArgument<int>(arguments, "grpc.dns_enable_srv_queries").value_or(0) != 0);
-  // A unix socket cannot be connected twice. A policy has nothing to balance between the spellings
-  // of localhost.
-  return plan.driver.can_hand_off && plan.route.can_connect() && !reads_other_records &&
-         plan.target.kind != Target::Kind::kUnix && (!plan.balanced || plan.route.localhost);
+      FindArgument<int>(arguments, "grpc.service_config_disable_resolution") == 0 ||
+      FindArgument<int>(arguments, "grpc.dns_enable_srv_queries").value_or(0) != 0;
+  if (route.addresses.empty() && !route.proxy && reads_other_records)
+    return "the channel reads a service config or SRV records from DNS";
+  return nullptr;
+}
+
+// gRPC knows nothing of the options `proxy` and `source_address`, and would go direct.
+absl::Status ChooseWhoDials(Plan& plan) {
+  const char* const reason = WhyGrpcDials(plan);
+  plan.hands_off = reason == nullptr;
+  if (plan.hands_off && plan.route.proxy) TakeOverTunnel(plan.route);
+  if (plan.hands_off || !HasOwnRoute(plan.settings, plan.target)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(HasOwnProxy(plan.settings) ? "proxy" : "source_address",
+                   " cannot be honoured, because ", reason));
 }
 
 }  // namespace
+
+bool HasOwnRoute(const Settings& settings, const Target& target) {
+  return (HasOwnProxy(settings) || !IsBlank(settings.source_address)) && !IsOnThisMachine(target);
+}
 
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                                                      const Settings& settings, DriverFacts driver) {
@@ -102,7 +158,9 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
 
   auto plan = std::make_shared<Plan>();
   plan->target = *std::move(parsed);
-  plan->route = ChooseRoute(plan->target, settings, driver);
+  absl::StatusOr<Route> route = ChooseRoute(plan->target, settings, driver);
+  if (!route.ok()) return route.status();
+  plan->route = *std::move(route);
   plan->health_service = settings.health_service;
   plan->service_config = *std::move(config);
   plan->settings = settings;
@@ -128,7 +186,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
   plan->balanced = plan->service_config.balances() ||
                    text("grpc.lb_policy_name").value_or("pick_first") != "pick_first";
   plan->driver = std::move(driver);
-  plan->hands_off = HandsOff(*plan);
+  if (absl::Status status = ChooseWhoDials(*plan); !status.ok()) return status;
   plan->has_retry_policy = HasRetryPolicy(*plan);
   return plan;
 }

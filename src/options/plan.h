@@ -69,6 +69,9 @@ struct Plan : Destination {
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                                                      const Settings& settings, DriverFacts driver);
 
+// Whether `proxy` or `source_address` applies to this target, so that no plain channel will do.
+bool HasOwnRoute(const Settings& settings, const Target& target);
+
 }  // namespace redial::internal
 
 #endif  // REDIAL_OPTIONS_PLAN_H_

@@ -37,6 +37,8 @@ struct Settings {
   std::optional<Keepalive> keepalive;
   std::string service_config;
   std::vector<std::string> wait_for;
+  std::string proxy;
+  std::string source_address;
 };
 
 // Calls `visit` with the name of each of those, and that field of each of `all`. Whatever treats
@@ -62,6 +64,8 @@ void ForEachSetting(Visit visit, Struct&... all) {
   visit("keepalive", all.keepalive...);
   visit("service_config", all.service_config...);
   visit("wait_for", all.wait_for...);
+  visit("proxy", all.proxy...);
+  visit("source_address", all.source_address...);
 }
 
 // From Options to Settings, or back.

@@ -11,6 +11,7 @@
 #include <absl/strings/strip.h>
 
 #include "route/address.h"
+#include "route/target.h"
 #include "route/text.h"
 
 namespace redial::internal {
@@ -131,6 +132,42 @@ std::string ExplainUnusedExemption(absl::string_view host, const ProxyRules& rul
 }
 
 }  // namespace
+
+absl::StatusOr<Proxy> ParseProxy(absl::string_view text) {
+  constexpr int kSocksPort = 1080;
+  constexpr size_t kLongestSocksField = 255;
+  const auto bad = [](const char* why) {
+    return absl::InvalidArgumentError(absl::StrCat("proxy ", why));
+  };
+  const std::pair<absl::string_view, absl::string_view> parts =
+      absl::StrSplit(absl::StripAsciiWhitespace(text), absl::MaxSplits("://", 1));
+  const std::string scheme = absl::AsciiStrToLower(parts.first);
+  if (scheme != "http" && scheme != "socks5" && scheme != "socks5h")
+    return bad("must begin with http://, socks5:// or socks5h://");
+  Proxy proxy;
+  proxy.variable = "proxy (REDIAL_PROXY, --proxy)";
+  if (scheme == "socks5") proxy.kind = Proxy::Kind::kSocks5;
+  if (scheme == "socks5h") proxy.kind = Proxy::Kind::kSocks5WithDns;
+  const bool is_socks = proxy.kind != Proxy::Kind::kHttp;
+
+  absl::string_view server = absl::StripSuffix(parts.second, "/");
+  if (const size_t at = server.rfind('@'); at != absl::string_view::npos) {
+    proxy.user_info = PercentDecode(server.substr(0, at));
+    server.remove_prefix(at + 1);
+  }
+  const std::pair<absl::string_view, absl::string_view> login =
+      absl::StrSplit(proxy.user_info, absl::MaxSplits(':', 1));
+  if (is_socks && std::max(login.first.size(), login.second.size()) > kLongestSocksField)
+    return bad("has a user name or password of over 255 bytes, which SOCKS cannot carry");
+  const bool takes_usual_port = is_socks && !SplitHostPort(server).port;
+  const absl::StatusOr<Target> parsed =
+      ParseTarget(takes_usual_port ? absl::StrCat(server, ":", kSocksPort) : std::string(server));
+  if (!parsed.ok() || parsed->kind != Target::Kind::kHost || absl::StrContains(server, '/'))
+    return bad("must end with the proxy's host:port");
+  proxy.host = parsed->host;
+  proxy.port = parsed->port;
+  return proxy;
+}
 
 std::string FindProxyMistake(absl::string_view host, const std::optional<Proxy>& found,
                              const ProxyRules& rules) {

@@ -5,17 +5,29 @@
 #include <optional>
 #include <string>
 
+#include <absl/status/statusor.h>
 #include <absl/strings/string_view.h>
 
 namespace redial::internal {
 
 struct Proxy {
+  enum class Kind {
+    kHttp,
+    kSocks5,         // this machine looks the server's name up
+    kSocks5WithDns,  // the proxy does
+  };
+
   std::string variable;   // where the setting came from
-  std::string exemption;  // the variable that would exempt a host
+  std::string exemption;  // the variable that would exempt a host; empty if none would
   std::string host;
   int port = 0;           // zero if the setting has no usable port
   std::string user_info;  // "user:password", a secret
+  Kind kind = Kind::kHttp;
+  std::string headers = {};  // for CONNECT: the argument grpc.http_connect_headers, a secret too
 };
+
+// Reads the option `proxy`. Fails with InvalidArgument, and never quotes the text.
+absl::StatusOr<Proxy> ParseProxy(absl::string_view text);
 
 // Gives the value of an environment variable or, for a name that begins "grpc.", of a channel
 // argument.

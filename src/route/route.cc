@@ -1,6 +1,7 @@
 #include "route/route.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 
 #include <absl/strings/match.h>
@@ -28,8 +29,9 @@ void Add(std::vector<Address>& addresses, const Address& address) {
   if (!Contains(addresses, address)) addresses.push_back(address);
 }
 
+// gRPC sorts a name's addresses as RFC 6724 says, which puts ::1 before 127.0.0.1.
 void AddLocalhost(std::vector<Address>& addresses, const RouteRules& rules, int port) {
-  for (const int family : {AF_INET, AF_INET6}) {
+  for (const int family : {AF_INET6, AF_INET}) {
     for (const Address& address : rules.localhost) {
       if (address.family() == family && address.is_loopback()) {
         Add(addresses, address.WithPort(port));
@@ -47,7 +49,7 @@ void FindAddresses(const Target& target, const RouteRules& rules, Route& route) 
   }
   const bool localhost = addresses.empty() && IsLocalhost(target.host);
   if (localhost) AddLocalhost(addresses, rules, target.port);
-  if (localhost && addresses.empty()) addresses = {v4, v6};
+  if (localhost && addresses.empty()) addresses = {v6, v4};
   route.first_fallback = addresses.size();
   route.localhost = target.kind == Target::Kind::kHost && !addresses.empty() &&
                     (localhost || addresses[0] == v4 || addresses[0] == v6);
@@ -87,7 +89,9 @@ Route MakeRoute(const Target& target, const RouteRules& rules) {
     return other;
   }
   route.local = !addresses.empty() && std::all_of(addresses.begin(), addresses.end(), IsLocal);
-  if (may_use_proxy) {
+  if (may_use_proxy && rules.chosen_proxy) {
+    route.proxy = rules.chosen_proxy;
+  } else if (may_use_proxy) {
     route.proxy = FindProxy(target.host, rules.proxy);
     route.proxy_note = FindProxyMistake(target.host, route.proxy, rules.proxy);
   }
@@ -102,8 +106,26 @@ Route MakeRoute(const Target& target, const RouteRules& rules) {
   return route;
 }
 
-const std::vector<Address>& LocalhostAddresses() {
-  static const auto* const kAddresses = [] {
+bool IsOnThisMachine(const Target& target) {
+  return target.kind == Target::Kind::kUnix || IsLocalhost(target.host) ||
+         std::any_of(target.addresses.begin(), target.addresses.end(),
+                     [](const Address& one) { return IsLocal(one) || one.is_wildcard(); });
+}
+
+void TakeOverTunnel(Route& route) {
+  route.tunnels = true;
+  if (const std::optional<Address> numeric = Address::FromIp(route.proxy->host, route.proxy->port))
+    route.addresses = {*numeric};
+  route.first_fallback = route.addresses.size();
+}
+
+bool GrpcAsksOnlySystem() {
+  const char* const choice = std::getenv("GRPC_DNS_RESOLVER");
+  return choice != nullptr && absl::EqualsIgnoreCase(choice, "native");
+}
+
+std::vector<Address> LocalhostAddresses() {
+  static const auto* const kInHostsFile = [] {
     auto* addresses = new std::vector<Address>;
     std::ifstream hosts("/etc/hosts");
     for (std::string line; std::getline(hosts, line);) {
@@ -114,7 +136,15 @@ const std::vector<Address>& LocalhostAddresses() {
     }
     return addresses;
   }();
-  return *kAddresses;
+  std::vector<Address> addresses = *kInHostsFile;
+  if (GrpcAsksOnlySystem()) return addresses;
+  // For a family that the hosts file leaves out, c-ares gives the usual address.
+  for (const int family : {AF_INET, AF_INET6}) {
+    const auto is_of_family = [&](const Address& one) { return one.family() == family; };
+    if (std::none_of(addresses.begin(), addresses.end(), is_of_family))
+      addresses.push_back(Loopback(family, /*port=*/0));
+  }
+  return addresses;
 }
 
 }  // namespace redial::internal

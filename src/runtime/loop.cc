@@ -5,6 +5,7 @@
 #include <sys/timerfd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <memory>
 #include <unordered_map>
@@ -15,6 +16,10 @@
 #include "runtime/mutex.h"
 
 namespace redial::internal {
+
+namespace {
+std::atomic<int64_t> resumed_at_ns = 0;
+}  // namespace
 
 class Loop {
  public:
@@ -68,6 +73,8 @@ class Loop {
     std::array<epoll_event, kBatch> events;
     for (;;) {
       const int ready = epoll_wait(epoll_.get(), events.data(), kBatch, -1);
+      // This thread takes no signals, so only a stop interrupts it.
+      if (ready < 0 && errno == EINTR) resumed_at_ns = absl::ToInt64Nanoseconds(Now());
       const MutexLock lock(turn_);
       for (int i = 0; i < ready; ++i) {
         const uint64_t id = events[i].data.u64;
@@ -146,6 +153,11 @@ void Timer::Set(Time at, Task task) {
   if (at == kNever) return;
   entry_ = loop->timers.emplace(at, this);
   task_ = std::move(task);
+}
+
+std::optional<Time> LastResumed() {
+  const int64_t ns = resumed_at_ns;
+  return ns == 0 ? std::nullopt : std::optional(absl::Nanoseconds(ns));
 }
 
 void Timer::Cancel() {

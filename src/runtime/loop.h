@@ -21,6 +21,9 @@ void Dispatch(Task task);
 // Whether the calling thread is the loop, or is standing in for it.
 bool OnLoop();
 
+// When the process last went on after being stopped, as by SIGSTOP. Thread-safe.
+std::optional<Time> LastResumed();
+
 // Runs `task` on the loop at `at`. It may still run for a moment after the job is dropped, so it
 // must own, or check, what it touches. Thread-safe.
 Job RunAt(Time at, Task task);

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "net/world.h"
@@ -15,24 +16,40 @@ class AddressBook {
  public:
   // `fixed` is empty for a name. `world` and `on_news` must outlive this.
   AddressBook(World& world, std::vector<Address> fixed, const Task& on_news)
-      : world_(world), on_news_(on_news), addresses_(std::move(fixed)) {}
+      : world_(world), on_news_(on_news), fixed_(std::move(fixed)), addresses_(fixed_) {}
 
   void LookUp();
   // Abandons the look-ups that are under way.
   void StopLookingUp() { resolver_.reset(); }
+
+  // The connection to `peer` has been lost. Whatever listened then on another of the addresses from
+  // number `first_fallback` on is another job, so that address is left out while it does.
+  void BarOtherJobs(size_t first_fallback, const std::optional<Address>& peer);
+  // Takes back each barred address whose listener has gone.
+  void LiftBars();
+  // One of those that are barred, if any is.
+  std::optional<Address> barred() const;
 
   const std::vector<Address>& addresses() const { return addresses_; }
   // What has come since the latest LookUp, if anything has. It is without its addresses.
   const std::optional<Lookup>& answer() const { return answer_; }
 
  private:
+  struct Bar {
+    Address address;
+    std::set<uint32_t> listeners;
+  };
+
   void Update(const Lookup& lookup);
+  void ListUnbarred();
   Time& AskedAt(int family) { return family == AF_INET ? ipv4_asked_at_ : ipv6_asked_at_; }
 
   World& world_;
   const Task& on_news_;
   std::unique_ptr<Resolver> resolver_;
+  const std::vector<Address> fixed_;
   std::vector<Address> addresses_;
+  std::vector<Bar> bars_;
   std::optional<Lookup> answer_;
   // Of the look-ups that the addresses came from. An older one may yet answer.
   Time ipv4_asked_at_;

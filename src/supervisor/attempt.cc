@@ -135,7 +135,7 @@ std::vector<Address> Attempt::OthersUntried() const {
 // that is being given more time could not show its health in the usual time.
 void Attempt::RaceUntried(Time now) {
   const bool by_health = plan_.health_service && answer_.size() > 1 && !plan_.route.localhost &&
-                         lessons_.silent_handshakes == 0;
+                         !plan_.route.proxy && lessons_.silent_handshakes == 0;
   std::vector<Address> untried = OthersUntried();
   if (untried.empty()) return Fail({});
   StartRace(std::move(untried), by_health ? Race::Proof::kHealth : Race::Proof::kNone, now);
@@ -146,7 +146,8 @@ void Attempt::StartRace(std::vector<Address> addresses, Race::Proof proof, Time 
   if (!dial_) step_began_ = now;
   race_.emplace(context_.world,
                 Race::Order{std::move(addresses), std::max(began_ + limit - now, limit / 2),
-                            repeat_after_, proof, /*unseen=*/!plan_.hands_off},
+                            repeat_after_, proof, /*unseen=*/!plan_.hands_off,
+                            /*tunnel_limit=*/kSlowHandshakeFactor * limit},
                 context_.on_news, now);
 }
 

@@ -18,6 +18,10 @@ void Supervisor::FollowDemand() {
   if (ChooseAdmission() != Admission::kWaiting || !calls_.NoteNewCalls()) return;
   owed_ = {};
   owed_.silence_ends_at = now_ + context_.plan.silence_limit;
+  if (now_ < logins_.next_allowed_at) {
+    owed_.cause_due_at = now_;  // the latest attempt must do
+    return;
+  }
   if (calls_.is_first()) delays_.StartOver();
   if (IsBackingOff()) next_attempt_at_ = now_;
 }
@@ -49,7 +53,11 @@ void Supervisor::LookForListener() {
   }
   if (look_for_listener_at_ != kNever && now_ < look_for_listener_at_) return;
   // A listener that was there at the last refusal is behind a firewall, and is no news.
-  const bool has_listener = context_.world.SeesLocalListener();
+  book_.LiftBars();
+  const std::vector<Address>& addresses = book_.addresses();
+  const bool has_listener =
+      std::any_of(addresses.begin(), addresses.end(),
+                  [&](const Address& one) { return !context_.world.LocalListeners(one).empty(); });
   if (has_listener && !trouble_.has_seen_listener) next_attempt_at_ = now_;
   trouble_.has_seen_listener = has_listener;
   look_for_listener_at_ =
@@ -104,6 +112,7 @@ void Supervisor::BeginAttempt() {
 }
 
 void Supervisor::StartAttempt(std::optional<Address> chosen) {
+  book_.LiftBars();
   Attempt::Lessons lessons = lessons_;
   lessons.yields = !chosen && !calls_.is_owed() && ProbesTakeAttemptsPlace() &&
                    prober_.IsDue(now_, report_.total_attempts);
@@ -152,6 +161,7 @@ void Supervisor::FollowAttempt() {
     return ExplainHandshake(failure->seen);
   }
   const bool was_unanswered = failure->seen.has_silence();
+  SpaceOutLogins(failure->seen);
   RecordAttempt(std::move(failure->seen));
   BackOff(failure->step == Attempt::Step::kLookUp ? Delays::Reach::kNoAddress
           : IsRefusedLocally()                    ? Delays::Reach::kRefusedLocally
@@ -165,6 +175,14 @@ void Supervisor::KeepCallsThroughSilence() {
   owed_.cause_due_at = owed_.silence_ends_at == kNever ? now_ : kNever;
 }
 
+// The password is tried no more often than gRPC would try it, at the slow end of its jitter.
+void Supervisor::SpaceOutLogins(const Observation& seen) {
+  const auto refuses = [](const AddressObservation& one) { return one.tunnel.refuses_login(); };
+  if (std::none_of(seen.addresses.begin(), seen.addresses.end(), refuses)) return;
+  const Backoff grpcs = Backoff::GrpcSpec();
+  logins_.next_allowed_at = now_ + (1 + grpcs.jitter) * Delay(grpcs, logins_.count++, 0);
+}
+
 void Supervisor::BackOff(Delays::Reach reach) {
   owed_.cause_due_at = std::min(owed_.cause_due_at, now_ + kKeepCallsForCause);
   ++failures_without_cause_;
@@ -174,7 +192,8 @@ void Supervisor::BackOff(Delays::Reach reach) {
       reach == Delays::Reach::kRefusedLocally && !settings_.backoff && !IsAwaited();
   if (is_polling_slowly_) reach = Delays::Reach::kNetwork;
   const int pollers = context_.world.CountLocalPollers(reach == Delays::Reach::kRefusedLocally);
-  next_attempt_at_ = attempt_began_ + delays_.Next(reach, pollers);
+  next_attempt_at_ =
+      std::max(attempt_began_ + delays_.Next(reach, pollers), logins_.next_allowed_at);
   if (wait_.suspended && !report_.stopped && report_.attempts + 1 == wait_.max_attempts)
     next_attempt_at_ = std::min(next_attempt_at_, now_);
 }

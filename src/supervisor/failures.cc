@@ -12,7 +12,9 @@ constexpr absl::Duration kExplainUnchangedFailureEvery = absl::Seconds(1);
 
 bool SameOutcome(const AddressObservation& a, const AddressObservation& b) {
   return a.address == b.address && a.connect_error == b.connect_error &&
-         a.grpc.kind == Verdict::Kind::kNotAsked && b.grpc.kind == Verdict::Kind::kNotAsked;
+         a.tunnel.kind == b.tunnel.kind && a.tunnel.status == b.tunnel.status &&
+         a.tunnel.socks == b.tunnel.socks && a.grpc.kind == Verdict::Kind::kNotAsked &&
+         b.grpc.kind == Verdict::Kind::kNotAsked;
 }
 
 }  // namespace
@@ -134,7 +136,7 @@ void Supervisor::ExplainSilence(bool must) {
 }
 
 void Supervisor::Record(const Observation& seen) {
-  Explanation explanation = ExplainFailure(context_.plan, seen);
+  Explanation explanation = ExplainFailure(context_.plan, seen, book_.barred());
   trouble_.hopeless_until = now_ + explanation.hopeless_for;
   trouble_.explained.clear();
   report_.failure = std::make_shared<const Diagnosis>(std::move(explanation.diagnosis));

@@ -55,6 +55,7 @@ void Supervisor::OnConnected() {
   trouble_.explain_at = now_ + kHeadStart;
   owed_ = {};
   is_polling_slowly_ = false;
+  logins_ = {};
   prober_.StartOver();
   book_.StopLookingUp();
   context_.world.CountLocalPollers(false);
@@ -106,6 +107,7 @@ void Supervisor::OnDisconnected() {
   const bool was_good = context_.world.LatestEnding().answered || lifetime >= kStableAfter;
   const bool was_useful = was_good || lifetime >= kShortestUsefulConnection;
   const std::optional<Address> peer = std::exchange(report_.peer, std::nullopt);
+  book_.BarOtherJobs(context_.plan.route.first_fallback, peer);
   session_.reset();
   watch_.reset();
   trouble_ = {};

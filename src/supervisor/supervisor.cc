@@ -79,7 +79,8 @@ void Supervisor::RunDueSteps() {
   if (now_ >= trouble_.explain_at) ExplainSilence(/*must=*/false);
   if (now_ >= wait_.final_probe_at) {
     wait_.final_probe_at = kNever;
-    const bool has_nothing_to_add = ProbesTakeAttemptsPlace() && prober_.has_started();
+    const bool has_nothing_to_add =
+        (ProbesTakeAttemptsPlace() && prober_.has_started()) || now_ < logins_.next_allowed_at;
     if (!prober_.running() && !session_ && !has_nothing_to_add) StartProbe();
   }
 }

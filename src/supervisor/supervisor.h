@@ -55,6 +55,12 @@ class Supervisor {
     Time cause_due_at = kNever;     // set once it has failed, while a probe looks for the cause
   };
 
+  // A proxy's refusals of the password since the last connection. Too many can lock the account.
+  struct RefusedLogins {
+    int64_t count = 0;
+    Time next_allowed_at;
+  };
+
   // What the report does not hold of the latest failure.
   struct Trouble {
     std::optional<Attempt::Step> step;  // unset if no attempt has failed since the last connection
@@ -98,6 +104,7 @@ class Supervisor {
   bool CallsWouldTakeAnyServer();
   bool AttemptsAreFree() const;
   void BackOff(Delays::Reach reach);
+  void SpaceOutLogins(const Observation& seen);
 
   // sessions.cc: from a connection to being ready, and back.
   void FollowChannel();
@@ -134,6 +141,7 @@ class Supervisor {
   Demand demand_;  // as of this Update
   CallAttempts calls_{demand_};
   OwedAttempt owed_;
+  RefusedLogins logins_;
   Wait wait_;
   Trouble trouble_;
 

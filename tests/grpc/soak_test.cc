@@ -142,6 +142,30 @@ class Callers {
   std::vector<std::thread> threads_;
 };
 
+TEST(Soak, NoCallGoesToAnotherJobOnTheOtherLoopbackAddress) {
+  const int faults = Setting("REDIAL_SOAK_FAULTS", 200) / 4;
+  std::mt19937 random(Setting("REDIAL_SEED", 1));
+  const Port port;
+  const TempDirectory directory;
+  auto server = std::make_unique<ServerProcess>(port.v4());
+  server->Listen();
+  ServerProcess other_job(port.v6(), directory.Path("wrong"));
+  other_job.Listen();
+  Callers callers(OpenReady(port.v4()), directory.Path("unsent"));
+  for (int fault = 0; fault < faults; ++fault) {
+    ASSERT_TRUE(callers.AwaitAnswers()) << "a kind of call hangs after fault " << fault;
+    callers.drains_ended = callers.drains_begun.load();
+    if (random() % 2 == 0) {
+      ++callers.drains_begun;
+      server->WriteLine("drain");
+      server->Finish();
+    }
+    server = std::make_unique<ServerProcess>(port.v4());
+    server->Listen();
+  }
+  EXPECT_THAT(ReadIds(directory.Path("wrong")), testing::IsEmpty());
+}
+
 TEST(Soak, NoHangNoReplayNoWrongServerNoBareFailureNoGrowth) {
   REQUIRE_OWN_NETWORK();
   const int faults = Setting("REDIAL_SOAK_FAULTS", 200);

@@ -136,6 +136,17 @@ TEST(NeverSent, IsTrueWhileHandshakesFailOrHang) {
   }
 }
 
+TEST(NeverSent, IsTrueBehindAProxy) {
+  const Port port;
+  const TcpServer proxy("127.0.0.1", port.number(), Answer("HTTP/1.1 503 No\r\n\r\n"));
+  const Variable setting("https_proxy", "http://" + port.v4());
+  Options options = Quiet();
+  options.timeout = Milliseconds(300);
+  const grpc::Status status = Call(kStyles[0], Open("hub.test:1", options).channel());
+  EXPECT_EQ(GetDiagnosis(status).value().cause, Cause::kNoBackend);
+  EXPECT_TRUE(NeverSent(status));
+}
+
 TEST(NeverSent, OfRetryHoldsForEveryAttempt) {
   RetryPolicy policy;
   policy.max_attempts = 2;

@@ -277,6 +277,8 @@ TEST(HandOff, MoveBetweenLoopbackAddressesIsAWarning) {
   Recorder recorder;
   std::optional<Server> server(std::in_place, port.v4());
   const Connection connection = OpenReady(port.v4(), recorder.options());
+  server.reset();
+  recorder.Await(Type::kLost);
   server.emplace(port.v6());
   const Event event = recorder.Await(Type::kRecovered);
   EXPECT_EQ(event.level, Event::Level::kWarning);
@@ -316,11 +318,13 @@ TEST(OwnPolicy, FallsBackButNeverSpreadsCallsOverFallbackAddresses) {
   Options options = RoundRobin();
   options.on_event = recorder.options().on_event;
   std::optional<Server> dialled(std::in_place, port.v4());
-  const Server other(port.v6());
+  std::optional<Server> other(std::in_place, port.v6());
   const Connection connection = OpenReady(port.v4(), options);
   for (int call = 0; call < 50; ++call) Say(connection);
-  EXPECT_EQ(other.requests(), 0);
+  EXPECT_EQ(other->requests(), 0);
   dialled.reset();
+  recorder.Await(Type::kLost);
+  other.emplace(port.v6());  // the one before it was another job
   recorder.Await(Type::kFallbackUsed);
   EXPECT_EQ(Say(connection).response.server(), port.v6());
 }

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <netdb.h>
 #include <sys/socket.h>
 
@@ -55,6 +56,48 @@ TEST(Lookup, FindsWhatOnlyTheSystemsResolverWould) {
   dns.Set("hub.test.broken.test", {NameServer::kFails});
   dns.Set("hub.test.good.test", {kHostA});
   ExpectFound(port, kHostA);
+}
+
+TEST(Lookup, AsksOnlyTheSystemWhereGrpcDoes) {
+  REQUIRE_OWN_NETWORK();
+  const Variable native("GRPC_DNS_RESOLVER", "native");
+  const Port port;
+  const Server other_job(port.v6());
+  NameServer dns;
+  std::ofstream("/etc/resolv.conf", std::ios::app)
+      << "search first.test second.test\noptions ndots:5\n";
+  dns.Set("hub.test.first.test", {kHostA});
+  dns.Set("hub.test.second.test", {"::1"});
+  ExpectFound(port, kHostA);
+  std::ofstream("/etc/hosts", std::ios::app) << kHostB << " hub.test\n";
+  ExpectFound(port, kHostB);
+}
+
+TEST(Lookup, KeepsMemoryFlatThroughALongOutage) {
+  REQUIRE_OWN_NETWORK();
+  const Port port;
+  NameServer dns;
+  std::ofstream("/etc/resolv.conf", std::ios::app) << "search first.test second.test\n";
+  dns.Set("hub.test", {kHostA});
+  Options options = Quiet();
+  options.backoff = {Milliseconds(1), 1, Milliseconds(1), 0};
+  for (const char* name : {"missing.test", "hub.test"}) {
+    const Connection connection = Open(port.On(name), options);
+    // The least of several samples leaves out what a look-up that is under way holds.
+    const auto heap_after = [&](int attempts) {
+      AwaitAttempts(connection, attempts);
+      size_t least = std::numeric_limits<size_t>::max();
+      for (int sample = 0; sample < 50; ++sample) {
+        AwaitAttempts(connection, 1);
+        least = std::min(least, mallinfo2().uordblks);
+      }
+      return least;
+    };
+    const size_t early = heap_after(300);
+    const size_t late = heap_after(3000);
+    std::cout << name << ": " << early << " bytes, and then " << late << "\n";
+    EXPECT_LE(late, early + 24000) << name;  // the smallest leak would be twice that
+  }
 }
 
 // A look-up is two questions, one for each family.

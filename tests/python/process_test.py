@@ -3,12 +3,14 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
 from echo import run_python, serve
-from servers import reserve_port, self_signed
+from servers import PATIENCE, reserve_port, self_signed
 
 OWN_NETWORK = Path(__file__).parents[1] / "support/own_network.sh"
 PRELUDE = """
@@ -36,6 +38,28 @@ class ProcessTest(unittest.TestCase):
     def test_warnings_are_seen_with_no_set_up(self):
         done = self.run_script("redial.connect(target, timeout=0)")
         self.assertIn(f"redial: attempt_failed target={self.v4} cause=refused", done.stderr)
+
+    def test_worker_that_was_stopped_follows_a_server_that_moved_meanwhile(self):
+        script = (
+            PRELUDE
+            + """
+channel = redial.connect(target, outage_timeout=10)
+print(flush=True)
+sys.stdin.read()
+while redial.counters(channel).connections < 2 and time.monotonic() < float(sys.argv[2]):
+    time.sleep(0.01)
+print(redial.counters(channel).connections)"""
+        )
+        command = [sys.executable, "-c", script, self.v4, str(time.monotonic() + PATIENCE)]
+        with serve(self.v4):
+            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            self.addCleanup(worker.kill)
+            worker.stdout.readline()
+            worker.send_signal(signal.SIGSTOP)
+            os.waitpid(worker.pid, os.WUNTRACED)
+        with serve(self.v6):
+            worker.send_signal(signal.SIGCONT)
+            self.assertEqual(worker.communicate()[0], b"2\n")
 
     def test_interrupt_ends_any_wait(self):
         for wait in (

@@ -97,7 +97,7 @@ method = redial.insecure_channel(target).unary_unary("/a/Slow")
 import atexit
 def call():
     try: method(b"")
-    except grpc.RpcError as error: print(error.code().name, flush=True)
+    except grpc.RpcError as error: os.write(1, f"{error.code().name} ".encode())
 channel = redial.insecure_channel(target, timeout=float("inf"))
 method = channel.unary_unary("/a/b")
 (held := threading.Thread(target=call, daemon=True)).start()

@@ -106,6 +106,7 @@ void FakeWorld::RunUntil(Time end) {
 
 void FakeWorld::SetServer(int index, Server server) {
   servers_[index] = server;
+  listeners_[index] = ++latest_listener_;
   if (peer_ == index) return Disconnect(/*broke=*/true);
   if (taken_ && taken_->server == index && server != Server::kDropsPackets)
     EndHandshake(/*spoke=*/false);
@@ -222,8 +223,13 @@ int FakeWorld::IndexOf(const Address& address) const {
   return index;
 }
 
-bool FakeWorld::SeesLocalListener() {
-  return servers_[0] != Server::kDown || servers_[1] != Server::kDown;
+std::set<uint32_t> FakeWorld::LocalListeners(const Address& address) {
+  const int index = IndexOf(address);
+  return servers_[index] == Server::kDown ? std::set<uint32_t>() : std::set{listeners_[index]};
+}
+
+std::set<uint32_t> FakeWorld::ListenersAtLoss(const Address& /*address*/) {
+  return fallbacks_listeners_at_loss_;
 }
 
 Health FakeWorld::HealthNow() const {
@@ -386,6 +392,7 @@ void FakeWorld::EndHandshake(bool spoke) {
 
 void FakeWorld::Disconnect(bool broke) {
   ending_.broke = broke;
+  fallbacks_listeners_at_loss_ = LocalListeners(AddressOf(1));
   EndHandshake(/*spoke=*/true);
   peer_.reset();
 }

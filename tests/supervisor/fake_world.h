@@ -82,6 +82,8 @@ class FakeWorld : public internal::World, public internal::Driver {
   const Setup& setup() const { return setup_; }
   const internal::Report& report() const { return report_; }
   Server server(int index) const { return servers_[index]; }
+  // The number of that server's listening socket, which is new at each SetServer.
+  uint32_t listener(int index) const { return listeners_[index]; }
   std::optional<int> peer() const { return peer_; }
   bool closed() const { return !supervisor_; }
   bool has_work() const { return jobs_.use_count() > 1 || wake_at_ != internal::kNever; }
@@ -123,7 +125,8 @@ class FakeWorld : public internal::World, public internal::Driver {
   void NoteFailed() override {}
   bool GrpcHasAsked() override { return grpc_has_asked_; }
   bool HasWaits() override { return has_waits_; }
-  bool SeesLocalListener() override;
+  std::set<uint32_t> LocalListeners(const Address& address) override;
+  std::set<uint32_t> ListenersAtLoss(const Address& address) override;
   int CountLocalPollers(bool /*polling*/) override { return 1; }
 
   internal::ChannelState State() override { return state_; }
@@ -161,6 +164,9 @@ class FakeWorld : public internal::World, public internal::Driver {
   std::multimap<Time, internal::Task> agenda_;
   const std::shared_ptr<bool> jobs_ = std::make_shared<bool>();  // each job holds a copy
   std::array<Server, kServers> servers_{};
+  std::array<uint32_t, kServers> listeners_{};  // each server's socket, by number
+  uint32_t latest_listener_ = 0;
+  std::set<uint32_t> fallbacks_listeners_at_loss_;
   bool serving_ = true;
   bool has_waits_ = true;
   std::vector<size_t> waiting_calls_;  // each is an index into `calls`

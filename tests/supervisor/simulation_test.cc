@@ -69,6 +69,10 @@ class Referee : public FakeWorld {
                               : Contains(latest_answer_.addresses, address) || was_aged_out,
             "1: dialled an address that is not in the latest answer");
     Require(!peer(), "1: dialled while connected");
+    const int fallback = 1;  // of localhost's two addresses
+    Require(
+        !setup().localhost || address != AddressOf(fallback) || listener(fallback) != other_job_,
+        "2: dialled another job");
     Require(settings().reconnect || report().connections == 0,
             "reconnect is off, and it dialled again");
     previous_peer_.reset();
@@ -95,6 +99,8 @@ class Referee : public FakeWorld {
     }
     const bool connected = peer().has_value();
     if (connected) previous_peer_ = next.peer;
+    // Once the loss has been heard of, this is left as it stands.
+    if (connected && next.peer) other_job_ = peer() == 0 ? listener(1) : kNoListener;
     if (std::exchange(was_connected_, connected) || connected) failures_ = -1;
     if (!connected) registered_ = false;
     if (next.admission == Admission::kOpen) outage_has_had_call_ = false;
@@ -180,6 +186,9 @@ class Referee : public FakeWorld {
   internal::Lookup latest_answer_;
   std::optional<Address> previous_peer_;  // until the next offer
   Time offered_at_ = internal::kNever;
+  // What listened on the fallback address while there was a connection to the target's own.
+  static constexpr uint32_t kNoListener = ~uint32_t{0};
+  uint32_t other_job_ = kNoListener;
   int failures_ = 0;  // attempts since the last connection
   bool may_hurry_ = false;
   bool outage_has_had_call_ = false;
