@@ -29,6 +29,7 @@ Description-Content-Type: text/markdown
 
 {(ROOT / "docs/python.md").read_text(encoding="utf-8")}"""
 
+LIBRARY = "redial/libredial-core.so"
 # Whose code is in the library: as conda-forge names them, and as Debian does.
 EMBEDDED = (
     "libabseil-static",
@@ -52,6 +53,8 @@ def build_wheel(
             for path in sorted(package.rglob("*"))
             if path.is_file() and "__pycache__" not in path.parts
         }
+    if packages := os.environ.get("REDIAL_WHEEL_PACKAGES"):
+        files[LIBRARY] = _without_build_paths(files[LIBRARY], packages)
     info = f"{STEM}.dist-info"
     files.update(
         {f"{info}/licenses/{name}": path.read_bytes() for name, path in _notices().items()}
@@ -104,6 +107,20 @@ def _compile(build: Path) -> Path:
         ["cmake", "--build", build, "-j", str(os.cpu_count() or 1)], check=True, stdout=sys.stderr
     )
     return build / "python/redial"
+
+
+def _without_build_paths(library: bytes, packages: str) -> bytes:
+    """The linker and OpenSSL name the folder of the packages as a place to load code from.
+
+    Whoever could create that folder on a user's machine would control the library. So its name is
+    overwritten with one of the same length beneath /dev/null, where no file can be.
+    """
+    folder = os.fsencode(packages)
+    cleaned = library.replace(folder, b"/dev/null".ljust(len(folder), b"/"))
+    for path in (folder, os.fsencode(ROOT / "build")):
+        if path in cleaned or len(cleaned) != len(library):
+            sys.exit(f"The library still names {os.fsdecode(path)}, and might read from there.")
+    return cleaned
 
 
 def _notices() -> dict[str, Path]:

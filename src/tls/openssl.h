@@ -24,6 +24,17 @@ struct OpenSslFree {
 template <typename T>
 using Owned = std::unique_ptr<T, OpenSslFree>;
 
+// False if the machine's configuration leaves OpenSSL without its algorithms, as one does that
+// names a provider which cannot be loaded. redial then does without the particulars of TLS.
+inline bool OpenSslWorks() {
+  static const bool kWorks = [] {
+    const Owned<SSL_CTX> context(SSL_CTX_new(TLS_client_method()));
+    ERR_clear_error();
+    return context != nullptr;
+  }();
+  return kWorks;
+}
+
 // An empty passphrase keeps OpenSSL from asking for one on the terminal.
 inline void* NoPassphrase() { return const_cast<char*>(""); }
 

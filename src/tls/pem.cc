@@ -29,6 +29,10 @@ namespace {
 constexpr int kEarliestPriority = 101;
 [[gnu::constructor(kEarliestPriority)]] void KeepOpenSslAtExit() {
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+#ifdef REDIAL_HAS_OWN_OPENSSL
+  // The machine's configuration, and the modules that it names, are for the machine's OpenSSL.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
+#endif
 }
 #endif
 
@@ -146,6 +150,7 @@ absl::Status CheckWhole(const Tls& tls, const Pems& pems) {
 
 #ifdef REDIAL_WITH_OPENSSL
 absl::Status CheckPems(const Tls& tls, const Pems& pems) {
+  if (!OpenSslWorks()) return absl::OkStatus();
   if (!pems.roots.empty() && ParseCertificates(pems.roots, /*most=*/1).empty()) {
     return Roots(tls).Error("the certificate is damaged");
   }

@@ -185,7 +185,7 @@ std::unique_ptr<TlsSession> OpenSslClient::Start(const std::string& server_name,
 }  // namespace
 
 std::shared_ptr<const TlsClient> TlsClient::Make(const Pems* pems) {
-  return std::make_shared<OpenSslClient>(pems);
+  return OpenSslWorks() ? std::make_shared<OpenSslClient>(pems) : nullptr;
 }
 
 }  // namespace redial::internal

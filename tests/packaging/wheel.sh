@@ -4,7 +4,7 @@
 set -euo pipefail
 # shellcheck source=cmake/bootstrap.sh
 source "$(dirname "$0")/../../cmake/bootstrap.sh"
-install_packages python3-venv python3-grpcio git openssl unzip
+install_packages python3-venv python3-grpcio git openssl unzip iproute2 squid tinyproxy-bin microsocks
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -19,6 +19,7 @@ library=unpacked/redial/libredial-core.so
 if [[ $wheel == *manylinux* ]]; then
   ! readelf -d $library | grep NEEDED | grep -vE 'ld-linux|lib(c|m|dl|rt|pthread)\.so' ||
     fail "the library needs those others"
+  ! grep -qF "$ROOT/build" $library || fail "the library names its build folder"
   for name in abseil openssl c-ares spdlog fmt nlohmann stdc++; do
     compgen -G "unpacked/*.dist-info/licenses/*$name*/*" >/dev/null || fail "no notice for $name"
   done

@@ -1,6 +1,10 @@
 """A call that fails on a live connection says why. The rules themselves are tested in C++."""
 
 import asyncio
+import os
+import shutil
+import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -92,6 +96,31 @@ class CausesTest(unittest.TestCase):
             (error.details(), redial.get_diagnosis(error), redial.never_sent(error)),
             (text, None, False),
         )
+
+
+class BrokenOpenSslTest(unittest.TestCase):
+    """As on a FIPS host, the configuration names a provider that this process cannot load."""
+
+    def test_costs_only_the_particulars_of_tls(self):
+        configuration = Path(self.enterContext(tempfile.TemporaryDirectory()), "openssl.cnf")
+        configuration.write_text(
+            "openssl_conf = start\n[start]\nproviders = all\nalg_section = wanted\n"
+            "[all]\nfips = missing\n[missing]\nactivate = 1\n[wanted]\ndefault_properties = fips=yes\n"
+        )
+        target = f"127.0.0.1:{reserve_port(self)}"
+        commands = [
+            [sys.executable, "-m", "redial"],
+            *([["redial"]] if shutil.which("redial") else []),
+        ]
+        with serve(target):
+            for command in commands:
+                done = subprocess.run(
+                    [*command, "check", target],
+                    env={**os.environ, "OPENSSL_CONF": str(configuration)},
+                    capture_output=True,
+                    check=False,
+                )
+                self.assertEqual(done.returncode, 0, done)
 
 
 if __name__ == "__main__":

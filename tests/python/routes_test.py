@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -26,7 +27,8 @@ from servers import PATIENCE, reserve_port, self_signed
 
 os.environ["REDIAL_LOG"] = "off"
 HOST, OTHER_HOST = "192.0.2.10", "192.0.2.11"
-COMMANDS = (["redial"], [sys.executable, "-m", "redial"])
+# The first is the C++ one, except where the wheel is tested by itself.
+COMMANDS = [["redial"]] * bool(shutil.which("redial")) + [[sys.executable, "-m", "redial"]]
 ESTABLISHED = b"HTTP/1.1 200 OK\r\n\r\n"
 
 
