@@ -11,7 +11,8 @@
 namespace redial::python {
 
 grpc_socket_mutator* BorrowMutator(std::function<bool(int fd)> mutate);
-// Its channel has been closed. It refuses every dial until it is lent again, which is much later.
+// Call this when the mutator's channel has been closed. The mutator then refuses every dial, until
+// it is lent again at least a minute later.
 void ReturnMutator(grpc_socket_mutator* mutator);
 
 }  // namespace redial::python

@@ -20,8 +20,8 @@ from ._status import Result
 class AioCallBase(Call):
     """How a call begins and ends. AioCall adds the messages of streams.
 
-    The real call is made when it may go, and made again if gRPC refuses it. Only the methods of
-    Call are for other threads.
+    cygrpc's real call is made once there is a connection, and made again if gRPC refuses it. Other
+    threads may use only the methods that are inherited from Call.
     """
 
     _real: Any = None
@@ -152,7 +152,7 @@ class AioCallBase(Call):
             self._may_restart = False
 
     def _route(self, metadata: Any) -> bool:
-        """Gives whether there is a real call now."""
+        """Returns whether there is a real call now."""
         if self._status:
             return False
         self.metadata = metadata

@@ -36,7 +36,7 @@ class AioCall(AioCallBase):
     _requests: _Requests | None = None
     _streams_responses = False
     _is_reading = False
-    # Responses that were read in order to get at the status behind them, and then the end mark.
+    # Responses that were read early, to get at the status behind them. The last entry is EOF.
     _read_ahead: collections.deque[Any] | None = None
 
     async def initiate_unary_stream(self, request: bytes, metadata: Any, *rest: Any) -> None:

@@ -132,7 +132,7 @@ class _Call(Call):
         return connection.take_back(self, code, status.details() or "")
 
     def _take_stream_event(self, event: Any) -> list[Any] | None:
-        """Gives the events that grpcio is to have now, or None if the call must be routed again."""
+        """Returns the events for grpcio, or None if the call must be routed again."""
         with self._lock:
             replay, last = self._replay, event.batch_operations[-1]
             if last.type() == STATUS and last.code() == UNAVAILABLE:
@@ -155,7 +155,7 @@ class _Call(Call):
         self._real, self._opening = None, [renew(batch) for batch in self._opening]
 
     def _follow(self, event: Any) -> Any:
-        """Gives the event as grpcio is to see it."""
+        """Returns the event as grpcio is to see it."""
         last = event.batch_operations[-1]
         kind = last.type()
         if kind != STATUS:
@@ -283,7 +283,7 @@ class BlockingCall(_Call):
         return self._follow(self._events.popleft())
 
     def _send(self) -> Ending | None:
-        """Makes a real call, when it may. Gives the status if it never may."""
+        """Waits for a connection and makes a real call on it. Returns the status if none comes."""
         assert self._handle
         self._fate = None
         fate = self._handle.route(self) or self._wait()
@@ -358,7 +358,8 @@ class BackgroundCall(_Call):
                 self._send(fate)
         if isinstance(fate, Ending):
             self.ending = self.shown = fate
-            on_event(self._make_last_event())  # nobody can have added a callback yet
+            # No callback of the user's can be attached yet, so this thread may end the call itself.
+            on_event(self._make_last_event())
 
     def cancel(self, code: int, details: str) -> None:
         with self._lock:
@@ -432,7 +433,7 @@ class BackgroundCall(_Call):
             self._begin_replay()
 
     def _on_real_event(self, event: Any) -> bool:  # type: ignore[override]
-        """Gives whether the real call has had its last event."""
+        """Returns whether the real call has had its last event."""
         events: list[Any] | None = [event]
         if self._is_stream:
             events = self._take_stream_event(event)

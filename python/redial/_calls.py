@@ -79,9 +79,9 @@ class Call:
     deadline: float | None  # as from time.time()
     wait_for_ready: bool | None
     metadata: Sequence[tuple[Any, Any]] | None = None
-    plugins: Sequence[TimedPlugin] = ()  # of its own credentials
+    plugins: Sequence[TimedPlugin] = ()  # of the credentials that were passed to this call
     inner: Inner | None = None
-    socket = 0  # the number of the earliest that can have carried it
+    socket = 0  # the serial number of the earliest socket that can have carried it
     sent_at = 0.0
     is_supervised = True
     ending: Ending | None = None  # that redial has chosen for it
@@ -90,7 +90,7 @@ class Call:
     # These are set when it first has to wait, or if it stays in gRPC.
     rule: Rule | None = None
     patience = BUDGET
-    number = 0  # among the calls that have waited, which is how the core says when it must end
+    number = 0  # its sequence number among calls that have waited: see _waiting.Cutoffs
     times_numbered = 0
     warn_at = math.inf  # as from time.monotonic()
 
@@ -98,7 +98,7 @@ class Call:
     # with a retry policy, and where gRPC dials for itself. The fields below are only for those.
     stays_in_grpc = False
     waits_in_grpc = False  # it is sent with wait_for_ready, so redial must end its wait
-    first_written_on = 0  # the number of a socket
+    first_written_on = 0  # the serial number of the socket that took its first write, if any has
     is_writing = False
     looks_without_socket = 0
 

@@ -12,8 +12,9 @@ from ._inner import CONNECTING, FAILED, IDLE, READY, Inner, OpenInner
 from ._maker import Maker
 from ._service import Service
 
-# grpcio tells of a change of state only to a thread that blocks for that one channel. So the
-# service looks: all the time just after something has stirred, and then less and less.
+# grpcio tells of a change of state only to a thread that blocks for that one channel, so the state
+# is polled instead. One poll is called a look. Looks follow each other without a pause just after
+# stir() has been called, and then grow rarer.
 _SHARE_OF_QUIET_TIME = 0.1
 _SHORTEST_SLEEP = 0.001
 _LOOK_AT_LEAST_EVERY = 0.25
@@ -46,8 +47,8 @@ class Channels:
         self.current = maker.make(open_inner)
         self.open: Inner | None = None  # `current`, while calls may go straight to it
         self._retired: dict[Inner, float] = {}  # each with the time at which it counts as stuck
-        self.told, self.times_told = IDLE, 0  # the state, to the core
-        self._is_woken = False  # since that state was told
+        self.told, self.times_told = IDLE, 0  # the last state told to the core
+        self._is_woken = False  # asked to dial, since that state was told
         self._wake_is_due = False
         self._is_in_doubt = False  # READY was told, and no look has followed a sign of loss
         self._stirred_at = 0.0
@@ -58,7 +59,11 @@ class Channels:
         )  # set while it is READY, as far as is known, and its socket has ended
 
     def wake(self, spent_mutator: int) -> None:
-        """The core wants a dial. The channel with that mutator has had its one connection."""
+        """Makes the current channel dial, as the core has asked.
+
+        Most channels are allowed one connection. `spent_mutator` is the number of the mutator whose
+        channel has had that, and such a channel is replaced first.
+        """
         is_spent = 0 < spent_mutator == self.current.mutator
         is_at_rest = self.told in (IDLE, FAILED) and not self._is_woken
         if is_spent or (is_at_rest and self._maker.has_new_certificates() and self._is_free()):
@@ -67,7 +72,7 @@ class Channels:
         self.stir()
 
     def stir(self) -> None:
-        """The channel's state may be about to change."""
+        """Brings the next look forward, because the channel's state may be about to change."""
         self._stirred_at = self._look_at = time.monotonic()
 
     def note_loss(self, inner: Inner) -> None:
@@ -87,7 +92,7 @@ class Channels:
             self._tell(CONNECTING)
 
     def follow(self) -> bool:
-        """Tells the core of any new state. Gives whether another is expected."""
+        """Tells the core if the state has changed. Returns whether it is about to change again."""
         now = time.monotonic()
         if self.told != READY or not self._maker.link.has_ended():
             self._stuck_at = math.inf
@@ -112,7 +117,7 @@ class Channels:
         return (now // period + 1) * period
 
     def run(self, inner: Inner, task: Callable[[], object]) -> None:
-        """For whatever takes a channel's lock, which the service's thread must never wait for."""
+        """Runs a task that takes the channel's lock, on another thread if it might block."""
         self._service.run_apart(inner.errands, task) if inner.may_be_locked() else task()
 
     def may_have_socket(self) -> bool:
@@ -158,7 +163,7 @@ class Channels:
         if inner is not self.current or self._look_began is None or self._is_closed:
             return
         began, self._look_began = self._look_began, None
-        if times_told == self.times_told:  # otherwise there is newer news
+        if times_told == self.times_told:  # otherwise the look's result is out of date
             self._follow_state(min(state, FAILED))
         if self._stirred_at <= began:
             self._is_in_doubt = False
@@ -241,7 +246,7 @@ def _read_state(inner: Inner, last_state: int, wakes: bool, may_pause: bool) -> 
 
 
 def _cancel_calls_if_stuck(retired: Inner) -> None:
-    """Its socket ended a while ago. If it has not noticed, its calls would never end."""
+    """Cancels the calls of a channel that is still READY a while after its socket ended."""
     for call in retired.calls.copy() if retired.state() == READY else ():
         if not call.has_heard():
             call.cancel_in_grpc(STREAM_REMOVED)

@@ -92,7 +92,7 @@ class Connection:
         self._jobs: dict[int, Job] = {}
         self._report: dict[str, Any] = dict.fromkeys(("ready", "stopped", "failing", "states"), 0)
         self._report.update(admission=_WAITING, cutoffs=_NO_CUTOFFS, connections=0)
-        self._connections_offered = 0  # the core's count, as of when the held calls last moved
+        self._connections_offered = 0  # how many of the core's the held calls have met
         self._socket = 0  # the number of the latest
         self._has_been_ready = False
         self._find_stranded_at = 0.0
@@ -210,7 +210,7 @@ class Connection:
         return True
 
     def explain(self, call: Call, code: int, message: str, debug: str) -> Ending | None:
-        """The call has failed in gRPC. Gives the status to show in place of gRPC's, if any."""
+        """The call has failed in gRPC. Returns the status to show in place of gRPC's, if any."""
         assert call.inner is not None
         call.inner.calls.discard(call)
         if not call.is_supervised:
@@ -238,7 +238,10 @@ class Connection:
         return ending
 
     def note_write(self, call: Call) -> None:
-        """gRPC can lose a message of a stream that it starts again, so this ends such a stream."""
+        """A write has succeeded. Ends the stream if gRPC has since moved it to another socket.
+
+        gRPC can lose a message as it sends a stream again, and still report success.
+        """
         call.is_writing = False
         if call.is_supervised:
             call.first_written_on = self.link.note_write(call.first_written_on)
@@ -249,7 +252,7 @@ class Connection:
         return Counters(*self.link.ask("counters"))
 
     def close(self, on_flushed: Callable[[], object] | None = None) -> bool:
-        """Cancels the calls. Gives whether events may be left. `on_flushed` then follows them."""
+        """Cancels the calls. Returns whether events may be left. `on_flushed` then follows them."""
         was_open = self.channels.open is not None
         was_closed, self.is_closed, self.channels.open = self.is_closed, True, None
         is_running = self._state != IDLE and not was_closed
@@ -257,7 +260,8 @@ class Connection:
         if is_running:
             self.link.ask("close")
             self.service.post_quietly(self._close, on_flushed if has_events else None)
-            if has_events or not was_open:  # otherwise no call waits, and a turn is due soon
+            # With nothing to deliver or to end, this can wait for the service's next poll.
+            if has_events or not was_open:
                 self.service.wake()
         self._tell_watchers()
         self.channels.close()
@@ -287,7 +291,8 @@ class Connection:
             self._events.are_expected |= message["failing"]
             self._has_been_ready |= message["ready"]
             self.endings.forget_failure()
-            if message["admission"] != _OPEN:  # before on_event can hear of it
+            # This cannot wait for look(): on_event may hear of the loss, and make a call, first.
+            if message["admission"] != _OPEN:
                 self.channels.open = None
         elif what == "cancel":
             self._jobs.pop(message["job"]).cancel()
@@ -305,7 +310,8 @@ class Connection:
             return
         channels = self.channels
         is_moving = channels.follow()
-        if self._report["states"] != channels.times_told:  # the core mostly answers at once
+        # The core usually reports on a new state at once, so this saves going round the loop.
+        if self._report["states"] != channels.times_told:
             self.service.take_news()
         report = self._report
         is_fresh = report["states"] == channels.times_told
@@ -323,7 +329,7 @@ class Connection:
         self.wake_at = min(review_at, channels.next_look(now))
 
     def _review_calls(self, now: float, is_fresh: bool) -> float:
-        """There is no connection open to calls. Gives the time at which to do this again."""
+        """There is no connection open to calls. Returns the time at which to do this again."""
         report, channels = self._report, self.channels
         cutoffs = report["cutoffs"] if is_fresh else _NO_CUTOFFS
         if report["admission"] == _ENDED:
@@ -381,7 +387,7 @@ class Connection:
             watcher()
 
     def _find_stranded(self, now: float, cutoffs: Cutoffs) -> float:
-        """Gives the time at which it is to look again."""
+        """Returns the time at which it is to look again."""
         channels = self.channels
         if now >= self._find_stranded_at:
             self._find_stranded_at = now + _LOOK_FOR_STRANDED_EVERY

@@ -97,7 +97,7 @@ def _hook(their_module: str, our_module: str, open_channel: Callable[..., Any]) 
 def _convert(
     blank: Any, given: dict[str, Any], open_channel: Callable[..., Any] | None
 ) -> str | None:
-    """Makes a channel of redial's of `blank`, if that is wanted. Gives the reason if it fails.
+    """Turns `blank` into redial's channel, if that is wanted. Returns the reason if it cannot.
 
     `open_channel` is None if redial does not know this grpcio.
     """

@@ -36,7 +36,7 @@ class Replay:
 
     def __init__(self) -> None:
         self.may_restart = True
-        # True once grpcio's batches and the real call's are the same, and this can step aside.
+        # True once the real call has caught up with grpcio, so that batches can go straight to it.
         self.is_over = False
         self._sends: list[Batch] = []  # each write, and the one that closes the stream
         self._sends_reported = 0
@@ -72,7 +72,7 @@ class Replay:
         return [*self._sends[self._sends_reported :], *filter(None, [self._read])]
 
     def take(self, event: Any, was_refused: bool) -> list[Any] | None:
-        """Gives the events that grpcio is to have now, or None if the stream must start again."""
+        """Returns the events that grpcio is to have now, or None if the stream must start again."""
         self._events_due -= 1
         self._was_refused |= was_refused
         events = self._sort(event)
@@ -85,7 +85,7 @@ class Replay:
         return events if self.may_restart else [*events, *self._flush()]
 
     def _sort(self, event: Any) -> list[Any]:
-        """Gives the event back if it can be reported at once."""
+        """Returns the event back if it can be reported at once."""
         operation = event.batch_operations[-1]
         kind = operation.type()
         if kind == STATUS:
@@ -124,12 +124,13 @@ class Replay:
             self._is_sending = True
 
     def _flush(self) -> list[Any]:
-        """The real call is the stream's last."""
+        """Returns the withheld events, now that the stream will not be started again."""
         events, self._withheld = self._withheld, []
         if any(event.batch_operations[0].type() == _READ for event in events):
             self._read, self._read_is_issued = None, False
         is_repeating = self._is_sending and self._sends_issued <= self._sends_reported
-        if is_repeating:  # grpcio does not know of this batch, so it must not yet see the end
+        # grpcio would stop reading events at the status, and miss that of the repeated batch.
+        if is_repeating:
             return events
         self.is_over = True
         never_issued = self._sends[self._sends_reported + self._is_sending :]

@@ -117,7 +117,7 @@ class Timetable:
         self._thread = Serial(name, most_queued=1)
 
     def add(self, delay: float, task: Callable[[], object]) -> int:
-        """Gives a ticket for `cancel`. If no thread is to be had, a task that is due runs here."""
+        """Returns a ticket for `cancel`. If no thread can start, a task that is due runs here."""
         ticket = next(self._tickets)
         self._tasks[ticket] = task
         self._new.append((time.monotonic() + delay, ticket))

@@ -24,7 +24,8 @@ from ._core import Link
 from ._endings import Endings
 from ._log import warn_once
 
-# For each kind of patience but the last, the number of the latest call that has waited enough.
+# Calls that wait get sequence numbers. The core sends two cutoffs, for ONE_ATTEMPT and for BUDGET,
+# and a call of that patience must end if its sequence number is at or below the cutoff.
 Cutoffs = Sequence[int]
 
 # A call that misses a connection gets a new number, and so a new attempt, up to this many times.
@@ -89,12 +90,12 @@ class WaitingCalls:
         self._unnumbered.append(call)
 
     def withdraw(self, call: Call) -> None:
-        """The call has been cancelled, or its deadline has passed."""
+        """Stops holding a call that has been cancelled, or whose deadline has passed."""
         if self._take(call):
             self._tell_core(failed=1)
 
     def number_new_calls(self, cutoffs: Cutoffs = (0, 0)) -> None:
-        """Tells the core of them, apart from those that `cutoffs` ends before they begin."""
+        """Gives new calls their sequence numbers, unless `cutoffs` already ends them."""
         if not self._unnumbered:
             return
         waited = 0
@@ -110,12 +111,12 @@ class WaitingCalls:
         self._tell_core(waited=waited)
 
     def note_missed_connection(self) -> None:
-        """A connection came and went before the held calls could be sent on it."""
+        """Renumbers the held calls, after a connection came and went too soon to send them."""
         for held in self._held:
             self._unnumbered.extend(call for call in list(held) if call.times_numbered > 0)
 
     def release(self, start: Callable[[Call], object]) -> None:
-        """There is a connection."""
+        """Passes every held call to `start`, because there is now a connection."""
         waited = 0
         for _ in range(len(self._unnumbered)):
             waited += self._unnumbered.popleft().times_numbered == 0
@@ -135,7 +136,10 @@ class WaitingCalls:
             self._end(calls, lambda _: describe())
 
     def review(self, cutoffs: Cutoffs, start: Callable[[Call], object]) -> None:
-        """There is no connection. `start` gives gRPC a call whose retry policy is to take over."""
+        """Ends the held calls that have waited long enough, while there is no connection.
+
+        Those with a retry policy are passed to `start` instead, so that gRPC runs the policy.
+        """
         self.number_new_calls(cutoffs)
         if self._held[BUDGET] and is_exiting():
             self._stop_waiting_for_budget()
@@ -162,7 +166,7 @@ class WaitingCalls:
     def find_stranded(
         self, unanswered: list[Call], has_socket: bool, cutoffs: Cutoffs
     ) -> list[Callable[[], object]]:
-        """Looks once at the calls that stay in gRPC. Gives the cancellations that are due."""
+        """Looks once at the calls that stay in gRPC. Returns the cancellations that are due."""
         ended = self._stranded.difference(unanswered)
         self._stranded -= ended
         waited = 0
@@ -183,7 +187,8 @@ class WaitingCalls:
     def _choose_cancellation(self, call: Call, cutoffs: Cutoffs) -> str | None:
         assert call.rule
         if call.is_writing and call.first_written_on:
-            return STREAM_REMOVED  # gRPC would mishandle this write as it sent the earlier again
+            # gRPC could drop the pending message while it sent the stream's earlier ones again.
+            return STREAM_REMOVED
         if not call.waits_in_grpc:
             return None
         if call.patience == BUDGET and is_exiting():

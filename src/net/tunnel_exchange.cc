@@ -48,9 +48,9 @@ Socks ReadSocksReplyCode(int code) {
       return Socks::kOpen;
     case 2:
       return Socks::kForbids;
-    case 3:  // its network
-    case 4:  // its host
-    case 6:  // in time
+    case 3:  // "network unreachable"
+    case 4:  // "host unreachable"
+    case 6:  // "TTL expired"
       return Socks::kServerUnreachable;
     case 5:
       return Socks::kServerRefuses;

@@ -6,7 +6,8 @@
 namespace redial::internal {
 namespace {
 
-// The time allowed for a handshake is at its fullest after this many silent ones.
+// Each handshake that times out gets the next a longer timeout, which is at its limit after this
+// many.
 constexpr int kSilentHandshakesToFullTime = 3;
 
 // After a handshake has failed, calls are kept this long for a probe to find the cause.

@@ -19,7 +19,7 @@ class CallAttempts {
   // The owner keeps `demand` up to date.
   explicit CallAttempts(const Demand& demand) : demand_(demand) {}
 
-  // Gives true if a call has come that is owed an attempt. An attempt that is under way will do.
+  // Returns true if a call has come that is owed an attempt. An attempt that is under way will do.
   bool NoteNewCalls();
   // Whether no call has had an attempt in this outage, other than the one that is owed.
   bool is_first() const { return cutoffs_.one_attempt == 0; }

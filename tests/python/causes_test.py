@@ -105,7 +105,8 @@ class BrokenOpenSslTest(unittest.TestCase):
         configuration = Path(self.enterContext(tempfile.TemporaryDirectory()), "openssl.cnf")
         configuration.write_text(
             "openssl_conf = start\n[start]\nproviders = all\nalg_section = wanted\n"
-            "[all]\nfips = missing\n[missing]\nactivate = 1\n[wanted]\ndefault_properties = fips=yes\n"
+            "[all]\nfips = missing\n[missing]\nactivate = 1\n"
+            "[wanted]\ndefault_properties = fips=yes\n"
         )
         target = f"127.0.0.1:{reserve_port(self)}"
         commands = [
