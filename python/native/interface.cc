@@ -1,5 +1,6 @@
 // The C interface that redial/_core.py loads. Questions and answers are JSON.
 #include <cstring>
+#include <future>
 
 #include <absl/strings/escaping.h>
 
@@ -11,6 +12,7 @@
 #include "options/environment.h"
 #include "redial/version.h"
 #include "runtime/process.h"
+#include "runtime/workers.h"
 
 namespace redial::python {
 namespace {
@@ -39,6 +41,16 @@ Json CheckPatterns(const Json& question) {
   const auto patterns =
       internal::Patterns::Parse(question.at("setting").get<std::string>(), question.at("patterns"));
   return patterns.ok() ? Json() : Failure(patterns.status());
+}
+
+// Gives the events that have happened so far a moment to reach the news.
+void DrainEvents() {
+  constexpr absl::Duration kLongestWait = absl::Milliseconds(200);
+  const auto turn_has_ended = std::make_shared<std::promise<void>>();
+  const std::future<void> done = turn_has_ended->get_future();
+  internal::Post([turn_has_ended] { turn_has_ended->set_value(); });
+  done.wait_for(absl::ToChronoMilliseconds(kLongestWait));
+  internal::Workers::ForEvents().Drain(kLongestWait);
 }
 
 bool VariablesSetRoute(const std::string& target) {
@@ -83,6 +95,10 @@ Json AnswerForProcess(const std::string& what, const Json& question) {
   if (what == "check_patterns") return CheckPatterns(question);
   if (what == "is_among_targets") return internal::IsAmongTargets(question.at("target"));
   if (what == "variables_set_route") return VariablesSetRoute(question.at("target"));
+  if (what == "drain_events") {
+    DrainEvents();
+    return nullptr;
+  }
   if (what == "print") return Print(question);
   if (what == "start") {
     const absl::Status status = internal::StartRuntime();

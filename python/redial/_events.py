@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import json
 import logging
 from collections.abc import Callable
 from typing import Any
 
-from . import _log
-from ._threads import Serial
+from . import _log, _service
+from ._threads import Serial, Signal
 from ._types import Event, read_event
 
 _MOST_QUEUED = 1000
+_LONGEST_WAIT_AT_EXIT = 0.2
 
 OnEvent = Callable[[Event], object]
 
@@ -46,3 +48,14 @@ class Events:
     def _deliver(self, event: Event) -> None:
         if on_event := self._find_callback():
             on_event(event)
+
+
+@atexit.register
+def _take_last_events() -> None:
+    """Without this, a short program could exit before its warnings. The log is flushed after it."""
+    service, taken = _service.current(), Signal()
+    if service.listeners:
+        service.core.ask("drain_events", blocks=True)
+        service.post(service.take_news)
+        service.post(taken.set)
+        taken.wait(_LONGEST_WAIT_AT_EXIT)

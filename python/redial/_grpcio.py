@@ -23,7 +23,8 @@ def channel_class(module: str) -> Any:
 
 
 @functools.cache
-def _plain_initializer(module: str) -> Any:
+def plain_initializer(module: str) -> Any:
+    """The class's own __init__, as it was when this was first asked."""
     return inspect.unwrap(channel_class(module).__init__)
 
 
@@ -31,6 +32,6 @@ def open_plain(
     module: str, target: str, options: Any, credentials: grpc.ChannelCredentials | None, *rest: Any
 ) -> Any:
     """A channel of grpcio's own. `rest` is its compression and, for asyncio, its interceptors."""
-    channel, initialize = object.__new__(channel_class(module)), _plain_initializer(module)
+    channel, initialize = object.__new__(channel_class(module)), plain_initializer(module)
     initialize(channel, target, options, credentials and credentials._credentials, *rest)
     return channel

@@ -75,19 +75,22 @@ def _hook(their_module: str, our_module: str, open_channel: Callable[..., Any]) 
     """From now on, a channel of that class of grpcio's turns into one of redial's as it is made."""
     kind = _grpcio.channel_class(their_module)
     plain_init = kind.__init__
-    signature = inspect.signature(plain_init)
+    # This also keeps the original, before the hook and any later wrapper can hide it.
+    signature = inspect.signature(_grpcio.plain_initializer(their_module))
 
     @functools.wraps(plain_init)
     def __init__(self: Any, *arguments: Any, **keywords: Any) -> None:
         if type(self) is not kind:  # a subclass is the program's own
             plain_init(self, *arguments, **keywords)
             return
-        _, *named = signature.bind(self, *arguments, **keywords).arguments.items()
+        bound = signature.bind(self, *arguments, **keywords)
+        _, *named = bound.arguments.items()
         # An iterator may have to be read twice.
         given = {name: tuple(one) if isinstance(one, Iterator) else one for name, one in named}
         refusal = _convert(self, given, open_channel if _open.load(our_module) else None)
         if type(self) is kind:
-            plain_init(self, **given)  # first, since it raises for what grpcio itself refuses
+            bound.arguments.update(given)
+            plain_init(*bound.args, **bound.kwargs)  # which raises for what grpcio itself refuses
         if refusal:
             warn_once(f"leaving channels to grpcio: {refusal}")
 
@@ -101,6 +104,8 @@ def _convert(
 
     `open_channel` is None if redial does not know this grpcio.
     """
+    if not {"target", "credentials"} <= given.keys():
+        return "another tool has replaced the constructor of grpcio's channels"
     keywords = dict(_KEYWORDS.get() or {})
     if not keywords and not _is_chosen(given["target"]):
         return None

@@ -175,7 +175,9 @@ Demand CallList::ReadDemand() {
 
 bool CallList::IsClearToConnect() {
   if (!plan_->calls_need_ready()) return true;
-  const bool all_closed = AllSocketsHaveClosed(StateOf(channel_));
+  // While an old connection drains, a call that is queued cannot be told from one that is under
+  // way.
+  const bool is_draining = MayBeSending(StateOf(channel_)) || sockets_.AnyUsedHasPeer();
   const MutexLock lock(mutex_);
   // Until it has heard of the loss, this list would let a call through to the next connection.
   if (report_.admission == Admission::kOpen) return false;
@@ -183,7 +185,7 @@ bool CallList::IsClearToConnect() {
     return !call->held_ && !call->ending_ && call->stage_ != Stage::kCut && !call->heard &&
            call->step != 0 && !call->terms_.may_retry;
   };
-  if (!all_closed || std::none_of(calls_.begin(), calls_.end(), may_be_queued)) return true;
+  if (is_draining || std::none_of(calls_.begin(), calls_.end(), may_be_queued)) return true;
   SweepLater();
   return false;
 }

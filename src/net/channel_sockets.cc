@@ -103,12 +103,15 @@ bool ChannelSockets::NoteWrite(int64_t& first) {
 
 bool ChannelSockets::AnyUsedIsOpen() { return AnyUsedIsOpenUpTo(latest()); }
 
-bool ChannelSockets::AnyUsedIsOpenUpTo(int64_t last) {
+bool ChannelSockets::AnyUsedHasPeer() { return AnyUsedIsOpenUpTo(latest(), POLLHUP | POLLRDHUP); }
+
+bool ChannelSockets::AnyUsedIsOpenUpTo(int64_t last, int ending_events) {
   const MutexLock lock(mutex_);
   ForgetClosed();
   // An old gRPC only shuts a socket down, for as long as the program keeps a call that was on it.
-  return std::any_of(open_.begin(), open_.end(), [last](const Entry& entry) {
-    return entry.number <= last && entry.used && (PollNow(entry.fd, 0) & POLLHUP) == 0;
+  return std::any_of(open_.begin(), open_.end(), [&](const Entry& entry) {
+    return entry.number <= last && entry.used &&
+           (PollNow(entry.fd, POLLRDHUP) & ending_events) == 0;
   });
 }
 

@@ -1,6 +1,7 @@
 #ifndef REDIAL_NET_CHANNEL_SOCKETS_H_
 #define REDIAL_NET_CHANNEL_SOCKETS_H_
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include <atomic>
@@ -46,6 +47,8 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   bool UnprovenPeerHasSpoken();
   // Whether a call could still be under way on one.
   bool AnyUsedIsOpen();
+  // The same, leaving out those whose peer has hung up, which gRPC is about to close.
+  bool AnyUsedHasPeer();
   // gRPC starts a stream again if the server never took it, and can then drop a message that is
   // written meanwhile, while reporting success. So after each write that succeeds, this is given
   // the stream's own `first`, which begins as zero. False means that it must be ended.
@@ -74,7 +77,8 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
     bool IsOpen() const;
   };
 
-  bool AnyUsedIsOpenUpTo(int64_t last);
+  // Whether one up to number `last` is used and open, and has none of these events of poll().
+  bool AnyUsedIsOpenUpTo(int64_t last, int ending_events = POLLHUP);
   // Each gives the traffic of such a socket, from number `first` on, if there is one.
   std::optional<Traffic> FindEnded(int64_t first);
   std::optional<Traffic> FindHeldUp(int64_t first);
