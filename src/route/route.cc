@@ -30,9 +30,10 @@ void Add(std::vector<Address>& addresses, const Address& address) {
 }
 
 // gRPC sorts a name's addresses as RFC 6724 says, which puts ::1 before 127.0.0.1.
-void AddLocalhost(std::vector<Address>& addresses, const RouteRules& rules, int port) {
+void AddLocalhost(std::vector<Address>& addresses, const std::vector<Address>& localhost,
+                  int port) {
   for (const int family : {AF_INET6, AF_INET}) {
-    for (const Address& address : rules.localhost) {
+    for (const Address& address : localhost) {
       if (address.family() == family && address.is_loopback()) {
         Add(addresses, address.WithPort(port));
       }
@@ -48,14 +49,14 @@ void FindAddresses(const Target& target, const RouteRules& rules, Route& route) 
     Add(addresses, address.is_wildcard() ? Loopback(address.family(), address.port()) : address);
   }
   const bool localhost = addresses.empty() && IsLocalhost(target.host);
-  if (localhost) AddLocalhost(addresses, rules, target.port);
+  if (localhost) AddLocalhost(addresses, rules.localhost, target.port);
   if (localhost && addresses.empty()) addresses = {v6, v4};
   route.first_fallback = addresses.size();
   route.localhost = target.kind == Target::Kind::kHost && !addresses.empty() &&
                     (localhost || addresses[0] == v4 || addresses[0] == v6);
   if (rules.fallback && route.localhost) {
     Add(addresses, v4);
-    AddLocalhost(addresses, rules, target.port);
+    AddLocalhost(addresses, rules.localhost, target.port);
     Add(addresses, v6);
   }
 }
@@ -116,6 +117,9 @@ void TakeOverTunnel(Route& route) {
   route.tunnels = true;
   if (const std::optional<Address> numeric = Address::FromIp(route.proxy->host, route.proxy->port))
     route.addresses = {*numeric};
+  // c-ares 1.18 would leak a little at each look-up of this name.
+  if (IsLocalhost(route.proxy->host))
+    AddLocalhost(route.addresses, LocalhostAddresses(), route.proxy->port);
   route.first_fallback = route.addresses.size();
 }
 

@@ -96,7 +96,8 @@ TEST(CreateChannel, DialsWhateverAPlainChannelCan) {
                                          Server("unix:" + escaped), Server("unix-abstract:a%00b")};
   NameServer dns;
   for (const char* name : {"hub.test", "trainer.1", "under_score", "dns"}) dns.Set(name, {kHostA});
-  std::ofstream("/etc/hosts", std::ios::app) << kHostA << " a+b\n";
+  // c-ares 1.18 leaks when the plain channel looks localhost up, unless both families are listed.
+  std::ofstream("/etc/hosts", std::ios::app) << kHostA << " a+b\n::1 localhost\n";
   ASSERT_EQ(chdir(directory.Path("").c_str()), 0);
   int dialable = 0;
   for (const std::string& target : std::vector<std::string>{"hub.test",
