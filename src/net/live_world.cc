@@ -123,11 +123,9 @@ std::optional<Address> LiveWorld::NoteConnected() {
   ChannelSockets& sockets = hand_off_.sockets();
   sockets.NoteUse();
   connected_socket_ = sockets.latest();
-  listeners_at_end_.clear();
+  end_seen_at_.reset();
   sockets.WatchLatest(connection_end_, [this] {
-    const Route& route = plan_->route;
-    for (size_t n = route.first_fallback; n < route.addresses.size(); ++n)
-      listeners_at_end_.emplace_back(route.addresses[n], ListenersOf(route.addresses[n]));
+    NoteListenersAtEnd();
     driver_.ReadSockets();
   });
   if (plan_->route.proxy) return std::nullopt;
@@ -145,13 +143,25 @@ std::set<uint32_t> LiveWorld::LocalListeners(const Address& address) {
   return ListenersOf(address);
 }
 
+// The sooner this runs, the less likely it is to find our own server, back on another address.
+void LiveWorld::NoteListenersAtEnd() {
+  if (end_seen_at_) return;
+  end_seen_at_ = Now();
+  listeners_at_end_.clear();
+  const Route& route = plan_->route;
+  for (size_t n = route.first_fallback; n < route.addresses.size(); ++n)
+    listeners_at_end_.emplace_back(route.addresses[n], ListenersOf(route.addresses[n]));
+}
+
 std::set<uint32_t> LiveWorld::ListenersAtLoss(const Address& address) {
-  if (const std::optional<Time> resumed = LastResumed(); resumed > Now() - kCatchUpAfterStop)
-    return {};
+  NoteListenersAtEnd();
+  // The loop may learn of a stop only after another thread has reported the loss.
+  const std::optional<Time> resumed = LastResumed();
+  if (resumed && absl::AbsDuration(*resumed - *end_seen_at_) < kCatchUpAfterStop) return {};
   for (const auto& [one, listeners] : listeners_at_end_) {
     if (one == address) return listeners;
   }
-  return ListenersOf(address);
+  return {};
 }
 
 int LiveWorld::CountLocalPollers(bool polling) {

@@ -36,13 +36,16 @@ class LiveWorld : public World {
   int CountLocalPollers(bool polling) override;
 
  private:
+  void NoteListenersAtEnd();
+
   const std::shared_ptr<const Plan> plan_;
   const std::shared_ptr<const ProbeTools> tools_;
   HandOff& hand_off_;
   Driver& driver_;
   const std::function<bool()> has_waits_;
   FdWatch connection_end_;
-  // Those of each fallback address, read as soon as the latest socket was seen to end.
+  // When the latest connection was first seen to have ended, and each fallback address's listeners.
+  std::optional<Time> end_seen_at_;
   std::vector<std::pair<Address, std::set<uint32_t>>> listeners_at_end_;
   int64_t connected_socket_ = 0;  // its number
   bool polling_locally_ = false;

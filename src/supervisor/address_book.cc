@@ -1,5 +1,8 @@
 #include "supervisor/address_book.h"
 
+#include <algorithm>
+#include <iterator>
+
 namespace redial::internal {
 
 void AddressBook::LookUp() {
@@ -15,36 +18,29 @@ void AddressBook::LookUp() {
 
 void AddressBook::BarOtherJobs(size_t first_fallback, const std::optional<Address>& peer) {
   if (first_fallback >= fixed_.size() || !peer) return;
-  bars_.clear();
-  for (size_t n = first_fallback; n < fixed_.size(); ++n) {
-    if (fixed_[n] == peer) continue;
-    std::set<uint32_t> listeners = world_.ListenersAtLoss(fixed_[n]);
-    if (!listeners.empty()) bars_.push_back({fixed_[n], std::move(listeners)});
-  }
-  ListUnbarred();
+  barred_.clear();
+  std::remove_copy(fixed_.begin() + static_cast<ptrdiff_t>(first_fallback), fixed_.end(),
+                   std::back_inserter(barred_), *peer);
+  addresses_ = fixed_;
+  LiftBars();
 }
 
 void AddressBook::LiftBars() {
-  if (bars_.empty()) return;
-  const auto has_gone = [&](const Bar& bar) {
-    const std::set<uint32_t> now = world_.LocalListeners(bar.address);
-    return std::none_of(now.begin(), now.end(),
-                        [&](uint32_t listener) { return bar.listeners.count(listener) > 0; });
+  if (barred_.empty()) return;
+  const auto is_free = [&](const Address& address) {
+    const std::set<uint32_t> then = world_.ListenersAtLoss(address);
+    if (then.empty()) return true;
+    const std::set<uint32_t> now = world_.LocalListeners(address);
+    return std::find_first_of(now.begin(), now.end(), then.begin(), then.end()) == now.end();
   };
-  bars_.erase(std::remove_if(bars_.begin(), bars_.end(), has_gone), bars_.end());
-  ListUnbarred();
+  barred_.erase(std::remove_if(barred_.begin(), barred_.end(), is_free), barred_.end());
+  addresses_.clear();
+  std::copy_if(fixed_.begin(), fixed_.end(), std::back_inserter(addresses_),
+               [&](const Address& address) { return !Contains(barred_, address); });
 }
 
 std::optional<Address> AddressBook::barred() const {
-  return bars_.empty() ? std::nullopt : std::optional(bars_.front().address);
-}
-
-void AddressBook::ListUnbarred() {
-  addresses_.clear();
-  for (const Address& address : fixed_) {
-    const auto is_its = [&](const Bar& bar) { return bar.address == address; };
-    if (std::none_of(bars_.begin(), bars_.end(), is_its)) addresses_.push_back(address);
-  }
+  return barred_.empty() ? std::nullopt : std::optional(barred_.front());
 }
 
 void AddressBook::Update(const Lookup& lookup) {

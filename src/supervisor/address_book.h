@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "net/world.h"
@@ -35,13 +34,7 @@ class AddressBook {
   const std::optional<Lookup>& answer() const { return answer_; }
 
  private:
-  struct Bar {
-    Address address;
-    std::set<uint32_t> listeners;
-  };
-
   void Update(const Lookup& lookup);
-  void ListUnbarred();
   Time& AskedAt(int family) { return family == AF_INET ? ipv4_asked_at_ : ipv6_asked_at_; }
 
   World& world_;
@@ -49,7 +42,7 @@ class AddressBook {
   std::unique_ptr<Resolver> resolver_;
   const std::vector<Address> fixed_;
   std::vector<Address> addresses_;
-  std::vector<Bar> bars_;
+  std::vector<Address> barred_;
   std::optional<Lookup> answer_;
   // Of the look-ups that the addresses came from. An older one may yet answer.
   Time ipv4_asked_at_;

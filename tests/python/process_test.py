@@ -9,7 +9,7 @@ import time
 import unittest
 from pathlib import Path
 
-from echo import run_python, serve
+from echo import eventually, run_python, serve
 from servers import PATIENCE, reserve_port, self_signed
 
 OWN_NETWORK = Path(__file__).parents[1] / "support/own_network.sh"
@@ -19,6 +19,14 @@ import grpc, redial
 target = sys.argv[1]
 def say(channel): return channel.unary_unary("/echo/Unary")(b"hi", timeout=20).decode()
 """
+
+
+def is_asleep(pid):
+    """Whether every thread of that process is waiting for something."""
+    try:
+        return all(") S " in one.read_text() for one in Path(f"/proc/{pid}/task").glob("*/stat"))
+    except OSError:  # a thread has just ended
+        return False
 
 
 def lacks_own_network():
@@ -55,6 +63,7 @@ print(redial.counters(channel).connections)"""
             worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             self.addCleanup(worker.kill)
             worker.stdout.readline()
+            eventually(lambda: is_asleep(worker.pid))
             worker.send_signal(signal.SIGSTOP)
             os.waitpid(worker.pid, os.WUNTRACED)
         with serve(self.v6):
