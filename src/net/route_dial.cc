@@ -9,8 +9,8 @@
 
 namespace redial::internal {
 
-RouteDial::RouteDial(const Destination& to, const Address& address, bool unseen, Task on_news)
-    : to_(to), address_(address), unseen_(unseen), on_news_(std::move(on_news)) {
+RouteDial::RouteDial(const Destination& to, Address address, bool unseen, Task on_news)
+    : to_(to), address_(std::move(address)), unseen_(unseen), on_news_(std::move(on_news)) {
   Connect();
 }
 

@@ -18,7 +18,7 @@ class RouteDial {
  public:
   // `address` is the proxy's if there is one. `unseen` is as in TcpDial. `on_news` runs later, when
   // error() or tunnel() has changed, and may destroy this. `to` must outlive this.
-  RouteDial(const Destination& to, const Address& address, bool unseen, Task on_news);
+  RouteDial(const Destination& to, Address address, bool unseen, Task on_news);
 
   // Of the TCP connection: zero once connected, an errno once failed, and unset until then.
   std::optional<int> error() const { return error_; }

@@ -21,7 +21,8 @@ void Dispatch(Task task);
 // Whether the calling thread is the loop, or is standing in for it.
 bool OnLoop();
 
-// When the process last went on after being stopped, as by SIGSTOP. Thread-safe.
+// When the process last went on after being stopped, as by SIGSTOP. A stop that finds the loop at
+// work goes unseen. Thread-safe.
 std::optional<Time> LastResumed();
 
 // Runs `task` on the loop at `at`. It may still run for a moment after the job is dropped, so it

@@ -56,11 +56,11 @@ TEST(OnConnect, IsOvertakenByNoCallWhenTheServerIsBackAtOnce) {
                : absl::UnavailableError("not registered");
   };
   const Connection connection = Open(port.v4(), options);
-  std::vector<std::future<void>> callers;
-  for (int caller = 0; caller < 3; ++caller) {
-    callers.push_back(std::async(std::launch::async, [&] {
+  std::vector<std::future<void>> callers(3);
+  for (std::future<void>& caller : callers) {
+    caller = std::async(std::launch::async, [&] {
       while (connection.state() != State::kClosed) Say(connection, WithId(kRegistration + 1));
-    }));
+    });
   }
   std::atomic<int> early_calls = 0;
   for (int restart = 0; restart < 60; ++restart) {

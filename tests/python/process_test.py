@@ -1,5 +1,6 @@
 """Signals, exit, fork and gevent, each in an interpreter of its own."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -21,12 +22,15 @@ def say(channel): return channel.unary_unary("/echo/Unary")(b"hi", timeout=20).d
 """
 
 
-def is_asleep(pid):
-    """Whether every thread of that process is waiting for something."""
-    try:
-        return all(") S " in one.read_text() for one in Path(f"/proc/{pid}/task").glob("*/stat"))
-    except OSError:  # a thread has just ended
-        return False
+def loop_is_at_rest(pid):
+    """Whether redial's loop in that process sleeps through a while. Only then can it see a stop."""
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):  # that thread has just ended
+            if "redial-loop" in (before := (thread / "status").read_text()):
+                time.sleep(0.3)
+                after = (thread / "status").read_text()
+                return "S (sleeping)" in after and before.split()[-4:] == after.split()[-4:]
+    return False
 
 
 def lacks_own_network():
@@ -63,7 +67,7 @@ print(redial.counters(channel).connections)"""
             worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             self.addCleanup(worker.kill)
             worker.stdout.readline()
-            eventually(lambda: is_asleep(worker.pid))
+            eventually(lambda: loop_is_at_rest(worker.pid))
             worker.send_signal(signal.SIGSTOP)
             os.waitpid(worker.pid, os.WUNTRACED)
         with serve(self.v6):
