@@ -60,6 +60,7 @@ class Client {
     if (verb == "begin") return Begin();
     if (verb == "end") return End();
     if (verb == "connect") return ConnectAndCall(words.at(1), number(2));
+    if (verb == "beside") return CallOnNewChannels(words.at(1), number(2));
     if (verb == "calls") return Calls(number(1), number(2), number(3));
     if (verb == "ping") return PingLoop(words.at(1), number(2));
     if (verb == "limit") return Limit(number(1), number(2), words.at(3));
@@ -143,6 +144,21 @@ class Client {
       times.push_back(Clock() - began);
     }
     return times;
+  }
+
+  // The CPU time of each, while another channel to the same server stays open.
+  Numbers CallOnNewChannels(const std::string& target, int count) const {
+    const auto call = [&] {
+      const auto credentials = grpc::InsecureChannelCredentials();
+      auto stub = Echo::NewStub(redial() ? redial::CreateChannel(target, credentials)
+                                         : grpc::CreateChannel(target, credentials));
+      Require(Call(*stub));
+      return stub;
+    };
+    const auto stays_open = call();
+    const double began = CpuSeconds();
+    for (int n = 0; n < count; ++n) call();
+    return {(CpuSeconds() - began) / count};
   }
 
   // The time that all of them take.

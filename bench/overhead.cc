@@ -57,6 +57,14 @@ void ConnectAndFirstCall(benchmark::State& state, const char* host) {
 BENCHMARK_CAPTURE(ConnectAndFirstCall, by_number, kByNumber)->Apply(kOnce);
 BENCHMARK_CAPTURE(ConnectAndFirstCall, by_name, kByName)->Apply(kOnce);
 
+// The CPU time of a channel that is made for one call, beside one that stays open.
+void ChannelBesideOne(benchmark::State& state) {
+  Compare(state, kByNumber, 8, 6, false, [](const Client& client, const std::string& target) {
+    return client.Ask("beside", target, 50).at(0);
+  });
+}
+BENCHMARK(ChannelBesideOne)->Apply(kOnce);
+
 void Calls(benchmark::State& state, const char* host, int rounds, int threads, int each,
            int bytes) {
   Compare(state, host, 32, rounds, true, [=](const Client& client, const std::string& /*target*/) {

@@ -35,8 +35,11 @@ REPEATS = {
     "upload": (45, 1),
     "download": (45, 1),
     "new channel and a call": (30, 10),
+    "new channel beside one": (30, 20),  # which stays open, and whose socket it shares
 }
 TASKS = [*REPEATS, *(f"asyncio {task}" for task in REPEATS), "lag", "server down"]
+
+KEPT_OPEN: list[object] = []
 
 Figures = dict[str, float]
 Turns = list[list[Figures]]  # in each, those of redial and of grpcio
@@ -89,6 +92,10 @@ def request_for(task: str) -> bytes:
     return {"upload": b"w" * LARGE, "download": b"download"}.get(task, b"hello")
 
 
+def options_for(task: str) -> list[tuple[str, int]]:
+    return OPTIONS[:1] if task.endswith("beside one") else OPTIONS
+
+
 def clocks() -> tuple[float, float]:
     gc.freeze()  # so that the next collection has little to look at
     return time.process_time(), time.perf_counter()
@@ -101,14 +108,15 @@ def per_step(began: tuple[float, float], steps: int) -> Figures:
 
 
 def measure_blocking(task: str, target: str) -> Turns:
-    request, (turns, steps) = request_for(task), REPEATS[task]
+    request, options, (turns, steps) = request_for(task), options_for(task), REPEATS[task]
 
     def make_step(module: Any) -> Callable[[bytes], object]:
         def new_channel(request: bytes) -> None:
-            with module.insecure_channel(target, OPTIONS) as channel:
+            with module.insecure_channel(target, options) as channel:
                 channel.unary_unary("/bench/Ask")(request)
 
-        channel = module.insecure_channel(target, OPTIONS)
+        channel = module.insecure_channel(target, options)
+        KEPT_OPEN.append(channel)
         ask: Callable[[bytes], object] = channel.unary_unary("/bench/Ask")
         ask(request)
         return new_channel if task.startswith("new") else ask
@@ -124,14 +132,15 @@ def measure_blocking(task: str, target: str) -> Turns:
 
 
 async def measure_asyncio(task: str, target: str) -> Turns:
-    request, (turns, steps) = request_for(task), REPEATS[task]
+    request, options, (turns, steps) = request_for(task), options_for(task), REPEATS[task]
 
     async def make_step(module: Any) -> Callable[[bytes], Awaitable[object]]:
         async def new_channel(request: bytes) -> None:
-            async with module.aio.insecure_channel(target, OPTIONS) as channel:
+            async with module.aio.insecure_channel(target, options) as channel:
                 await channel.unary_unary("/bench/Ask")(request)
 
-        channel = module.aio.insecure_channel(target, OPTIONS)
+        channel = module.aio.insecure_channel(target, options)
+        KEPT_OPEN.append(channel)
         ask: Callable[[bytes], Awaitable[object]] = channel.unary_unary("/bench/Ask")
         await ask(request)
         return new_channel if task.startswith("new") else ask

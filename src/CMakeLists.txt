@@ -5,6 +5,7 @@ add_library(redial_core OBJECT
   supervisor/attempts.cc
   supervisor/call_attempts.cc
   supervisor/failures.cc
+  supervisor/member_state.cc
   supervisor/metrics.cc
   supervisor/on_connect.cc
   supervisor/published_state.cc
@@ -19,6 +20,7 @@ add_library(redial_core OBJECT
   net/dial.cc
   net/grpc_verdict.cc
   net/hand_off.cc
+  net/kernel_facts.cc
   net/listeners.cc
   net/live_world.cc
   net/local_facts.cc
@@ -127,6 +129,7 @@ add_library(redial_driver OBJECT
   grpc/queue.cc
   grpc/retry.cc
   grpc/self_test.cc
+  grpc/sharing.cc
   grpc/tls_credentials.cc)
 target_link_libraries(redial_driver PUBLIC redial_core ${redial_grpc} ${redial_protobuf})
 redial_set_up_part(redial_driver)

@@ -51,6 +51,7 @@ redial_add_tests(server_tests
   grpc/own_settings_test.cc
   grpc/readiness_test.cc
   grpc/retry_test.cc
+  grpc/sharing_test.cc
   grpc/soak_test.cc
   grpc/statuses_test.cc
   grpc/supervision_test.cc
@@ -104,7 +105,8 @@ if(REDIAL_BUILD_PYTHON)
   redial_add_scripts(${REDIAL_PYTHON} python/aio_test python/causes_test python/command_test
                      python/differential_test python/draining_test python/install_test
                      python/operators_test python/parity_test python/process_test python/promises_test
-                     python/routes_test python/taken_over_test python/waiting_test)
+                     python/routes_test python/sharing_test
+                     python/taken_over_test python/waiting_test)
 endif()
 
 set(REDIAL_TEST_PACKAGING "installed;shared;fetched" CACHE STRING

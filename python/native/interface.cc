@@ -61,17 +61,15 @@ bool VariablesSetRoute(const std::string& target) {
                      ParseTarget(target, internal::Syntax::kGrpc).value_or(internal::Target{}));
 }
 
-// A mutator that refuses every dial, and whether gRPC has called it.
+// A mutator that refuses every dial, and how often gRPC has called it.
 Json TestHandOff() {
-  static std::atomic<bool> called = false;
+  static std::atomic<int> dials = 0;
   static const auto* const kMutator = internal::MakeSocketMutator([](int /*fd*/) {
-    called = true;
+    ++dials;
     return false;
   });
-  static const bool kKernelAllows = internal::KernelAllowsHandOff();
-  return {{"uri", internal::NowhereUri(1)},
-          {"mutator", AddressOf(kMutator)},
-          {"works", called && kKernelAllows}};
+  return {
+      {"uri", internal::NowhereUri(1)}, {"mutator", AddressOf(kMutator)}, {"dials", dials.load()}};
 }
 
 Json Print(const Json& question) {
@@ -84,6 +82,7 @@ Json Print(const Json& question) {
 Json AnswerForProcess(const std::string& what, const Json& question) {
   if (what == "news") return TakeNews();
   if (what == "plan") return Plan(question);
+  if (what == "environment") return absl::Base64Escape(internal::EnvironmentKey());
   if (what == "version") return REDIAL_VERSION;
   if (what == "test_hand_off") return TestHandOff();
   if (what == "metrics") return internal::MetricsText();
@@ -123,7 +122,7 @@ Json AnswerForLink(Handle* handle, const std::string& what, const Json& question
   if (what == "recipe") return DescribeRecipe(link.request());
   if (what == "close") link.Close();
   if (what == "flush") link.Flush();
-  if (what == "failure") return link.DescribeFailure();
+  if (what == "failure") return link.DescribeFailure(question.value("first_wait", Json()));
   if (what == "explain") return link.ExplainCall(question);
   if (what == "any_socket_is_open") return link.AnySocketIsOpen();
   if (what == "probe_arguments") return DescribeProbeChannel(link.request());

@@ -7,6 +7,7 @@
 #include "net/probe.h"
 #include "options/arguments.h"
 #include "runtime/workers.h"
+#include "supervisor/first_wait.h"
 
 namespace redial::python {
 
@@ -162,11 +163,19 @@ bool Link::HasEnded() const {
   return plan_.hands_off ? all.AnyHasEnded(all.latest()) : !plan_.balanced && all.LatestHasEnded();
 }
 
-Json Link::DescribeFailure() const {
+Json Link::DescribeFailure(const Json& first_wait) const {
   Diagnosis why;
   why.target = plan_.target.text;
-  if (const std::shared_ptr<internal::Supervision> started = supervision())
-    why = started->state().ToFailure(started->state().report());
+  if (const std::shared_ptr<internal::Supervision> started = supervision()) {
+    internal::Report report = started->state().report();
+    if (!first_wait.is_null()) {
+      // Python's monotonic clock is the core's.
+      const internal::Time began = absl::Seconds(first_wait.at(0).get<double>());
+      const internal::FirstWait own{began, began + plan_.settings.timeout, first_wait.at(1)};
+      report = own.ApplyTo(report, internal::Now());
+    }
+    why = started->state().ToFailure(report);
+  }
   return {{"message", internal::DescribeWait(why)}, {"diagnosis", internal::ToJson(why)}};
 }
 
@@ -295,14 +304,16 @@ Health Link::ReadHealth(const Json& answer) const {
 
 // Most updates are one more refused attempt, which is not worth waking Python for.
 void Link::OnReport(const internal::Report& report) {
-  const std::tuple news(report.admission, report.cutoffs, report.ready, report.stopped.has_value(),
-                        report.failure != nullptr, states_);
+  const std::tuple news(report.admission, report.cutoffs, report.ready, report.stopped,
+                        report.failure != nullptr, report.times_ready, states_);
   if (std::exchange(told_, news) == news) return;
   Say("report", {{"admission", static_cast<int>(report.admission)},
                  {"cutoffs", Json::array({report.cutoffs.one_attempt, report.cutoffs.budget})},
                  {"connections", report.connections},
                  {"ready", report.ready},
                  {"stopped", report.stopped.has_value()},
+                 {"is_incurable", report.stopped == StopReason::kIncurable},
+                 {"times_ready", report.times_ready},
                  {"failing", report.failure != nullptr},
                  {"states", states_},
                  {"socket", sockets().latest()}});

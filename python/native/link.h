@@ -34,7 +34,8 @@ class Link : public internal::Driver,
   void NoteCalls(const Json& calls);
   void SetHasWatchers(bool has_watchers);
   void Answer(Json answer);
-  Json DescribeFailure() const;
+  // `first_wait` is null, or else when a member's own began and the report's `times_ready` then.
+  Json DescribeFailure(const Json& first_wait) const;
   Json DescribeCounters() const;
   Json ExplainCall(const Json& facts) const;
   bool AnySocketIsOpen() const { return sockets().AnyUsedIsOpen(); }
@@ -94,8 +95,9 @@ class Link : public internal::Driver,
   std::weak_ptr<internal::Task> watch_;
   int64_t states_ = 0;  // that Python has set
   // What Python was told of the last report, or assumes before the first.
-  std::tuple<internal::Admission, internal::Cutoffs, bool, bool, bool, int64_t> told_{
-      internal::Admission::kWaiting, {}, false, false, false, 0};
+  std::tuple<internal::Admission, internal::Cutoffs, bool, std::optional<StopReason>, bool, int64_t,
+             int64_t>
+      told_{internal::Admission::kWaiting, {}, false, std::nullopt, false, 0, 0};
   mutable int64_t last_job_ = 0;
   mutable std::map<int64_t, OnAnswer> jobs_;
   std::unique_ptr<internal::Probe> check_;

@@ -1,13 +1,13 @@
 #include "request.h"
 
-#include <random>
-
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
 #include "diagnosis/print.h"
+#include "net/kernel_facts.h"
 #include "options/arguments.h"
 #include "options/backoff_changes.h"
+#include "options/delay.h"
 #include "options/environment.h"
 #include "options/waiting.h"
 #include "options/warnings.h"
@@ -91,7 +91,9 @@ internal::DriverFacts ReadFacts(const Json& json) {
   facts.has_call_credentials = json.at("has_call_credentials");
   facts.has_on_connect = json.at("has_on_connect");
   facts.has_socket_hooks = json.at("has_socket_hooks");
-  facts.can_hand_off = json.at("can_hand_off");
+  facts.calls_mutator = json.at("calls_mutator");
+  AddKernelFacts(facts);
+  facts.may_share = json.at("may_share");
   facts.wait_for_name = json.at("wait_for_name");
   return facts;
 }
@@ -119,9 +121,9 @@ bool ChannelsAreReplaceable(const internal::Plan& plan) {
 // gRPC names its target in the status of a call that it could not send. No server can guess this
 // one, so such a status is certain to be this gRPC's own. TCP cannot reach a multicast address.
 std::string RandomPlaceholderUri() {
-  std::mt19937_64 random(internal::FreshSeed());
+  internal::Random random(internal::FreshSeed());
   const auto between = [&](int low, int high) {
-    return std::uniform_int_distribution(low, high)(random);
+    return low + static_cast<int>(random.Next() * (high - low + 1));
   };
   return absl::StrCat("ipv4:", between(225, 238), ".", between(0, 255), ".", between(0, 255), ".",
                       between(1, 254), ":", between(10000, 65535));
@@ -138,11 +140,7 @@ absl::Status ReadCredentials(const Tls& tls, Request& request) {
 absl::Status OpenCertificates(const Tls& tls, Request& request) {
   if (absl::Status status = internal::StartRuntime(); !status.ok()) return status;
   // grpcio cannot follow files, so Python makes a new channel when they have changed.
-  auto opened = internal::Certificates::Open(
-      tls, request.plan->settings.timeout,
-      [](const internal::Pems& /*pems*/, const std::shared_ptr<internal::MemoryFiles>& /*copies*/) {
-        return std::shared_ptr<void>();
-      });
+  auto opened = internal::Certificates::Open(tls, request.plan->settings.timeout, nullptr);
   if (opened.ok()) request.certificates = *opened;
   return opened.status();
 }
@@ -165,6 +163,8 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
       settings);
   if (!settings.health_service && !keywords.contains("follow_health"))
     settings.follow_health = false;
+  // A health check may need a token that only this channel's interceptors add.
+  if (settings.health_service && json.at("has_interceptors") == true) facts.may_share = false;
   if (absl::Status status =
           command.is_null() ? absl::OkStatus() : ApplyFlags(command, settings, request);
       !status.ok())
@@ -172,8 +172,10 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
   auto plan = MakePlan(json.at("target").get<std::string>(), settings, std::move(facts));
   if (!plan.ok()) return plan.status();
   request.plan = *std::move(plan);
-  for (std::string& warning : FindUselessArguments(*request.plan))
-    request.warnings.push_back(std::move(warning));
+  for (const auto find_warnings : {internal::FindLostAbilities, internal::FindUselessArguments}) {
+    for (std::string& warning : find_warnings(*request.plan))
+      request.warnings.push_back(std::move(warning));
+  }
   request.default_roots_file = json.at("default_roots_file");
   if (request.plan->security != internal::Security::kTls) return request;
   const Tls& tls = *request.plan->settings.tls;
@@ -184,7 +186,7 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
 }
 
 bool ChannelsAreSingleUse(const internal::Plan& plan) {
-  const bool has_mutator = plan.driver.can_hand_off && !plan.driver.has_socket_hooks;
+  const bool has_mutator = plan.driver.calls_mutator && !plan.driver.has_socket_hooks;
   // A retry policy has to find the next connection in the same channel.
   if (!has_mutator || plan.has_retry_policy || !ChannelsAreReplaceable(plan)) return false;
   return plan.hands_off || plan.calls_need_ready();
@@ -208,9 +210,10 @@ Json Describe(const Request& request) {
     headers.push_back(Json::array({header.name, header.value}));
   return {{"target", plan.target.text},
           {"uri", plan.hands_off ? RandomPlaceholderUri() : OwnDialUri(plan)},
-          {"arguments", internal::ToPairs(MakeArguments(
+          {"arguments", internal::ToPairs(MakeSupervisedArguments(
                             plan, plan.hands_off ? Pace::kHandOffWithoutReset : Pace::kGrpc))},
           {"hands_off", plan.hands_off},
+          {"is_shared", plan.is_shared},
           {"has_retry_policy", plan.has_retry_policy},
           {"is_replaceable", ChannelsAreReplaceable(plan)},
           {"is_single_use", ChannelsAreSingleUse(plan)},

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._aio_inner import call_on
-from ._calls import CANCELLED, OK, UNAVAILABLE, Call, Ending, make_ending
+from ._calls import CANCELLED, CHANNEL_CLOSED, OK, UNAVAILABLE, Call, Ending, make_ending
 from ._credentials import with_timed_plugins
 from ._handle import Handle
 from ._inner import Inner
@@ -62,6 +62,9 @@ class AioCallBase(Call):
                 real.cancel(message)
 
         call_on(self._loop, cancel)
+
+    def cancel_for_close(self) -> None:
+        call_on(self._loop, self.cancel, CHANNEL_CLOSED)
 
     def has_heard(self) -> bool:
         real = self._real
@@ -192,11 +195,7 @@ class AioCallBase(Call):
         if credentials is not None:
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
-        waits = self.wait_for_ready
-        if self.waits_in_grpc and fate.mutator:
-            waits = True
-        elif not self.stays_in_grpc and self.is_supervised:
-            waits = False
+        waits = self.real_wait_for_ready()
         self._real = fate.core.call(self.method, self.deadline, credentials, waits, *self._rest)
         # It never drops a callback, so this one lets go of the call by itself.
         once = [self._on_done]

@@ -6,10 +6,11 @@ This and the call beneath it rest on grpcio's private names. `check_grpcio` look
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import grpc
@@ -34,6 +35,7 @@ class AioHandle(Handle):
             keywords,
             functools.partial(AioInner.open_on, loop, settings.compression, interceptors),
         )
+        settings.request["has_interceptors"] = bool(interceptors)
         self._is_closing = False
         self._on_connect_task: asyncio.Task[None] | None = None
         self.flushed: asyncio.Future[None] | None = None
@@ -45,12 +47,13 @@ class AioHandle(Handle):
 
     def model(self) -> Any:
         """A channel of grpc.aio's own, with the user's interceptors."""
-        inner = (
-            self.connection.channels.current
-            if self.connection
-            else self._open_inner("unix:/", [], None)
-        )
-        return inner.channel
+        if self.connection and not self.has_joined:
+            return self.connection.channels.current.channel
+        with contextlib.closing(self._open_inner("unix:/", [], None)) as unused:
+            return unused.channel
+
+    def _sharing_scope(self) -> Hashable:
+        return self.loop
 
     def call(
         self,
@@ -113,10 +116,11 @@ class AioHandle(Handle):
         return self._is_closing
 
     def close(self) -> None:
-        self._is_closing = self.is_closed = True
-        if connection := self.own_connection():
+        was_closed, self._is_closing, self.is_closed = self.is_closed, True, True
+        if (connection := self.own_connection()) and not was_closed:
             flushed = self.loop.create_future()
-            if connection.close(functools.partial(call_on, self.loop, flushed.set_result, None)):
+            on_flushed = functools.partial(call_on, self.loop, flushed.set_result, None)
+            if connection.leave(self.member, on_flushed):
                 self.flushed = flushed
 
 

@@ -26,6 +26,8 @@ from ._threads import LONGEST_FLUSH, Serial, Signal
 
 
 class BlockingHandle(Handle):
+    uses_twins = True
+
     def __init__(self, settings: Settings, keywords: Keywords) -> None:
         super().__init__(
             settings, keywords, functools.partial(Inner.open, compression=settings.compression)
@@ -62,12 +64,12 @@ class BlockingHandle(Handle):
 
     def close(self, *_: object) -> None:
         """It takes no lock of redial's, so a signal handler or a finalizer may call it."""
-        self.is_closed = True
+        was_closed, self.is_closed = self.is_closed, True
         connection = self.own_connection()
-        if not connection or self._is_finalizing():
+        if not connection or was_closed or self._is_finalizing():
             return
         flushed = Signal()
-        if connection.close(flushed.set) and not connection.is_in_callback():
+        if connection.leave(self.member, flushed.set) and not connection.is_in_callback():
             flushed.wait(LONGEST_FLUSH)
         self.on_event = self.channel = None
 

@@ -18,6 +18,7 @@ from grpc._cython import cygrpc
 from ._calls import (
     AWAIT_STATUS_OF_UNANSWERED_STREAM_FOR,
     CANCELLED,
+    CHANNEL_CLOSED,
     INTERNAL,
     OK,
     UNAVAILABLE,
@@ -35,6 +36,7 @@ from ._threads import Signal
 
 _IS_SET = int(cygrpc.InitialMetadataFlags.wait_for_ready_explicitly_set)
 _WAITS = int(cygrpc.InitialMetadataFlags.wait_for_ready)
+_FLAGS = {None: 0, False: _IS_SET, True: _IS_SET | _WAITS}  # by wait_for_ready
 _SendInitialMetadata = cygrpc.SendInitialMetadataOperation
 
 _CLOSED = "Cannot invoke RPC on closed channel!"
@@ -80,6 +82,12 @@ class _Call(Call):
         if real := self._real:
             real.cancel(UNAVAILABLE, message)
 
+    def cancel(self, code: int, details: str) -> None:
+        raise NotImplementedError
+
+    def cancel_for_close(self) -> None:
+        self.cancel(CANCELLED, CHANNEL_CLOSED)
+
     def operate(self, operations: Batch, on_event: object) -> bool:
         if is_write := operations[0].type() == WRITE:
             self.is_writing = True
@@ -98,22 +106,18 @@ class _Call(Call):
         return handle.connection if handle else None
 
     def _prepare(
-        self, inner: Inner, credentials: Any, rest: tuple[Any, ...]
+        self, carrier: Inner, credentials: Any, rest: tuple[Any, ...]
     ) -> tuple[Batch, Any, tuple[Any, ...]]:
-        """The first batch, the credentials and the last arguments of a real call on `inner`."""
+        """The first batch, the credentials and the last arguments of a real call on `carrier`."""
         first, sends = self._opening[0], self._first
-        flags = sends._flags
-        if self.waits_in_grpc and inner.mutator:
-            flags |= _IS_SET | _WAITS
-        elif (flags & _WAITS or inner.has_service_config) and not self.stays_in_grpc:
-            flags = flags & ~_WAITS | _IS_SET if self.is_supervised else flags
+        flags = sends._flags & ~(_IS_SET | _WAITS) | _FLAGS[self.real_wait_for_ready()]
         if flags != sends._flags:
             first = (_SendInitialMetadata(sends._initial_metadata, flags), *first[1:])
         if credentials is not None:
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
         if len(rest) > 1 and rest[1]:  # a registered method has a handle for each channel
-            rest = (rest[0], inner.core.get_registered_call_handle(self.method), *rest[2:])
+            rest = (rest[0], carrier.core.get_registered_call_handle(self.method), *rest[2:])
         return first, credentials, rest
 
     def _begin_replay(self) -> None:
@@ -293,16 +297,17 @@ class BlockingCall(_Call):
                 self.inner.calls.discard(self)
             return fate
         flags, host, metadata, credentials, rest = self._arguments
-        first, credentials, rest = self._prepare(fate, credentials, rest)
+        carrier = self.member.carrier(fate)
+        first, credentials, rest = self._prepare(carrier, credentials, rest)
         batches = ((first, None), (self._opening[1], None)) if self._is_stream else ((first, None),)
-        self._real = fate.core.segregated_call(
+        self._real = carrier.core.segregated_call(
             flags, self.method, host, self.deadline, metadata, credentials, batches, *rest
         )
         if self._is_stream:
             with self._lock:
                 self._begin_replay()
-            if self._is_cancelled:  # by the thread of its requests, while it had no real call
-                self._real.cancel(CANCELLED, "Cancelled")
+        if self._is_cancelled:  # by another thread, while it had no real call
+            self._real.cancel(CANCELLED, "Cancelled")
         return None
 
     def _settle(self, fate: Inner | Ending) -> None:
@@ -372,7 +377,8 @@ class BackgroundCall(_Call):
 
     def start(self, inner: Inner) -> None:
         if connection := self._connection():
-            connection.service.run_apart(inner.errands, functools.partial(self._start, inner))
+            start = functools.partial(self._start, inner)
+            connection.service.run_apart(self.carrier().errands, start)
         else:
             inner.calls.discard(self)
 
@@ -408,14 +414,15 @@ class BackgroundCall(_Call):
             try:
                 self._context.copy().run(self._send, inner)
             except Exception as error:
-                code = CANCELLED if connection.is_closed else INTERNAL
+                code = CANCELLED if self.member.has_left else INTERNAL
                 self.end(make_ending(code, str(error), None, never_sent=False))
 
     def _send(self, inner: Inner) -> None:
         flags, host, metadata, credentials, rest = self._arguments
         try:
-            first, credentials, rest = self._prepare(inner, credentials, rest)
-            self._real = _channel._channel_managed_call_management(inner.channel._call_state)(
+            carrier = self.member.carrier(inner)
+            first, credentials, rest = self._prepare(carrier, credentials, rest)
+            self._real = _channel._channel_managed_call_management(carrier.channel._call_state)(
                 flags,
                 self.method,
                 host,

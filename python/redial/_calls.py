@@ -12,12 +12,14 @@ import grpc
 
 from ._credentials import TimedPlugin
 from ._inner import Inner
+from ._member import Member
 from ._types import Diagnosis
 
 # How long a call that finds no connection waits for one. These are the core's Patience.
 ONE_ATTEMPT, BUDGET, OWN_DEADLINE = range(3)
 # With which gRPC ends a call that it has queued. The caller gets the diagnosis in its place.
 ENDED_WHILE_WAITING = "redial ended this call while it waited"
+CHANNEL_CLOSED = "Channel closed!"  # grpcio's own text
 STREAM_REMOVED = "Stream removed by a GOAWAY or a closed connection"
 OK, CANCELLED, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE = (
     grpc.StatusCode[name].value[0]
@@ -80,7 +82,8 @@ class Call:
     wait_for_ready: bool | None
     metadata: Sequence[tuple[Any, Any]] | None = None
     plugins: Sequence[TimedPlugin] = ()  # of the credentials that were passed to this call
-    inner: Inner | None = None
+    member: Member  # its channel's part in the connection
+    inner: Inner | None = None  # the supervised channel. The call itself may be on a twin of that
     socket = 0  # the serial number of the earliest socket that can have carried it
     sent_at = 0.0
     is_supervised = True
@@ -114,6 +117,10 @@ class Call:
         """This may block on the lock of its channel."""
         raise NotImplementedError
 
+    def cancel_for_close(self) -> None:
+        """Its channel is being closed. This may block on the lock of that channel."""
+        raise NotImplementedError
+
     def has_heard(self) -> bool:
         raise NotImplementedError
 
@@ -127,6 +134,20 @@ class Call:
         inner.is_exposed = True
         self.inner, self.socket, self.sent_at = inner, socket, time.monotonic()
         return inner
+
+    def carrier(self) -> Inner:
+        """The real channel that it is on, or is about to be made on."""
+        assert self.inner
+        return self.member.carrier(self.inner)
+
+    def real_wait_for_ready(self) -> bool | None:
+        """What gRPC is to be told. A call that redial can hold must not wait in gRPC's queue."""
+        assert self.inner
+        if self.waits_in_grpc and self.inner.mutator:
+            return True
+        if self.stays_in_grpc or not self.is_supervised:
+            return self.wait_for_ready
+        return False if self.inner.has_service_config or self.wait_for_ready else None
 
     def time_left(self) -> float:
         return math.inf if self.deadline is None else self.deadline - time.time()

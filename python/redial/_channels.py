@@ -54,9 +54,8 @@ class Channels:
         self._stirred_at = 0.0
         self._look_at = math.inf
         self._look_began: float | None = None  # while one is under way
-        self._stuck_at = (
-            math.inf
-        )  # set while it is READY, as far as is known, and its socket has ended
+        # Set while the channel is READY, as far as is known, although its socket has ended.
+        self._stuck_at = math.inf
 
     def wake(self, spent_mutator: int) -> None:
         """Makes the current channel dial, as the core has asked.
@@ -66,7 +65,7 @@ class Channels:
         """
         is_spent = 0 < spent_mutator == self.current.mutator
         is_at_rest = self.told in (IDLE, FAILED) and not self._is_woken
-        if is_spent or (is_at_rest and self._maker.has_new_certificates() and self._is_free()):
+        if is_spent or (is_at_rest and self._maker.has_new_certificates() and self._try_to_free()):
             self._replace()
         self._is_woken = self._wake_is_due = True
         self.stir()
@@ -79,7 +78,7 @@ class Channels:
         """That channel's connection has ended, or takes no more calls."""
         if inner is not self.current or self.told != READY:
             return
-        if self._is_free():
+        if self._try_to_free():
             return self._replace()
         self._is_in_doubt = True
         self.stir()
@@ -107,9 +106,9 @@ class Channels:
         return self._is_moving()
 
     def next_look(self, now: float) -> float:
-        if self._look_began is None and not self._retired:
-            return self._look_at
-        return min(self.next_tick(now), self._look_at if self._look_began is None else math.inf)
+        if self._look_began is not None:  # the tick finds out whether that look is stuck
+            return self.next_tick(now)
+        return min(self._look_at, self.next_tick(now)) if self._retired else self._look_at
 
     def next_tick(self, now: float) -> float:
         """When quiet connections are next looked at, which is the same for all of them."""
@@ -170,10 +169,10 @@ class Channels:
             self._plan_look(time.monotonic())
 
     def _follow_state(self, state: int) -> None:
-        if self.told == READY and state != READY and self._is_free():
+        if self.told == READY and state != READY and self._try_to_free():
             return self._replace()
         self._tell(state)
-        if state == FAILED and self._is_free():
+        if state == FAILED and self._try_to_free():
             self._replace()
 
     def _plan_look(self, now: float) -> None:
@@ -209,8 +208,8 @@ class Channels:
             return not self.kept_by_grpc()
         return bool(self._plan["is_replaceable"]) and now > self._stuck_at
 
-    def _is_free(self) -> bool:
-        """Whether the current channel may be replaced."""
+    def _try_to_free(self) -> bool:
+        """Stops new calls from going to the current channel, and says if it may be replaced."""
         self.open = None  # first, so that a call which is being added is either seen or sent back
         return bool(self._plan["is_replaceable"]) and not self.kept_by_grpc()
 
@@ -228,7 +227,8 @@ class Channels:
         for inner, stuck_at in list(self._retired.items()):
             if inner.is_unused():
                 del self._retired[inner]
-                self.run(inner, inner.close)
+                for one in inner.with_twins():
+                    self.run(one, one.close)
             elif now > stuck_at:
                 self._retired[inner] = math.inf
                 self.run(inner, functools.partial(_cancel_calls_if_stuck, inner))

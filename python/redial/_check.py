@@ -9,7 +9,7 @@ from typing import Any
 from . import _service
 from ._jobs import Job
 from ._maker import Maker
-from ._self_test import can_hand_off
+from ._self_test import find_abilities
 from ._settings import Settings
 
 
@@ -19,7 +19,7 @@ class Check:
     def __init__(self, settings: Settings) -> None:
         """Raises ValueError for a bad target or setting."""
         self._service = _service.current()
-        self._maker = Maker(self._service, settings, can_hand_off(self._service))
+        self._maker = Maker(self._service, settings, find_abilities(self._service))
         self._jobs: dict[int, Job] = {}
         self.result: dict[str, Any] = {}  # the diagnosis, as the command prints it
 

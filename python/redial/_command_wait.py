@@ -24,11 +24,11 @@ class Target:
     """Raises ValueError for a bad target or setting, and dials nothing until it is started."""
 
     def __init__(self, settings: Settings, on_change: Callable[[], object]) -> None:
-        self._handle = BlockingHandle(settings, {"on_event": self._on_event})
-        self._handle.open()
-        if not self._handle.connection:
-            raise self._handle.refusal or RuntimeError
-        self.connection = self._handle.connection
+        self.handle = BlockingHandle(settings, {"on_event": self._on_event})
+        self.handle.open()
+        if not self.handle.connection:
+            raise self.handle.refusal or RuntimeError
+        self.connection = self.handle.connection
         self.connection.add_watcher(on_change)
         self._on_change = on_change
         self.arrival: Event | None = None  # it may be gone again by the time that all are ready
@@ -38,7 +38,7 @@ class Target:
 
     def close(self) -> Result:
         result: Result = {**self.connection.link.ask("failure")["diagnosis"], "grpc": None}
-        self._handle.close()
+        self.handle.close()
         if not (event := self.arrival):
             return {
                 **result,
@@ -69,7 +69,7 @@ def wait(
     changed = Signal()
     targets = [Target(settings, changed.set) for settings in everything]
     for target in targets:
-        target.connection.start()
+        target.handle.start()
     deadline = time.monotonic() + (targets[0].connection.link.plan["timeout"] or math.inf)
     while not is_interrupted() and not (any_one and any(one.arrival for one in targets)):
         if not (missing := [one for one in targets if not one.is_over()]):

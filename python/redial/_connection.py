@@ -6,7 +6,7 @@ import contextvars
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
 from . import _log
@@ -25,6 +25,8 @@ from ._events import Events
 from ._inner import CONNECTING, FAILED, IDLE, READY, SHUTDOWN, Inner, OpenInner
 from ._jobs import Job
 from ._maker import Maker
+from ._member import Member
+from ._self_test import Abilities
 from ._service import Service
 from ._settings import Settings
 from ._threads import Timetable, log_error, start_thread
@@ -34,6 +36,12 @@ from ._waiting import Cutoffs, WaitingCalls, is_stranded
 # Whether calls go through, wait, or all fail. These are the core's Admission.
 _OPEN, _WAITING, _ENDED = range(3)
 _NO_CUTOFFS, _ALL_CUT_OFF = (0, 0), (2**63, 2**63)
+_REPORT_BEFORE_START: dict[str, Any] = {
+    "admission": _WAITING,
+    "cutoffs": _NO_CUTOFFS,
+    **dict.fromkeys(("ready", "stopped", "failing", "is_incurable"), False),
+    **dict.fromkeys(("connections", "states", "times_ready"), 0),
+}
 # The job of the on_connect that is running in this context, and its connection.
 IN_ON_CONNECT: contextvars.ContextVar[tuple[object, Job] | None] = contextvars.ContextVar(
     "in_on_connect", default=None
@@ -59,13 +67,13 @@ class Connection:
         self,
         service: Service,
         settings: Settings,
-        can_hand_off: bool,
+        abilities: Abilities,
         open_inner: OpenInner,
         owner: Callable[[], Owner | None],
     ) -> None:
         """Raises ValueError for a bad target or setting."""
         self.service = service
-        self._maker = Maker(service, settings, can_hand_off)
+        self._maker = Maker(service, settings, abilities)
         self.link = self._maker.link
         self.channels = Channels(service, self._maker, open_inner, self._look_soon)
         if self.channels.current.state() != IDLE:
@@ -73,9 +81,7 @@ class Connection:
             raise ValueError(
                 "gRPC cannot use this channel's credentials, options or service_config"
             )
-        self._open_plain: Callable[[], Inner] = lambda: Maker(service, settings, False).make(
-            open_inner
-        )
+        self._open_plain = lambda: Maker(service, settings, Abilities()).make(open_inner)
         self._plain: Inner | None = None
         self._owner = owner
         self.endings = Endings(self.link)
@@ -90,8 +96,9 @@ class Connection:
         self.wake_at = math.inf
         self._state = IDLE  # as the user sees it
         self._jobs: dict[int, Job] = {}
-        self._report: dict[str, Any] = dict.fromkeys(("ready", "stopped", "failing", "states"), 0)
-        self._report.update(admission=_WAITING, cutoffs=_NO_CUTOFFS, connections=0)
+        self.report = _REPORT_BEFORE_START  # the core's latest
+        self.members: set[Member] = set()
+        self.sharing_key: Hashable | None = None  # while more may join
         self._connections_offered = 0  # how many of the core's the held calls have met
         self._socket = 0  # the number of the latest
         self._has_been_ready = False
@@ -102,14 +109,21 @@ class Connection:
         if self._start_quietly():
             self.service.wake()
 
-    @property
-    def state(self) -> int:
+    def has_started(self) -> bool:
+        return self._state != IDLE
+
+    def state_for(self, member: Member) -> int:
         if self.is_closed:
             return SHUTDOWN
-        if self._state == READY and self.channels.current.state() != READY:
+        if not member.has_been_used:
+            return IDLE
+        if self._state != READY:
+            return self._state
+        # The supervised channel's lock belongs to another of the user's channels than a twin's.
+        if self.link.has_ended() if member.uses_twins else self.channels.current.state() != READY:
             self.service.post(self._stir)
             return CONNECTING
-        return self._state
+        return READY
 
     def route(self, call: Call) -> Inner | Ending | None:
         """Where the call is to go now, or how it ends. With None, it is held and is told later.
@@ -124,9 +138,11 @@ class Connection:
             inner.calls.add(call)
             call.inner, call.socket, call.sent_at = inner, self._socket, now
             try:
-                if inner.core.check_connectivity_state(False) != READY or (
-                    now - inner.answered_at >= _JUST_ANSWERED and self.link.has_ended()
-                ):
+                # A twin is idle until it has a call, so its state would say nothing.
+                if (
+                    not call.member.uses_twins
+                    and inner.core.check_connectivity_state(False) != READY
+                ) or (now - inner.answered_at >= _JUST_ANSWERED and self.link.has_ended()):
                     self.service.post_quietly(channels.note_loss, inner)
                 elif channels.open is inner:
                     return inner
@@ -160,7 +176,7 @@ class Connection:
             self.link.ask("watchers", any=True)
 
     def _route_without_connection(self, call: Call) -> Inner | Ending | None:
-        if self.is_closed:
+        if self.is_closed or call.member.has_left:
             return self.endings.describe_closed()
         try:
             self._start_quietly()
@@ -174,6 +190,8 @@ class Connection:
         fate = self._find_shortcut(call)
         if not fate:
             self.calls.hold(call)
+            if call.member.has_left:  # meanwhile
+                self.calls.end_those_of(call.member)
         self.service.post(self._note_call)
         return fate
 
@@ -216,7 +234,8 @@ class Connection:
         if not call.is_supervised:
             return None
         try:
-            ending = None if self.is_closed else self._explain(call, code, message, debug)
+            is_closed = self.is_closed or call.member.has_left
+            ending = None if is_closed else self._explain(call, code, message, debug)
             return ending or self.endings.hide_placeholder(code, message, debug)
         except Exception:  # the program is still owed gRPC's own status
             log_error("could not explain a failed call")
@@ -251,6 +270,34 @@ class Connection:
     def counters(self) -> Counters:
         return Counters(*self.link.ask("counters"))
 
+    def leave(self, member: Member, on_flushed: Callable[[], object] | None = None) -> bool:
+        """Cancels the calls of one channel. If it is the last, this goes on as `close` does."""
+        member.has_left = True
+        is_last = self.service.shared.remove(self, member)
+        for inner in self.channels.all():
+            if twin := inner.twins.get(member):
+                twin.close()
+                inner.twins.pop(member, None)
+        if is_last:
+            return self.close(on_flushed)
+        self.calls.end_those_of(member)
+        for inner in (*self.channels.all(), *filter(None, [self._plain])):
+            for call in inner.calls.copy():
+                if call.member is member:
+                    call.cancel_for_close()
+        self._tell_watchers()
+        return False
+
+    def leave_soon(self, member: Member) -> None:
+        """For a finalizer, which may run on the very thread that leaving would wait for."""
+        leave = functools.partial(self.leave, member)
+        if not self.has_started():
+            leave()
+        elif any(inner.may_be_locked() or not inner.is_unused() for inner in self.channels.all()):
+            self.service.post(start_thread, "close", leave)
+        else:
+            self.service.post(leave)
+
     def close(self, on_flushed: Callable[[], object] | None = None) -> bool:
         """Cancels the calls. Returns whether events may be left. `on_flushed` then follows them."""
         was_open = self.channels.open is not None
@@ -269,15 +316,6 @@ class Connection:
             self._plain.close()
         return has_events
 
-    def close_soon(self) -> None:
-        """For a finalizer, which may run on the very thread that closing would wait for."""
-        if self._state == IDLE:
-            self.close()
-        elif any(inner.may_be_locked() or not inner.is_unused() for inner in self.channels.all()):
-            self.service.post(start_thread, "close", self.close)
-        else:
-            self.service.post(self.close)
-
     def is_in_callback(self) -> bool:
         return self.service.is_current() or self._events.is_delivering_here()
 
@@ -287,7 +325,7 @@ class Connection:
         elif self.is_closed:
             return
         elif what == "report":
-            self._report, self._socket, self.wake_at = message, message["socket"], 0
+            self.report, self._socket, self.wake_at = message, message["socket"], 0
             self._events.are_expected |= message["failing"]
             self._has_been_ready |= message["ready"]
             self.endings.forget_failure()
@@ -311,9 +349,9 @@ class Connection:
         channels = self.channels
         is_moving = channels.follow()
         # The core usually reports on a new state at once, so this saves going round the loop.
-        if self._report["states"] != channels.times_told:
+        if self.report["states"] != channels.times_told:
             self.service.take_news()
-        report = self._report
+        report = self.report
         is_fresh = report["states"] == channels.times_told
         is_connected = is_fresh and channels.told == READY and not is_moving
         self._publish(is_connected)
@@ -330,7 +368,7 @@ class Connection:
 
     def _review_calls(self, now: float, is_fresh: bool) -> float:
         """There is no connection open to calls. Returns the time at which to do this again."""
-        report, channels = self._report, self.channels
+        report, channels = self.report, self.channels
         cutoffs = report["cutoffs"] if is_fresh else _NO_CUTOFFS
         if report["admission"] == _ENDED:
             cutoffs = _ALL_CUT_OFF
@@ -341,7 +379,9 @@ class Connection:
         self.calls.review(cutoffs, self._start_retries)
         if self.calls.has_stranded() or (channels.told != READY and channels.kept_by_grpc()):
             return self._find_stranded(now, cutoffs)
-        return channels.next_tick(now) if self.calls.has_calls() else math.inf
+        if not self.calls.has_calls():
+            return math.inf
+        return min(channels.next_tick(now), self.calls.own_budget_ends_at)
 
     def _start_call(self, call: Call) -> None:
         call.start(call.put_on(self.channels.current, self._socket))
@@ -373,7 +413,7 @@ class Connection:
         self.wake_at = 0
 
     def _publish(self, is_connected: bool) -> None:
-        report = self._report
+        report = self.report
         state = FAILED if report["failing"] or report["stopped"] else CONNECTING
         if report["ready"] and is_connected:
             state = READY
@@ -392,8 +432,8 @@ class Connection:
         if now >= self._find_stranded_at:
             self._find_stranded_at = now + _LOOK_FOR_STRANDED_EVERY
             calls, has_socket = channels.kept_by_grpc(), channels.may_have_socket()
-            for cancel in self.calls.find_stranded(calls, has_socket, cutoffs):
-                channels.run(channels.current, cancel)
+            for call, message in self.calls.find_stranded(calls, has_socket, cutoffs):
+                channels.run(call.carrier(), functools.partial(call.cancel_in_grpc, message))
         return self._find_stranded_at
 
     def _begin_job(self, what: str, order: dict[str, Any]) -> None:

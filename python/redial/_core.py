@@ -43,6 +43,10 @@ class Core:
             file.write(_LIBRARY.read_bytes())
         return cls(f"/proc/self/fd/{copy}")
 
+    def environment(self) -> str:
+        """A text that changes whenever a variable that bears on channels does."""
+        return str(self.ask("environment"))
+
     def free(self, handle: int) -> None:
         """It uses no module's name, since those may be gone as the interpreter exits."""
         self._quick.RedialFree(self._quick.RedialAsk(handle, b"free", b"{}"))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
+from typing import NamedTuple
 
 from ._calls import (
     BUDGET,
     CANCELLED,
+    CHANNEL_CLOSED,
     DEADLINE_EXCEEDED,
     ONE_ATTEMPT,
     UNAVAILABLE,
@@ -17,6 +19,7 @@ from ._calls import (
 from ._core import Link
 from ._inner import FAILED, READY
 from ._log import warn_once
+from ._member import FirstWait
 from ._types import Diagnosis, read_diagnosis
 
 # How gRPC's text begins for a call that it has failed for want of a connection.
@@ -25,37 +28,50 @@ _NO_CONNECTION = "failed to connect to all addresses"
 _REUSE_FAILURE_FOR = 0.01
 
 
+class _Failure(NamedTuple):
+    """The core's latest account of why there is no connection."""
+
+    read_at: float
+    first_wait: FirstWait | None  # of the channel that asked
+    message: str
+    diagnosis: Diagnosis
+
+
 class Endings:
     def __init__(self, link: Link) -> None:
         self._link = link
         # The made-up address that gRPC believes it is dialling, where redial gives it the sockets.
         self._placeholder = link.plan["uri"].removeprefix("ipv4:") if link.plan["hands_off"] else ""
-        self._failure: tuple[float, str, Diagnosis] | None = None  # and when it was read
+        self._failure: _Failure | None = None
 
     def forget_failure(self) -> None:
         """The core has news."""
         self._failure = None
 
-    def describe(self, code: int, prefix: str = "", never_sent: bool = True) -> Ending:
-        """A status that says why there is no connection."""
+    def describe(
+        self, code: int, prefix: str = "", never_sent: bool = True, wait: FirstWait | None = None
+    ) -> Ending:
+        """A status that says why there is no connection. `wait` is the channel's own, if any."""
         now, failure = time.monotonic(), self._failure
-        if not failure or now > failure[0] + _REUSE_FAILURE_FOR:
-            answer = self._link.ask("failure")
-            failure = self._failure = (now, answer["message"], read_diagnosis(answer["diagnosis"]))
-        _, message, diagnosis = failure
-        return make_ending(code, prefix + message, diagnosis, never_sent)
+        if not failure or now > failure.read_at + _REUSE_FAILURE_FOR or failure.first_wait != wait:
+            answer = self._link.ask("failure", first_wait=wait)
+            diagnosis = read_diagnosis(answer["diagnosis"])
+            failure = self._failure = _Failure(now, wait, answer["message"], diagnosis)
+        return make_ending(code, prefix + failure.message, failure.diagnosis, never_sent)
 
     def describe_closed(self) -> Ending:
-        return self.describe(CANCELLED, "Channel closed! ")
+        return self.describe(CANCELLED, f"{CHANNEL_CLOSED} ")
 
     def describe_deadline(self, call: Call, never_sent: bool = True) -> Ending:
         # On a plain channel it would have failed at once, with a code that retry wrappers know.
         code = UNAVAILABLE if call.patience == BUDGET else DEADLINE_EXCEEDED
-        return self.describe(code, "deadline passed waiting for ", never_sent)
+        return self.describe(
+            code, "deadline passed waiting for ", never_sent, call.member.first_wait
+        )
 
     def describe_no_server(self, call: Call, never_sent: bool = True) -> Ending:
         """The call has waited as long as it may."""
-        ending = self.describe(UNAVAILABLE, never_sent=never_sent)
+        ending = self.describe(UNAVAILABLE, "", never_sent, call.member.first_wait)
         advice = call.rule.advice if call.rule else ""
         if not advice or call.patience != ONE_ATTEMPT or call.wait_for_ready is not None:
             return ending
@@ -76,10 +92,9 @@ class Endings:
         self, call: Call, code: int, message: str, debug: str, awaits_credentials: bool
     ) -> Ending | None:
         """For a call that has failed in gRPC. None if there is nothing to add."""
-        assert call.inner
         if self.is_refusal(code, message):  # an earlier try of a retry policy may have been sent
             return self.describe_no_server(call, never_sent=False)
-        state = call.inner.state()
+        state = call.carrier().state()
         # Where gRPC dials for itself, a server could have relayed the same words. So they stay.
         has_failed_to_dial = state == FAILED and not self._placeholder
         if has_failed_to_dial and code == UNAVAILABLE and message.startswith(_NO_CONNECTION):

@@ -1,4 +1,4 @@
-"""What a channel and its calls hold. The connection lasts until this is closed or dropped."""
+"""What a channel and its calls hold. The connection lasts until its last is closed or dropped."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import grpc
@@ -16,7 +16,9 @@ from ._calls import UNAVAILABLE, Call, Ending, make_ending
 from ._connection import IN_ON_CONNECT, Connection
 from ._inner import FAILED, SHUTDOWN, Inner, OpenInner
 from ._jobs import Job
-from ._self_test import ForkError, can_hand_off
+from ._member import Member
+from ._self_test import ForkError, find_abilities
+from ._service import Service
 from ._settings import Keywords, Settings
 from ._types import Counters
 
@@ -25,6 +27,9 @@ class Handle:
     """It stands in for the channel of cygrpc's inside one of grpcio's."""
 
     connection: Connection | None = None
+    member: Member  # set with `connection`
+    has_joined = False  # a connection that another channel opened
+    uses_twins = False  # if it joins one
     _is_finalizing = staticmethod(sys.is_finalizing)  # a module's names may be gone by then
 
     def __init__(self, settings: Settings, keywords: Keywords, open_inner: OpenInner) -> None:
@@ -38,18 +43,40 @@ class Handle:
 
     def open(self) -> None:
         """It never raises. After a refusal each call fails, and says why."""
-        service, connection = _service.current(), None
+        service, opened = _service.current(), None
         try:
-            connection = Connection(
-                service, self._settings, can_hand_off(service), self._open_inner, weakref.ref(self)
-            )
+            opened = self._join_or_make(service)
         except (ValueError, RuntimeError) as error:
             self.refusal = error.with_traceback(None)
-        # After a fork, another thread may have got here first.
-        if self.connection and self._service is service and connection:
-            connection.close()
+        if not opened:
+            self.connection, self._service = None, service
+        elif (
+            self.connection and self._service is service
+        ):  # another thread came first, after a fork
+            opened[0].leave(opened[1])
         else:
-            self.connection, self._service = connection, service
+            self.connection, self.member = opened
+            self._service = service
+
+    def _join_or_make(self, service: Service) -> tuple[Connection, Member]:
+        key = None
+        if self._settings.may_share:
+            key = (self._sharing_scope(), self._settings.sharing_key(), service.core.environment())
+            if joined := service.shared.join(key, self.uses_twins):
+                self.has_joined = True
+                return joined
+        abilities = find_abilities(service)
+        made = Connection(service, self._settings, abilities, self._open_inner, weakref.ref(self))
+        member = Member(made)
+        made.members.add(member)
+        if made.link.plan["is_shared"] and not service.shared.offer(key, made):
+            made.leave(member)
+            return self._join_or_make(service)
+        return made, member
+
+    def _sharing_scope(self) -> Hashable:
+        """Only channels with the same one can share a connection."""
+        return None
 
     def own_connection(self) -> Connection | None:
         """A forked child gets one of its own."""
@@ -61,8 +88,18 @@ class Handle:
                 self.open()
         return self.connection
 
+    def start(self) -> None:
+        """Begins to connect. Raises RuntimeError if there is no thread for that."""
+        assert self.connection
+        if not self.member.has_been_used:
+            self.member.note_first_use()
+        self.connection.start()
+
     def route(self, call: Call) -> Inner | Ending | None:
         if connection := self.own_connection() if self._service.is_inherited else self.connection:
+            member = call.member = self.member
+            if not member.has_been_used:
+                member.note_first_use()
             return connection.route(call)
         code = UNAVAILABLE
         if isinstance(self.refusal, ForkError):
@@ -82,10 +119,10 @@ class Handle:
         connection = self.own_connection()
         if not connection or self.is_closed:
             return SHUTDOWN if self.is_closed else FAILED
-        state = connection.state
+        state = connection.state_for(self.member)
         if try_to_connect:
             with contextlib.suppress(RuntimeError):
-                connection.start()
+                self.start()
         return state
 
     @contextlib.contextmanager
@@ -123,7 +160,7 @@ class Handle:
         if self._service.is_inherited:
             _inherited.append(self.connection)
         elif not self.is_closed:
-            self.connection.close_soon()
+            self.connection.leave_soon(self.member)
 
 
 # A forked child keeps its parent's connections, since their threads are not there to close them.

@@ -39,9 +39,12 @@ class Inner:
         self.calls: set[Call] = set()
         self.core = channel._channel
         self.answered_at = 0.0  # when a call last was, on the latest connection
-        self.on_closed: Callable[[], object] = lambda: None
         # The number of its socket mutator. Without one this is 0, and its sockets are unseen.
         self.mutator = 0
+        self.borrowed: Pointer | None = None  # the mutator goes back once no channel holds this
+        # For the channels that share its connection: see _member.py. Their calls count as its own.
+        self.make_twin: Callable[[], Inner] | None = None
+        self.twins: dict[object, Inner] = {}
         self.has_service_config = False
         self.is_exposed = False  # to the user's calls
         self.errands = Serial("channel")  # what the service's thread needs done under its lock
@@ -89,13 +92,20 @@ class Inner:
 
     def is_unused(self) -> bool:
         """Then closing it waits for nothing."""
-        return not self.calls and not self.channel._call_state.managed_calls
+        return not self.calls and not any(
+            one.channel._call_state.managed_calls for one in self.with_twins()
+        )
+
+    def with_twins(self) -> list[Inner]:
+        return [self, *self.twins.copy().values()]
+
+    def is_closed(self) -> bool:
+        return not self._is_open
 
     def close(self) -> None:
         with contextlib.suppress(IndexError):
             self._is_open.pop()  # which only one of several threads can do
             self._close_channel()
-            self.on_closed()
 
     def _close_channel(self) -> None:
         """This waits for the thread that runs the callbacks of its calls, if any is under way."""

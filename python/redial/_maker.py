@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import base64
+import weakref
 from typing import Any
 
 import grpc
 
 from . import _credentials
-from ._core import Link
+from ._core import Core, Link
 from ._inner import Inner, OpenInner, Options, Pointer
 from ._log import warn_once
+from ._self_test import Abilities
 from ._service import Service
 from ._settings import Settings
 
@@ -19,14 +21,23 @@ def _tls_credentials(pems: list[str]) -> grpc.ChannelCredentials:
     return grpc.ssl_channel_credentials(*(base64.b64decode(one) or None for one in pems))
 
 
+def _release_mutator(core: Core, address: int) -> None:
+    if not core.is_inherited:
+        core.ask("release_mutator", mutator=address)
+
+
 class Maker:
     """Raises ValueError for a bad target or setting."""
 
-    def __init__(self, service: Service, settings: Settings, can_hand_off: bool) -> None:
+    def __init__(self, service: Service, settings: Settings, abilities: Abilities) -> None:
         self._service = service
         self._settings = settings
-        self._has_mutator = can_hand_off and not settings.has_socket_hooks
-        self.link = Link(service.core, {**settings.request, "can_hand_off": can_hand_off})
+        self._has_mutator = abilities.calls_mutator and not settings.has_socket_hooks
+        facts = {
+            "calls_mutator": abilities.calls_mutator,
+            "may_share": abilities.shares_subchannels and settings.may_share,
+        }
+        self.link = Link(service.core, {**settings.request, **facts})
         self.plugins: list[_credentials.TimedPlugin] = []
         self._pems: list[str] | None = None
         self._credentials = self._prepare(settings.credentials)
@@ -44,18 +55,27 @@ class Maker:
         options = self._options(self.link.plan["arguments"])
         if not self._has_mutator:
             return open_inner(self.link.plan["uri"], options, self._credentials)
-        core, (number, mutator) = self.link.core, self.link.ask("mutator")
-        options.append(("grpc.socket_mutator", Pointer(mutator)))
-        inner = open_inner(self.link.plan["uri"], options, self._credentials)
-        self._service.channels.add(channel := inner.channel)
+        number, address = self.link.ask("mutator")
+        mutator = Pointer(address)
+        weakref.finalize(mutator, _release_mutator, self.link.core, address).atexit = False
+        options.append(("grpc.socket_mutator", mutator))
+        uri, credentials, channels = (
+            self.link.plan["uri"],
+            self._credentials,
+            self._service.channels,
+        )
+        has_service_config = any(name == "grpc.service_config" for name, _ in options)
 
-        def on_closed() -> None:
-            self._service.channels.discard(channel)
-            core.ask("release_mutator", mutator=mutator)
+        def make_with_mutator() -> Inner:
+            inner = open_inner(uri, options, credentials)
+            inner.mutator, inner.has_service_config = number, has_service_config
+            inner.borrowed = mutator
+            channels.add(inner)
+            return inner
 
-        inner.on_closed, inner.mutator = on_closed, number
-        inner.has_service_config = any(name == "grpc.service_config" for name, _ in options)
-        return inner
+        supervised = make_with_mutator()
+        supervised.make_twin = make_with_mutator
+        return supervised
 
     def make_probe(self, uri: str, mutator: int) -> Inner:
         """`mutator` is the address of one that gives the channel its socket, or else 0."""

@@ -17,7 +17,7 @@ from ._handle import Handle
 from ._inner import OpenInner
 from ._log import warn_once
 from ._maker import Maker
-from ._self_test import ForkError
+from ._self_test import Abilities, ForkError
 from ._settings import Keywords, Settings
 from ._types import ConnectError, Diagnosis
 
@@ -43,7 +43,7 @@ def load(name: str) -> ModuleType | None:
 
 def open_plain(settings: Settings, open_inner: OpenInner) -> Any:
     """grpcio's own channel, with the keywords that it can follow, `tls` among them."""
-    return Maker(_service.current(), settings, False).make(open_inner).channel
+    return Maker(_service.current(), settings, Abilities()).make(open_inner).channel
 
 
 def forbids_plain(target: object) -> bool:
@@ -99,7 +99,7 @@ def start(handle: Handle) -> Callable[[], bool]:
         assert handle.refusal
         raise handle.refusal
     connection = handle.connection
-    connection.start()
+    handle.start()
     return lambda: connection.was_ready or connection.has_stopped or connection.is_closed
 
 

@@ -1,17 +1,18 @@
-"""Whether this grpcio, on this kernel, takes the sockets that redial connects."""
+"""Whether this grpcio calls a socket mutator, and lets channels that have one share a socket."""
 
 from __future__ import annotations
 
 import os
 import time
+from typing import NamedTuple
 
 from ._inner import FAILED, Inner, Pointer
-from ._log import warn_once
 from ._service import Service
 from ._threads import Signal, start_thread
 
 _PATIENCE = 5.0
 _PATIENCE_AFTER_FORK = 1.5
+_BACKOFF_MS = 100  # the least that gRPC takes
 # Until its backoff ends, an old gRPC keeps a failed channel, and cannot restart in a child.
 _CHANNEL_LINGERS_FOR = 0.15
 _FORKED = (
@@ -24,50 +25,58 @@ class ForkError(RuntimeError):
     pass
 
 
-def can_hand_off(service: Service) -> bool:
+class Abilities(NamedTuple):
+    """What the self-test has found."""
+
+    calls_mutator: bool = False
+    shares_subchannels: bool = False  # between channels that have the same mutator
+
+
+def find_abilities(service: Service) -> Abilities:
     """It takes a few milliseconds, once. Raises ForkError where grpcio would hang."""
-    if service.hand_off_works is None:
-        service.hand_off_works = _test_in_child(service) if service.is_forked else _test(service)
-        if service.hand_off_works is False:
-            warn_once(
-                "redial cannot give this grpcio its sockets, so gRPC dials for itself. Calls still "
-                "wait, but gRPC's own retries run beneath the backoff, it may dial a name's old "
-                "address, and a dead peer is not noticed."
-            )
-    if isinstance(service.hand_off_works, Exception):
+    if service.abilities is None:
+        service.abilities = _test_in_child(service) if service.is_forked else _test(service)
+    if isinstance(service.abilities, Exception):
         raise ForkError(_FORKED)
-    return service.hand_off_works
+    return service.abilities
 
 
-def _test(service: Service) -> bool:
-    """The mutator refuses the dial. If it is not called, the kernel does."""
+def _test(service: Service) -> Abilities:
+    """Two channels dial with one mutator, which refuses. If it is not called, the kernel does."""
     test = service.core.ask("test_hand_off")
     options = [
         ("grpc.socket_mutator", Pointer(test["mutator"])),
         ("grpc.enable_http_proxy", 0),
-        ("grpc.use_local_subchannel_pool", 1),
-        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.initial_reconnect_backoff_ms", _BACKOFF_MS),
     ]
     try:
-        inner = Inner.open(test["uri"], options, None)
+        both = [Inner.open(test["uri"], options, None) for _ in range(2)]
     except (TypeError, ValueError):
-        return False
-    deadline = time.monotonic() + _PATIENCE
+        return Abilities()
+    began = time.monotonic()
+    for inner in both:
+        _await_failure(inner, began + _PATIENCE)
+    dials = service.core.ask("test_hand_off")["dials"] - test["dials"]
+    may_have_redialled = time.monotonic() - began > _BACKOFF_MS / 2000
+    if service.is_forked:
+        both[0].wait(FAILED)  # which ends only if gRPC's timers run
+    for inner in both:
+        inner.close()
+    service.may_fork_at = time.monotonic() + _CHANNEL_LINGERS_FOR
+    return Abilities(dials > 0, dials == 1 or (dials > 1 and may_have_redialled))
+
+
+def _await_failure(inner: Inner, deadline: float) -> None:
     while (state := inner.state(wake=True)) < FAILED and time.monotonic() < deadline:
         inner.wait(state, deadline - time.monotonic())
-    if service.is_forked:
-        inner.wait(state)  # which ends only if gRPC's timers run
-    inner.close()
-    service.may_fork_at = time.monotonic() + _CHANNEL_LINGERS_FOR
-    return bool(service.core.ask("test_hand_off")["works"])
 
 
-def _test_in_child(service: Service) -> bool | Exception:
+def _test_in_child(service: Service) -> Abilities | Exception:
     # Without its fork handlers, gRPC can abort as well as hang.
     support = os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "").lower()
     if service.inherited_channels and support in ("0", "false", "no"):
         return ForkError()
-    results: list[bool] = []
+    results: list[Abilities] = []
     done = Signal()
 
     def run() -> None:

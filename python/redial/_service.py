@@ -18,10 +18,15 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ._core import Core
+from ._sharing import SharedConnections
 from ._threads import Serial, run_logging_errors, start_thread
+
+if TYPE_CHECKING:
+    from ._inner import Inner
+    from ._self_test import Abilities
 
 _ONE = (1).to_bytes(8, sys.byteorder)
 _LONGEST_TURN = 1.0
@@ -43,9 +48,10 @@ class Service:
         self._core = core
         self.is_forked = is_forked
         self.is_inherited = False  # by a forked child, which has another
-        self.channels: weakref.WeakSet[object] = weakref.WeakSet()  # grpcio's open ones
+        self.channels: weakref.WeakSet[Inner] = weakref.WeakSet()  # those that have a mutator
         self.inherited_channels = False
-        self.hand_off_works: bool | Exception | None = None  # None: not tested yet
+        self.abilities: Abilities | Exception | None = None  # None: not tested yet
+        self.shared = SharedConnections()
         self.may_fork_at = 0.0
         self.listeners: dict[int, Listener] = {}
         self._tasks: collections.deque[tuple[Any, ...]] = collections.deque()
@@ -165,7 +171,9 @@ class Service:
         if core and core.has_threads:
             core.is_inherited, core = True, None
         child = Service(core, is_forked=True)
-        child.inherited_channels = self.inherited_channels or len(self.channels) > 0
+        child.inherited_channels = self.inherited_channels or any(
+            not inner.is_closed() for inner in self.channels
+        )
         return child
 
 

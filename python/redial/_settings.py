@@ -9,7 +9,7 @@ import operator
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Optional, TypedDict
 
 import grpc
@@ -168,6 +168,9 @@ class Settings:
             if isinstance(value, float)
         ]
         self.has_socket_hooks = any(name in _SOCKET_HOOKS for name, _ in self.options)
+        # grpcio makes new credentials for each channel, so only plaintext ones share a socket.
+        self.may_share = like_grpcio and not keywords and credentials is None
+        self.may_share &= all(isinstance(value, (int, str, bytes)) for _, value in self.options)
         values = _read_keywords(keywords)
         kind, tls = _read_security(credentials, keywords.get("tls"))
         if tls is not None:
@@ -195,12 +198,27 @@ class Settings:
             "has_call_credentials": self.call_credentials is not None,
             "has_on_connect": keywords.get("on_connect") is not None,
             "has_socket_hooks": self.has_socket_hooks,
+            "has_interceptors": False,
             "command": None,
             # A program that passes a keyword knows that the channel is redial's.
             "is_taken_over": take_over is not None and not keywords,
             "installed_wait_for": take_over and take_over.wait_for,
             "wait_for_name": _name_wait_for(keywords, take_over),
         }
+
+    def sharing_key(self) -> Hashable:
+        """Among the settings that `may_share`, equal keys mean equal settings."""
+        request = self.request
+        patterns = request["installed_wait_for"]
+        return (
+            self.target,
+            self.compression,
+            frozenset(request["arguments"].items()),
+            request["has_interceptors"],
+            request["is_taken_over"],
+            None if patterns is None else tuple(patterns),
+            request["wait_for_name"],
+        )
 
 
 def _name_wait_for(keywords: Keywords, take_over: TakeOver | None) -> str:

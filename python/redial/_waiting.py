@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 import math
 import threading
 import time
@@ -23,6 +22,7 @@ from ._calls import (
 from ._core import Link
 from ._endings import Endings
 from ._log import warn_once
+from ._member import Member
 
 # Calls that wait get sequence numbers. The core sends two cutoffs, for ONE_ATTEMPT and for BUDGET,
 # and a call of that patience must end if its sequence number is at or below the cutoff.
@@ -35,6 +35,7 @@ _MOST_NUMBERS = 10
 _LOOKS_UNTIL_STRANDED = 2
 _MOST_RULES_KEPT = 1000
 _WARN_AT_MOST_EVERY = 0.5
+_CHECK_BUDGETS_AT_MOST_EVERY = 0.02
 
 
 def is_exiting() -> bool:
@@ -69,6 +70,8 @@ class WaitingCalls:
         self._latest_number = 0
         self._warn_at = math.inf
         self._told_waiting = 0
+        # The soonest end of a budget that a held call's channel has for itself.
+        self.own_budget_ends_at = math.inf
 
     def prepare(self, call: Call) -> None:
         """Works out how the call is to wait."""
@@ -76,10 +79,10 @@ class WaitingCalls:
         rule = call.rule = self._rules.get(call.method) or self._read_rule(call.method)
         if call.wait_for_ready is not None:
             call.patience = OWN_DEADLINE if call.wait_for_ready else ONE_ATTEMPT
+        elif rule.patience == BUDGET and (is_exiting() or call.member.has_spent_own_budget()):
+            call.patience = ONE_ATTEMPT
         else:
-            call.patience = (
-                ONE_ATTEMPT if rule.patience == BUDGET and is_exiting() else rule.patience
-            )
+            call.patience = rule.patience
         call.stays_in_grpc = rule.may_retry or not (plan["hands_off"] or plan["is_single_use"])
         call.waits_in_grpc = call.stays_in_grpc and not _is_left_to_retry_policy(call)
         if rule.timeout is not None and rule.timeout < call.time_left():
@@ -107,6 +110,7 @@ class WaitingCalls:
                     continue
                 waited += 1
                 self._plan_warning(call)
+                self._note_own_budget(call)
             self._give_number(call)
         self._tell_core(waited=waited)
 
@@ -123,7 +127,7 @@ class WaitingCalls:
         for call in self._stranded:
             call.looks_without_socket = 0
         self._stranded.clear()
-        self._warn_at = math.inf
+        self._warn_at = self.own_budget_ends_at = math.inf
         calls = [call for held in self._held for call in list(held) if held.pop(call, False)]
         if waited or self._told_waiting:
             self._tell_core(waited=waited)
@@ -134,6 +138,11 @@ class WaitingCalls:
         self._unnumbered.clear()
         if calls := [call for held in self._held for call in list(held)]:
             self._end(calls, lambda _: describe())
+
+    def end_those_of(self, member: Member) -> None:
+        """For a channel that has been closed. Any thread may call this."""
+        if calls := [call for held in self._held for call in list(held) if call.member is member]:
+            self._end(calls, lambda _: self._endings.describe_closed())
 
     def review(self, cutoffs: Cutoffs, start: Callable[[Call], object]) -> None:
         """Ends the held calls that have waited long enough, while there is no connection.
@@ -147,8 +156,10 @@ class WaitingCalls:
             call
             for patience, cutoff in enumerate(cutoffs)
             for call in (list(self._held[patience]) if cutoff else ())
-            if 0 < call.number <= cutoff
+            if call.number > 0 and _has_waited_enough(call, cutoffs)
         ]
+        if time.monotonic() >= self.own_budget_ends_at:
+            due += self._find_spent_own_budgets()
         for call in filter(_is_left_to_retry_policy, due):
             if self._take(call):
                 start(call)
@@ -165,12 +176,12 @@ class WaitingCalls:
 
     def find_stranded(
         self, unanswered: list[Call], has_socket: bool, cutoffs: Cutoffs
-    ) -> list[Callable[[], object]]:
-        """Looks once at the calls that stay in gRPC. Returns the cancellations that are due."""
+    ) -> list[tuple[Call, str]]:
+        """Looks once at the calls that stay in gRPC. Returns those to cancel, each with a text."""
         ended = self._stranded.difference(unanswered)
         self._stranded -= ended
         waited = 0
-        cancellations: list[Callable[[], object]] = []
+        cancellations = []
         for call in unanswered:
             call.looks_without_socket = 0 if has_socket else call.looks_without_socket + 1
             if not is_stranded(call):
@@ -180,7 +191,7 @@ class WaitingCalls:
                 waited += call.times_numbered == 0
                 self._give_number(call)
             if message := self._choose_cancellation(call, cutoffs):
-                cancellations.append(functools.partial(call.cancel_in_grpc, message))
+                cancellations.append((call, message))
         self._tell_core(waited=waited, failed=len(ended))
         return cancellations
 
@@ -232,6 +243,21 @@ class WaitingCalls:
                 self.hold(call)
         self.number_new_calls()
 
+    def _note_own_budget(self, call: Call) -> None:
+        if call.patience == BUDGET and (end := call.member.own_budget_end()) is not None:
+            self.own_budget_ends_at = min(self.own_budget_ends_at, end)
+
+    def _find_spent_own_budgets(self) -> list[Call]:
+        self.own_budget_ends_at, spent = math.inf, []
+        for call in list(self._held[BUDGET]):
+            if call.member.has_spent_own_budget():
+                spent.append(call)
+            else:
+                self._note_own_budget(call)
+        soonest = time.monotonic() + _CHECK_BUDGETS_AT_MOST_EVERY
+        self.own_budget_ends_at = max(self.own_budget_ends_at, soonest)
+        return spent
+
     def _plan_warning(self, call: Call) -> None:
         if call.patience == BUDGET:
             call.warn_at = time.monotonic() + self._link.plan["warn_of_held_call_after"]
@@ -263,6 +289,8 @@ class WaitingCalls:
 
 
 def _has_waited_enough(call: Call, cutoffs: Cutoffs) -> bool:
+    if call.patience == BUDGET and call.member.own_budget_end() is not None:
+        return call.member.has_spent_own_budget()
     return call.patience != OWN_DEADLINE and call.number <= cutoffs[call.patience]
 
 

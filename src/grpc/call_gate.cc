@@ -36,6 +36,8 @@ class Gate : public grpc::experimental::Interceptor {
         rule_(RuleFor(state.plan(), call.method())) {
     grpc::ClientContext& context = *call.client_context();
     patience_ = HasSetWaitForReady(context) ? PatienceOf(WaitsForReady(context)) : rule_.patience;
+    if (patience_ == Patience::kBudget && state.HasSpentOwnBudget())
+      patience_ = Patience::kOneAttempt;
     if (MayAwaitCredentials(context)) mark_.emplace(call.method());
     // gRPC runs a retry policy for want of a connection only if the call does not wait in its
     // queue.
@@ -140,7 +142,7 @@ class Gate : public grpc::experimental::Interceptor {
     }
     if (mark_) mark_->Set(context);
     const CallList::Terms terms{in_on_connect ? std::nullopt : std::optional(patience_),
-                                rule_.may_retry};
+                                rule_.may_retry, state_.member()};
     state_.calls().Add(record_, call_, terms, hold);
     listed_ = true;
     if (held_ && cancelled_) held_->End(StatusCode::CANCELLED, "Cancelled");

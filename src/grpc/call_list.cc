@@ -1,5 +1,6 @@
 #include "grpc/call_list.h"
 
+#include <map>
 #include <set>
 
 #include <grpcpp/client_context.h>
@@ -70,8 +71,9 @@ struct CallList::Findings {
     const char* message;
   };
   std::vector<Cancellation> cancellations;
-  std::vector<Task> tasks;                     // which run the user's interceptors
-  std::shared_ptr<const Diagnosis> diagnosis;  // shared by the calls that end for the outage
+  std::vector<Task> tasks;  // which run the user's interceptors
+  // Shared by the calls of one channel that end for the outage.
+  std::map<const MemberState*, std::shared_ptr<const Diagnosis>> diagnoses;
   bool has_stranded_calls = false;
 };
 
@@ -79,17 +81,20 @@ void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Te
                    const std::function<std::shared_ptr<HeldCall>()>& hold) {
   const int64_t uses = sockets_.uses();  // first, so that a connection made meanwhile shows
   const int64_t latest_socket = sockets_.latest();
-  const bool connected = info.channel()->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+  // A channel that has joined a shared connection is idle until its first call.
+  const bool connected = StateOf(*info.channel()) == ChannelState::kReady ||
+                         (terms.member != nullptr && StateOf(channel_) == ChannelState::kReady);
   grpc_call* const c_call = info.client_context()->c_call();
   grpc_call_ref(c_call);
 
   MutexLock lock(mutex_);
   call.place_ = calls_.insert(calls_.end(), &call);
   call.call_ = c_call;
+  call.channel_ = info.channel();
   call.terms_ = terms;
   call.first_socket_ =
       latest_socket + (connected || sockets_.has_unproven() || sockets_.uses() != uses ? 0 : 1);
-  const Admission admission = report_.admission;
+  const Admission admission = AdmissionOf(call);
   if (connected && admission == Admission::kOpen) return;
   if (connected && !hold && admission != Admission::kEnded) return SweepLater();
 
@@ -97,7 +102,7 @@ void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Te
   const bool is_too_late = HasWaitedEnough(call);
   if (is_too_late && (!call.IsLeftToGrpc() || connected || admission == Admission::kEnded)) {
     Findings findings;
-    findings.End(call, Diagnose());
+    findings.End(call, Diagnose(call));
     call.ended_at_start_ = true;
     lock.Unlock();
     return findings.CarryOut();
@@ -119,7 +124,7 @@ void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Te
 
 CallList::Outcome CallList::Remove(Call& call, bool failed) {
   // The state comes first. If it is past a connection, gRPC has asked for the next, which counts.
-  const ChannelState state = failed ? StateOf(channel_) : ChannelState::kReady;
+  const ChannelState state = failed ? StateOf(*call.channel_) : ChannelState::kReady;
   MutexLock lock(mutex_);
   calls_.erase(call.place_);
   Outcome outcome{call.ended_at_start_, call.ended_at_start_, call.ending_, call.first_socket_};
@@ -156,6 +161,16 @@ void CallList::OnReport(const Report& report) {
   if (!is_news || calls_.empty()) return;
   lock.Unlock();
   Review();
+}
+
+void CallList::NoteMemberLeft(const MemberState& member) {
+  Findings findings;
+  MutexLock lock(mutex_);
+  for (Call* const call : calls_) {
+    if (call->terms_.member == &member) Review(*call, findings);
+  }
+  lock.Unlock();
+  findings.CarryOut();
 }
 
 Demand CallList::ReadDemand() {
@@ -214,8 +229,20 @@ bool CallList::IsWaiting(const Call& call) const {
 }
 
 bool CallList::HasWaitedEnough(const Call& call) const {
-  return report_.admission == Admission::kEnded || !call.terms_.patience ||
-         report_.cutoffs.Ends(*call.terms_.patience, call.number_);
+  if (AdmissionOf(call) == Admission::kEnded || !call.terms_.patience) return true;
+  if (const FirstWait* const own = OwnBudgetOf(call)) return own->IsSpent(report_, Now());
+  return report_.cutoffs.Ends(*call.terms_.patience, call.number_);
+}
+
+Admission CallList::AdmissionOf(const Call& call) const {
+  const MemberState* const member = call.terms_.member;
+  return member != nullptr && member->has_left() ? Admission::kEnded : report_.admission;
+}
+
+const FirstWait* CallList::OwnBudgetOf(const Call& call) const {
+  const Terms& terms = call.terms_;
+  if (terms.member == nullptr || terms.patience != Patience::kBudget) return nullptr;
+  return terms.member->FirstWaitUnder(report_);
 }
 
 void CallList::CountAsWaiting(Call& call, Stage stage, int64_t uses) {
@@ -226,37 +253,44 @@ void CallList::CountAsWaiting(Call& call, Stage stage, int64_t uses) {
   if (call.terms_.patience == Patience::kOneAttempt) latest_impatient_number_ = call.number_;
 }
 
-std::shared_ptr<const Diagnosis> CallList::Diagnose() const {
-  return std::make_shared<const Diagnosis>(supervision_->state().ToFailure(report_));
+std::shared_ptr<const Diagnosis> CallList::Diagnose(const Call& call) const {
+  const MemberState* const member = call.terms_.member;
+  return std::make_shared<const Diagnosis>(
+      supervision_->state().ToFailure(member != nullptr ? member->Adjust(report_) : report_));
 }
 
 void CallList::Review() {
-  const ChannelState state = StateOf(channel_);
   Findings findings;
   MutexLock lock(mutex_);
-  for (Call* const call : calls_) Review(*call, state, findings);
+  for (Call* const call : calls_) Review(*call, findings);
   if (report_.admission != Admission::kOpen) SweepLater();
   lock.Unlock();
   findings.CarryOut();
 }
 
-void CallList::Review(Call& call, ChannelState state, Findings& findings) {
+void CallList::Review(Call& call, Findings& findings) {
   if (call.heard || !IsWaiting(call)) return;
-  if (report_.admission == Admission::kOpen) {
+  const Admission admission = AdmissionOf(call);
+  if (admission == Admission::kOpen) {
     if (!call.held_) return;
     call.stage_ = Stage::kWithGrpc;
     return findings.Release(call);
   }
-  if (!HasWaitedEnough(call) || (!call.held_ && MayBeSending(state))) return;
+  if (!HasWaitedEnough(call)) {
+    if (OwnBudgetOf(call) != nullptr) SweepLater();  // no report will mark the end of that budget
+    return;
+  }
+  const ChannelState state = StateOf(*call.channel_);
+  if (!call.held_ && MayBeSending(state)) return;
   // On a connection that is not ready for calls, gRPC would send it instead of retrying it.
-  if (call.IsLeftToGrpc() && report_.admission != Admission::kEnded &&
-      state != ChannelState::kReady) {
+  if (call.IsLeftToGrpc() && admission != Admission::kEnded && state != ChannelState::kReady) {
     call.uses_of_sockets_ = sockets_.uses();
     if (call.held_) findings.Release(call);
     return;
   }
-  if (!findings.diagnosis) findings.diagnosis = Diagnose();
-  findings.End(call, findings.diagnosis);
+  std::shared_ptr<const Diagnosis>& why = findings.diagnoses[call.terms_.member];
+  if (!why) why = Diagnose(call);
+  findings.End(call, why);
 }
 
 bool CallList::Call::IsStuck(bool has_lost_connection) {
@@ -273,7 +307,7 @@ void CallList::Sweep() {
   next_sweep_.reset();
   for (Call* const call : calls_) {
     Sweep(*call, may_be_sending, all_closed, findings);
-    Review(*call, state, findings);
+    Review(*call, findings);
   }
   lock.Unlock();
   findings.CarryOut();

@@ -12,6 +12,7 @@
 
 #include "grpc/held_call.h"
 #include "options/waiting.h"
+#include "supervisor/member_state.h"
 #include "supervisor/supervision.h"
 
 namespace redial::internal {
@@ -19,8 +20,8 @@ namespace redial::internal {
 // The message with which redial ends a waiting call. The caller gets the diagnosis in its place.
 inline constexpr const char* kEndedWhileWaiting = "redial ended this call while it waited";
 
-// The calls of one channel, from their first batch to their status. gRPC queues those that find no
-// connection, and this ends them when they have waited long enough.
+// The calls of one connection, from their first batch to their status. gRPC queues those that find
+// no connection, and this ends them when they have waited long enough.
 //
 // gRPC does not say whether it has sent a call, and one that is under way must never be cut. So a
 // call counts as waiting only if there was no connection when it began and has been none since, or
@@ -34,6 +35,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
     std::optional<Patience> patience;
     // True if gRPC may run a retry policy for it.
     bool may_retry = false;
+    // Set if its channel shares the connection. It must outlive the call.
+    const MemberState* member = nullptr;
   };
 
   // What became of a call.
@@ -72,6 +75,7 @@ class CallList : public std::enable_shared_from_this<CallList> {
     // The list's mutex guards these.
     std::list<Call*>::iterator place_;
     grpc_call* call_ = nullptr;  // with a reference
+    grpc::ChannelInterface* channel_ = nullptr;
     Terms terms_;
     Stage stage_ = Stage::kWithGrpc;
     std::shared_ptr<HeldCall> held_;  // until it is let through
@@ -90,7 +94,7 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
   CallList(std::shared_ptr<const Plan> plan, std::shared_ptr<Supervision> supervision)
       : plan_(std::move(plan)), supervision_(std::move(supervision)) {}
-  // Before the first call.
+  // Before the first call. `channel` is the one that the supervisor works.
   void SetChannel(std::weak_ptr<grpc::Channel> channel) { channel_ = std::move(channel); }
 
   // Before the call's first batch goes on. If it cannot go through now and `hold` is set, that is
@@ -105,6 +109,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
   // Nothing follows kEnded.
   void OnReport(const Report& report);
+  // Ends the waiting calls of a channel that has been closed, while others go on.
+  void NoteMemberLeft(const MemberState& member);
   // As in Driver.
   Demand ReadDemand();
   bool IsClearToConnect();
@@ -121,12 +127,15 @@ class CallList : public std::enable_shared_from_this<CallList> {
   bool IsWaiting(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool HasWaitedEnough(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountAsWaiting(Call& call, Stage stage, int64_t uses) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::shared_ptr<const Diagnosis> Diagnose() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Admission AdmissionOf(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Null unless the call waits on the budget of its own channel, rather than the supervisor's.
+  const FirstWait* OwnBudgetOf(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::shared_ptr<const Diagnosis> Diagnose(const Call& call) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Lets held calls go, and ends those that have waited long enough.
   void Review();
-  void Review(Call& call, ChannelState state, Findings& findings)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Review(Call& call, Findings& findings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Looks for stranded calls, and for streams that gRPC would mishandle. A timer runs it.
   void Sweep();
   void Sweep(Call& call, bool may_be_sending, bool all_closed, Findings& findings)

@@ -11,11 +11,14 @@ static_assert(static_cast<int>(ChannelState::kIdle) == GRPC_CHANNEL_IDLE &&
               static_cast<int>(ChannelState::kReady) == GRPC_CHANNEL_READY &&
               static_cast<int>(ChannelState::kFailed) == GRPC_CHANNEL_TRANSIENT_FAILURE);
 
+ChannelState StateOf(grpc::ChannelInterface& channel) {
+  return static_cast<ChannelState>(
+      std::min(channel.GetState(/*try_to_connect=*/false), GRPC_CHANNEL_TRANSIENT_FAILURE));
+}
+
 ChannelState StateOf(const std::weak_ptr<grpc::Channel>& channel) {
   const std::shared_ptr<grpc::Channel> alive = channel.lock();
-  if (!alive) return ChannelState::kFailed;
-  return static_cast<ChannelState>(
-      std::min(alive->GetState(/*try_to_connect=*/false), GRPC_CHANNEL_TRANSIENT_FAILURE));
+  return alive ? StateOf(*alive) : ChannelState::kFailed;
 }
 
 ChannelState ChannelDriver::State() { return StateOf(channel_); }

@@ -39,6 +39,7 @@ class ChannelDriver : public Driver {
   OnConnectRunner& on_connect_;
 };
 
+ChannelState StateOf(grpc::ChannelInterface& channel);
 // A channel that has gone counts as failed.
 ChannelState StateOf(const std::weak_ptr<grpc::Channel>& channel);
 

@@ -12,6 +12,7 @@
 #include "grpc/queue.h"
 #include "grpc/self_test.h"
 #include "grpc/tls_credentials.h"
+#include "net/kernel_facts.h"
 #include "net/socket_mutator.h"
 #include "options/arguments.h"
 #include "route/text.h"
@@ -35,6 +36,8 @@ void Append(InterceptorFactories& all, InterceptorFactories more) {
   std::move(more.begin(), more.end(), std::back_inserter(all));
 }
 
+}  // namespace
+
 Security SecurityOf(const grpc::ChannelCredentials& given) {
   static const std::type_info& plaintext = []() -> const std::type_info& {
     const std::shared_ptr<grpc::ChannelCredentials> made = grpc::InsecureChannelCredentials();
@@ -43,8 +46,6 @@ Security SecurityOf(const grpc::ChannelCredentials& given) {
   }();
   return typeid(given) == plaintext ? Security::kPlaintext : Security::kOpaque;
 }
-
-}  // namespace
 
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                                                      const Options& options, Syntax syntax) {
@@ -58,9 +59,13 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
   facts.has_socket_hooks =
       FindPointer(options.channel_arguments, GRPC_ARG_SOCKET_MUTATOR) != nullptr ||
       FindPointer(options.channel_arguments, GRPC_ARG_SOCKET_FACTORY) != nullptr;
-  facts.can_hand_off = HandOffWorks();
+  facts.calls_mutator = GrpcCallsTheMutator();
+  AddKernelFacts(facts);
   // The functions with gRPC's signatures take no options.
-  if (syntax == Syntax::kGrpc) facts.wait_for_name = "REDIAL_WAIT_FOR";
+  if (syntax == Syntax::kGrpc) {
+    facts.wait_for_name = "REDIAL_WAIT_FOR";
+    facts.may_share = !options.interceptors && ChannelsShareSubchannels();
+  }
   Settings settings;
   CopySettings(options, settings);
   return MakePlan(target, settings, std::move(facts));
@@ -93,11 +98,10 @@ absl::StatusOr<std::shared_ptr<const ChannelMaker>> ChannelMaker::Make(
   return maker;
 }
 
-std::shared_ptr<grpc::Channel> ChannelMaker::MakeChannel(std::shared_ptr<HandOff> hand_off,
-                                                         InterceptorFactories before,
-                                                         InterceptorFactories after) const {
-  grpc::ChannelArguments arguments = WithChanges(
-      *arguments_, MakeArguments(*plan_, plan_->hands_off ? Pace::kHandOff : Pace::kWoken));
+grpc::ChannelArguments ChannelMaker::MakeArgumentsFor(std::shared_ptr<HandOff> hand_off) const {
+  const Pace pace = plan_->hands_off ? Pace::kHandOff : Pace::kWoken;
+  grpc::ChannelArguments arguments =
+      WithChanges(*arguments_, MakeSupervisedArguments(*plan_, pace));
   // The user's own mutator lives as long as their arguments do.
   auto* const users =
       static_cast<grpc_socket_mutator*>(FindPointer(*arguments_, GRPC_ARG_SOCKET_MUTATOR));
@@ -106,6 +110,19 @@ std::shared_ptr<grpc::Channel> ChannelMaker::MakeChannel(std::shared_ptr<HandOff
         return hand_off->Mutate(fd);
       },
       users));
+  return arguments;
+}
+
+std::shared_ptr<const ChannelMaker> ChannelMaker::WithInterceptors(
+    std::function<InterceptorFactories()> interceptors) const {
+  const auto maker = std::make_shared<ChannelMaker>(*this);
+  maker->interceptors_ = std::move(interceptors);
+  return maker;
+}
+
+std::shared_ptr<grpc::Channel> ChannelMaker::MakeChannel(const grpc::ChannelArguments& arguments,
+                                                         InterceptorFactories before,
+                                                         InterceptorFactories after) const {
   return Create(plan_->hands_off ? PlaceholderUri(*plan_) : OwnDialUri(*plan_), arguments,
                 std::move(before), std::move(after));
 }

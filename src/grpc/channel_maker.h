@@ -23,9 +23,14 @@ class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<Chan
       absl::string_view target, const Options& options, Syntax syntax,
       std::shared_ptr<Certificates> certificates = nullptr);
 
+  // The arguments of a channel that gets its sockets from `hand_off`.
+  grpc::ChannelArguments MakeArgumentsFor(std::shared_ptr<HandOff> hand_off) const;
+  // A maker of the same channels, with these interceptors in place of the user's.
+  std::shared_ptr<const ChannelMaker> WithInterceptors(
+      std::function<InterceptorFactories()> interceptors) const;
   // Calls pass through `before`, the user's interceptors, and `after`, which is left out if the
   // user has none. Runs the user's code, so it is not for the loop, and may throw.
-  std::shared_ptr<grpc::Channel> MakeChannel(std::shared_ptr<HandOff> hand_off,
+  std::shared_ptr<grpc::Channel> MakeChannel(const grpc::ChannelArguments& arguments,
                                              InterceptorFactories before,
                                              InterceptorFactories after) const;
   // One that dials `uri` for itself, unless `mutate` gives it a socket. It too runs the user's
@@ -58,6 +63,9 @@ class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<Chan
   std::shared_ptr<const grpc::ChannelArguments> arguments_;  // the user's
   std::function<InterceptorFactories()> interceptors_;
 };
+
+// kPlaintext or kOpaque.
+Security SecurityOf(const grpc::ChannelCredentials& given);
 
 // The options as the core sees them. Fails with InvalidArgument.
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,

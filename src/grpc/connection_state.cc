@@ -33,8 +33,7 @@ struct Ownership {
     }
     Ownership ended = std::move(*this);
     ended.state->Close();
-    if (ended.channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_CONNECTING)
-      Retire(std::move(ended.channel));
+    DropChannel(std::move(ended.channel));
   }
 
   static inline Mutex mutex;  // for the list
@@ -43,7 +42,19 @@ struct Ownership {
   List::iterator place;
 };
 
+// A channel that joins a connection which is ready has had its first wait.
+std::optional<FirstWait> BeginFirstWait(const Report& report, absl::Duration timeout) {
+  if (report.ready) return std::nullopt;
+  const Time now = Now();
+  return FirstWait{now, now + timeout, report.times_ready};
+}
+
 }  // namespace
+
+void DropChannel(std::shared_ptr<grpc::Channel> channel) {
+  if (channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_CONNECTING)
+    Retire(std::move(channel));
+}
 
 std::shared_ptr<ConnectionState> StateOfChannel(
     const std::shared_ptr<grpc::ChannelInterface>& channel) {
@@ -67,7 +78,26 @@ ConnectionState::ConnectionState(std::shared_ptr<const ChannelMaker> maker, cons
       supervision_(
           std::make_shared<Supervision>(maker_->plan(), options.log, options.on_event, began)),
       calls_(std::make_shared<CallList>(maker_->plan(), supervision_)),
-      on_connect_(BindOnConnect(options.on_connect)) {}
+      member_(plan().is_shared ? std::make_unique<MemberState>(supervision_->state(), std::nullopt)
+                               : nullptr),
+      on_connect_(BindOnConnect(options.on_connect)) {
+  if (!plan().is_shared) return;
+  shared_arguments_ = std::make_shared<const grpc::ChannelArguments>(
+      maker_->MakeArgumentsFor(supervision_->hand_off()));
+}
+
+ConnectionState::ConnectionState(const ConnectionState& first,
+                                 std::function<InterceptorFactories()> interceptors)
+    : maker_(interceptors ? first.maker_->WithInterceptors(std::move(interceptors)) : first.maker_),
+      supervision_(first.supervision_),
+      calls_(first.calls_),
+      member_(std::make_unique<MemberState>(
+          supervision_->state(),
+          BeginFirstWait(supervision_->state().report(), plan().settings.timeout))),
+      shared_arguments_(first.shared_arguments_),
+      channel_(first.channel_),
+      on_connect_(nullptr),
+      has_started_(true) {}
 
 OnConnectRunner::Function ConnectionState::BindOnConnect(decltype(Options::on_connect) function) {
   if (!function) return nullptr;
@@ -78,8 +108,12 @@ OnConnectRunner::Function ConnectionState::BindOnConnect(decltype(Options::on_co
 }
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() try {
-  const std::shared_ptr<grpc::Channel> channel = maker_->MakeChannel(
-      supervision_->hand_off(), MakeCallGate(shared_from_this()), MakeCallExplainer());
+  const auto make = [this](const grpc::ChannelArguments& arguments) {
+    return maker_->MakeChannel(arguments, MakeCallGate(shared_from_this()), MakeCallExplainer());
+  };
+  const std::shared_ptr<grpc::Channel> channel =
+      shared_arguments_ ? make(*shared_arguments_)
+                        : make(maker_->MakeArgumentsFor(supervision_->hand_off()));
   if (channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_IDLE)
     return maker_->ExplainLameChannel();
   const MutexLock lock(Ownership::mutex);
@@ -88,9 +122,11 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() tr
   const std::shared_ptr<void> ownership(nullptr, Ownership{shared_from_this(), channel, place});
   const std::shared_ptr<grpc::Channel> user_channel(ownership, channel.get());
   *place = user_channel;
-  channel_ = channel;
   *user_channel_ = user_channel;
-  calls_->SetChannel(channel);
+  if (!has_started_) {
+    channel_ = channel;
+    calls_->SetChannel(channel);
+  }
   return user_channel;
 } catch (const std::exception& error) {
   return absl::InvalidArgumentError("interceptors threw an exception: " + Printable(error.what()));
@@ -108,28 +144,46 @@ void ConnectionState::Start() {
   has_started_ = true;
 }
 
+void ConnectionState::HoldUntilClosed(Job share) { share_ = std::move(share); }
+
 void ConnectionState::BeginClose() {
   if (Forked()) return;
-  const PublishedState& state = published();
-  supervision_->BeginClose();
-  calls_->OnReport(state.report());
+  published();
+  if (!member_) return BeginClosingConnection();
+  if (!member_->Leave()) return;
+  calls_->NoteMemberLeft(*member_);
+  share_.reset();
 }
 
 void ConnectionState::Close(Time began) {
-  if (Forked()) return;
   BeginClose();
+  if (!member_) CloseConnection(began);
+}
+
+void ConnectionState::BeginClosingConnection() {
+  supervision_->BeginClose();
+  calls_->OnReport(supervision_->state().report());
+}
+
+void ConnectionState::CloseConnection(Time began) {
+  if (Forked()) return;
+  BeginClosingConnection();
   on_connect_.Close();
   supervision_->FinishClose(began);
 }
 
 const PublishedState& ConnectionState::published() const {
   if (!Forked() && StateOf(channel_) == ChannelState::kReady) supervision_->CatchUp();
-  return supervision_->state();
+  return own_state();
 }
 
-Diagnosis ConnectionState::diagnosis() const {
-  published();
-  return supervision_->diagnosis();
+Diagnosis ConnectionState::diagnosis() const { return DiagnoseWithPort(published()); }
+
+bool ConnectionState::HasSpentOwnBudget() const {
+  if (!member_ || !member_->has_first_wait()) return false;
+  const Report report = supervision_->state().report();
+  const FirstWait* const wait = member_->FirstWaitUnder(report);
+  return wait != nullptr && wait->IsSpent(report, Now());
 }
 
 Connection::Counters ConnectionState::counters() const {
@@ -140,7 +194,7 @@ Connection::Counters ConnectionState::counters() const {
 }
 
 Diagnosis ConnectionState::Failure() const {
-  const PublishedState& state = supervision_->state();
+  const PublishedState& state = own_state();
   return state.ToFailure(state.report());
 }
 

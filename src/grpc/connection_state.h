@@ -6,30 +6,41 @@
 
 #include "grpc/call_list.h"
 #include "grpc/channel_maker.h"
+#include "supervisor/member_state.h"
 #include "supervisor/on_connect.h"
 #include "supervisor/supervision.h"
 
 namespace redial::internal {
 
-// What the copies of a Connection, and the calls on its channel, share. Thread-safe.
+// What the copies of a Connection, and the calls on its channel, have in common. If the plan is a
+// shared one, each channel (a member) has one of these, and all use the first one's supervisor and
+// list of calls. Thread-safe.
 class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
  public:
   // `options` gives the log and the callbacks. The first wait counts from `began`.
   ConnectionState(std::shared_ptr<const ChannelMaker> maker, const Options& options, Time began);
+  // For a channel that joins the connection of `first`. It needs no Start.
+  ConnectionState(const ConnectionState& first, std::function<InterceptorFactories()> interceptors);
 
   // Makes the channel. The connection lasts until Close, or until the result's last copy, and the
   // last call made on it, have gone.
   absl::StatusOr<std::shared_ptr<grpc::Channel>> MakeChannel();
   void Start();
-  // Ends waits and waiting calls, and then supervision.
+  // For a member: Close drops `share`, whose last holder is to call CloseConnection.
+  void HoldUntilClosed(Job share);
+  // Ends this channel's waits and waiting calls. Unless it is a member, supervision ends too.
   void BeginClose();
   // The same, and then waits a little, counted from `began`, for events to be delivered.
   void Close(Time began = Now());
+  // Ends supervision, for every member.
+  void CloseConnection(Time began);
 
   const std::shared_ptr<const ChannelMaker>& maker() const { return maker_; }
   const Plan& plan() const { return *maker_->plan(); }
   // True from Start until Close. The state that Check makes is never started.
-  bool is_open() const { return has_started_ && !supervision_->state().closed(); }
+  bool is_open() const { return has_started_ && !own_state().closed(); }
+  // The channel that the supervisor works. It does not keep the connection open.
+  std::shared_ptr<grpc::Channel> supervised_channel() const { return channel_.lock(); }
   // It shows any connection that a call has reached.
   const PublishedState& published() const;
   // With any warning about the port.
@@ -38,6 +49,10 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
 
   // The rest is for calls.
   std::shared_ptr<grpc::Channel> user_channel() const { return user_channel_->lock(); }
+  // Null unless the plan is a shared one.
+  const MemberState* member() const { return member_.get(); }
+  // True if this is a member whose own first wait has run out, so that its calls no longer wait.
+  bool HasSpentOwnBudget() const;
   CallList& calls() const { return *calls_; }
   Supervision& supervision() const { return *supervision_; }
   ChannelSockets& sockets() const { return supervision_->hand_off()->sockets(); }
@@ -49,12 +64,18 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
 
  private:
   OnConnectRunner::Function BindOnConnect(decltype(Options::on_connect) function);
+  const PublishedState& own_state() const { return member_ ? *member_ : supervision_->state(); }
+  void BeginClosingConnection();
 
   const std::shared_ptr<const ChannelMaker> maker_;
   const std::shared_ptr<Supervision> supervision_;
   const std::shared_ptr<CallList> calls_;
-  // These two do not change once Start has been called. The second is the same channel, but keeps
-  // the connection open, and on_connect shares it.
+  const std::unique_ptr<MemberState> member_;
+  // Every member's channel is made with these. Null unless the plan is a shared one.
+  std::shared_ptr<const grpc::ChannelArguments> shared_arguments_;
+  Job share_;  // only the thread that makes this, and then the one that closes it, touch it
+  // These two do not change once Start has been called. The first is the channel that the
+  // supervisor works. The second is the program's pointer, which keeps the connection open.
   std::weak_ptr<grpc::Channel> channel_;
   const std::shared_ptr<std::weak_ptr<grpc::Channel>> user_channel_ =
       std::make_shared<std::weak_ptr<grpc::Channel>>();
@@ -62,6 +83,8 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   std::atomic<bool> has_started_ = false;
 };
 
+// Lets go of a channel. If it is in mid-connect, that is left to end first.
+void DropChannel(std::shared_ptr<grpc::Channel> channel);
 // Null for a plain channel.
 std::shared_ptr<ConnectionState> StateOfChannel(
     const std::shared_ptr<grpc::ChannelInterface>& channel);

@@ -2,6 +2,7 @@
 
 #include "grpc/environment.h"
 #include "grpc/open.h"
+#include "grpc/sharing.h"
 #include "redial/redial.h"
 #include "runtime/process.h"
 
@@ -66,12 +67,6 @@ std::function<InterceptorFactories()> Share(InterceptorFactories factories) {
   };
 }
 
-std::shared_ptr<grpc::Channel> OpenOrFail(const std::string& target, const Options& options,
-                                          internal::Syntax syntax) {
-  const auto opened = internal::Open({target}, options, syntax);
-  return opened.ok() ? opened->front().channel : FailingChannel(opened.status());
-}
-
 }  // namespace
 
 std::shared_ptr<grpc::Channel> CreateChannel(
@@ -96,11 +91,13 @@ std::shared_ptr<grpc::Channel> CreateCustomChannelWithInterceptors(
   if (!factories.empty()) options.interceptors = Share(std::move(factories));
   options.credentials = credentials;
   options.channel_arguments = arguments;
-  return OpenOrFail(target, options, internal::Syntax::kGrpc);
+  const auto channel = internal::OpenShared(target, std::move(options));
+  return channel.ok() ? *channel : FailingChannel(channel.status());
 }
 
 std::shared_ptr<grpc::Channel> CreateChannel(const std::string& target, const Options& options) {
-  return OpenOrFail(target, options, internal::Syntax::kStrict);
+  const auto opened = internal::Open({target}, options);
+  return opened.ok() ? opened->front().channel : FailingChannel(opened.status());
 }
 
 }  // namespace redial

@@ -20,16 +20,16 @@ absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targ
   for (const std::string& target : targets) {
     auto maker = ChannelMaker::Make(target, options, syntax, certificates);
     if (!maker.ok()) return maker.status();
-    if (!(*maker)->plan()->driver.can_hand_off) {
-      WarnOnce(options.log,
-               "redial cannot give gRPC its sockets on this system, so gRPC dials for itself. "
-               "Calls still "
-               "wait, but gRPC's own retries run beneath the backoff, and it may dial a name's old "
-               "address.");
+    for (const auto find_warnings : {FindLostAbilities, FindUselessArguments}) {
+      for (const std::string& warning : find_warnings(*(*maker)->plan()))
+        WarnOnce(options.log, warning);
     }
-    for (const std::string& warning : FindUselessArguments(*(*maker)->plan()))
-      WarnOnce(options.log, warning);
     if (!certificates) certificates = (*maker)->certificates();
+    if (certificates && certificates->misses_renewals()) {
+      WarnOnce(options.log,
+               "Renewed certificate files will not be used until this process restarts, because "
+               "it cannot read /proc/self/fd. Mount /proc to change that.");
+    }
     auto state = std::make_shared<ConnectionState>(*std::move(maker), options, began);
     auto channel = state->MakeChannel();
     if (!channel.ok()) return channel.status();

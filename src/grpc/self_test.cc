@@ -10,33 +10,44 @@
 namespace redial::internal {
 namespace {
 
-// It takes well under a millisecond. A machine too busy for this much is given the benefit of
-// doubt.
+// A dial takes well under a millisecond. A machine too busy for this much is given the benefit of
+// doubt. It is shorter than gRPC's first backoff, so no channel dials twice in this time.
 constexpr auto kWaitForDial = std::chrono::milliseconds(100);
 
-bool GrpcCallsTheMutator() {
-  const auto called = std::make_shared<std::atomic<bool>>(false);
+// Makes this many channels with one mutator, which refuses every dial, and lets each of them fail.
+// Gives how often the mutator was called, or nothing if the test could not be finished.
+std::optional<int> CountDials(int channels) {
+  const auto dials = std::make_shared<std::atomic<int>>(0);
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetSocketMutator(MakeSocketMutator([called](int /*fd*/) {
-    *called = true;
+  arguments.SetSocketMutator(MakeSocketMutator([dials](int /*fd*/) {
+    ++*dials;
     return false;
   }));
-  const auto channel =
-      grpc::CreateCustomChannel(NowhereUri(1), grpc::InsecureChannelCredentials(), arguments);
   const auto deadline = std::chrono::system_clock::now() + kWaitForDial;
-  for (grpc_connectivity_state state;
-       (state = channel->GetState(/*try_to_connect=*/true)) != GRPC_CHANNEL_TRANSIENT_FAILURE;) {
-    if (!channel->WaitForStateChange(state, deadline)) return true;
+  std::vector<std::shared_ptr<grpc::Channel>> all(channels);
+  for (std::shared_ptr<grpc::Channel>& channel : all) {
+    channel =
+        grpc::CreateCustomChannel(NowhereUri(1), grpc::InsecureChannelCredentials(), arguments);
+    for (grpc_connectivity_state state;
+         (state = channel->GetState(/*try_to_connect=*/true)) != GRPC_CHANNEL_TRANSIENT_FAILURE;) {
+      if (!channel->WaitForStateChange(state, deadline)) return std::nullopt;
+    }
   }
-  return *called || !HasSpareDescriptors(1);
+  const bool is_late = std::chrono::system_clock::now() > deadline;
+  return is_late || !HasSpareDescriptors(1) ? std::nullopt : std::optional(dials->load());
 }
 
 }  // namespace
 
-bool HandOffWorks() {
-  static const bool kWorks = KernelAllowsHandOff() && GrpcCallsTheMutator();
-  return kWorks;
+bool GrpcCallsTheMutator() {
+  static const bool kCalls = CountDials(/*channels=*/1) != 0;
+  return kCalls;
+}
+
+bool ChannelsShareSubchannels() {
+  static const bool kShare = CountDials(/*channels=*/2).value_or(1) == 1;
+  return kShare;
 }
 
 }  // namespace redial::internal

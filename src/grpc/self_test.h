@@ -3,9 +3,13 @@
 
 namespace redial::internal {
 
-// Whether the hand-off works in this process: the kernel has the rule that it rests on, and gRPC
-// calls the socket mutator. The first call finds out, with no traffic beyond loopback. Thread-safe.
-bool HandOffWorks();
+// Whether gRPC calls a channel's socket mutator. The first call finds out, with no traffic.
+// Thread-safe.
+bool GrpcCallsTheMutator();
+
+// Whether two channels with equal arguments, a socket mutator among them, dial as one. The first
+// call finds out, with no traffic. Thread-safe.
+bool ChannelsShareSubchannels();
 
 }  // namespace redial::internal
 

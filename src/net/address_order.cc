@@ -8,6 +8,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include "net/tcp_dial.h"
 #include "route/target.h"
 #include "runtime/system.h"
 
@@ -47,12 +48,8 @@ bool IsLinkLocal(const Address& address) {
 std::optional<Address> SourceFor(const Address& destination) {
   const Fd udp(socket(destination.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const Address any_port = destination.WithPort(1);
-  sockaddr_storage own{};
-  socklen_t size = sizeof(own);
-  if (connect(udp.get(), any_port.data(), any_port.size()) != 0 ||
-      getsockname(udp.get(), reinterpret_cast<sockaddr*>(&own), &size) != 0)
-    return std::nullopt;
-  return Address(reinterpret_cast<sockaddr*>(&own), size);
+  if (connect(udp.get(), any_port.data(), any_port.size()) != 0) return std::nullopt;
+  return OwnAddress(udp.get());
 }
 
 }  // namespace

@@ -92,8 +92,7 @@ bool ChannelSockets::has_unproven() {
 bool ChannelSockets::UnprovenPeerHasSpoken() {
   const MutexLock lock(mutex_);
   const Entry* entry = FindLatest();
-  return unproven_ &&
-         (entry == nullptr || ReadPeerActivity(entry->fd).has_spoken || !entry->IsOpen());
+  return unproven_ && (entry == nullptr || PeerMayHaveSpoken(entry->fd) || !entry->IsOpen());
 }
 
 bool ChannelSockets::NoteWrite(int64_t& first) {
@@ -131,9 +130,9 @@ std::optional<Traffic> ChannelSockets::FindEnded(int64_t first) {
 std::optional<Traffic> ChannelSockets::FindHeldUp(int64_t first) {
   const MutexLock lock(mutex_);
   for (const Entry& entry : open_) {
-    if (entry.number >= first && entry.used &&
-        entry.record.MayHaveHeldUpPing(ReadPeerActivity(entry.fd), Now()))
-      return entry.record.traffic();
+    if (entry.number < first || !entry.used) continue;
+    const std::optional<PeerActivity> peer = ReadPeerActivity(entry.fd);
+    if (peer && entry.record.MayHaveHeldUpPing(*peer, Now())) return entry.record.traffic();
   }
   return std::nullopt;
 }
@@ -155,8 +154,9 @@ void ChannelSockets::WatchLatest(FdWatch& watch, Task on_end) {
   if (latest == nullptr || !latest->IsOpen()) return;
   watch.SetOnce(latest->fd, EPOLLRDHUP,
                 [self = shared_from_this(), entry = *latest, on_end = std::move(on_end)] {
-                  if (ReadPeerActivity(entry.fd).since_data > kGoawayComesWithin && entry.IsOpen())
-                    self->broken_ = entry.number;
+                  const std::optional<PeerActivity> peer = ReadPeerActivity(entry.fd);
+                  const bool gave_notice = peer && peer->since_data <= kGoawayComesWithin;
+                  if (!gave_notice && entry.IsOpen()) self->broken_ = entry.number;
                   on_end();
                 });
 }
@@ -194,9 +194,10 @@ void ChannelSockets::CheckPeers() {
   ForgetClosed();
   absl::Duration soonest = absl::InfiniteDuration();
   for (Entry& entry : open_) {
-    const PeerActivity peer = ReadPeerActivity(entry.fd);
-    entry.record.Note(peer, Now());
-    absl::Duration left = TimeUntilDead(peer, dead_peer_timeout_);
+    const std::optional<PeerActivity> peer = ReadPeerActivity(entry.fd);
+    if (!peer) continue;  // the kernel itself ends a dead connection then
+    entry.record.Note(*peer, Now());
+    absl::Duration left = TimeUntilDead(*peer, dead_peer_timeout_);
     if (left == absl::ZeroDuration()) left = Cut(entry) ? dead_peer_timeout_ : kTryToCutAgainAfter;
     soonest = std::min(soonest, left);
   }

@@ -2,6 +2,7 @@
 #define REDIAL_NET_DEAD_PEER_H_
 
 #include <cstdint>
+#include <optional>
 
 #include <absl/time/time.h>
 
@@ -21,9 +22,14 @@ struct PeerActivity {
   uint64_t acknowledged = 0;  // bytes
 };
 
-PeerActivity ReadPeerActivity(int fd);
+// Unset on a system that does not report it.
+std::optional<PeerActivity> ReadPeerActivity(int fd);
+// False only if the peer is known not to have sent a byte.
+bool PeerMayHaveSpoken(int fd);
 
-// Has the kernel ask a silent peer often enough for `timeout`, and give up only after it.
+// Has the kernel ask a silent peer often enough for `timeout`. Where ReadPeerActivity gives
+// nothing, the kernel must also be the one to give up, though it cannot tell a peer that has
+// stopped reading.
 void KeepAsking(int fd, absl::Duration timeout);
 
 // Zero if the peer is dead. Otherwise, how soon to look again.

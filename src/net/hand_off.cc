@@ -34,16 +34,6 @@ bool HasSaidGoaway(int fd) {
   return exchange.fault() == Http2Fault::kOpeningRejected;
 }
 
-// Without ::1, gRPC makes no socket for an IPv6 address.
-bool GrpcDialsIpv6() {
-  static const bool kHasIpv6 = [] {
-    const Address loopback = *Address::FromIp("::1", 0);
-    const Fd fd(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    return bind(fd.get(), loopback.data(), loopback.size()) == 0;
-  }();
-  return kHasIpv6;
-}
-
 // By now gRPC has set the channel's options on the socket that it made.
 void CopyOptions(int from, int to) {
   for (const auto& [level, name] :
@@ -62,26 +52,6 @@ void CopyOptions(int from, int to) {
 }
 
 }  // namespace
-
-// Where loopback cannot be used, nothing speaks against the rule.
-bool KernelAllowsHandOff() {
-  const Address any_port = *Address::FromIp("127.0.0.1", 0);
-  const Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in bound{};
-  socklen_t size = sizeof(bound);
-  if (bind(listener.get(), any_port.data(), any_port.size()) != 0 ||
-      listen(listener.get(), 1) != 0 ||
-      getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0)
-    return true;
-  TcpDial dial(any_port.WithPort(ntohs(bound.sin_port)), /*unseen=*/true);
-  if (!ConnectsAtOnce(dial)) return true;
-  // gRPC's address may be of the other family. This one is ::ffff:255.255.255.255.
-  sockaddr_in6 mapped{};
-  mapped.sin6_family = AF_INET6;
-  mapped.sin6_port = bound.sin_port;
-  std::fill(mapped.sin6_addr.s6_addr + 10, mapped.sin6_addr.s6_addr + 16, 0xff);
-  return connect(dial.fd(), reinterpret_cast<sockaddr*>(&mapped), sizeof(mapped)) == 0;
-}
 
 std::string NowhereUri(int port) { return Address::FromIp("255.255.255.255", port)->ToUri(); }
 
@@ -156,7 +126,7 @@ void HandOff::Withdraw() {
 
 void HandOff::RenewOffer() {
   MutexLock lock(mutex_);
-  if (offer_ < 0 || !is_direct_ || !ReadPeerActivity(offer_).has_spoken) return;
+  if (offer_ < 0 || !is_direct_ || !PeerMayHaveSpoken(offer_)) return;
   TcpDial dial(offered_address_, /*unseen=*/false);
   lock.Unlock();
   if (!ConnectsAtOnce(dial)) return;

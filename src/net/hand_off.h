@@ -14,9 +14,6 @@
 // names, so gRPC goes straight on to its handshake. It can reach only what it is given.
 namespace redial::internal {
 
-// Whether this kernel has that rule. It takes a few system calls on loopback.
-bool KernelAllowsHandOff();
-
 // A target that the kernel refuses at once, without sending anything.
 std::string NowhereUri(int port);
 

@@ -150,6 +150,13 @@ bool IsOwnAddress(const Address& address) {
   return address.is_loopback() || Contains(OwnAddresses(), address.WithPort(0));
 }
 
+bool HasIpv6Network() {
+  const std::vector<Address> own = OwnAddresses();
+  return std::any_of(own.begin(), own.end(), [](const Address& one) {
+    return one.family() == AF_INET6 && !one.is_loopback() && !SharePrefix(one.ip(), "\xfe\x80", 10);
+  });
+}
+
 bool HasFullQueue(const std::vector<Address>& silent) {
   const auto beside = ListenersBeside(silent);
   return std::any_of(beside.begin(), beside.end(), [](const auto& pair) {

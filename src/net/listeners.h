@@ -12,9 +12,11 @@
 // another machine's. Thread-safe.
 namespace redial::internal {
 
-// The kernel answers these four from memory, so the loop may call them. No reading is kept: one
+// The kernel answers these from memory, so the loop may call them. No reading is kept: one
 // from before the failure that it is to explain could give the wrong cause.
 bool IsOwnAddress(const Address& address);
+// Whether this machine has an IPv6 address other than loopback and link-local ones.
+bool HasIpv6Network();
 // Whether any of these addresses has a listener that can accept no more.
 bool HasFullQueue(const std::vector<Address>& silent);
 // The inodes of the sockets that listen for connections to this address.

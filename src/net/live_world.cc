@@ -51,7 +51,7 @@ class LiveSocket : public Socket {
     const bool taken = !hand_off_.IsOnOffer();
     const bool given_up = taken && hand_off_.WasAsked();
     if (closed_ || (given_up && PollNow(dial_.fd(), POLLRDHUP) != 0)) {
-      if (!ReadPeerActivity(dial_.fd()).has_spoken) return Fate::kClosedWordless;
+      if (!PeerMayHaveSpoken(dial_.fd())) return Fate::kClosedWordless;
       if (taken) return Fate::kClosed;
       return hand_off_.OfferWasSentAway() ? Fate::kSentAway : Fate::kClosedOnOffer;
     }

@@ -115,6 +115,13 @@ Arguments MakeArguments(const Plan& plan, Pace pace) {
   return arguments;
 }
 
+Arguments MakeSupervisedArguments(const Plan& plan, Pace pace) {
+  Arguments arguments = MakeArguments(plan, pace);
+  // The socket mutator is an argument too, so no foreign channel can match these in gRPC's pool.
+  if (plan.is_shared) arguments.erase("grpc.use_local_subchannel_pool");
+  return arguments;
+}
+
 std::optional<Arguments> RecipeArguments(const Plan& plan) {
   const Tls tls = plan.settings.tls.value_or(Tls{});
   const bool has_own_proxy = plan.route.proxy && plan.route.proxy->exemption.empty();

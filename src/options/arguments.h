@@ -17,6 +17,8 @@ enum class Pace {
 
 // The arguments to set on a channel, each in place of any that the user gave.
 Arguments MakeArguments(const Plan& plan, Pace pace);
+// The same for the channels that carry the program's calls, which may share their subchannel.
+Arguments MakeSupervisedArguments(const Plan& plan, Pace pace);
 
 // How long gRPC lets a keepalive ping go unanswered. Infinite if it sends none.
 absl::Duration PingTimeout(const Plan& plan);

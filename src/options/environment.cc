@@ -1,7 +1,10 @@
 #include "options/environment.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
@@ -179,7 +182,9 @@ EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log) {
   }
   if (const auto list = variables.PatternList("REDIAL_WAIT_FOR"))
     settings.wait_for = {"*", list->first};
-  variables.PatternList("REDIAL_TARGETS");  // only so that a bad one is reported
+  // These two are read here only so that a bad value is reported.
+  variables.PatternList("REDIAL_TARGETS");
+  variables.Switch("REDIAL_HAND_OFF");
   // To skip a bad one of these would be to go direct, so they are checked as options are.
   settings.proxy = variables.Name("REDIAL_PROXY").value_or(settings.proxy);
   settings.source_address =
@@ -200,6 +205,20 @@ TakeOverVariables ReadTakeOverVariables() {
                           variables.Limit("REDIAL_TIMEOUT") ||
                           variables.Limit("REDIAL_OUTAGE_TIMEOUT");
   return read;
+}
+
+bool HandOffIsTurnedOff() { return Variables().Switch("REDIAL_HAND_OFF") == false; }
+
+std::string EnvironmentKey() {
+  std::string key;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const absl::string_view text = *entry;
+    const absl::string_view name = text.substr(0, text.find('='));
+    if (absl::StartsWith(name, "REDIAL_") || absl::StartsWith(name, "GRPC_") ||
+        absl::EndsWithIgnoreCase(name, "_proxy"))
+      absl::StrAppend(&key, text.size(), ":", text);
+  }
+  return key;
 }
 
 bool IsAmongTargets(const std::string& target) {

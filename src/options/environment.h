@@ -29,6 +29,14 @@ struct TakeOverVariables {
 };
 TakeOverVariables ReadTakeOverVariables();
 
+// Whether REDIAL_HAND_OFF says that gRPC is to dial for itself. It holds for every channel, since
+// it describes the machine.
+bool HandOffIsTurnedOff();
+
+// Every variable that can affect a plan, as one text. Only channels that were made under the same
+// text may share a connection.
+std::string EnvironmentKey();
+
 // Whether REDIAL_TARGETS lets redial take over a channel to `target`.
 bool IsAmongTargets(const std::string& target);
 

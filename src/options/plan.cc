@@ -8,6 +8,7 @@
 #include <absl/strings/strip.h>
 
 #include "options/backoff_changes.h"
+#include "options/environment.h"
 #include "options/validate.h"
 #include "options/waiting.h"
 #include "route/text.h"
@@ -106,7 +107,8 @@ std::string AuthorityAsTyped(const Plan& plan) {
 const char* WhyGrpcDials(const Plan& plan) {
   const Arguments& arguments = plan.driver.arguments;
   const Route& route = plan.route;
-  if (!plan.driver.can_hand_off) return "this gRPC does not take redial's sockets";
+  if (HandOffIsTurnedOff()) return "REDIAL_HAND_OFF is off";
+  if (SystemForbidsHandOff(plan)) return "gRPC cannot be given redial's sockets on this system";
   if (plan.driver.has_socket_hooks) return "the channel has a socket mutator or factory";
   if (route.opaque) return "only gRPC can find or reach this target's addresses";
   if (route.proxy && route.proxy->port == 0) return "the proxy's variable is misspelt";
@@ -132,7 +134,29 @@ absl::Status ChooseWhoDials(Plan& plan) {
                    " cannot be honoured, because ", reason));
 }
 
+// Each channel that shares a connection is a real one, which gRPC leads to the common subchannel.
+bool CanBeShared(const Plan& plan) {
+  const Settings& settings = plan.settings;
+  const bool wants_own_socket =
+      FindArgument<int>(plan.driver.arguments, "grpc.use_local_subchannel_pool").value_or(0) != 0;
+  // If gRPC looked a name up for each channel, one could find no server while the others had one.
+  const bool has_fixed_addresses =
+      plan.hands_off || (!plan.route.opaque && !plan.route.proxy && !plan.route.addresses.empty());
+  // A channel with a limit on its attempts needs attempts of its own to count.
+  return plan.driver.may_share && !wants_own_socket && has_fixed_addresses && settings.reconnect &&
+         settings.max_attempts == 0;
+}
+
 }  // namespace
+
+bool SystemForbidsHandOff(const Plan& plan) {
+  if (plan.driver.hand_off != HandOffSupport::kIpv4Only)
+    return plan.driver.hand_off == HandOffSupport::kNone;
+  const std::vector<Address>& fixed = plan.route.addresses;
+  if (fixed.empty()) return plan.driver.reaches_ipv6;  // a name may have addresses of either kind
+  return std::any_of(fixed.begin(), fixed.end(),
+                     [](const Address& one) { return one.family() == AF_INET6; });
+}
 
 bool HasOwnRoute(const Settings& settings, const Target& target) {
   return (HasOwnProxy(settings) || !IsBlank(settings.source_address)) && !IsOnThisMachine(target);
@@ -188,6 +212,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
   plan->driver = std::move(driver);
   if (absl::Status status = ChooseWhoDials(*plan); !status.ok()) return status;
   plan->has_retry_policy = HasRetryPolicy(*plan);
+  plan->is_shared = CanBeShared(*plan);
   return plan;
 }
 

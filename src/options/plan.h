@@ -31,6 +31,13 @@ std::optional<T> FindArgument(const Arguments& arguments, absl::string_view name
   return value != nullptr ? std::optional(*value) : std::nullopt;
 }
 
+// Which of redial's sockets this system lets gRPC take.
+enum class HandOffSupport {
+  kNone,
+  kIpv4Only,  // as on gVisor, where a second connect() must name the IP version of the first
+  kFull,
+};
+
 // What a driver knows, and the settings cannot say.
 struct DriverFacts {
   int grpc_release = 0;  // 1051 for 1.51
@@ -40,7 +47,14 @@ struct DriverFacts {
   bool has_call_credentials = false;
   bool has_on_connect = false;
   bool has_socket_hooks = false;  // the user's own socket mutator or factory
-  bool can_hand_off = true;       // the self-test has not failed
+  // What the self-tests have found. With the first alone, redial can follow gRPC's own sockets.
+  bool calls_mutator = true;
+  HandOffSupport hand_off = HandOffSupport::kFull;
+  bool reaches_ipv6 = true;  // beyond loopback; it is found out only under kIpv4Only
+  bool lacks_tcp_info = false;
+  // True for a channel that was made through gRPC's own signatures, on a gRPC that lets channels
+  // with equal arguments share a subchannel.
+  bool may_share = false;
   // False for a channel that redial has taken over, unless the operator has asked for waiting.
   bool calls_wait_by_default = true;
   // What this user calls the setting `wait_for`.
@@ -60,6 +74,7 @@ struct Plan : Destination {
   std::string authority;          // of each call; empty if gRPC decides
   bool balanced = false;          // the user's own policy spreads calls over the addresses
   bool hands_off = false;  // gRPC gets its sockets from redial; otherwise it dials for itself
+  bool is_shared = false;  // further channels with the same settings may join this connection
 
   // Whether calls need more than a connection.
   bool calls_need_ready() const { return driver.has_on_connect || settings.follow_health; }
@@ -68,6 +83,9 @@ struct Plan : Destination {
 // Reads the proxy variables. Fails with InvalidArgument.
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                                                      const Settings& settings, DriverFacts driver);
+
+// Whether this system keeps redial from giving gRPC the sockets that this plan may need.
+bool SystemForbidsHandOff(const Plan& plan);
 
 // Whether `proxy` or `source_address` applies to this target, so that no plain channel will do.
 bool HasOwnRoute(const Settings& settings, const Target& target);

@@ -13,6 +13,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
+#include "options/environment.h"
 #include "route/text.h"
 
 namespace redial::internal {
@@ -134,6 +135,26 @@ std::vector<std::string> FindUselessArguments(const Plan& plan) {
     warnings.emplace_back(
         "grpc.keepalive_time_ms is set, but while a call sends nothing gRPC stops after two pings, "
         "or slows to one a minute. Set grpc.http2.max_pings_without_data to 0 as well.");
+  }
+  return warnings;
+}
+
+std::vector<std::string> FindLostAbilities(const Plan& plan) {
+  const DriverFacts& driver = plan.driver;
+  std::vector<std::string> warnings;
+  if (SystemForbidsHandOff(plan) && !HandOffIsTurnedOff()) {
+    warnings.push_back(absl::StrCat(
+        "redial cannot give gRPC its sockets on this system",
+        driver.hand_off == HandOffSupport::kIpv4Only ? " where IPv6 may be needed" : "",
+        ", so gRPC dials for itself. Calls still wait, but gRPC's own retries run beneath the "
+        "backoff, and it may dial a name's old address.",
+        driver.calls_mutator ? "" : " A dead peer is not noticed."));
+  }
+  if (driver.lacks_tcp_info && driver.calls_mutator && plan.target.kind != Target::Kind::kUnix) {
+    warnings.emplace_back(
+        "redial cannot read the state of TCP connections here (TCP_INFO). So fewer calls are known "
+        "to be unsent, and a server that reads nothing of an upload for the dead-peer timeout is "
+        "taken for dead.");
   }
   return warnings;
 }

@@ -11,6 +11,9 @@ namespace redial::internal {
 
 std::vector<std::string> FindUselessArguments(const Plan& plan);
 
+// What redial cannot do for this plan on this system, through no choice of the user's.
+std::vector<std::string> FindLostAbilities(const Plan& plan);
+
 // Of the environment's, those that begin with REDIAL_ and are not `known`.
 std::vector<std::string> FindUnknownVariables(const std::vector<std::string>& known);
 

@@ -16,13 +16,17 @@ class PublishedState {
   // `on_awaited` runs when a state that is not ready gets a subscriber.
   PublishedState(
       std::string target, Time began, Task on_awaited = [] {});
+  PublishedState(const PublishedState&) = delete;
+  PublishedState& operator=(const PublishedState&) = delete;
+  virtual ~PublishedState() = default;
 
   void Set(const Report& report);
   // False if it was closed already.
   bool Close();
 
-  Report report() const;
+  virtual Report report() const;
   bool closed() const;
+  const std::string& target() const { return target_; }
 
   // Without a warning about the port.
   Diagnosis ToDiagnosis(const Report& report) const;
@@ -31,7 +35,7 @@ class PublishedState {
 
   // Until the job is dropped, `on_change` runs whenever the connection becomes ready, stops being
   // ready, first fails, or stops waiting. It runs under a lock, so it must not call this object.
-  Job Subscribe(Task on_change) const;
+  virtual Job Subscribe(Task on_change) const;
   bool has_subscribers() const;
 
  private:

@@ -91,9 +91,9 @@ void Supervision::BeginClose() {
   Post([self = shared_from_this()] { self->running_.reset(); });
 }
 
-Diagnosis Supervision::diagnosis() const {
-  const Report report = state_.report();
-  Diagnosis diagnosis = state_.ToDiagnosis(report);
+Diagnosis DiagnoseWithPort(const PublishedState& state) {
+  const Report report = state.report();
+  Diagnosis diagnosis = state.ToDiagnosis(report);
   if (report.ready && report.peer && diagnosis.warning.empty())
     diagnosis.warning = SharedPortWarning(*report.peer);
   return diagnosis;

@@ -51,8 +51,6 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
   void FinishClose(Time began) { log_.Close(began); }
 
   const PublishedState& state() const { return state_; }
-  // With any warning about the port.
-  Diagnosis diagnosis() const;
   Counters counters(const CallCounts& calls) const;
   // Why a call that did not wait has failed, if redial knows more than its status says. That is
   // logged too. It could have been on any socket from number `first_socket` on.
@@ -81,6 +79,9 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
   std::map<Cause, CallRepeatFilter> failed_calls_ ABSL_GUARDED_BY(calls_mutex_);
   std::unique_ptr<Running> running_;  // loop only; null before Start and after Close
 };
+
+// The state's diagnosis, with any warning about the server's port. That may be slow to find.
+Diagnosis DiagnoseWithPort(const PublishedState& state);
 
 }  // namespace redial::internal
 

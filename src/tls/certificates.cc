@@ -55,14 +55,15 @@ absl::StatusOr<std::shared_ptr<Certificates>> Certificates::Open(const Tls& tls,
   for (auto entry = kOpen->begin(); entry != kOpen->end();) {
     entry = entry->second.expired() ? kOpen->erase(entry) : std::next(entry);
   }
-  if (fresh->copies_) fresh->RereadLater();
+  if (fresh->can_be_reread_ && !fresh->misses_renewals()) fresh->RereadLater();
   return fresh;
 }
 
 Certificates::Certificates(Tls tls, Pems pems, MakeCredentials make)
     : tls_(std::move(tls)),
-      copies_(CanBeReread(tls_) ? MemoryFiles::Make(pems) : nullptr),
-      credentials_(make(pems, copies_)),
+      can_be_reread_(CanBeReread(tls_)),
+      copies_(can_be_reread_ && make != nullptr ? MemoryFiles::Make(pems) : nullptr),
+      credentials_(make != nullptr ? make(pems, copies_) : nullptr),
       pems_(std::make_shared<const Pems>(std::move(pems))) {}
 
 std::shared_ptr<const Pems> Certificates::pems() {
@@ -110,7 +111,7 @@ void Certificates::Reread() {
   if (pems.ok() && !Holds(*pems)) {
     status = CheckWhole(tls_, *pems);
     status.Update(CheckPems(tls_, *pems));
-    if (status.ok() && copies_->Replace(*pems)) {
+    if (status.ok() && (!copies_ || copies_->Replace(*pems))) {
       const MutexLock lock(mutex_);
       pems_ = std::make_shared<const Pems>(*std::move(pems));
       in_use_from_ = Now() + absl::Seconds(2 * kRereadSeconds);

@@ -24,7 +24,8 @@ constexpr int kRereadSeconds = 1;
 // share one of these. Thread-safe.
 class Certificates : public std::enable_shared_from_this<Certificates> {
  public:
-  // Makes a driver's credentials. They are to follow `copies`, unless that is null.
+  // Makes a driver's credentials. They are to follow `copies`, unless that is null. A driver that
+  // reads pems() for each new connection gives no such function.
   using MakeCredentials = std::shared_ptr<void> (*)(const Pems& pems,
                                                     const std::shared_ptr<MemoryFiles>& copies);
 
@@ -38,6 +39,8 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
 
   // A channel that uses these must keep this object alive.
   const std::shared_ptr<void>& credentials() const { return credentials_; }
+  // True if the files may be renewed, and this system has no way to show gRPC the new ones.
+  bool misses_renewals() const { return credentials_ && !copies_ && can_be_reread_; }
   // The latest good set.
   std::shared_ptr<const Pems> pems();
   // Slow after each change, so not for the loop.
@@ -52,7 +55,8 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
   void Reread();
 
   const Tls tls_;
-  std::shared_ptr<MemoryFiles> copies_;  // null if there is nothing to watch
+  const bool can_be_reread_;
+  std::shared_ptr<MemoryFiles> copies_;  // null if gRPC is to watch nothing
   std::shared_ptr<void> credentials_;
 
   Mutex mutex_;

@@ -8,6 +8,7 @@
 #include <grpcpp/create_channel.h>
 
 #include "grpc/self_test.h"
+#include "net/kernel_facts.h"
 #include "net/socket_calls.h"
 #include "support/calls.h"
 #include "support/network.h"
@@ -107,7 +108,12 @@ TEST(SocketMutator, HandedSocketHasTheOptionsOfAPlainChannels) {
 
 TEST(SelfTest, PassesHere) {
   const Connection starts_grpc = Open(Port().v4());
-  EXPECT_TRUE(internal::HandOffWorks());
+  EXPECT_TRUE(internal::GrpcCallsTheMutator());
+  EXPECT_TRUE(internal::ChannelsShareSubchannels());
+  internal::DriverFacts facts;
+  AddKernelFacts(facts);
+  EXPECT_EQ(facts.hand_off, internal::HandOffSupport::kFull);
+  EXPECT_FALSE(facts.lacks_tcp_info);
 }
 
 TEST(SelfTest, WhereItFailsGrpcDialsForItselfWithOneWarning) {

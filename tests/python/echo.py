@@ -44,6 +44,8 @@ def _answer(request, context):
     if request.startswith(b"status "):
         _, code, text = request.decode().split(" ", 2)
         context.abort(grpc.StatusCode[code], text)
+    if request == b"peer":
+        return context.peer().encode()
     if request == b"large":
         return bytes(999)
     if request == b"block":

@@ -1,0 +1,145 @@
+#include "grpc/sharing.h"
+
+#include <algorithm>
+#include <map>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "grpc/open.h"
+#include "options/environment.h"
+
+namespace redial::internal {
+namespace {
+
+// Equal for channels that may share. The addresses in it are those of objects that `options` keeps.
+std::string SharingKey(const std::string& target, const Options& options) {
+  const bool is_plaintext = SecurityOf(*options.credentials) == Security::kPlaintext;
+  std::vector<std::string> parts = {
+      target, EnvironmentKey(),
+      absl::StrCat(absl::Hex(is_plaintext ? nullptr : options.credentials.get()))};
+  // Their order makes no difference to gRPC, except that the first of two with one name counts.
+  std::map<absl::string_view, std::string> arguments;
+  const grpc_channel_args all = options.channel_arguments.c_channel_args();
+  for (const grpc_arg& one : absl::MakeSpan(all.args, all.num_args)) {
+    std::string value = absl::StrCat(one.key, "=", one.type, ":");
+    if (one.type == GRPC_ARG_INTEGER) absl::StrAppend(&value, one.value.integer);
+    if (one.type == GRPC_ARG_STRING) absl::StrAppend(&value, one.value.string);
+    if (one.type == GRPC_ARG_POINTER) absl::StrAppend(&value, absl::Hex(one.value.pointer.p));
+    arguments.emplace(one.key, std::move(value));
+  }
+  for (auto& [name, value] : arguments) parts.push_back(std::move(value));
+  return absl::StrJoin(parts, absl::string_view("\0", 1));
+}
+
+// Each member holds this until it is closed or dropped. The last to let go ends the connection.
+class SharedConnection {
+ public:
+  // Null if there is none to join.
+  static std::shared_ptr<SharedConnection> Find(const std::string& key) {
+    std::vector<std::shared_ptr<SharedConnection>> found;  // destroyed after the lock is released
+    const MutexLock lock(registry_mutex);
+    for (auto [next, end] = Registry().equal_range(key); next != end; ++next) {
+      const std::shared_ptr<SharedConnection>& one = found.emplace_back(next->second.lock());
+      // One that has met an incurable fault would end a new channel's wait before it had begun.
+      if (one && one->first_->supervision().state().report().stopped != StopReason::kIncurable)
+        return one;
+    }
+    return nullptr;
+  }
+
+  // Starts `first` and lets others join it, unless another thread has just done the same.
+  static std::shared_ptr<SharedConnection> FindOrStart(const std::string& key,
+                                                       std::shared_ptr<const Options> options,
+                                                       std::shared_ptr<ConnectionState> first) {
+    static Mutex one_at_a_time;
+    std::shared_ptr<SharedConnection> found;  // destroyed after the lock is released
+    const MutexLock starting(one_at_a_time);
+    if ((found = Find(key))) return found;
+    const auto made = std::make_shared<SharedConnection>(std::move(options), std::move(first));
+    made->first_->HoldUntilClosed(made);
+    made->first_->Start();
+    const MutexLock lock(registry_mutex);
+    made->place_ = Registry().emplace(key, made);
+    return made;
+  }
+
+  SharedConnection(std::shared_ptr<const Options> options, std::shared_ptr<ConnectionState> first)
+      : options_(std::move(options)),
+        first_(std::move(first)),
+        supervised_channel_(first_->supervised_channel()) {}
+  SharedConnection(const SharedConnection&) = delete;
+  SharedConnection& operator=(const SharedConnection&) = delete;
+  ~SharedConnection() {
+    {
+      const MutexLock lock(registry_mutex);
+      Registry().erase(place_);
+    }
+    first_->CloseConnection(Now());
+    DropChannel(std::move(supervised_channel_));
+  }
+
+  const ConnectionState& first() const { return *first_; }
+
+ private:
+  using ByKey = std::multimap<std::string, std::weak_ptr<SharedConnection>>;
+
+  static ByKey& Registry() ABSL_EXCLUSIVE_LOCKS_REQUIRED(registry_mutex) {
+    static auto* const kAll = new ByKey;
+    return *kAll;
+  }
+
+  static inline Mutex registry_mutex;
+  ByKey::iterator place_;
+  const std::shared_ptr<const Options> options_;  // so that the addresses in the key stay taken
+  const std::shared_ptr<ConnectionState> first_;
+  std::shared_ptr<grpc::Channel> supervised_channel_;
+};
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Join(
+    const std::shared_ptr<SharedConnection>& connection,
+    std::function<InterceptorFactories()> interceptors) {
+  const auto member =
+      std::make_shared<ConnectionState>(connection->first(), std::move(interceptors));
+  absl::StatusOr<std::shared_ptr<grpc::Channel>> channel = member->MakeChannel();
+  if (channel.ok()) member->HoldUntilClosed(connection);
+  return channel;
+}
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenAlone(const std::string& target,
+                                                         const Options& options) {
+  const auto opened = Open({target}, options, Syntax::kGrpc);
+  if (!opened.ok()) return opened.status();
+  return opened->front().channel;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenShared(const std::string& target,
+                                                          Options options) {
+  // A health check may need a token that only this channel's interceptors add.
+  if (options.interceptors && options.health_service) return OpenAlone(target, options);
+  // The connection can outlive this channel, so it must not keep this channel's interceptors.
+  std::function<InterceptorFactories()> interceptors = std::exchange(options.interceptors, nullptr);
+  const auto common = std::make_shared<const Options>(std::move(options));
+  const std::string key = SharingKey(target, *common);
+  if (const auto found = SharedConnection::Find(key)) return Join(found, std::move(interceptors));
+
+  const auto prepared = Prepare({target}, *common, Syntax::kGrpc);
+  if (!prepared.ok()) return prepared.status();
+  const auto& [channel, state] = prepared->front();
+  if (state->plan().is_shared) {
+    const auto connection = SharedConnection::FindOrStart(key, common, state);
+    const bool is_first = &connection->first() == state.get() && !interceptors;
+    return is_first ? channel : Join(connection, std::move(interceptors));
+  }
+  if (interceptors) {
+    Options own = *common;
+    own.interceptors = std::move(interceptors);
+    return OpenAlone(target, own);
+  }
+  state->Start();
+  return channel;
+}
+
+}  // namespace redial::internal
