@@ -10,7 +10,7 @@ import contextlib
 import functools
 import inspect
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import grpc
@@ -52,7 +52,7 @@ class AioHandle(Handle):
         with contextlib.closing(self._open_inner("unix:/", [], None)) as unused:
             return unused.channel
 
-    def _sharing_scope(self) -> Hashable:
+    def _sharing_scope(self) -> object:
         return self.loop
 
     def call(

@@ -34,15 +34,11 @@ class Channels:
     `close` is for any thread, and the other methods for the service's.
     """
 
-    def __init__(
-        self, service: Service, maker: Maker, open_inner: OpenInner, on_look: Callable[[], object]
-    ) -> None:
-        """`on_look` is called when a look that was left to another thread has finished."""
+    def __init__(self, service: Service, maker: Maker, open_inner: OpenInner) -> None:
         self._service = service
         self._maker = maker
         self._plan = maker.link.plan
         self._open_inner = open_inner
-        self._on_look = on_look
         self._is_closed = False
         self.current = maker.make(open_inner)
         self.open: Inner | None = None  # `current`, while calls may go straight to it
@@ -154,7 +150,7 @@ class Channels:
 
         def look_apart() -> None:
             self._service.post_quietly(finish, look())
-            self._service.post(self._on_look)
+            self._service.post(self._service.look_soon, self._maker.link.number)
 
         self._service.run_apart(inner.errands, look_apart)
 

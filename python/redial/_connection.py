@@ -75,13 +75,13 @@ class Connection:
         self.service = service
         self._maker = Maker(service, settings, abilities)
         self.link = self._maker.link
-        self.channels = Channels(service, self._maker, open_inner, self._look_soon)
+        self.channels = Channels(service, self._maker, open_inner)
         if self.channels.current.state() != IDLE:
             self.channels.close()
             raise ValueError(
                 "gRPC cannot use this channel's credentials, options or service_config"
             )
-        self._open_plain = lambda: Maker(service, settings, Abilities()).make(open_inner)
+        self._settings, self._open_inner = settings, open_inner
         self._plain: Inner | None = None
         self._owner = owner
         self.endings = Endings(self.link)
@@ -183,7 +183,10 @@ class Connection:
         except RuntimeError as error:
             _log.warn_once(f"leaving calls to grpcio, so they do not wait: {error}")
             call.is_supervised = False
-            self._plain = self._plain or self._open_plain()
+            if not self._plain:
+                self._plain = Maker(self.service, self._settings, Abilities()).make(
+                    self._open_inner
+                )
             return call.put_on(self._plain, 0)
         if not call.rule:
             self.calls.prepare(call)
@@ -397,6 +400,8 @@ class Connection:
             self.service.listeners[self.link.number] = self
             self.calls.number_new_calls()  # so that the first attempt counts as theirs
             self.link.ask("start", wants_ready=self._events.expect_ready())
+            if self.is_closed:  # meanwhile, when there was nothing in the core to close
+                self.link.ask("close")
             self._tell_watchers()
 
     def _note_call(self) -> None:
@@ -450,7 +455,6 @@ class Connection:
 
     def _close(self, on_flushed: Callable[[], object] | None) -> None:
         if self.link.number in self.service.listeners:
-            self.link.ask("close")
             self.link.ask("flush", blocks=True)
             self.service.take_news()  # for its last events
             self.calls.end_all(self.endings.describe_closed)

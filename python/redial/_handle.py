@@ -6,7 +6,7 @@ import contextlib
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
@@ -74,7 +74,7 @@ class Handle:
             return self._join_or_make(service)
         return made, member
 
-    def _sharing_scope(self) -> Hashable:
+    def _sharing_scope(self) -> object:
         """Only channels with the same one can share a connection."""
         return None
 

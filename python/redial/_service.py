@@ -119,6 +119,10 @@ class Service:
         self._errands[ticket] = time.monotonic()
         thread.add_or_run_here(run)
 
+    def look_soon(self, number: int) -> None:
+        if listener := self.listeners.get(number):
+            listener.wake_at = 0
+
     def take_news(self) -> None:
         for number, what, message in self.core.ask("news"):
             if listener := self.listeners.get(number):

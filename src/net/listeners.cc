@@ -4,7 +4,6 @@
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
-#include <linux/sock_diag.h>
 #include <netinet/in.h>
 
 #include <algorithm>
@@ -51,15 +50,14 @@ Listener ToListener(nlmsghdr* header) {
           message.idiag_inode, dual_stack, message.idiag_rqueue > message.idiag_wqueue};
 }
 
-// Netlink gives the listeners alone, where /proc/net/tcp would list every connection too.
-void ReadListeners(int netlink, int family, int port, std::vector<Listener>& listeners) {
+// Netlink gives the listeners alone, where /proc/net/tcp would list every connection too. This
+// is the older form of the request, which covers both address families in one pass of the kernel's.
+void ReadListeners(int netlink, int port, std::vector<Listener>& listeners) {
   struct {
     nlmsghdr header;
-    inet_diag_req_v2 body;
+    inet_diag_req body;
   } request{};
-  request.header = {sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0};
-  request.body.sdiag_family = family;
-  request.body.sdiag_protocol = IPPROTO_TCP;
+  request.header = {sizeof(request), TCPDIAG_GETSOCK, NLM_F_REQUEST | NLM_F_DUMP, 0, 0};
   constexpr int kListening = 10;  // TCP_LISTEN, which only the C library's header has
   request.body.idiag_states = 1U << kListening;
   request.body.id.idiag_sport = htons(port);  // 0 is any
@@ -68,7 +66,7 @@ void ReadListeners(int netlink, int family, int port, std::vector<Listener>& lis
   for (ssize_t size = 0; (size = recv(netlink, block.data(), block.size(), MSG_DONTWAIT)) > 0;) {
     for (auto* header = reinterpret_cast<nlmsghdr*>(block.data()); NLMSG_OK(header, size);
          header = NLMSG_NEXT(header, size)) {
-      if (header->nlmsg_type != SOCK_DIAG_BY_FAMILY) return;
+      if (header->nlmsg_type != TCPDIAG_GETSOCK) return;
       listeners.push_back(ToListener(header));
     }
   }
@@ -83,8 +81,7 @@ std::vector<Listener> ListenersFor(const std::vector<Address>& addresses) {
   std::vector<Listener> listeners;
   if (ports.empty()) return listeners;
   const Fd netlink(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
-  for (const int family : {AF_INET, AF_INET6})
-    ReadListeners(netlink.get(), family, ports.size() == 1 ? *ports.begin() : 0, listeners);
+  ReadListeners(netlink.get(), ports.size() == 1 ? *ports.begin() : 0, listeners);
   return listeners;
 }
 

@@ -144,7 +144,11 @@ bool OnLoop() { return Loop::in_turn; }
 
 Job RunAt(Time at, Task task) {
   auto* const timer = new Timer;
-  Post([timer, at, task = std::move(task)]() mutable { timer->Set(at, std::move(task)); });
+  if (OnLoop()) {
+    timer->Set(at, std::move(task));
+  } else {
+    Post([timer, at, task = std::move(task)]() mutable { timer->Set(at, std::move(task)); });
+  }
   return {timer, [](Timer* dropped) { Post([dropped] { delete dropped; }); }};
 }
 

@@ -10,9 +10,11 @@ PublishedState::PublishedState(std::string target, Time began, Task on_awaited)
 void PublishedState::Set(const Report& report) {
   const MutexLock lock(mutex_);
   if (report_.stopped == StopReason::kClosed) return;
-  const bool is_news = report.ready != report_.ready || report.stopped != report_.stopped ||
-                       (report.failure && !report_.failure);
+  const bool is_first_failure = report.failure && !report_.failure;
+  const bool is_news =
+      report.ready != report_.ready || report.stopped != report_.stopped || is_first_failure;
   report_ = report;
+  if (is_first_failure && !subscribers_.empty()) on_awaited_();
   if (!is_news) return;
   for (const Task& subscriber : subscribers_) subscriber();
 }
@@ -70,7 +72,7 @@ bool PublishedState::has_subscribers() const {
 Job PublishedState::Subscribe(Task on_change) const {
   const MutexLock lock(mutex_);
   const auto entry = subscribers_.insert(subscribers_.end(), std::move(on_change));
-  if (!report_.ready) on_awaited_();
+  if (report_.failure) on_awaited_();
   return {nullptr, [this, entry](void* /*unused*/) {
             const MutexLock leaving(mutex_);
             subscribers_.erase(entry);

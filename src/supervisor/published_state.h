@@ -13,7 +13,7 @@ namespace redial::internal {
 // closed. Thread-safe.
 class PublishedState {
  public:
-  // `on_awaited` runs when a state that is not ready gets a subscriber.
+  // `on_awaited` runs when the state comes to have both a failure and a subscriber.
   PublishedState(
       std::string target, Time began, Task on_awaited = [] {});
   PublishedState(const PublishedState&) = delete;
