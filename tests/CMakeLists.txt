@@ -104,9 +104,10 @@ redial_add_scripts(${REDIAL_PYTHON} cli/command_test cli/recipe_test examples/de
 if(REDIAL_BUILD_PYTHON)
   redial_add_scripts(${REDIAL_PYTHON} python/aio_test python/causes_test python/command_test
                      python/differential_test python/draining_test python/install_test
-                     python/operators_test python/parity_test python/process_test python/promises_test
-                     python/routes_test python/sharing_test
-                     python/taken_over_test python/waiting_test)
+                     python/hosts_test python/operators_test python/other_grpcio_test
+                     python/parity_test python/process_test python/promises_test python/retry_test
+                     python/routes_test python/sharing_test python/taken_over_test
+                     python/waiting_test python/without_core_test)
 endif()
 
 set(REDIAL_TEST_PACKAGING "installed;shared;fetched" CACHE STRING

@@ -6,10 +6,21 @@ channel = redial.insecure_channel("aggregator:39889")  # was: grpc.insecure_chan
 # This comes first because, under redial-run, importing grpc imports the rest of this package.
 import grpc as _grpc  # noqa: F401
 
-from . import _service, aio
-from ._functions import check, connect, counters, insecure_channel, prometheus_text, secure_channel
+from . import aio
+from ._base.attempt import Attempt
+from ._compat.status import get_diagnosis, never_sent
+from ._functions import (
+    check,
+    connect,
+    connect_all,
+    connect_any,
+    counters,
+    insecure_channel,
+    prometheus_text,
+    secure_channel,
+)
 from ._install import install
-from ._status import get_diagnosis, never_sent
+from ._retry import retry
 from ._types import (
     AddressReport,
     Backoff,
@@ -24,6 +35,7 @@ from ._types import (
 
 __all__ = [
     "AddressReport",
+    "Attempt",
     "Backoff",
     "ConnectError",
     "Counters",
@@ -35,12 +47,15 @@ __all__ = [
     "aio",
     "check",
     "connect",
+    "connect_all",
+    "connect_any",
     "counters",
     "get_diagnosis",
     "insecure_channel",
     "install",
     "never_sent",
     "prometheus_text",
+    "retry",
     "secure_channel",
 ]
-__version__: str = _service.current().core.ask("version")
+__version__ = "0.3.0"  # a test holds it equal to include/redial/version.h

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from . import _open, _service
-from ._check import Check
-from ._handle import Handle
-from ._inner import Inner
-from ._settings import ChannelOptions, Keywords, Settings, TakeOver
-from ._threads import Signal
+from . import _drivers
+from ._base.groups import Group, Opening, read_targets
+from ._base.settings import ChannelOptions, Keywords, Settings
+from ._base.threads import Signal
 from ._types import Counters, Diagnosis, read_diagnosis
 
 if TYPE_CHECKING:
@@ -31,7 +29,8 @@ def insecure_channel(
 
     With a bad target they fail, and say what is wrong. A bad keyword raises at once.
     """
-    return open_channel(target, credentials, options, compression, keywords)
+    settings = Settings(target, credentials, options, keywords, compression, like_grpcio=True)
+    return _drivers.load().open_channel(settings, keywords)
 
 
 def secure_channel(
@@ -44,7 +43,7 @@ def secure_channel(
     """As grpc.secure_channel, with any of grpcio's credentials."""
     if credentials is None:
         raise TypeError("credentials must be grpc.ChannelCredentials, not None")
-    return open_channel(target, credentials, options, compression, keywords)
+    return insecure_channel(target, options, compression, credentials=credentials, **keywords)
 
 
 def connect(
@@ -57,20 +56,47 @@ def connect(
 ) -> grpc.Channel:
     """Blocks until the server answers. Raises ConnectError, or ValueError for a bad target."""
     settings = Settings(target, credentials, options, keywords, compression)
-    if not (kind := _open.load("_blocking")):
-        return _connect_plain(settings, keywords.get("timeout", _open.PLAIN_TIMEOUT))
-    handle = kind.BlockingHandle(settings, keywords)
-    channel = kind.Channel(handle)
-    try:
-        is_over, changed = _open.start(handle), Signal()
-        with handle.watching(changed.set):
-            while not is_over():
-                changed.wait()
-        _open.raise_unless_ready(handle)
-    except BaseException:
-        channel.close()
-        raise
-    return channel
+    return _connect([settings], keywords, needs_all=True, lists_targets=False)[0]
+
+
+def connect_all(
+    targets: Iterable[str],
+    options: ChannelOptions = None,
+    compression: grpc.Compression | None = None,
+    *,
+    credentials: grpc.ChannelCredentials | None = None,
+    **keywords: Unpack[Keywords],
+) -> list[grpc.Channel]:
+    """Connects to every target at once, under one `timeout`. The channels come in their order.
+
+    If any is missing, all are closed, and ConnectError.diagnoses has each missing one.
+    """
+    options = list(options or ())
+    everything = [
+        Settings(target, credentials, options, keywords, compression)
+        for target in read_targets(targets, needs_one=False)
+    ]
+    return _connect(everything, keywords, needs_all=True)
+
+
+def connect_any(
+    targets: Iterable[str],
+    options: ChannelOptions = None,
+    compression: grpc.Compression | None = None,
+    *,
+    credentials: grpc.ChannelCredentials | None = None,
+    **keywords: Unpack[Keywords],
+) -> grpc.Channel:
+    """Dials every target, and gives the channel of the earliest in the list that is ready.
+
+    The others are closed. If none is ready, ConnectError.diagnoses says why for each.
+    """
+    options = list(options or ())
+    everything = [
+        Settings(target, credentials, options, keywords, compression)
+        for target in read_targets(targets, needs_one=True)
+    ]
+    return _connect(everything, keywords, needs_all=False)[0]
 
 
 def check(
@@ -81,6 +107,9 @@ def check(
     **keywords: Unpack[Keywords],
 ) -> Diagnosis:
     """Examines each address once. A server that is down is a diagnosis, not an error."""
+    _drivers.require_core("redial.check")
+    from ._supervised.check import Check
+
     examination, done = Check(Settings(target, credentials, options, keywords)), Signal()
     examination.start(done.set)
     done.wait()
@@ -88,11 +117,18 @@ def check(
 
 
 def counters(channel: grpc.Channel | grpc.aio.Channel) -> Counters | None:
-    """Of a channel of redial's, also through grpc.intercept_channel. None for a plain one."""
+    """Of a channel of redial's, also through grpc.intercept_channel.
+
+    None for a plain one, and without the core.
+    """
     if not isinstance(channel, (grpc.Channel, grpc.aio.Channel)):
         raise TypeError(
             f"channel must be a grpc.Channel or a grpc.aio.Channel, not {type(channel).__name__}"
         )
+    if _drivers.why_no_core():
+        return None
+    from ._supervised.handle import Handle
+
     inside: Any = channel
     while isinstance(inside, (grpc.Channel, grpc.aio.Channel)):
         inside = getattr(inside, "_channel", None)
@@ -101,39 +137,27 @@ def counters(channel: grpc.Channel | grpc.aio.Channel) -> Counters | None:
 
 def prometheus_text() -> str:
     """The counters of all of this process's channels, by target, in Prometheus's text format."""
-    return str(_service.current().core.ask("metrics"))
+    if _drivers.why_no_core():
+        return ""
+    from ._supervised import service
+
+    return str(service.current().core.ask("metrics"))
 
 
-def open_channel(
-    target: str,
-    credentials: grpc.ChannelCredentials | None,
-    options: ChannelOptions,
-    compression: grpc.Compression | None,
-    keywords: Keywords,
-    take_over: TakeOver | None = None,
-    blank: Any = None,
-) -> grpc.Channel:
-    """The last two are for install()."""
-    settings = Settings(target, credentials, options, keywords, compression, True, take_over)
-    open_inner = functools.partial(Inner.open, compression=compression)
-
-    def make_plain() -> grpc.Channel:
-        return open_inner(target, settings.options, credentials).channel
-
-    if not (kind := _open.load("_blocking")):
-        has_settings = keywords or _open.forbids_plain(target)
-        return _open.open_plain(settings, open_inner) if has_settings else make_plain()
-    handle = kind.BlockingHandle(settings, keywords)
-    return _open.open_like_grpcio(handle, kind.Channel, keywords, make_plain, blank)
-
-
-def _connect_plain(settings: Settings, timeout: float) -> grpc.Channel:
-    channel = _open.open_plain(
-        settings, functools.partial(Inner.open, compression=settings.compression)
-    )
+def _connect(
+    everything: list[Settings], keywords: Keywords, needs_all: bool, lists_targets: bool = True
+) -> list[grpc.Channel]:
+    openings: list[Opening] = []
+    kept: set[Opening] = set()
     try:
-        grpc.channel_ready_future(channel).result(timeout)
-    except grpc.FutureTimeoutError:
-        channel.close()
-        raise _open.plain_timed_out(settings.target, timeout) from None
-    return channel
+        openings.extend(_drivers.load().Opening(settings, keywords) for settings in everything)
+        group = Group(openings, needs_all)
+        group.wait()
+        if not (chosen := group.chosen()) and openings:
+            raise group.make_error(lists_targets)
+        kept.update(chosen)
+        return [one.channel for one in chosen]
+    finally:
+        for one in openings:
+            if one not in kept:
+                one.channel.close()

@@ -3,10 +3,12 @@
 import argparse
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
-from . import __version__, _service
+from . import __version__
+from ._install import check_patterns
 
 _DESCRIPTION = """Runs COMMAND. In every Python process under it, insecure_channel and
 secure_channel, of grpc and of grpc.aio, open redial's channels. Their calls end as they would have,
@@ -35,8 +37,10 @@ def main() -> int:
         parser.error(str(error))
     paths = [str(Path(__file__).with_name("_startup")), os.environ.get("PYTHONPATH", "")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a command would too
     try:
+        if os.name == "nt":  # where exec would return to the shell before the command has ended
+            return subprocess.call(command)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a command would too
         os.execvp(command[0], command)
     except OSError as error:
         print(f"redial-run: cannot run {command[0]!r}: {error.strerror}", file=sys.stderr)
@@ -45,14 +49,13 @@ def main() -> int:
 
 def _set_patterns(wait_for: list[str]) -> None:
     """Raises ValueError for a bad one, which the command itself would only warn of."""
-    core = _service.current().core
     if wait_for:
         if not all(one.replace(",", " ").split() for one in wait_for):
             raise ValueError("--wait-for needs a pattern, such as 'aggregator:*'")
-        core.ask("check_patterns", setting="--wait-for", patterns=wait_for)
+        check_patterns("--wait-for", wait_for)
         os.environ["REDIAL_WAIT_FOR"] = ",".join(wait_for)
     for name in ("REDIAL_WAIT_FOR", "REDIAL_TARGETS"):
-        core.ask("check_patterns", setting=name, patterns=[os.environ.get(name, "")])
+        check_patterns(name, [os.environ.get(name, "")])
 
 
 if __name__ == "__main__":

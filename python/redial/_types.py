@@ -104,16 +104,20 @@ class Counters:
 
 
 class ConnectError(ConnectionError):
-    """The wait for a server ended without a connection."""
+    """The wait for a server ended without a connection.
 
-    def __init__(self, message: str, diagnosis: Diagnosis) -> None:
+    After a wait for several, `diagnoses` has each missing one, and the other fields the first.
+    """
+
+    def __init__(self, message: str, diagnosis: Diagnosis, *others: Diagnosis) -> None:
         super().__init__(message)
         self.diagnosis = diagnosis
+        self.diagnoses = (diagnosis, *others)
         self.cause = diagnosis.cause
         self.hint = diagnosis.hint
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.diagnosis)
+        return type(self), (str(self), *self.diagnoses)
 
 
 def read_event(time: float, fields: dict[str, Any]) -> Event:

@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import grpc
 
-from . import _open
-from ._aio_inner import AioInner, call_on
-from ._check import Check
-from ._settings import ChannelOptions, Keywords, Settings, TakeOver
+from . import _drivers
+from ._base.groups import Group, Opening, read_targets
+from ._base.settings import ChannelOptions, Keywords, Settings
+from ._base.threads import call_on
+from ._retry import aio_retry as retry
 from ._types import Diagnosis, read_diagnosis
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["check", "connect", "insecure_channel", "secure_channel"]
+__all__ = [
+    "check",
+    "connect",
+    "connect_all",
+    "connect_any",
+    "insecure_channel",
+    "retry",
+    "secure_channel",
+]
 
 
 def insecure_channel(
@@ -31,7 +40,10 @@ def insecure_channel(
     **keywords: Unpack[Keywords],
 ) -> grpc.aio.Channel:
     """As grpc.aio.insecure_channel. Calls wait for the server."""
-    return _open_channel(target, credentials, options, compression, interceptors, keywords)
+    settings = Settings(
+        target, credentials, options, keywords, compression, interceptors, like_grpcio=True
+    )
+    return _drivers.load(is_asyncio=True).open_channel(settings, keywords)
 
 
 def secure_channel(
@@ -45,7 +57,9 @@ def secure_channel(
     """As grpc.aio.secure_channel, with any of grpcio's credentials."""
     if credentials is None:
         raise TypeError("credentials must be grpc.ChannelCredentials, not None")
-    return _open_channel(target, credentials, options, compression, interceptors, keywords)
+    return insecure_channel(
+        target, options, compression, interceptors, credentials=credentials, **keywords
+    )
 
 
 async def connect(
@@ -58,21 +72,44 @@ async def connect(
     **keywords: Unpack[Keywords],
 ) -> grpc.aio.Channel:
     """Waits until the server answers. Raises ConnectError, or ValueError for a bad target."""
-    settings = Settings(target, credentials, options, keywords, compression)
-    if not (kind := _open.load("_aio_channel")):
-        return await _connect_plain(
-            settings, interceptors, keywords.get("timeout", _open.PLAIN_TIMEOUT)
-        )
-    handle = kind.AioHandle(settings, keywords, interceptors)
-    is_over = _open.start(handle)
-    channel = kind.Channel(handle)
-    try:
-        await handle.until(is_over)
-        _open.raise_unless_ready(handle)
-    except BaseException:
-        await channel.close()
-        raise
-    return channel
+    settings = Settings(target, credentials, options, keywords, compression, interceptors)
+    return (await _connect([settings], keywords, needs_all=True, lists_targets=False))[0]
+
+
+async def connect_all(
+    targets: Iterable[str],
+    options: ChannelOptions = None,
+    compression: grpc.Compression | None = None,
+    interceptors: Sequence[grpc.aio.ClientInterceptor] | None = None,
+    *,
+    credentials: grpc.ChannelCredentials | None = None,
+    **keywords: Unpack[Keywords],
+) -> list[grpc.aio.Channel]:
+    """As redial.connect_all."""
+    options = list(options or ())
+    everything = [
+        Settings(target, credentials, options, keywords, compression, interceptors)
+        for target in read_targets(targets, needs_one=False)
+    ]
+    return await _connect(everything, keywords, needs_all=True)
+
+
+async def connect_any(
+    targets: Iterable[str],
+    options: ChannelOptions = None,
+    compression: grpc.Compression | None = None,
+    interceptors: Sequence[grpc.aio.ClientInterceptor] | None = None,
+    *,
+    credentials: grpc.ChannelCredentials | None = None,
+    **keywords: Unpack[Keywords],
+) -> grpc.aio.Channel:
+    """As redial.connect_any."""
+    options = list(options or ())
+    everything = [
+        Settings(target, credentials, options, keywords, compression, interceptors)
+        for target in read_targets(targets, needs_one=True)
+    ]
+    return (await _connect(everything, keywords, needs_all=False))[0]
 
 
 async def check(
@@ -83,6 +120,9 @@ async def check(
     **keywords: Unpack[Keywords],
 ) -> Diagnosis:
     """Examines each address once. A server that is down is a diagnosis, not an error."""
+    _drivers.require_core("redial.aio.check")
+    from ._supervised.check import Check
+
     examination = Check(Settings(target, credentials, options, keywords))
     loop, done = asyncio.get_running_loop(), asyncio.Event()
     examination.start(functools.partial(call_on, loop, done.set))
@@ -90,40 +130,19 @@ async def check(
     return read_diagnosis(examination.result)
 
 
-def _open_channel(
-    target: str,
-    credentials: grpc.ChannelCredentials | None,
-    options: ChannelOptions,
-    compression: grpc.Compression | None,
-    interceptors: Sequence[Any] | None,
-    keywords: Keywords,
-    take_over: TakeOver | None = None,
-    blank: Any = None,
-) -> grpc.aio.Channel:
-    """The last two are for install()."""
-    settings = Settings(target, credentials, options, keywords, compression, True, take_over)
-    interceptors = None if interceptors is None else tuple(interceptors)
-    open_inner = functools.partial(AioInner.open_on, None, compression, interceptors)
-
-    def make_plain() -> grpc.aio.Channel:
-        return open_inner(target, settings.options, credentials).channel
-
-    if not (kind := _open.load("_aio_channel")):
-        has_settings = keywords or _open.forbids_plain(target)
-        return _open.open_plain(settings, open_inner) if has_settings else make_plain()
-    handle = kind.AioHandle(settings, keywords, interceptors)
-    return _open.open_like_grpcio(handle, kind.Channel, keywords, make_plain, blank)
-
-
-async def _connect_plain(
-    settings: Settings, interceptors: Sequence[Any] | None, timeout: float
-) -> grpc.aio.Channel:
-    channel = _open.open_plain(
-        settings, functools.partial(AioInner.open_on, None, settings.compression, interceptors)
-    )
+async def _connect(
+    everything: list[Settings], keywords: Keywords, needs_all: bool, lists_targets: bool = True
+) -> list[grpc.aio.Channel]:
+    driver = _drivers.load(is_asyncio=True)
+    openings: list[Opening] = []
+    kept: set[Opening] = set()
     try:
-        await asyncio.wait_for(channel.channel_ready(), timeout)
-    except asyncio.TimeoutError:
-        await channel.close()
-        raise _open.plain_timed_out(settings.target, timeout) from None
-    return channel
+        openings.extend(driver.Opening(settings, keywords) for settings in everything)
+        group = Group(openings, needs_all)
+        await group.wait_async()
+        if not (chosen := group.chosen()) and openings:
+            raise group.make_error(lists_targets)
+        kept.update(chosen)
+        return [one.channel for one in chosen]
+    finally:
+        await asyncio.gather(*(one.channel.close() for one in openings if one not in kept))

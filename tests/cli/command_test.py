@@ -252,7 +252,7 @@ class CommandTest(unittest.TestCase):
         self.assertEqual(process.returncode, -signal.SIGINT)
 
     def test_terminal_gets_a_status_line_and_colour(self):
-        shown = self.read_terminal(["wait", self.closed], until=b"s left")
+        shown = self.read_terminal(["wait", self.closed], until=b"refused, attempt")
         self.assertRegex(shown, rb"waiting for [\d.:]+ refused, attempt \d+, \d+s left")
         self.assertIn(b"\x1b[31mFAIL", self.read_terminal(["check", self.closed], until=b"Start"))
         self.assertNotIn("\x1b", redial("wait", self.closed, "--timeout", "0.2").stderr)

@@ -32,10 +32,11 @@ def ageing(milliseconds):
 
 
 def _begin(context):
-    """Echoes the metadata whose keys begin with x."""
+    """Echoes the metadata whose keys begin with x. An x-pushback becomes the server's pushback."""
     echoed = [(key, value) for key, value in context.invocation_metadata() if key[0] in "xa"]
     context.send_initial_metadata([one for one in echoed if one[0][0] == "x"])
-    context.set_trailing_metadata(echoed)
+    pushback = [("grpc-retry-pushback-ms", value) for key, value in echoed if key == "x-pushback"]
+    context.set_trailing_metadata(echoed + pushback)
 
 
 def _answer(request, context):

@@ -10,7 +10,7 @@ from pathlib import Path
 import redial
 from echo import run_python, serve
 from process_test import PRELUDE
-from servers import reserve_port, self_signed
+from servers import reserve_port
 
 REDIAL_RUN = (sys.executable, "-m", "redial._run")
 UNEDITED = """
@@ -55,21 +55,11 @@ for one in "hub-1:80", "dns:///HUB-2:80", "[::1]:9", "other:80", "1:9":
     def test_calls_still_wait_if_the_hand_off_fails(self):
         with serve(self.v6):
             done = self.run_script("""
-del redial._inner.Pointer.__int__
+from redial._compat.inner import Pointer
+del Pointer.__int__
 print(say(redial.insecure_channel(target)), say(redial.connect(target)))""")
         self.assertEqual(done.stdout, "hi hi\n", done.stderr)
         self.assertEqual(done.stderr.count("gRPC dials for itself"), 1)
-
-    def test_calls_work_and_keep_their_tls_if_a_private_name_is_missing(self):
-        certificate = self_signed(self.enterContext(tempfile.TemporaryDirectory()), "IP:127.0.0.1")
-        with serve(self.v4, certificate):
-            done = self.run_script(f"""
-import grpc._channel
-del grpc._channel.Channel._unsubscribe_all
-tls = redial.Tls(ca_file="{certificate}.pem")
-print(say(redial.insecure_channel(target, tls=tls)), say(redial.connect(target, tls=tls)))""")
-        self.assertEqual(done.stdout, "hi hi\n", done.stderr)
-        self.assertEqual(done.stderr.count("they do not wait"), 1)
 
     def test_redial_run_reaches_children_and_keeps_the_users_sitecustomize(self):
         folder = self.enterContext(tempfile.TemporaryDirectory())

@@ -23,7 +23,7 @@ from unittest import mock
 import grpc
 import redial
 from echo import eventually, failure, run_python, say, serve
-from servers import PATIENCE, reserve_port, self_signed
+from servers import PATIENCE, reserve_port, run_in_own_network, self_signed
 
 os.environ["REDIAL_LOG"] = "off"
 HOST, OTHER_HOST = "192.0.2.10", "192.0.2.11"
@@ -335,10 +335,4 @@ for module in grpc, redial: module.insecure_channel(sys.argv[1]).unary_unary("/e
 
 
 if __name__ == "__main__":
-    own_network = [str(Path(__file__).parents[1] / "support/own_network.sh")]
-    if "REDIAL_TEST_OWN_NETWORK" in os.environ:
-        unittest.main()
-    if "REDIAL_TEST_NO_SKIPS" not in os.environ and subprocess.call([*own_network, "true"]) != 0:
-        print("SKIPPED: this needs ip, and permission to run: unshare -rnm")
-        sys.exit()
-    os.execv(own_network[0], [*own_network, sys.executable, "-B", *sys.argv])
+    run_in_own_network()

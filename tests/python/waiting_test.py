@@ -182,7 +182,7 @@ import asyncio
 async def call_asyncio():
     return await redial.aio.insecure_channel(target).unary_unary("/a/b")(b"", timeout=0.1).code()
 channel = redial.insecure_channel(target, timeout=float("inf"))
-redial._service.current().post(threading.Event().wait)
+redial._supervised.service.current().post(threading.Event().wait)
 method = channel.unary_unary("/a/b")
 try: method(b"", 0.1)
 except grpc.RpcError as error: print(error.code().name)

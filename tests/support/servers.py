@@ -1,8 +1,10 @@
 """Real servers for the tests of the command and of the Python module."""
 
 import contextlib
+import os
 import socket
 import subprocess
+import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -57,6 +59,17 @@ def serve(address, certificate=None, serving=True, token=None):
         yield
     finally:
         server.stop(0).wait()
+
+
+def run_in_own_network():
+    """Runs this file's tests where 192.0.2.10 is this machine, and nothing else can be reached."""
+    own_network = str(Path(__file__).with_name("own_network.sh"))
+    if "REDIAL_TEST_OWN_NETWORK" in os.environ:
+        unittest.main()
+    if "REDIAL_TEST_NO_SKIPS" not in os.environ and subprocess.call([own_network, "true"]) != 0:
+        print("SKIPPED: this needs ip, and permission to run: unshare -rnm")
+        sys.exit()
+    os.execv(own_network, [own_network, sys.executable, "-B", *sys.argv])
 
 
 def self_signed(directory, names):

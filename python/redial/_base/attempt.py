@@ -1,0 +1,59 @@
+"""One try of `redial.retry`, and how its calls are cut when time runs out."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import weakref
+from typing import Protocol
+
+import grpc
+
+from .ended_call import EndedCall
+
+OUT_OF_TIME = "Deadline Exceeded: the timeout of redial.retry has passed."
+
+
+class Cuttable(Protocol):
+    def cut_for_retry(self) -> None:
+        """Ends the call, because its attempt is out of time."""
+
+
+class Attempt:
+    """What `retry` gives to the function that it runs."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number  # counted from 1
+        self._has_progressed = self._is_out_of_time = False
+        self._lock = threading.RLock()
+        self._calls: weakref.WeakSet[Cuttable] = weakref.WeakSet()
+
+    def progress(self) -> None:
+        """Says that a stream has done useful work. Any thread may call this.
+
+        The timeout no longer applies to this attempt. If the attempt fails, the limits and the
+        backoff start afresh.
+        """
+        self._has_progressed = True
+
+    def _add_call(self, call: Cuttable) -> None:
+        with self._lock:
+            if self._is_out_of_time:
+                raise EndedCall(grpc.StatusCode.DEADLINE_EXCEEDED, OUT_OF_TIME)
+            self._calls.add(call)
+
+    def _run_out_of_time(self) -> bool:
+        """False if the attempt has made progress, and so goes on."""
+        with self._lock:
+            self._is_out_of_time = not self._has_progressed
+            calls = list(self._calls) if self._is_out_of_time else []
+        for call in calls:
+            call.cut_for_retry()
+        return self._is_out_of_time
+
+
+# The attempt that is running in this context, if it has a time limit. redial's blocking channels
+# add their calls to it. With asyncio, cancelling the task ends the calls of any channel.
+TIMED_ATTEMPT: contextvars.ContextVar[Attempt | None] = contextvars.ContextVar(
+    "timed_attempt", default=None
+)

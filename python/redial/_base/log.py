@@ -1,0 +1,147 @@
+"""Events, as records of logging.getLogger("redial"). One thread writes those of every channel."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import json
+import logging
+import math
+import os
+import select
+from collections.abc import Callable, Iterator
+from datetime import datetime, timezone
+from typing import Any
+
+from .._types import Event
+from .threads import LONGEST_FLUSH, Serial, Signal
+
+LOGGER = logging.getLogger("redial")
+_MOST_QUEUED = 100_000
+_LONGEST_WRITE = 0.2
+_warned: set[str] = set()
+_queue = Serial("log", _MOST_QUEUED)
+
+
+def warn_once(warning: str, log_format: str = "text") -> None:
+    if log_format == "off" or warning in _warned:
+        return
+    _warned.add(warning)
+    line = f"redial: {warning}"
+    if log_format == "json":
+        line = json.dumps({"time": timestamp(), "level": "warning", "warning": warning})
+    write = functools.partial(LOGGER.warning, "%s", line)
+    write() if not _queue.is_busy() and await_room(0) else _write_later(write)
+
+
+def format_from_environment() -> str:
+    """For where there is no core to read REDIAL_LOG."""
+    return os.environ.get("REDIAL_LOG", "").strip().lower()
+
+
+def least_level(log_format: str, level_name: str | None) -> float:
+    """The arguments come from REDIAL_LOG and REDIAL_LOG_LEVEL."""
+    least: int = getattr(logging, level_name.upper()) if level_name else LOGGER.getEffectiveLevel()
+    return math.inf if log_format == "off" else max(least, LOGGER.manager.disable + 1)
+
+
+def log_event(event: Event, log_format: str, level_name: str | None) -> None:
+    level: int = getattr(logging, event.level.upper())
+    if level < least_level(log_format, level_name):
+        return
+    fields = {"event": event.type, **vars(event)}
+    for in_every_record in ("time", "level", "type"):
+        del fields[in_every_record]
+    line = _as_json(event, fields) if log_format == "json" else _as_text(event)
+
+    def write() -> None:
+        record = LOGGER.makeRecord(
+            LOGGER.name, level, __file__, 0, "%s", (line,), None, extra=fields
+        )
+        if level_name and logging.lastResort and not LOGGER.hasHandlers():
+            logging.lastResort.handle(record)  # which by itself would show only warnings
+        else:
+            LOGGER.handle(record)
+
+    _write_later(write)
+
+
+def after_all(task: Callable[[], object]) -> None:
+    """Runs `task` once the lines so far are written, unless they are stuck."""
+    _queue.after_all(task)
+
+
+def is_logging() -> bool:
+    return _queue.is_current()
+
+
+def await_room(timeout: float | None) -> bool:
+    """A write to a full pipe would block with the locks that the interpreter needs to exit."""
+    for handler in _handlers():
+        with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
+            poller = select.poll()
+            poller.register(handler.stream, select.POLLOUT)  # type: ignore[attr-defined]
+            if not poller.poll(None if timeout is None else 1000 * timeout):
+                return False
+    return True
+
+
+def timestamp(time: float | None = None) -> str:
+    moment = datetime.fromtimestamp(time, timezone.utc) if time else datetime.now(timezone.utc)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _write_later(write: Callable[[], object]) -> None:
+    _queue.add(lambda: await_room(None) and write())
+
+
+def _handlers() -> Iterator[logging.Handler]:
+    logger: logging.Logger | None = LOGGER
+    while logger:
+        yield from logger.handlers
+        logger = logger.parent if logger.propagate else None
+    if logging.lastResort and not LOGGER.hasHandlers():
+        yield logging.lastResort
+
+
+def _as_json(event: Event, fields: dict[str, Any]) -> str:
+    line = {"time": timestamp(event.time), "level": event.level, **fields, "labels": {}}
+    return json.dumps({key: None if value == "" else value for key, value in line.items()})
+
+
+def _as_text(event: Event) -> str:
+    words = {
+        "target": event.target,
+        "address": event.address != event.target and event.address,
+        "cause": event.cause,
+        "attempt": event.attempt,
+        "repeats": event.repeats,
+        "elapsed": event.type != "call_failed" and f"{event.elapsed:.3f}s",
+    }
+    facts = " ".join(f"{key}={value}" for key, value in words.items() if value)
+    return " | ".join(filter(None, (f"redial: {event.type} {facts}", event.hint, event.warning)))
+
+
+@atexit.register
+def flush() -> None:
+    flushed = Signal()
+    _queue.after_all(flushed.set)
+    if await_room(0):
+        flushed.wait(LONGEST_FLUSH)
+    _queue.clear()
+    # logging is about to take each handler's lock, which one that is stuck would never give up.
+    for handler in _handlers():
+        if handler.lock and handler.lock.acquire(timeout=_LONGEST_WRITE):
+            handler.lock.release()
+        elif handler.lock:
+            handler.createLock()
+
+
+def _start_afresh() -> None:
+    global _queue
+    _queue = Serial("log", _MOST_QUEUED)
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,307 @@
+"""From keywords and grpcio's arguments to a request that the core can read."""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import numbers
+import operator
+import os
+import re
+import sys
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, Optional, TypedDict
+
+import grpc
+
+from .._compat import credentials as _credentials
+from .._types import Backoff, Event, Keepalive, Tls
+
+ChannelOptions = Optional[Iterable[tuple[str, Any]]]
+_INT_RANGE = range(-(2**31), 2**31)
+_SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
+_STARTUP_FOLDER = os.path.join("redial", "_startup")  # which redial-run puts on the path
+# 1051 for 1.51
+_GRPC_RELEASE = sum(map(operator.mul, map(int, re.findall(r"\d+", grpc.__version__)), (1000, 1)))
+
+
+class Keywords(TypedDict, total=False):
+    """The fields of redial::Options. Durations are seconds, and math.inf is no limit."""
+
+    timeout: float
+    outage_timeout: float
+    attempt_timeout: float
+    max_attempts: int
+    backoff: Backoff | None
+    stop_on_tls_error: bool
+    calls_wait: bool
+    health_service: str | None
+    fallback: bool
+    use_proxy: bool
+    tls: Tls | None
+    max_send_message_bytes: int
+    max_receive_message_bytes: int
+    keepalive: Keepalive | None
+    service_config: str
+    on_event: Callable[[Event], object] | None
+    on_connect: Callable[[Any], object] | None
+    follow_health: bool
+    reconnect: bool
+    dead_peer_timeout: float
+    call_credentials: grpc.CallCredentials | None
+    wait_for: str | Sequence[str]
+    proxy: str
+    source_address: str
+
+
+class TakeOver(NamedTuple):
+    """What install() was told."""
+
+    wait_for: list[str] | None
+
+
+def require(name: str, value: Any, kind: Any, expected: str) -> Any:
+    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+        raise TypeError(f"{name} must be {expected}, not {type(value).__name__}")
+    return value
+
+
+def read_number(name: str, value: Any) -> float:
+    """JSON has no infinity, so this gives the largest float, which the core reads as that."""
+    if require(name, value, numbers.Real, "a number") != value:
+        raise ValueError(f"{name} is nan: it must be a number")
+    return float(max(-sys.float_info.max, min(value, sys.float_info.max)))
+
+
+def read_count(name: str, value: Any) -> int:
+    count = operator.index(require(name, value, numbers.Integral, "an int"))
+    if count not in _INT_RANGE:
+        raise ValueError(f"{name} is {count}: it must be less than 2**31")
+    return count
+
+
+def _flag(name: str, value: Any) -> bool:
+    return bool(require(name, value, bool, "True or False"))
+
+
+def _text(name: str, value: Any) -> str:
+    return str(require(name, value, str, "a str"))
+
+
+def read_patterns(name: str, value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    require(name, value, Sequence, "a str or a list of them")
+    return [_text(f"each pattern of {name}", pattern) for pattern in value]
+
+
+def _backoff(name: str, value: Any) -> dict[str, float]:
+    fields = vars(require(name, value, Backoff, "a redial.Backoff"))
+    return {field: read_number(f"{name}.{field}", number) for field, number in fields.items()}
+
+
+def check_backoff(backoff: Backoff) -> None:
+    """For where the core does not see it."""
+    fields = _backoff("backoff", backoff)
+    largest = sys.float_info.max  # which stands for infinity
+    for name, holds, rule in (
+        ("initial", 0 < fields["initial"] < largest, "above zero and finite"),
+        (
+            "max",
+            fields["initial"] <= fields["max"] < largest,
+            "finite, and at least backoff.initial",
+        ),
+        ("multiplier", 1 <= fields["multiplier"] < largest, "1 or more, and finite"),
+        ("jitter", 0 <= fields["jitter"] <= 1, "from 0 to 1"),
+    ):
+        if not holds:
+            raise ValueError(f"backoff.{name} is {getattr(backoff, name)}: it must be {rule}")
+
+
+def _keepalive(name: str, value: Any) -> dict[str, float]:
+    require(name, value, Keepalive, "a redial.Keepalive")
+    return {
+        "interval": read_number(f"{name}.interval", value.interval),
+        "timeout": read_number(f"{name}.timeout", value.timeout),
+        "while_idle": _flag(f"{name}.while_idle", value.while_idle),
+    }
+
+
+def _or_none(convert: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
+    return lambda name, value: None if value is None else convert(name, value)
+
+
+# Each converts its value for the core.
+_PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
+    "timeout": read_number,
+    "outage_timeout": read_number,
+    "attempt_timeout": read_number,
+    "max_attempts": read_count,
+    "backoff": _or_none(_backoff),
+    "stop_on_tls_error": _flag,
+    "calls_wait": _flag,
+    "health_service": _or_none(_text),
+    "fallback": _flag,
+    "use_proxy": _flag,
+    "max_send_message_bytes": read_count,
+    "max_receive_message_bytes": read_count,
+    "keepalive": _or_none(_keepalive),
+    "service_config": _text,
+    "follow_health": _flag,
+    "reconnect": _flag,
+    "dead_peer_timeout": read_number,
+    "wait_for": read_patterns,
+    "proxy": _text,
+    "source_address": _text,
+}
+
+
+class Settings:
+    """Raises TypeError or ValueError for what can be seen to be wrong without the core.
+
+    It holds no callback, since a connection keeps it and a callback may hold the channel.
+    """
+
+    def __init__(
+        self,
+        target: str,
+        credentials: grpc.ChannelCredentials | None,
+        options: ChannelOptions,
+        keywords: Keywords,
+        compression: grpc.Compression | None = None,
+        interceptors: Iterable[Any] | None = None,
+        *,
+        like_grpcio: bool = False,
+        take_over: TakeOver | None = None,
+    ) -> None:
+        """With `like_grpcio`, whatever gRPC can dial will do, and no scheme turns TLS on."""
+        self.target = _as_text("target", target)
+        self.credentials = credentials
+        self.compression = compression
+        self.like_grpcio, self.take_over = like_grpcio, take_over
+        self.interceptors = None if interceptors is None else tuple(interceptors)  # for asyncio
+        if compression is not None:
+            require("compression", compression, int, "a grpc.Compression")
+        self.call_credentials = keywords.get("call_credentials")
+        self.options = [_read_option(option) for option in options or ()]
+        self.warnings = [
+            f"gRPC ignores the channel argument {name!a}, because it is a float. Make it an int."
+            for name, value in self.options
+            if isinstance(value, float)
+        ]
+        self.has_socket_hooks = any(name in _SOCKET_HOOKS for name, _ in self.options)
+        # grpcio makes new credentials for each channel, so only plaintext ones share a socket.
+        self.may_share = like_grpcio and not keywords and credentials is None
+        self.may_share &= all(isinstance(value, (int, str, bytes)) for _, value in self.options)
+        values = _read_keywords(keywords)
+        kind, tls = _read_security(credentials, keywords.get("tls"))
+        if tls is not None:
+            values["tls"] = [_encode(f"tls.{name}", text) for name, text in vars(tls).items()]
+        if self.call_credentials is not None:
+            require(
+                "call_credentials",
+                self.call_credentials,
+                grpc.CallCredentials,
+                "grpc.CallCredentials",
+            )
+        self.request: dict[str, Any] = {
+            "target": self.target,
+            "settings": values,
+            "lax": like_grpcio,
+            "credentials": "plaintext" if like_grpcio and kind is None and tls is None else kind,
+            # Of two with one name, gRPC takes the first.
+            "arguments": {
+                name: int(value) if isinstance(value, int) else _as_text(name, value)
+                for name, value in reversed(self.options)
+                if isinstance(value, (int, str, bytes))
+            },
+            "grpc_release": _GRPC_RELEASE,
+            "default_roots_file": _credentials.default_roots_file(),
+            "has_call_credentials": self.call_credentials is not None,
+            "has_on_connect": keywords.get("on_connect") is not None,
+            "has_socket_hooks": self.has_socket_hooks,
+            "has_interceptors": bool(self.interceptors),
+            "command": None,
+            # A program that passes a keyword knows that the channel is redial's.
+            "is_taken_over": take_over is not None and not keywords,
+            "installed_wait_for": take_over and take_over.wait_for,
+            "wait_for_name": _name_wait_for(keywords, take_over),
+        }
+
+    def sharing_key(self) -> Hashable:
+        """Among the settings that `may_share`, equal keys mean equal settings."""
+        request = self.request
+        patterns = request["installed_wait_for"]
+        return (
+            self.target,
+            self.compression,
+            frozenset(request["arguments"].items()),
+            request["has_interceptors"],
+            request["is_taken_over"],
+            None if patterns is None else tuple(patterns),
+            request["wait_for_name"],
+        )
+
+
+def _name_wait_for(keywords: Keywords, take_over: TakeOver | None) -> str:
+    """Where this user can change which of the channel's calls wait."""
+    if "wait_for" in keywords:
+        return "the keyword wait_for"
+    if take_over and take_over.wait_for is not None:
+        return "wait_for of redial.install()"
+    if not take_over or keywords:
+        return "the keyword wait_for or REDIAL_WAIT_FOR"
+    if _STARTUP_FOLDER in os.environ.get("PYTHONPATH", ""):
+        return "--wait-for of redial-run or REDIAL_WAIT_FOR"
+    return "wait_for of redial.install() or REDIAL_WAIT_FOR"
+
+
+def _as_text(name: str, value: str | bytes) -> str:
+    require(name, value, (str, bytes), "a str")
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _encode(name: str, value: Any) -> str:
+    require(name, value, (str, bytes, os.PathLike), "a str, bytes or a path")
+    return base64.b64encode(os.fsencode(value)).decode()
+
+
+def _read_option(option: Any) -> tuple[str, Any]:
+    if isinstance(option, (str, bytes)) or not hasattr(option, "__len__") or len(option) != 2:
+        raise ValueError("options must be a list of (name, value) pairs")
+    name, value = option
+    name = _as_text("an option's name", name)
+    if isinstance(value, int):
+        read_count(f"the option {name!r}", int(value))
+    elif not hasattr(value, "__int__"):  # grpcio passes such a value as a pointer
+        require(f"the option {name!r}", value, (str, bytes), "an int, a str or bytes")
+    return name, value
+
+
+def _read_keywords(keywords: Keywords) -> dict[str, Any]:
+    values = {}
+    for name, value in keywords.items():
+        if name in _PLAIN_KEYWORDS:
+            values[name] = _PLAIN_KEYWORDS[name](name, value)
+        elif name not in Keywords.__annotations__:
+            raise TypeError(f"redial has no keyword {name!r}")
+        elif name.startswith("on_") and value is not None:
+            require(name, value, Callable, "a function")
+    return values
+
+
+def _read_security(
+    credentials: grpc.ChannelCredentials | None, tls: Tls | None
+) -> tuple[str | None, Tls | None]:
+    """The kind of credentials, if there are any, and what is known of TLS."""
+    if tls is not None:
+        require("tls", tls, Tls, "a redial.Tls")
+    if credentials is None:
+        return None, tls
+    require("credentials", credentials, grpc.ChannelCredentials, "grpc.ChannelCredentials")
+    if tls is not None and tls != Tls(server_name=tls.server_name):
+        raise ValueError("beside credentials, tls may give only server_name")
+    read = _credentials.read_tls(credentials)
+    if read is None:
+        return "opaque", tls
+    return "ssl", dataclasses.replace(read, server_name=tls.server_name if tls else "")

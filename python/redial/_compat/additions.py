@@ -1,0 +1,62 @@
+"""Passes on to grpcio's real objects what a later grpcio adds to them.
+
+Relies on: a registered method's handle being only passed along by grpcio's Python code, and on
+cygrpc's channels having `get_registered_call_handle` if grpcio asks for one.
+Shown by: tests/python/other_grpcio_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+class RegisteredMethod(int):
+    """Stands for a registered method's handle, since a real one points into one real channel."""
+
+    method: bytes
+
+    def __new__(cls, method: bytes) -> RegisteredMethod:
+        made = super().__new__(cls, 1)
+        made.method = method
+        return made
+
+
+def for_real_channel(value: Any, channel: Any) -> Any:
+    """An argument of grpcio's for a new call, as cygrpc's `channel` must be given it."""
+    if type(value) is RegisteredMethod:
+        return channel.get_registered_call_handle(value.method)
+    return value
+
+
+class PassesOnAdditions:
+    """For a stand-in of one of cygrpc's calls, whose real call is `_real`, once it has one."""
+
+    _real: Any = None
+    _real_class: Any = None
+    # The added methods that grpcio called while there was no real call. Each real one gets them.
+    _added_calls: tuple[Callable[[Any], object], ...] = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        found = getattr(self._real_class if self._real is None else self._real, name)
+        if not callable(found):
+            return None if self._real is None else found
+
+        def pass_on(*arguments: Any, **keywords: Any) -> Any:
+            def call(real: Any) -> Any:
+                return getattr(real, name)(*arguments, **keywords)
+
+            if self._real is not None:
+                return call(self._real)
+            self._added_calls += (call,)
+            return None
+
+        return pass_on
+
+    def _adopt_real(self, real: Any) -> None:
+        self._real = real
+        for call in self._added_calls:
+            call(real)

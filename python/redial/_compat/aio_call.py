@@ -1,0 +1,271 @@
+"""A stand-in for cygrpc's asyncio call, beneath grpc.aio's own calls and errors."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from grpc._cython import cygrpc
+
+from .._base.threads import call_on
+from .._supervised.calls import (
+    CANCELLED,
+    CHANNEL_CLOSED,
+    OK,
+    UNAVAILABLE,
+    Call,
+    Ending,
+    make_ending,
+)
+from .._supervised.handle import Handle
+from .additions import PassesOnAdditions, for_real_channel
+from .credentials import with_timed_plugins
+from .inner import Inner
+from .status import Result
+
+
+class AioCallBase(Call, PassesOnAdditions):
+    """How a call begins and ends. AioCall adds the messages of streams.
+
+    cygrpc's real call is made once there is a connection, and made again if gRPC refuses it. Other
+    threads may use only the methods that are inherited from Call.
+    """
+
+    _real_class = getattr(cygrpc, "_AioCall", None)
+    _status: Any = None
+    _may_restart = False  # if gRPC refuses the real call
+    _is_cancelled_here = False
+    _is_held = False
+    _alarm: asyncio.TimerHandle | None = None  # its deadline, while it is held
+    _cause: BaseException | None = None  # from the user's request iterator
+
+    def __init__(
+        self,
+        handle: Handle,
+        loop: asyncio.AbstractEventLoop,
+        method: bytes,
+        deadline: float | None,
+        credentials: Any,
+        wait_for_ready: bool | None,
+        rest: tuple[Any, ...],
+        named: dict[str, Any],
+    ) -> None:
+        self._channel = handle
+        self._loop = loop
+        self.method, self.deadline, self.wait_for_ready = method, deadline, wait_for_ready
+        self._credentials, self._rest, self._named = credentials, rest, named
+        self._callbacks: list[Callable[[], object]] = []
+        self._waiters: list[asyncio.Future[None]] = []
+
+    def start(self, inner: Inner) -> None:
+        call_on(self._loop, self._on_wait_over, inner)
+
+    def end(self, ending: Ending) -> None:
+        call_on(self._loop, self._on_wait_over, ending)
+
+    def cancel_in_grpc(self, message: str) -> None:
+        def cancel() -> None:
+            if (real := self._real) and not self._status:
+                self._show(self.ending or make_ending(UNAVAILABLE, message, None, never_sent=False))
+                real.cancel(message)
+
+        call_on(self._loop, cancel)
+
+    def cancel_for_close(self) -> None:
+        call_on(self._loop, self.cancel, CHANNEL_CLOSED)
+
+    def has_heard(self) -> bool:
+        real = self._real
+        return real is not None and real._initial_metadata is not None
+
+    # The public methods from here on are as in cygrpc.
+
+    async def unary_unary(self, request: bytes, metadata: Any, *rest: Any, **named: Any) -> Any:
+        self._may_restart = True
+        while self._route(metadata) or await self._await_real():
+            real = self._real
+            response = await real.unary_unary(request, metadata, *rest, **named)
+            if self._real is real:
+                return response
+
+    async def initial_metadata(self) -> Any:
+        while await self._await_real():
+            real = self._real
+            metadata = await real.initial_metadata()
+            if self._real is real:
+                return metadata
+        return ()
+
+    @property
+    def _initial_metadata(self) -> Any:
+        return self._real._initial_metadata if self._real else ()
+
+    async def status(self) -> Any:
+        while not self._status:
+            await self._next_change()
+        return self._status
+
+    def done(self) -> bool:
+        return self._status is not None
+
+    def is_ok(self) -> bool:
+        return self._status is not None and self._status.code() == OK
+
+    def cancelled(self) -> bool:
+        if self._cause and isinstance(error := sys.exc_info()[1], asyncio.CancelledError):
+            error.__cause__ = self._cause
+        return self._status is not None and self._status.code() == CANCELLED
+
+    def is_locally_cancelled(self) -> bool:
+        if self._cause:  # grpcio asks this only to raise the same, with no cause
+            raise asyncio.CancelledError from self._cause
+        return self._is_cancelled_here
+
+    def cancel(self, details: str, *rest: Any, **named: Any) -> None:
+        if self._status:
+            return
+        # When the user's iterator raises, grpcio calls this while it handles the exception.
+        if isinstance(error := sys.exc_info()[1], Exception):
+            self._cause = error
+        self._is_cancelled_here = True
+        if self._real:
+            return self._real.cancel(details, *rest, **named)  # type: ignore[no-any-return]
+        self.ending = make_ending(CANCELLED, details, None, never_sent=True)
+        if self._is_held and (connection := self._channel.connection):
+            self.ending = connection.endings.describe(CANCELLED)._replace(message=details)
+            connection.withdraw(self)
+        self._show(self.ending)
+
+    def add_done_callback(self, callback: Callable[[], object]) -> None:
+        callback() if self._status else self._callbacks.append(callback)
+
+    def time_remaining(self) -> float | None:
+        return None if self.deadline is None else max(0, self.time_left())
+
+    def __repr__(self) -> str:
+        if self.shown:
+            return f'<_AioCall of RPC that terminated with:\n\tdetails = "{self.shown.message}"\n>'
+        return repr(self._real) if self._real else "<_AioCall object>"
+
+    async def _open_stream(self, metadata: Any, open_real: Callable[[Any], Any]) -> Any:
+        """If gRPC refuses the real call, `open_real` returns only once that has its status."""
+        self._may_restart = True
+        try:
+            while self._route(metadata) or await self._await_real():
+                real = self._real
+                response = await open_real(real)
+                if self._real is real:
+                    return response
+        finally:
+            self._may_restart = False
+
+    def _route(self, metadata: Any) -> bool:
+        """Returns whether there is a real call now."""
+        if self._status:
+            return False
+        self.metadata = metadata
+        fate = self._channel.route(self)
+        if fate is not None:
+            self._settle(fate)
+        else:
+            self._is_held = True
+            if self.time_left() < math.inf:
+                self._alarm = self._loop.call_later(self.time_left(), self._expire)
+        return self._real is not None
+
+    def _expire(self) -> None:
+        if connection := self._channel.connection:
+            self._show(connection.expire(self))
+
+    def _stop_waiting(self) -> None:
+        self._is_held = False
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
+
+    def _on_wait_over(self, fate: Inner | Ending) -> None:
+        self._stop_waiting()
+        if not self._status:
+            try:
+                self._settle(fate)
+            except Exception as error:  # the channel has been closed meanwhile
+                self._show(make_ending(CANCELLED, str(error), None, never_sent=True))
+        elif self.inner:
+            self.inner.calls.discard(self)
+
+    def _settle(self, fate: Inner | Ending) -> None:
+        if isinstance(fate, Ending):
+            return self._show(fate)
+        credentials = self._credentials
+        if credentials is not None:
+            self.plugins = []
+            credentials = with_timed_plugins(credentials, self.plugins)
+        waits = self.real_wait_for_ready()
+        channel = fate.core
+        rest = [for_real_channel(one, channel) for one in self._rest]
+        named = {name: for_real_channel(one, channel) for name, one in self._named.items()}
+        self._adopt_real(
+            channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
+        )
+        # It never drops a callback, so this one lets go of the call by itself.
+        once = [self._on_done]
+        self._real.add_done_callback(lambda: once and once.pop()())
+        if self._waiters:
+            self._wake()
+
+    def _on_done(self) -> None:
+        status, connection = self._real._status, self._channel.connection
+        if self._status or not connection or not self.inner:
+            return
+        code = status.code()
+        if code == OK:
+            self.inner.calls.discard(self)
+            self.inner.answered_at = time.monotonic()
+            return self._set_status(status)
+        message = status.details() or ""
+        if self._may_restart and connection.take_back(self, code, message):
+            return self._drop_real_call()
+        if ending := connection.explain(self, code, message, status.debug_error_string() or ""):
+            return self._show(ending, status.trailing_metadata())
+        self._set_status(status)
+
+    def _drop_real_call(self) -> None:
+        assert self.inner
+        self.inner.calls.discard(self)
+        real, self._real = self._real, None
+        real.cancel("")  # gRPC 1.51 may have forgotten one of its batches, and this completes it
+        self._wake()
+
+    def _show(self, ending: Ending, trailing_metadata: Any = ()) -> None:
+        self._stop_waiting()
+        if self.inner:
+            self.inner.calls.discard(self)
+        self.shown = ending
+        self._set_status(Result(ending, trailing_metadata))
+
+    def _set_status(self, status: Any) -> None:
+        self._status = status
+        if self._waiters:
+            self._wake()
+        callbacks, self._callbacks = self._callbacks, []
+        for callback in callbacks:
+            callback()
+
+    async def _await_real(self) -> bool:
+        while not self._real and not self._status:
+            await self._next_change()
+        return self._real is not None
+
+    def _next_change(self) -> asyncio.Future[None]:
+        self._waiters.append(self._loop.create_future())
+        return self._waiters[-1]
+
+    def _wake(self) -> None:
+        waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_result(None)

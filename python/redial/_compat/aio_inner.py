@@ -1,0 +1,90 @@
+"""A channel of grpc.aio's own, as redial's threads use it."""
+
+from __future__ import annotations
+
+import asyncio
+import queue
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import grpc
+
+from .._supervised import service as _service
+from . import constructors as _grpcio
+from .inner import PAUSE, Inner, Options
+
+_LOOK_EVERY = 0.0001
+
+
+class AioInner(Inner):
+    _loop: Any
+
+    @classmethod
+    def open_on(
+        cls,
+        loop: asyncio.AbstractEventLoop | None,
+        compression: grpc.Compression | None,
+        interceptors: Sequence[Any] | None,
+        uri: str,
+        options: Options,
+        credentials: grpc.ChannelCredentials | None,
+    ) -> AioInner:
+        # grpc.aio binds a channel to the loop of the thread that makes it.
+        is_borrowed = _service.current().is_current()
+        if is_borrowed:
+            asyncio.set_event_loop(loop)
+        try:
+            rest = (compression, interceptors)
+            inner = cls(_grpcio.open_plain(_grpcio.ASYNCIO, uri, options, credentials, *rest))
+        finally:
+            if is_borrowed:
+                asyncio.set_event_loop(None)
+        inner._loop = loop
+        return inner
+
+    def may_be_locked(self) -> bool:
+        return False  # it has no lock
+
+    def wait(self, state: int, seconds: float = PAUSE) -> bool:
+        """grpc.aio has a thread of its own that reads the sockets."""
+        deadline = time.monotonic() + seconds
+        while (stays := self.state() == state) and time.monotonic() < deadline:
+            time.sleep(_LOOK_EVERY)
+        return not stays
+
+    def call(
+        self, method: str, request: bytes, timeout: float | None, metadata: Options
+    ) -> tuple[Iterator[bytes], Callable[[], object]]:
+        answers: queue.SimpleQueue[bytes | Exception | None] = queue.SimpleQueue()
+
+        async def read() -> None:
+            keywords = {"timeout": timeout, "metadata": metadata, "wait_for_ready": False}
+            try:
+                if timeout is not None:
+                    return answers.put(await self.channel.unary_unary(method)(request, **keywords))
+                async for answer in self.channel.unary_stream(method)(request, **keywords):
+                    answers.put(answer)
+            except Exception as error:  # asyncio would log one that came after a cancellation
+                answers.put(error)
+
+        def take() -> Iterator[bytes]:
+            try:
+                while (answer := answers.get(timeout=timeout)) is not None:
+                    if isinstance(answer, Exception):
+                        raise answer
+                    yield answer
+            except queue.Empty:  # the loop is not running
+                future.cancel()
+                raise TimeoutError from None
+            future.result()
+
+        future = asyncio.run_coroutine_threadsafe(read(), self._loop)
+        future.add_done_callback(lambda _: answers.put(None))
+        return take(), future.cancel
+
+    def is_unused(self) -> bool:
+        return not self.calls
+
+    def _close_channel(self) -> None:
+        self.core.close()

@@ -1,0 +1,501 @@
+"""Stand-ins for cygrpc's calls, beneath grpcio's own futures, streams and errors."""
+
+from __future__ import annotations
+
+import collections
+import contextvars
+import functools
+import math
+import threading
+import time
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from grpc import _channel, _common
+from grpc._cython import cygrpc
+
+from .._base.attempt import OUT_OF_TIME, TIMED_ATTEMPT
+from .._base.threads import Signal
+from .._supervised.calls import (
+    AWAIT_STATUS_OF_UNANSWERED_STREAM_FOR,
+    CANCELLED,
+    CHANNEL_CLOSED,
+    DEADLINE_EXCEEDED,
+    INTERNAL,
+    OK,
+    UNAVAILABLE,
+    Call,
+    Ending,
+    make_ending,
+)
+from .._supervised.connection import Connection
+from .._supervised.handle import Handle
+from .additions import PassesOnAdditions, for_real_channel
+from .credentials import with_timed_plugins
+from .inner import Inner
+from .replay import INITIAL_METADATA, STATUS, WRITE, Batch, Replay, renew
+from .status import Result
+
+_IS_SET = int(cygrpc.InitialMetadataFlags.wait_for_ready_explicitly_set)
+_WAITS = int(cygrpc.InitialMetadataFlags.wait_for_ready)
+_FLAGS = {None: 0, False: _IS_SET, True: _IS_SET | _WAITS}  # by wait_for_ready
+_SendInitialMetadata = cygrpc.SendInitialMetadataOperation
+
+_CLOSED = "Cannot invoke RPC on closed channel!"
+
+
+class _Call(Call, PassesOnAdditions):
+    """One call of the user's, which may take more than one real call if gRPC refuses it."""
+
+    _heard = False
+    _is_cancelled = False
+    _is_stream = False  # of requests, of responses, or of both
+    _replay: Replay | None = None  # of a stream, until it is established
+    _lock: threading.RLock  # which a blocking unary call does without
+    _on_real_event: Callable[[Any], bool] | None = None
+    _handle: Handle | None  # until it has ended
+    _opening: list[Batch]  # the batches with which each real call is made
+    _operate_rest: tuple[Any, ...] = ()  # any further arguments that grpcio gives to `operate`
+    _first: Any  # the operation that sends its metadata
+
+    def __init__(
+        self, handle: Handle, method: bytes, deadline: float | None, opening: list[Batch]
+    ) -> None:
+        if handle.is_closed:
+            raise ValueError(_CLOSED)
+        self._handle, self.method, self.deadline = handle, method, deadline
+        self._opening, self._first = opening, opening[0][0]
+        if len(opening) > 1:
+            self._is_stream, self._replay = True, Replay()
+
+    @property
+    def wait_for_ready(self) -> bool | None:  # type: ignore[override]
+        flags = self._first._flags
+        return bool(flags & _WAITS) if flags & _IS_SET else None
+
+    @property
+    def metadata(self) -> Any:  # type: ignore[override]
+        return self._first._initial_metadata
+
+    def has_heard(self) -> bool:
+        return self._heard
+
+    def cancel_in_grpc(self, message: str) -> None:
+        if real := self._real:
+            real.cancel(UNAVAILABLE, message)
+
+    def cancel(self, code: int, details: str) -> None:
+        raise NotImplementedError
+
+    def cancel_for_close(self) -> None:
+        self.cancel(CANCELLED, CHANNEL_CLOSED)
+
+    def cut_for_retry(self) -> None:
+        self.cancel(DEADLINE_EXCEEDED, OUT_OF_TIME)
+
+    def operate(self, operations: Batch, on_event: object, *rest: Any) -> bool:
+        if is_write := operations[0].type() == WRITE:
+            self.is_writing = True
+        if self._replay:
+            with self._lock:
+                if self._replay:
+                    self._operate_rest = rest
+                    self._replay.add(operations)
+                    return True
+        if not self._real:
+            return False
+        follows = is_write and self.stays_in_grpc
+        return bool(
+            self._real.operate(operations, self._on_real_event if follows else on_event, *rest)
+        )
+
+    def _connection(self) -> Connection | None:
+        handle = self._handle
+        return handle.connection if handle else None
+
+    def _prepare(
+        self, carrier: Inner, credentials: Any, rest: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[Batch, Any, tuple[Any, ...], dict[str, Any]]:
+        """The first batch, the credentials and the last arguments of a real call on `carrier`."""
+        first, sends = self._opening[0], self._first
+        flags = sends._flags & ~(_IS_SET | _WAITS) | _FLAGS[self.real_wait_for_ready()]
+        if flags != sends._flags:
+            first = (_SendInitialMetadata(sends._initial_metadata, flags), *first[1:])
+        if credentials is not None:
+            self.plugins = []
+            credentials = with_timed_plugins(credentials, self.plugins)
+        if named:
+            named = {name: for_real_channel(one, carrier.core) for name, one in named.items()}
+        rest = tuple(for_real_channel(one, carrier.core) for one in rest)
+        return first, credentials, rest, named
+
+    def _begin_replay(self) -> None:
+        assert self._replay
+        real, on_event = self._real, self._on_real_event
+        self._replay.begin(
+            lambda batch: bool(real.operate(batch, on_event, *self._operate_rest)),
+            opening_batches=len(self._opening),
+            may_restart=not self.stays_in_grpc,
+        )
+
+    def _was_refused(self, status: Any) -> bool:
+        code = status.code()
+        if code != UNAVAILABLE or self._is_cancelled or not (connection := self._connection()):
+            return False
+        return connection.take_back(self, code, status.details() or "")
+
+    def _take_stream_event(self, event: Any) -> list[Any] | None:
+        """Returns the events for grpcio, or None if the call must be routed again."""
+        with self._lock:
+            replay, last = self._replay, event.batch_operations[-1]
+            if last.type() == STATUS and last.code() == UNAVAILABLE:
+                # If gRPC 1.51 fails a stream as it starts it again, it can forget the batches that
+                # came meanwhile. A cancellation completes them, and leaves the status as it is.
+                self._real.cancel(UNAVAILABLE, "")
+            if not replay:
+                return [event]
+            was_refused = replay.may_restart and last.type() == STATUS and self._was_refused(last)
+            events = replay.take(event, was_refused)
+            if events is None:
+                self._drop_real_call()
+            elif replay.is_over:
+                self._replay = None
+            return events
+
+    def _drop_real_call(self) -> None:
+        assert self.inner
+        self.inner.calls.discard(self)
+        self._real, self._opening = None, [renew(batch) for batch in self._opening]
+
+    def _follow(self, event: Any) -> Any:
+        """Returns the event as grpcio is to see it."""
+        last = event.batch_operations[-1]
+        kind = last.type()
+        if kind != STATUS:
+            self._heard |= kind == INITIAL_METADATA
+            if kind == WRITE and self.stays_in_grpc and (connection := self._connection()):
+                if event.success:
+                    connection.note_write(self)
+                else:
+                    delay = AWAIT_STATUS_OF_UNANSWERED_STREAM_FOR
+                    connection.timetable.add(delay, self.cut_if_unanswered)
+            return event
+        code = last.code()
+        if code == OK:
+            self._note_success()
+            return event
+        handle, self._handle, self._opening = self._handle, None, []
+        if handle and handle.connection:
+            details, debug = last.details() or "", last.error_string() or ""
+            self.shown = handle.connection.explain(self, code, details, debug)
+        if not self.shown:
+            return event
+        status = Result(self.shown, last.trailing_metadata(), STATUS)
+        return SimpleNamespace(batch_operations=(*event.batch_operations[:-1], status))
+
+    def _note_success(self) -> None:
+        self._handle, self._opening, inner = None, [], self.inner
+        assert inner
+        inner.calls.discard(self)
+        inner.answered_at = time.monotonic()
+
+    def _make_last_event(self) -> Any:
+        """Answers every batch of a call that has ended while gRPC did not have it."""
+        assert self.ending
+        batches = [*self._opening, *(self._replay.unanswered() if self._replay else ())]
+        self._opening, self._replay, self._handle = [], None, None
+        results = [Result(self.ending, (), one.type()) for batch in batches for one in batch]
+        return SimpleNamespace(batch_operations=results)
+
+    def _give_up(self) -> None:
+        self._handle = self._replay = None
+        if self.inner:
+            self.inner.calls.discard(self)
+
+
+class BlockingCall(_Call):
+    """One that its caller waits for. It has one request or a stream of them, and one response."""
+
+    _real_class = getattr(cygrpc, "SegregatedCall", None)
+    _fate: Inner | Ending | None = None
+    _over: Signal | None = None
+
+    def __init__(
+        self,
+        handle: Handle,
+        flags: int,
+        method: bytes,
+        host: Any,
+        deadline: float | None,
+        metadata: Any,
+        credentials: Any,
+        batches: Batch,
+        *rest: Any,
+        **named: Any,
+    ) -> None:
+        if len(batches) == 1:
+            opening = [batches[0][0]]
+        else:
+            opening = [batch for batch, _ in batches]
+            self._lock = threading.RLock()
+            self._events: collections.deque[Any] = collections.deque()
+        super().__init__(handle, method, deadline, opening)
+        self._arguments = (flags, host, metadata, credentials, rest, named)
+        if attempt := TIMED_ATTEMPT.get():
+            attempt._add_call(self)
+        try:
+            ending = self._send()
+        except BaseException:
+            self._give_up()
+            raise
+        if ending:
+            code = _common.CYGRPC_STATUS_CODE_TO_STATUS_CODE[ending.code]
+            state = _channel._RPCState((), (), (), code, ending.message)
+            state.debug_error_string = ending.note
+            raise _channel._InactiveRpcError(state)
+
+    def next_event(self) -> Any:
+        try:
+            if self._is_stream:
+                return self._next_stream_event()
+            while True:
+                event = self._real.next_event()
+                status = event.batch_operations[-1]
+                if status.code() == OK:
+                    self._note_success()
+                    return event
+                if not self._was_refused(status):
+                    return self._follow(event)
+                self._drop_real_call()
+                if self._send():
+                    return self._make_last_event()
+        except BaseException:
+            self._give_up()
+            raise
+
+    def cancel(self, code: int, details: str) -> None:
+        self._is_cancelled = True
+        if real := self._real:
+            real.cancel(code, details)
+        elif connection := self._connection():
+            connection.withdraw(self)
+            self.end(connection.endings.describe(code, f"{details} It was waiting for "))
+
+    def start(self, inner: Inner) -> None:
+        self._settle(inner)
+        if self.ending:  # its caller has stopped waiting
+            inner.calls.discard(self)
+
+    def end(self, ending: Ending) -> None:
+        self._settle(ending)
+
+    def _next_stream_event(self) -> Any:
+        while not self._events:
+            events = self._take_stream_event(self._real.next_event())
+            if events is not None:
+                self._events.extend(events)
+            elif self._send():
+                with self._lock:
+                    return self._make_last_event()
+        return self._follow(self._events.popleft())
+
+    def _send(self) -> Ending | None:
+        """Waits for a connection and makes a real call on it. Returns the status if none comes."""
+        assert self._handle
+        self._fate = None
+        fate = self._handle.route(self) or self._wait()
+        if isinstance(fate, tuple):
+            self.ending = self.shown = fate
+            if self.inner:
+                self.inner.calls.discard(self)
+            return fate
+        flags, host, metadata, credentials, rest, named = self._arguments
+        carrier = self.member.carrier(fate)
+        first, credentials, rest, named = self._prepare(carrier, credentials, rest, named)
+        batches = ((first, None), (self._opening[1], None)) if self._is_stream else ((first, None),)
+        self._adopt_real(
+            carrier.core.segregated_call(
+                flags,
+                self.method,
+                host,
+                self.deadline,
+                metadata,
+                credentials,
+                batches,
+                *rest,
+                **named,
+            )
+        )
+        if self._is_stream:
+            with self._lock:
+                self._begin_replay()
+        if self._is_cancelled:  # by another thread, while it had no real call
+            self._real.cancel(CANCELLED, "Cancelled")
+        return None
+
+    def _settle(self, fate: Inner | Ending) -> None:
+        self._fate = fate
+        if self._over:
+            self._over.set()
+
+    def _wait(self) -> Inner | Ending:
+        connection = self._connection()
+        assert connection
+        self._over = Signal()
+        try:
+            while self._fate is None and not self._is_cancelled:
+                if not self._over.wait(self.time_left()):
+                    return connection.expire(self)
+        except BaseException:
+            self._stop_waiting(connection)
+            raise
+        return self._fate or self._stop_waiting(connection)
+
+    def _stop_waiting(self, connection: Connection) -> Ending:
+        self.ending = make_ending(CANCELLED, "Cancelled", None, never_sent=True)
+        connection.withdraw(self)
+        return self.ending
+
+
+class BackgroundCall(_Call):
+    """One behind a future or a stream of responses."""
+
+    _real_class = getattr(cygrpc, "IntegratedCall", None)
+    _alarm = 0  # the ticket of its deadline in the connection's timetable, while it is held
+
+    def __init__(
+        self,
+        handle: Handle,
+        flags: int,
+        method: bytes,
+        host: Any,
+        deadline: float | None,
+        metadata: Any,
+        credentials: Any,
+        batches: Batch,
+        on_event: Callable[[Any], bool],
+        *rest: Any,
+        **named: Any,
+    ) -> None:
+        super().__init__(handle, method, deadline, list(batches))
+        self._arguments = (flags, host, metadata, credentials, rest, named)
+        self._on_event = on_event
+        self._context = contextvars.copy_context()
+        self._lock = threading.RLock()
+        with self._lock:
+            if attempt := TIMED_ATTEMPT.get():
+                attempt._add_call(self)
+            fate = self._route()
+            if isinstance(fate, Inner):
+                self._send(fate)
+        if isinstance(fate, Ending):
+            self.ending = self.shown = fate
+            # No callback of the user's can be attached yet, so this thread may end the call itself.
+            on_event(self._make_last_event())
+
+    def cancel(self, code: int, details: str) -> None:
+        with self._lock:
+            self._is_cancelled = True
+            if self._real:
+                self._real.cancel(code, details)
+            elif connection := self._connection():
+                connection.withdraw(self)
+                self.end(connection.endings.describe(code, f"{details} It was waiting for "))
+
+    def start(self, inner: Inner) -> None:
+        if connection := self._connection():
+            start = functools.partial(self._start, inner)
+            connection.service.run_apart(self.carrier().errands, start)
+        else:
+            inner.calls.discard(self)
+
+    def end(self, ending: Ending) -> None:
+        if connection := self._connection():
+            # This may be a finalizer, which must not start the timetable's thread.
+            end_now = functools.partial(self._end_now, ending)
+            connection.service.post(connection.timetable.add, 0, end_now)
+
+    def _route(self) -> Inner | Ending | None:
+        assert self._handle
+        fate = self._handle.route(self)
+        if fate is None and self.time_left() < math.inf and (connection := self._connection()):
+            self._alarm = connection.timetable.add(self.time_left(), self._expire)
+        return fate
+
+    def _route_again(self) -> None:
+        with self._lock:
+            if self._is_cancelled:
+                return self.end(make_ending(CANCELLED, "Cancelled", None, never_sent=True))
+            fate = self._context.copy().run(self._route)
+            if isinstance(fate, Inner):
+                self._start(fate)
+            elif fate:
+                self.end(fate)
+
+    def _start(self, inner: Inner) -> None:
+        with self._lock:
+            connection = self._connection()
+            if self._is_cancelled or not connection:
+                return inner.calls.discard(self)
+            connection.timetable.cancel(self._alarm)
+            try:
+                self._context.copy().run(self._send, inner)
+            except Exception as error:
+                code = CANCELLED if self.member.has_left else INTERNAL
+                self.end(make_ending(code, str(error), None, never_sent=False))
+
+    def _send(self, inner: Inner) -> None:
+        flags, host, metadata, credentials, rest, named = self._arguments
+        try:
+            carrier = self.member.carrier(inner)
+            first, credentials, rest, named = self._prepare(carrier, credentials, rest, named)
+            real = _channel._channel_managed_call_management(carrier.channel._call_state)(
+                flags,
+                self.method,
+                host,
+                self.deadline,
+                metadata,
+                credentials,
+                (first, *self._opening[1:]),
+                self._on_real_event,
+                *rest,
+                **named,
+            )
+            self._adopt_real(real)
+        except BaseException:
+            inner.calls.discard(self)
+            raise
+        if self._is_stream:
+            self._begin_replay()
+
+    def _on_real_event(self, event: Any) -> bool:  # type: ignore[override]
+        """Returns whether the real call has had its last event."""
+        events: list[Any] | None = [event]
+        if self._is_stream:
+            events = self._take_stream_event(event)
+        elif self._was_refused(event.batch_operations[-1]):
+            with self._lock:
+                self._drop_real_call()
+            events = None
+        if events is None:
+            self._route_again()
+            return True
+        is_last = False
+        for one in events:
+            is_last = self._on_event(self._follow(one))
+        return is_last
+
+    def _expire(self) -> None:
+        if not self._real and (connection := self._connection()):
+            self._end_now(connection.expire(self))
+
+    def _end_now(self, ending: Ending) -> None:
+        with self._lock:
+            connection = self._connection()
+            if self._real or not connection:
+                return
+            connection.timetable.cancel(self._alarm)
+            self.ending = self.shown = ending
+            event = self._make_last_event()
+        self._on_event(event)

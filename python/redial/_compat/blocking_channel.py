@@ -1,0 +1,231 @@
+"""A channel of grpcio's blocking kind, with a Handle in the place of cygrpc's.
+
+This and the calls beneath it rest on grpcio's private names. `check_grpcio` tries them out.
+"""
+
+from __future__ import annotations
+
+import functools
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import grpc
+from grpc import _channel
+from grpc._cython import cygrpc
+
+from .._base.settings import Keywords, Settings
+from .._base.threads import LONGEST_FLUSH, Serial, Signal
+from .._supervised.calls import Call
+from .._supervised.handle import Handle
+from .._supervised.jobs import Job
+from .._supervised.member import Member
+from .._supervised.opening import SupervisedOpening, open_like_grpcio
+from .blocking_calls import BackgroundCall, BlockingCall
+from .inner import IDLE, Inner
+from .status import never_sent
+
+
+class BlockingHandle(Handle):
+    uses_twins = True
+
+    def __init__(self, settings: Settings, keywords: Keywords) -> None:
+        super().__init__(
+            settings, keywords, functools.partial(Inner.open, compression=settings.compression)
+        )
+
+    def open(self) -> None:
+        self._on_connects = Serial("on-connect")
+        super().open()
+
+    def segregated_call(self, *arguments: Any, **named: Any) -> BlockingCall:
+        return BlockingCall(self, *arguments, **named)
+
+    def managed_call(self, *arguments: Any, **named: Any) -> BackgroundCall:
+        return BackgroundCall(self, *arguments, **named)
+
+    def watch_connectivity_state(self, state: int, deadline: float, *_: object) -> SimpleNamespace:
+        changed = Signal()
+        with self.watching(changed.set):
+            while self.check_connectivity_state() == state:
+                if not changed.wait(deadline - time.time()):
+                    return SimpleNamespace(success=False)
+        return SimpleNamespace(success=True)
+
+    def run_on_connect(self, job: Job) -> None:
+        def run() -> None:
+            if not job.is_cancelled and self.on_connect and not self.is_closed:
+                with self._in_on_connect(job):
+                    self.on_connect(self.channel)
+
+        self._on_connects.add(run)
+
+    def close(self, *_: object) -> None:
+        """It takes no lock of redial's, so a signal handler or a finalizer may call it."""
+        was_closed, self.is_closed = self.is_closed, True
+        connection = self.own_connection()
+        if not connection or was_closed or self._is_finalizing():
+            return
+        flushed = Signal()
+        if connection.leave(self.member, flushed.set) and not connection.is_in_callback():
+            flushed.wait(LONGEST_FLUSH)
+        self.on_event = self.channel = None
+
+
+class Channel(_channel.Channel):  # type: ignore[misc]
+    def __init__(self, handle: BlockingHandle) -> None:
+        self._channel = handle
+        self._target = handle.target().decode()
+        self._call_state = None
+        self._connectivity_state = _channel._ChannelConnectivityState(handle)
+        self._single_threaded_unary_stream = False  # its call could not wait in the background
+        if handle.on_connect:
+            handle.channel = self
+
+    def unary_unary(self, *arguments: Any, **keywords: Any) -> grpc.UnaryUnaryMultiCallable:
+        return self._adopt(super().unary_unary, arguments, keywords)
+
+    def unary_stream(self, *arguments: Any, **keywords: Any) -> grpc.UnaryStreamMultiCallable:
+        return self._adopt(super().unary_stream, arguments, keywords)
+
+    def stream_unary(self, *arguments: Any, **keywords: Any) -> grpc.StreamUnaryMultiCallable:
+        return _StreamUnary(self._adopt(super().stream_unary, arguments, keywords))
+
+    def stream_stream(self, *arguments: Any, **keywords: Any) -> grpc.StreamStreamMultiCallable:
+        return _StreamStream(self._adopt(super().stream_stream, arguments, keywords))
+
+    def close(self) -> None:
+        self._unsubscribe_all()
+        self._channel.close()
+
+    _close = close
+
+    def __getattr__(self, name: str) -> Any:
+        """A field that a later grpcio has added."""
+        if name.startswith("__") or "_channel" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self._channel.real_channel().channel, name)
+
+    def _adopt(
+        self, make: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        if not _HAS_REGISTERED_METHODS:  # stubs from a newer protoc pass this
+            arguments = arguments[:3]
+            keywords.pop("_registered_method", None)
+        method = make(*arguments, **keywords)
+        method._managed_call = self._channel.managed_call
+        return method
+
+
+_PATIENCE = 5.0  # of the self-test
+_NOWHERE = "unix:/"
+_OPTIONS_OF_TEST = [("grpc.initial_reconnect_backoff_ms", 100)]
+_HAS_REGISTERED_METHODS = hasattr(cygrpc.Channel, "get_registered_call_handle")
+
+
+class _Requests:
+    """grpcio logs an exception from the user's iterator. This makes it the error's cause too."""
+
+    def __init__(self, requests: Iterator[Any]) -> None:
+        self._requests = requests
+        self._failure: Exception | None = None
+        self._error: Callable[[], BaseException | None] = lambda: None
+
+    def __next__(self) -> Any:
+        try:
+            return next(self._requests)
+        except StopIteration:
+            raise
+        except Exception as failure:
+            self._failure = failure
+            self._chain()
+            raise
+
+    def run(
+        self, start: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        try:
+            result = start(self, *arguments, **keywords)
+        except grpc.RpcError as error:
+            if self._failure:
+                raise error from self._failure
+            raise
+        if isinstance(result, grpc.RpcError):  # a future is its own error
+            self._error = weakref.ref(result)
+            self._chain()
+        return result
+
+    def _chain(self) -> None:
+        if self._failure and (error := self._error()):
+            error.__cause__ = self._failure
+
+
+class _StreamsRequests:
+    def __init__(self, method: Any) -> None:
+        self._wrapped = method
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._wrapped, name)
+
+    def __call__(self, request_iterator: Iterator[Any], *arguments: Any, **keywords: Any) -> Any:
+        return _Requests(request_iterator).run(self._wrapped, arguments, keywords)
+
+
+class _StreamStream(_StreamsRequests, grpc.StreamStreamMultiCallable):  # type: ignore[misc]
+    pass
+
+
+class _StreamUnary(_StreamsRequests, grpc.StreamUnaryMultiCallable):  # type: ignore[misc]
+    def with_call(self, request_iterator: Iterator[Any], *arguments: Any, **keywords: Any) -> Any:
+        return _Requests(request_iterator).run(self._wrapped.with_call, arguments, keywords)
+
+    def future(self, request_iterator: Iterator[Any], *arguments: Any, **keywords: Any) -> Any:
+        return _Requests(request_iterator).run(self._wrapped.future, arguments, keywords)
+
+
+def open_channel(settings: Settings, keywords: Keywords, blank: Any = None) -> grpc.Channel:
+    return open_like_grpcio(BlockingHandle(settings, keywords), Channel, keywords, blank)
+
+
+class Opening(SupervisedOpening):
+    def __init__(self, settings: Settings, keywords: Keywords) -> None:
+        super().__init__(BlockingHandle(settings, keywords), Channel)
+
+
+class _HandleOfTest(BlockingHandle):
+    """Gives every call to a real channel on which gRPC fails it at once."""
+
+    def route(self, call: Call) -> Inner:
+        call.member = Member(None)  # type: ignore[arg-type]
+        return call.put_on(self.real_channel(), 0)
+
+
+def check_grpcio() -> None:
+    """Raises unless calls come out as they should, whether redial or gRPC ends them."""
+    settings = Settings("", None, None, {})
+    for handle in (BlockingHandle(settings, {}), _HandleOfTest(settings, {})):
+        real = handle._unused_channel = Inner.open(_NOWHERE, _OPTIONS_OF_TEST, None)
+        with real.channel, Channel(handle) as channel:
+            is_redials = type(handle) is BlockingHandle
+            if any(never_sent(error) != is_redials for error in _fail_calls(channel)):
+                raise AttributeError("its calls do not end as they did")
+            real.is_unused()
+            real.wait(IDLE, seconds=0)
+
+
+def _fail_calls(channel: Channel) -> list[grpc.RpcError]:
+    errors = []
+    for call in (
+        lambda: channel.unary_unary("/a/b")(b""),
+        lambda: channel.unary_unary("/a/b", _registered_method=True).future(b"").result(_PATIENCE),
+        lambda: next(channel.unary_stream("/a/b")(b"")),
+    ):
+        try:
+            call()  # type: ignore[no-untyped-call]
+        except grpc.RpcError as error:
+            errors.append(error.with_traceback(None))  # which would keep the first channel alive
+        else:
+            raise AttributeError("a call that had nowhere to go has succeeded")
+    return errors

@@ -1,0 +1,79 @@
+"""Looks inside grpcio's credentials, for the diagnoses alone. What it cannot read, it leaves."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from .._types import Tls
+
+
+def read_tls(credentials: grpc.ChannelCredentials) -> Tls | None:
+    """None for any but those of grpc.ssl_channel_credentials, with a PEM key or no key."""
+    try:
+        inner = credentials._credentials
+        while _kind(inner) == "CompositeChannelCredentials":
+            inner = inner._channel_credentials
+        roots = inner._pem_root_certificates
+        if roots == b"" or getattr(inner, "_private_key_signer", None):
+            return None
+        chain, key = inner._certificate_chain or b"", inner._private_key or b""
+        return Tls(ca_pem=roots or b"", cert_pem=chain, key_pem=key)
+    except AttributeError:
+        return None
+
+
+@functools.cache
+def default_roots_file() -> str:
+    """grpcio trusts a bundle of its own, unless this variable names another."""
+    bundle = Path(grpc.__file__).parent / "_cython/_credentials/roots.pem"
+    paths = (os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", ""), str(bundle))
+    return next(filter(os.path.isfile, paths), "")
+
+
+class TimedPlugin:
+    """gRPC does not say that a call is waiting for its credentials, so the plugin is watched."""
+
+    def __init__(self, plugin: Callable[..., object]) -> None:
+        self._plugin = plugin
+        self._asked_at = self._answered_at = 0.0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._plugin, name)
+
+    def __call__(self, url: bytes, method: bytes, callback: Callable[..., object]) -> object:
+        def answer(*arguments: object) -> object:
+            self._answered_at = time.monotonic()
+            return callback(*arguments)
+
+        self._asked_at = time.monotonic()
+        return self._plugin(url, method, answer)
+
+    def is_stuck_since(self, moment: float) -> bool:
+        return self._answered_at < moment <= self._asked_at
+
+
+def with_timed_plugins(inner: Any, timed: list[TimedPlugin]) -> Any:
+    """The same credentials of cygrpc's, for a channel or a call. Their plugins go in `timed`."""
+    try:
+        if _kind(inner) == "MetadataPluginCallCredentials":
+            timed.append(TimedPlugin(inner._metadata_plugin))
+            return type(inner)(timed[-1], inner._name)
+        if not _kind(inner).startswith("Composite"):
+            return inner
+        parts = tuple(with_timed_plugins(one, timed) for one in inner._call_credentialses)
+        if _kind(inner) == "CompositeCallCredentials":
+            return type(inner)(parts)
+        return type(inner)(parts, with_timed_plugins(inner._channel_credentials, timed))
+    except (AttributeError, TypeError):
+        return inner
+
+
+def _kind(value: object) -> str:
+    return type(value).__name__

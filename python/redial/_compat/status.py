@@ -1,0 +1,76 @@
+"""redial's statuses, in the shapes in which grpcio reads gRPC's and shows them to the user."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._supervised.calls import Call, Ending, Note
+from .._types import Diagnosis
+
+
+class Result:
+    """Stands for a status of cygrpc's, or for any operation of a call that has ended."""
+
+    def __init__(self, ending: Ending, trailing_metadata: Any = (), kind: Any = None) -> None:
+        self._ending = ending
+        self._trailing_metadata = trailing_metadata
+        self._kind = kind
+
+    def type(self) -> Any:
+        return self._kind
+
+    def initial_metadata(self) -> tuple[()]:
+        return ()
+
+    def message(self) -> None:
+        return None
+
+    def trailing_metadata(self) -> Any:
+        return self._trailing_metadata
+
+    def code(self) -> int:
+        return self._ending.code
+
+    def details(self) -> str:
+        return self._ending.message
+
+    def error_string(self) -> str:
+        return self._ending.note
+
+    debug_error_string = error_string
+
+
+def get_diagnosis(error: object) -> Diagnosis | None:
+    """The diagnosis inside a call's error, if redial made or explained its status.
+
+    None for one that a server sent, even if it relays one of redial's.
+    """
+    return (
+        getattr(error, "diagnosis", None)
+        if isinstance(error, ConnectionError)
+        else _find_note(error).diagnosis
+    )
+
+
+def never_sent(error: object) -> bool:
+    """True only if the call is certain not to have reached any server, so it is safe to repeat."""
+    return _find_note(error).never_sent
+
+
+def forget_never_sent(error: object) -> None:
+    _find_note(error).never_sent = False
+
+
+def _find_note(error: object) -> Note:
+    """It reads no property and calls no method, since those of a future can block."""
+    fields = getattr(error, "__dict__", {})
+    call = fields.get("_call") or fields.get("_cython_call")
+    if isinstance(call, Call) and call.shown:
+        return call.shown.note
+    note = fields.get("_debug_error_string") or getattr(
+        fields.get("_state"), "debug_error_string", None
+    )
+    if isinstance(note, Note):
+        return note
+    # grpc.intercept_channel wraps an error in a future of its own.
+    return _find_note(fields["_exception"]) if "_exception" in fields else Note()

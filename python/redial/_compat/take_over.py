@@ -1,0 +1,99 @@
+"""Turns the channels that a program makes into redial's, from inside grpcio's constructors.
+
+Tracing tools wrap grpc.insecure_channel and its fellows. The constructors lie beneath those, so a
+channel is taken over whichever came first.
+
+Relies on: the two classes in constructors.py, whose __init__ has parameters named as those of
+grpc.secure_channel, and takes cygrpc's credentials.
+Shown by: tests/python/install_test.py.
+Can go: when grpcio has a public way to replace the channels that it makes.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+
+from .. import _drivers
+from .._base.log import warn_once
+from .._base.settings import Settings, TakeOver
+from . import constructors
+
+# Those of redial's that were given to the grpcio function which is running.
+KEYWORDS: contextvars.ContextVar[dict[str, Any] | None] = contextvars.ContextVar(
+    "keywords", default=None
+)
+
+
+def hook(is_asyncio: bool, find_take_over: Callable[[], TakeOver | None]) -> None:
+    """From now on, a channel of that kind of grpcio's turns into one of redial's as it is made."""
+    module = constructors.ASYNCIO if is_asyncio else constructors.BLOCKING
+    try:
+        kind = constructors.channel_class(module)
+    except (ImportError, AttributeError):  # this grpcio is served without the core
+        return
+    plain_init = kind.__init__
+    # This also keeps the original, before the hook and any later wrapper can hide it.
+    signature = inspect.signature(constructors.plain_initializer(module))
+
+    @functools.wraps(plain_init)
+    def __init__(self: Any, *arguments: Any, **keywords: Any) -> None:
+        # A subclass is the program's own.
+        if type(self) is not kind or _drivers.why_unsupervised(is_asyncio):
+            plain_init(self, *arguments, **keywords)
+            return
+        bound = signature.bind(self, *arguments, **keywords)
+        _, *named = bound.arguments.items()
+        # An iterator may have to be read twice.
+        given = {name: tuple(one) if isinstance(one, Iterator) else one for name, one in named}
+        refusal = _convert(self, given, is_asyncio, find_take_over())
+        if type(self) is kind:
+            bound.arguments.update(given)
+            plain_init(*bound.args, **bound.kwargs)  # which raises for what grpcio itself refuses
+        if refusal:
+            warn_once(f"leaving channels to grpcio: {refusal}")
+
+    kind.__init__ = __init__
+
+
+def _convert(
+    blank: Any, given: dict[str, Any], is_asyncio: bool, take_over: TakeOver | None
+) -> str | None:
+    """Turns `blank` into redial's channel, if that is wanted. Returns the reason if it cannot."""
+    from .._supervised.opening import forbids_plain
+
+    if not {"target", "credentials"} <= given.keys():
+        return "another tool has replaced the constructor of grpcio's channels"
+    keywords: Any = dict(KEYWORDS.get() or {})
+    if not keywords and not _is_chosen(given["target"]):
+        return None
+    credentials = given["credentials"] and grpc.ChannelCredentials(given["credentials"])
+    # A parameter that a later grpcio adds matters only if the program has used it.
+    arguments = {name: one for name, one in given.items() if one is not None}
+    arguments.update(
+        options=given.get("options"), credentials=keywords.pop("credentials", credentials)
+    )
+    try:
+        settings = Settings(**arguments, keywords=keywords, like_grpcio=True, take_over=take_over)
+        _drivers.load(is_asyncio).open_channel(settings, keywords, blank)
+    except (TypeError, ValueError, RuntimeError) as refusal:
+        if keywords or forbids_plain(given["target"]):
+            raise
+        return str(refusal)
+    return None
+
+
+def _is_chosen(target: object) -> bool:
+    from .._supervised import service
+
+    if not isinstance(target, (str, bytes)):
+        return False
+    return "REDIAL_TARGETS" not in os.environ or bool(
+        service.current().core.ask("is_among_targets", target=os.fsdecode(target))
+    )

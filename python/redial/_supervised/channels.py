@@ -1,0 +1,248 @@
+"""Works grpcio's channels for one connection, and tells the core of their state."""
+
+from __future__ import annotations
+
+import functools
+import math
+import time
+from collections.abc import Callable
+
+from .._compat.inner import CONNECTING, FAILED, IDLE, READY, Inner, OpenInner
+from .calls import STREAM_REMOVED, Call
+from .maker import Maker
+from .service import Service
+
+# grpcio tells of a change of state only to a thread that blocks for that one channel, so the state
+# is polled instead. One poll is called a look. Looks follow each other without a pause just after
+# stir() has been called, and then grow rarer.
+_SHARE_OF_QUIET_TIME = 0.1
+_SHORTEST_SLEEP = 0.001
+_LOOK_AT_LEAST_EVERY = 0.25
+_LOOKS_EACH_SECOND = 1000  # of all the connections that are quiet
+# A channel is given up if it has not answered a look in this long, or if it stays READY this long
+# after its socket has ended. gRPC 1.83 can do that for ever, if a GOAWAY came in the handshake.
+_STUCK_AFTER = 1.0
+
+
+class Channels:
+    """The channel that takes new calls, and any earlier ones that still carry some.
+
+    grpcio cannot cut a channel's backoff short, but a new channel has none. So one that has failed,
+    or has lost its connection, is replaced. The exception is one in which gRPC may be keeping a
+    call for the next connection. That one asks for a socket ten times a second.
+
+    `close` is for any thread, and the other methods for the service's.
+    """
+
+    def __init__(self, service: Service, maker: Maker, open_inner: OpenInner) -> None:
+        self._service = service
+        self._maker = maker
+        self._plan = maker.link.plan
+        self._open_inner = open_inner
+        self._is_closed = False
+        self.current = maker.make(open_inner)
+        self.open: Inner | None = None  # `current`, while calls may go straight to it
+        self._retired: dict[Inner, float] = {}  # each with the time at which it counts as stuck
+        self.told, self.times_told = IDLE, 0  # the last state told to the core
+        self._is_woken = False  # asked to dial, since that state was told
+        self._wake_is_due = False
+        self._is_in_doubt = False  # READY was told, and no look has followed a sign of loss
+        self._stirred_at = 0.0
+        self._look_at = math.inf
+        self._look_began: float | None = None  # while one is under way
+        # Set while the channel is READY, as far as is known, although its socket has ended.
+        self._stuck_at = math.inf
+
+    def wake(self, spent_mutator: int) -> None:
+        """Makes the current channel dial, as the core has asked.
+
+        Most channels are allowed one connection. `spent_mutator` is the number of the mutator whose
+        channel has had that, and such a channel is replaced first.
+        """
+        is_spent = 0 < spent_mutator == self.current.mutator
+        is_at_rest = self.told in (IDLE, FAILED) and not self._is_woken
+        if is_spent or (is_at_rest and self._maker.has_new_certificates() and self._try_to_free()):
+            self._replace()
+        self._is_woken = self._wake_is_due = True
+        self.stir()
+
+    def stir(self) -> None:
+        """Brings the next look forward, because the channel's state may be about to change."""
+        self._stirred_at = self._look_at = time.monotonic()
+
+    def note_loss(self, inner: Inner) -> None:
+        """That channel's connection has ended, or takes no more calls."""
+        if inner is not self.current or self.told != READY:
+            return
+        if self._try_to_free():
+            return self._replace()
+        self._is_in_doubt = True
+        self.stir()
+
+    def note_new_dial(self, mutator: int) -> None:
+        """A connected channel has begun to dial, and may be READY again at the next look."""
+        if mutator == self.current.mutator:
+            self.note_loss(self.current)
+        if mutator == self.current.mutator and self.told == READY:
+            self._tell(CONNECTING)
+
+    def follow(self) -> bool:
+        """Tells the core if the state has changed. Returns whether it is about to change again."""
+        now = time.monotonic()
+        if self.told != READY or not self._maker.link.has_ended():
+            self._stuck_at = math.inf
+        elif self._stuck_at == math.inf:
+            self._stuck_at = now + _STUCK_AFTER
+            self.note_loss(self.current)
+        if self._is_stuck(now):
+            self._replace()
+        if self._look_began is None and now >= self._look_at:
+            self._look(now)
+        self._close_unused(now)
+        return self._is_moving()
+
+    def next_look(self, now: float) -> float:
+        if self._look_began is not None:  # the tick finds out whether that look is stuck
+            return self.next_tick(now)
+        return min(self._look_at, self.next_tick(now)) if self._retired else self._look_at
+
+    def next_tick(self, now: float) -> float:
+        """When quiet connections are next looked at, which is the same for all of them."""
+        period = max(_LOOK_AT_LEAST_EVERY, len(self._service.listeners) / _LOOKS_EACH_SECOND)
+        return (now // period + 1) * period
+
+    def run(self, inner: Inner, task: Callable[[], object]) -> None:
+        """Runs a task that takes the channel's lock, on another thread if it might block."""
+        self._service.run_apart(inner.errands, task) if inner.may_be_locked() else task()
+
+    def may_have_socket(self) -> bool:
+        """Whether a call could still be under way."""
+        return (
+            self.told == READY
+            or not self.current.mutator
+            or self._maker.link.ask("any_socket_is_open")
+        )
+
+    def kept_by_grpc(self) -> list[Call]:
+        """The calls that gRPC would keep for the current channel's next connection."""
+        calls = self.current.calls.copy()
+        return [call for call in calls if call.stays_in_grpc and not call.has_heard()]
+
+    def close(self) -> None:
+        self._is_closed, self.open = True, None
+        for inner in self.all():
+            inner.close()
+
+    def all(self) -> list[Inner]:
+        return [self.current, *self._retired.copy()]
+
+    def _look(self, now: float) -> None:
+        inner, is_moving = self.current, self._is_moving()
+        if not is_moving and not inner.calls and self._plan["hands_off"]:
+            return self._plan_look(now)  # without calls, its socket would end with its connection
+        wakes, self._wake_is_due = self._wake_is_due, False
+        may_pause = is_moving and (inner.may_be_locked() or self._service.take_pause())
+        look = functools.partial(_read_state, inner, self.told, wakes, may_pause)
+        finish = functools.partial(self._finish_look, inner, self.times_told)
+        self._look_began = now
+        if not inner.may_be_locked():
+            return finish(look())
+
+        def look_apart() -> None:
+            self._service.post_quietly(finish, look())
+            self._service.post(self._service.look_soon, self._maker.link.number)
+
+        self._service.run_apart(inner.errands, look_apart)
+
+    def _finish_look(self, inner: Inner, times_told: int, state: int) -> None:
+        if inner is not self.current or self._look_began is None or self._is_closed:
+            return
+        began, self._look_began = self._look_began, None
+        if times_told == self.times_told:  # otherwise the look's result is out of date
+            self._follow_state(min(state, FAILED))
+        if self._stirred_at <= began:
+            self._is_in_doubt = False
+            self._plan_look(time.monotonic())
+
+    def _follow_state(self, state: int) -> None:
+        if self.told == READY and state != READY and self._try_to_free():
+            return self._replace()
+        self._tell(state)
+        if state == FAILED and self._try_to_free():
+            self._replace()
+
+    def _plan_look(self, now: float) -> None:
+        quiet = (now - self._stirred_at) * _SHARE_OF_QUIET_TIME
+        if self._is_moving():
+            self._look_at = min(
+                self.next_tick(now), now + quiet if quiet > _SHORTEST_SLEEP else now
+            )
+        else:
+            self._look_at = self.next_tick(now) if self.told == READY else math.inf
+
+    def _tell(self, state: int) -> None:
+        if state == self.told:
+            return
+        answered = self.told == READY and self.current.answered_at > 0
+        if READY in (state, self.told):
+            self.current.answered_at = 0.0
+        self.told, self._is_woken, self.open = state, False, None
+        self.times_told += 1
+        self._is_in_doubt = False
+        self._stuck_at = math.inf
+        self._maker.link.ask("state", state=state, answered=answered)
+
+    def _is_moving(self) -> bool:
+        if self.told == READY:
+            return self._is_in_doubt or self._stuck_at < math.inf
+        return self.told != IDLE or self._is_woken
+
+    def _is_stuck(self, now: float) -> bool:
+        if not self._is_moving():
+            return False
+        if self._look_began is not None and now > self._look_began + _STUCK_AFTER:
+            return not self.kept_by_grpc()
+        return bool(self._plan["is_replaceable"]) and now > self._stuck_at
+
+    def _try_to_free(self) -> bool:
+        """Stops new calls from going to the current channel, and says if it may be replaced."""
+        self.open = None  # first, so that a call which is being added is either seen or sent back
+        return bool(self._plan["is_replaceable"]) and not self.kept_by_grpc()
+
+    def _replace(self) -> None:
+        # The new channel comes first: from then on, the old one is given no socket.
+        fresh = self._maker.make(self._open_inner)
+        self._retired[self.current] = self._stuck_at
+        self._tell(IDLE)
+        self.current, self.open, self._look_began = fresh, None, None
+        self._is_woken = self._wake_is_due = False
+        if self._is_closed:
+            fresh.close()
+
+    def _close_unused(self, now: float) -> None:
+        for inner, stuck_at in list(self._retired.items()):
+            if inner.is_unused():
+                del self._retired[inner]
+                for one in inner.with_twins():
+                    self.run(one, one.close)
+            elif now > stuck_at:
+                self._retired[inner] = math.inf
+                self.run(inner, functools.partial(_cancel_calls_if_stuck, inner))
+
+
+def _read_state(inner: Inner, last_state: int, wakes: bool, may_pause: bool) -> int:
+    if wakes:
+        inner.state(wake=True)
+    state = inner.state()
+    if not may_pause or state not in (last_state, CONNECTING):
+        return state
+    if inner.wait(state) and inner.state() == CONNECTING:
+        inner.wait(CONNECTING)
+    return inner.state()
+
+
+def _cancel_calls_if_stuck(retired: Inner) -> None:
+    """Cancels the calls of a channel that is still READY a while after its socket ended."""
+    for call in retired.calls.copy() if retired.state() == READY else ():
+        if not call.has_heard():
+            call.cancel_in_grpc(STREAM_REMOVED)

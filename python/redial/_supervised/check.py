@@ -1,0 +1,48 @@
+"""One look at each of a target's addresses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from .._base.settings import Settings
+from . import service as _service
+from .jobs import Job
+from .maker import Maker
+from .self_test import find_abilities
+
+
+class Check:
+    wake_at = math.inf
+
+    def __init__(self, settings: Settings) -> None:
+        """Raises ValueError for a bad target or setting."""
+        self._service = _service.current()
+        self._maker = Maker(self._service, settings, find_abilities(self._service))
+        self._jobs: dict[int, Job] = {}
+        self.result: dict[str, Any] = {}  # the diagnosis, as the command prints it
+
+    def start(self, on_done: Callable[[], object]) -> None:
+        self._on_done = on_done
+        self._service.start()
+        self._service.post(self._start)
+
+    def hear(self, what: str, message: Any) -> None:
+        link = self._maker.link
+        if what == "probe":
+            self._jobs[message["job"]] = Job(link, message["job"])
+            self._jobs[message["job"]].probe(self._maker, message)
+        elif what == "cancel":
+            self._jobs.pop(message["job"]).cancel()
+        else:
+            del self._service.listeners[link.number]
+            self.result = message["diagnosis"]
+            self._on_done()
+
+    def look(self) -> None:
+        pass
+
+    def _start(self) -> None:
+        self._service.listeners[self._maker.link.number] = self
+        self._maker.link.ask("check", blocks=True)

@@ -1,0 +1,465 @@
+"""One supervised connection. The core decides when to dial, and this where each call goes."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import math
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol
+
+from .._base import log as _log
+from .._base.settings import Settings
+from .._base.threads import Timetable, log_error, start_thread
+from .._compat.inner import CONNECTING, FAILED, IDLE, READY, SHUTDOWN, Inner, OpenInner
+from .._types import Counters, Event
+from .calls import (
+    CANCELLED,
+    DEADLINE_EXCEEDED,
+    ENDED_WHILE_WAITING,
+    STREAM_REMOVED,
+    UNAVAILABLE,
+    Call,
+    Ending,
+)
+from .channels import Channels
+from .endings import Endings
+from .events import Events
+from .jobs import Job
+from .maker import Maker
+from .member import Member
+from .self_test import Abilities
+from .service import Service
+from .waiting import Cutoffs, WaitingCalls, is_stranded
+
+# Whether calls go through, wait, or all fail. These are the core's Admission.
+_OPEN, _WAITING, _ENDED = range(3)
+_NO_CUTOFFS, _ALL_CUT_OFF = (0, 0), (2**63, 2**63)
+_REPORT_BEFORE_START: dict[str, Any] = {
+    "admission": _WAITING,
+    "cutoffs": _NO_CUTOFFS,
+    **dict.fromkeys(("ready", "stopped", "failing", "is_incurable"), False),
+    **dict.fromkeys(("connections", "states", "times_ready"), 0),
+}
+# The job of the on_connect that is running in this context, and its connection.
+IN_ON_CONNECT: contextvars.ContextVar[tuple[object, Job] | None] = contextvars.ContextVar(
+    "in_on_connect", default=None
+)
+
+_LOOK_FOR_STRANDED_EVERY = 0.05
+# So soon after an answer, the socket is not worth a system call: it could as well break just after.
+_JUST_ANSWERED = 0.0005
+
+
+class Owner(Protocol):
+    """What holds the user's callbacks."""
+
+    on_event: Callable[[Event], object] | None
+
+    def run_on_connect(self, job: Job) -> None: ...
+
+
+class Connection:
+    """The methods from `hear` on are for the service's thread. The others are for any."""
+
+    def __init__(
+        self,
+        service: Service,
+        settings: Settings,
+        abilities: Abilities,
+        open_inner: OpenInner,
+        owner: Callable[[], Owner | None],
+    ) -> None:
+        """Raises ValueError for a bad target or setting."""
+        self.service = service
+        self._maker = Maker(service, settings, abilities)
+        self.link = self._maker.link
+        self.channels = Channels(service, self._maker, open_inner)
+        if self.channels.current.state() != IDLE:
+            self.channels.close()
+            raise ValueError(
+                "gRPC cannot use this channel's credentials, options or service_config"
+            )
+        self._settings, self._open_inner = settings, open_inner
+        self._plain: Inner | None = None
+        self._owner = owner
+        self.endings = Endings(self.link)
+        self.calls = WaitingCalls(self.link, self.endings)
+        # It ends the futures and streams that gRPC does not have, which runs the user's callbacks.
+        self.timetable = Timetable("calls")
+        plan = self.link.plan
+        self._every_call_needs_rule = plan["has_retry_policy"] or not plan["hands_off"]
+        self._events = Events(self.link.plan, lambda: getattr(owner(), "on_event", None))
+        self._watchers: set[Callable[[], object]] = set()  # each is told of each change
+        self.is_closed = self.was_ready = self.has_stopped = False
+        self.wake_at = math.inf
+        self._state = IDLE  # as the user sees it
+        self._jobs: dict[int, Job] = {}
+        self.report = _REPORT_BEFORE_START  # the core's latest
+        self.members: set[Member] = set()
+        self.sharing_key: Hashable | None = None  # while more may join
+        self._connections_offered = 0  # how many of the core's the held calls have met
+        self._socket = 0  # the number of the latest
+        self._has_been_ready = False
+        self._find_stranded_at = 0.0
+
+    def start(self) -> None:
+        """Raises RuntimeError if there is no thread for it."""
+        if self._start_quietly():
+            self.service.wake()
+
+    def has_started(self) -> bool:
+        return self._state != IDLE
+
+    def state_for(self, member: Member) -> int:
+        if self.is_closed:
+            return SHUTDOWN
+        if not member.has_been_used:
+            return IDLE
+        if self._state != READY:
+            return self._state
+        # The supervised channel's lock belongs to another of the user's channels than a twin's.
+        if self.link.has_ended() if member.uses_twins else self.channels.current.state() != READY:
+            self.service.post(self._stir)
+            return CONNECTING
+        return READY
+
+    def route(self, call: Call) -> Inner | Ending | None:
+        """Where the call is to go now, or how it ends. With None, it is held and is told later.
+
+        A held call keeps its own deadline, and gives it to `expire`.
+        """
+        if self._every_call_needs_rule and not call.rule:
+            self.calls.prepare(call)
+        channels = self.channels
+        if inner := channels.open:
+            now = time.monotonic()
+            inner.calls.add(call)
+            call.inner, call.socket, call.sent_at = inner, self._socket, now
+            try:
+                # A twin is idle until it has a call, so its state would say nothing.
+                if (
+                    not call.member.uses_twins
+                    and inner.core.check_connectivity_state(False) != READY
+                ) or (now - inner.answered_at >= _JUST_ANSWERED and self.link.has_ended()):
+                    self.service.post_quietly(channels.note_loss, inner)
+                elif channels.open is inner:
+                    return inner
+            except ValueError:  # it has been closed meanwhile
+                pass
+            except BaseException:
+                inner.calls.discard(call)
+                raise
+            inner.calls.discard(call)
+        return self._route_without_connection(call)
+
+    def withdraw(self, call: Call) -> None:
+        """A held call has been cancelled or interrupted."""
+        self.calls.withdraw(call)
+        self.service.post(self._look_soon)
+
+    def expire(self, call: Call) -> Ending:
+        """A held call's deadline has passed. This needs none of redial's threads."""
+        self.withdraw(call)
+        return self.endings.describe_deadline(call)
+
+    def add_watcher(self, watcher: Callable[[], object]) -> None:
+        self._watchers.add(watcher)
+        self.link.ask("watchers", any=True)
+
+    def remove_watcher(self, watcher: Callable[[], object]) -> None:
+        self._watchers.discard(watcher)
+        if not self._watchers:
+            self.link.ask("watchers", any=False)
+        if self._watchers:  # another thread may have added one meanwhile
+            self.link.ask("watchers", any=True)
+
+    def _route_without_connection(self, call: Call) -> Inner | Ending | None:
+        if self.is_closed or call.member.has_left:
+            return self.endings.describe_closed()
+        try:
+            self._start_quietly()
+        except RuntimeError as error:
+            _log.warn_once(f"leaving calls to grpcio, so they do not wait: {error}")
+            call.is_supervised = False
+            if not self._plain:
+                self._plain = Maker(self.service, self._settings, Abilities()).make(
+                    self._open_inner
+                )
+            return call.put_on(self._plain, 0)
+        if not call.rule:
+            self.calls.prepare(call)
+        fate = self._find_shortcut(call)
+        if not fate:
+            self.calls.hold(call)
+            if call.member.has_left:  # meanwhile
+                self.calls.end_those_of(call.member)
+        self.service.post(self._note_call)
+        return fate
+
+    def _start_quietly(self) -> bool:
+        self.service.start()
+        if is_first := self._state == IDLE:
+            self._state = CONNECTING
+            self.service.post_quietly(self._start)
+        return is_first
+
+    def _find_shortcut(self, call: Call) -> Inner | Ending | None:
+        """For a call that finds no connection open to it, and yet must not wait."""
+        inner, running = self.channels.current, IN_ON_CONNECT.get()
+        if running and running[0] is self and not running[1].has_returned:
+            call.waits_in_grpc = False
+            if running[1].is_cancelled or inner.state() != READY:
+                return self.endings.describe(UNAVAILABLE)
+            return call.put_on(inner, self._socket)
+        if call.has_bad_metadata():
+            return call.put_on(inner, self._socket + 1)
+        if call.time_left() <= 0 and not call.sent_at:
+            return self.endings.describe(
+                DEADLINE_EXCEEDED, "Deadline Exceeded before the call began, for "
+            )
+        if self.service.is_current():  # a finalizer, which would be waiting for itself
+            return self.endings.describe(UNAVAILABLE)
+        return None
+
+    def take_back(self, call: Call, code: int, message: str) -> bool:
+        """The call has failed in gRPC. True if no server has seen it, so it may be made again."""
+        if call.stays_in_grpc or not call.inner or not self.endings.is_refusal(code, message):
+            return False
+        self.service.post_quietly(self.channels.note_loss, call.inner)
+        return True
+
+    def explain(self, call: Call, code: int, message: str, debug: str) -> Ending | None:
+        """The call has failed in gRPC. Returns the status to show in place of gRPC's, if any."""
+        assert call.inner is not None
+        call.inner.calls.discard(call)
+        if not call.is_supervised:
+            return None
+        try:
+            is_closed = self.is_closed or call.member.has_left
+            ending = None if is_closed else self._explain(call, code, message, debug)
+            return ending or self.endings.hide_placeholder(code, message, debug)
+        except Exception:  # the program is still owed gRPC's own status
+            log_error("could not explain a failed call")
+            return None
+
+    def _explain(self, call: Call, code: int, message: str, debug: str) -> Ending | None:
+        assert call.inner is not None
+        if call.ending and ENDED_WHILE_WAITING in message:
+            return call.ending
+        if code == DEADLINE_EXCEEDED and call.waits_in_grpc and is_stranded(call):
+            return self.endings.describe_deadline(call, never_sent=False)
+        plugins = (*self._maker.plugins, *call.plugins)
+        awaits_credentials = any(one.is_stuck_since(call.sent_at) for one in plugins)
+        ending = self.endings.explain(call, code, message, debug, awaits_credentials)
+        if ending:
+            self._events.are_expected = True
+        elif code not in (CANCELLED, DEADLINE_EXCEEDED, UNAVAILABLE):
+            call.inner.answered_at = time.monotonic()
+        return ending
+
+    def note_write(self, call: Call) -> None:
+        """A write has succeeded. Ends the stream if gRPC has since moved it to another socket.
+
+        gRPC can lose a message as it sends a stream again, and still report success.
+        """
+        call.is_writing = False
+        if call.is_supervised:
+            call.first_written_on = self.link.note_write(call.first_written_on)
+            if call.first_written_on < 0:
+                call.cancel_in_grpc(STREAM_REMOVED)
+
+    def counters(self) -> Counters:
+        return Counters(*self.link.ask("counters"))
+
+    def leave(self, member: Member, on_flushed: Callable[[], object] | None = None) -> bool:
+        """Cancels the calls of one channel. If it is the last, this goes on as `close` does."""
+        member.has_left = True
+        is_last = self.service.shared.remove(self, member)
+        for inner in self.channels.all():
+            if twin := inner.twins.get(member):
+                twin.close()
+                inner.twins.pop(member, None)
+        if is_last:
+            return self.close(on_flushed)
+        self.calls.end_those_of(member)
+        for inner in (*self.channels.all(), *filter(None, [self._plain])):
+            for call in inner.calls.copy():
+                if call.member is member:
+                    call.cancel_for_close()
+        self._tell_watchers()
+        return False
+
+    def leave_soon(self, member: Member) -> None:
+        """For a finalizer, which may run on the very thread that leaving would wait for."""
+        leave = functools.partial(self.leave, member)
+        if not self.has_started():
+            leave()
+        elif any(inner.may_be_locked() or not inner.is_unused() for inner in self.channels.all()):
+            self.service.post(start_thread, "close", leave)
+        else:
+            self.service.post(leave)
+
+    def close(self, on_flushed: Callable[[], object] | None = None) -> bool:
+        """Cancels the calls. Returns whether events may be left. `on_flushed` then follows them."""
+        was_open = self.channels.open is not None
+        was_closed, self.is_closed, self.channels.open = self.is_closed, True, None
+        is_running = self._state != IDLE and not was_closed
+        has_events = is_running and (self._events.are_expected or not self.was_ready)
+        if is_running:
+            self.link.ask("close")
+            self.service.post_quietly(self._close, on_flushed if has_events else None)
+            # With nothing to deliver or to end, this can wait for the service's next poll.
+            if has_events or not was_open:
+                self.service.wake()
+        self._tell_watchers()
+        self.channels.close()
+        if self._plain:
+            self._plain.close()
+        return has_events
+
+    def is_in_callback(self) -> bool:
+        return self.service.is_current() or self._events.is_delivering_here()
+
+    def hear(self, what: str, message: Any) -> None:
+        if what == "event":
+            self._events.add(message)
+        elif self.is_closed:
+            return
+        elif what == "report":
+            self.report, self._socket, self.wake_at = message, message["socket"], 0
+            self._events.are_expected |= message["failing"]
+            self._has_been_ready |= message["ready"]
+            self.endings.forget_failure()
+            # This cannot wait for look(): on_event may hear of the loss, and make a call, first.
+            if message["admission"] != _OPEN:
+                self.channels.open = None
+        elif what == "cancel":
+            self._jobs.pop(message["job"]).cancel()
+        elif "job" in message:
+            self._begin_job(what, message)
+        else:
+            if what == "wake":
+                self.channels.wake(message["spent_mutator"])
+            elif what == "dials_again":
+                self.channels.note_new_dial(message["mutator"])
+            self._stir()
+
+    def look(self) -> None:
+        if self.is_closed:  # it is in the service's list until a later turn
+            return
+        channels = self.channels
+        is_moving = channels.follow()
+        # The core usually reports on a new state at once, so this saves going round the loop.
+        if self.report["states"] != channels.times_told:
+            self.service.take_news()
+        report = self.report
+        is_fresh = report["states"] == channels.times_told
+        is_connected = is_fresh and channels.told == READY and not is_moving
+        self._publish(is_connected)
+        now, review_at = time.monotonic(), math.inf
+        if is_connected and report["admission"] == _OPEN:
+            self._connections_offered = report["connections"]
+            self.calls.release(self._start_call)
+            channels.current.is_exposed = True
+            channels.open = channels.current
+        else:
+            channels.open = None
+            review_at = self._review_calls(now, is_fresh)
+        self.wake_at = min(review_at, channels.next_look(now))
+
+    def _review_calls(self, now: float, is_fresh: bool) -> float:
+        """There is no connection open to calls. Returns the time at which to do this again."""
+        report, channels = self.report, self.channels
+        cutoffs = report["cutoffs"] if is_fresh else _NO_CUTOFFS
+        if report["admission"] == _ENDED:
+            cutoffs = _ALL_CUT_OFF
+            self.calls.end_all(functools.partial(self.endings.describe, UNAVAILABLE))
+        elif report["admission"] == _WAITING and report["connections"] > self._connections_offered:
+            self._connections_offered = report["connections"]
+            self.calls.note_missed_connection()
+        self.calls.review(cutoffs, self._start_retries)
+        if self.calls.has_stranded() or (channels.told != READY and channels.kept_by_grpc()):
+            return self._find_stranded(now, cutoffs)
+        if not self.calls.has_calls():
+            return math.inf
+        return min(channels.next_tick(now), self.calls.own_budget_ends_at)
+
+    def _start_call(self, call: Call) -> None:
+        call.start(call.put_on(self.channels.current, self._socket))
+
+    def _start_retries(self, call: Call) -> None:
+        if self.channels.told == READY:  # but not for calls, and gRPC would send it all the same
+            return call.end(self.endings.describe_no_server(call))
+        self._start_call(call)
+        self.channels.stir()
+
+    def _start(self) -> None:
+        if not self.is_closed and self.link.number not in self.service.listeners:
+            self.service.listeners[self.link.number] = self
+            self.calls.number_new_calls()  # so that the first attempt counts as theirs
+            self.link.ask("start", wants_ready=self._events.expect_ready())
+            if self.is_closed:  # meanwhile, when there was nothing in the core to close
+                self.link.ask("close")
+            self._tell_watchers()
+
+    def _note_call(self) -> None:
+        if self.is_closed:
+            return self.calls.end_all(self.endings.describe_closed)
+        self._start()
+        self.wake_at = 0
+
+    def _look_soon(self) -> None:
+        self.wake_at = 0
+
+    def _stir(self) -> None:
+        self.channels.stir()
+        self.wake_at = 0
+
+    def _publish(self, is_connected: bool) -> None:
+        report = self.report
+        state = FAILED if report["failing"] or report["stopped"] else CONNECTING
+        if report["ready"] and is_connected:
+            state = READY
+        news = (state, self._has_been_ready, bool(report["stopped"]))
+        if news != (self._state, self.was_ready, self.has_stopped):
+            self._state, self.was_ready, self.has_stopped = news
+            self._tell_watchers()
+
+    def _tell_watchers(self) -> None:
+        for watcher in self._watchers.copy():
+            watcher()
+
+    def _find_stranded(self, now: float, cutoffs: Cutoffs) -> float:
+        """Returns the time at which it is to look again."""
+        channels = self.channels
+        if now >= self._find_stranded_at:
+            self._find_stranded_at = now + _LOOK_FOR_STRANDED_EVERY
+            calls, has_socket = channels.kept_by_grpc(), channels.may_have_socket()
+            for call, message in self.calls.find_stranded(calls, has_socket, cutoffs):
+                channels.run(call.carrier(), functools.partial(call.cancel_in_grpc, message))
+        return self._find_stranded_at
+
+    def _begin_job(self, what: str, order: dict[str, Any]) -> None:
+        job = self._jobs[order["job"]] = Job(self.link, order["job"])
+        inner = self.channels.current
+        if what == "probe":
+            job.probe(self._maker, order)
+        elif what == "on_connect":
+            if owner := self._owner():
+                owner.run_on_connect(job)
+        else:
+            job.run_cancellation = functools.partial(self.channels.run, inner)
+            job.check_health(inner) if what == "check_health" else job.follow_health(inner)
+
+    def _close(self, on_flushed: Callable[[], object] | None) -> None:
+        if self.link.number in self.service.listeners:
+            self.link.ask("flush", blocks=True)
+            self.service.take_news()  # for its last events
+            self.calls.end_all(self.endings.describe_closed)
+            del self.service.listeners[self.link.number]
+        for job in self._jobs.values():
+            job.cancel()
+        if on_flushed:
+            self._events.after_all(on_flushed)

@@ -1,0 +1,127 @@
+"""Words the statuses of one connection's calls, with the core's diagnosis. Thread-safe."""
+
+from __future__ import annotations
+
+import time
+from typing import NamedTuple
+
+from .._base.log import warn_once
+from .._compat.inner import FAILED, READY
+from .._types import Diagnosis, read_diagnosis
+from .calls import (
+    BUDGET,
+    CANCELLED,
+    CHANNEL_CLOSED,
+    DEADLINE_EXCEEDED,
+    ONE_ATTEMPT,
+    UNAVAILABLE,
+    Call,
+    Ending,
+    make_ending,
+)
+from .core import Link
+from .member import FirstWait
+
+# How gRPC's text begins for a call that it has failed for want of a connection.
+_NO_CONNECTION = "failed to connect to all addresses"
+# Thousands of calls can end at once, and asking the core for each would make the last ones late.
+_REUSE_FAILURE_FOR = 0.01
+
+
+class _Failure(NamedTuple):
+    """The core's latest account of why there is no connection."""
+
+    read_at: float
+    first_wait: FirstWait | None  # of the channel that asked
+    message: str
+    diagnosis: Diagnosis
+
+
+class Endings:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        # The made-up address that gRPC believes it is dialling, where redial gives it the sockets.
+        self._placeholder = link.plan["uri"].removeprefix("ipv4:") if link.plan["hands_off"] else ""
+        self._failure: _Failure | None = None
+
+    def forget_failure(self) -> None:
+        """The core has news."""
+        self._failure = None
+
+    def describe(
+        self, code: int, prefix: str = "", never_sent: bool = True, wait: FirstWait | None = None
+    ) -> Ending:
+        """A status that says why there is no connection. `wait` is the channel's own, if any."""
+        now, failure = time.monotonic(), self._failure
+        if not failure or now > failure.read_at + _REUSE_FAILURE_FOR or failure.first_wait != wait:
+            answer = self._link.ask("failure", first_wait=wait)
+            diagnosis = read_diagnosis(answer["diagnosis"])
+            failure = self._failure = _Failure(now, wait, answer["message"], diagnosis)
+        return make_ending(code, prefix + failure.message, failure.diagnosis, never_sent)
+
+    def describe_closed(self) -> Ending:
+        return self.describe(CANCELLED, f"{CHANNEL_CLOSED} ")
+
+    def describe_deadline(self, call: Call, never_sent: bool = True) -> Ending:
+        # On a plain channel it would have failed at once, with a code that retry wrappers know.
+        code = UNAVAILABLE if call.patience == BUDGET else DEADLINE_EXCEEDED
+        return self.describe(
+            code, "deadline passed waiting for ", never_sent, call.member.first_wait
+        )
+
+    def describe_no_server(self, call: Call, never_sent: bool = True) -> Ending:
+        """The call has waited as long as it may."""
+        ending = self.describe(UNAVAILABLE, "", never_sent, call.member.first_wait)
+        advice = call.rule.advice if call.rule else ""
+        if not advice or call.patience != ONE_ATTEMPT or call.wait_for_ready is not None:
+            return ending
+        warn_once(f"a call has failed at once. {advice}", self._link.plan["log_format"])
+        message = f"{ending.message} {advice}"
+        return make_ending(UNAVAILABLE, message, ending.note.diagnosis, never_sent)
+
+    def is_refusal(self, code: int, message: str) -> bool:
+        """Whether this status is certain to be this gRPC's own, for want of a connection."""
+        return (
+            code == UNAVAILABLE
+            and message.startswith(_NO_CONNECTION)
+            and self._placeholder != ""
+            and self._placeholder in message
+        )
+
+    def explain(
+        self, call: Call, code: int, message: str, debug: str, awaits_credentials: bool
+    ) -> Ending | None:
+        """For a call that has failed in gRPC. None if there is nothing to add."""
+        if self.is_refusal(code, message):  # an earlier try of a retry policy may have been sent
+            return self.describe_no_server(call, never_sent=False)
+        state = call.carrier().state()
+        # Where gRPC dials for itself, a server could have relayed the same words. So they stay.
+        has_failed_to_dial = state == FAILED and not self._placeholder
+        if has_failed_to_dial and code == UNAVAILABLE and message.startswith(_NO_CONNECTION):
+            why = self.describe_no_server(call, never_sent=False)
+            return why._replace(message=f"{message} ({why.message})")
+        found = self._link.ask(
+            "explain",
+            code=code,
+            message=message,
+            debug=debug,
+            metadata_bytes=call.metadata_size(),
+            socket=call.socket,
+            ready=state == READY,
+            awaits_credentials=awaits_credentials,
+        )
+        if not found:
+            return None
+        diagnosis = read_diagnosis(found["diagnosis"])
+        return make_ending(code, found["message"], diagnosis, False, self._name_target(debug))
+
+    def hide_placeholder(self, code: int, message: str, debug: str) -> Ending | None:
+        """gRPC names its peer in the debug text of any status. None if that is as it should be."""
+        shown = self._name_target(debug)
+        return None if shown == debug else make_ending(code, message, None, False, shown)
+
+    def _name_target(self, debug: str) -> str:
+        if not self._placeholder:
+            return debug
+        target = self._link.plan["target"]
+        return debug.replace(f"ipv4:{self._placeholder}", target).replace(self._placeholder, target)

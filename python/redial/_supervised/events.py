@@ -1,0 +1,62 @@
+"""Takes one connection's events to the log and to on_event."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from .._base import log as _log
+from .._base.threads import Serial, Signal
+from .._types import Event, read_event
+from . import service as _service
+
+_MOST_QUEUED = 1000
+_LONGEST_WAIT_AT_EXIT = 0.2
+
+OnEvent = Callable[[Event], object]
+
+
+class Events:
+    def __init__(self, plan: dict[str, Any], find_callback: Callable[[], OnEvent | None]) -> None:
+        self._log_settings = plan["log_format"], plan["log_level"]
+        self._find_callback = find_callback
+        self._queue = Serial("events", _MOST_QUEUED)
+        self.are_expected = False  # so that closing should wait for them
+
+    def expect_ready(self) -> bool:
+        """Whether anybody wants to hear of a clean connection."""
+        logs_it = _log.least_level(*self._log_settings) <= logging.INFO
+        self.are_expected = logs_it or self._find_callback() is not None
+        return self.are_expected
+
+    def add(self, message: dict[str, Any]) -> None:
+        event = read_event(message["time"], json.loads(message["line"]))
+        self.are_expected = True
+        _log.log_event(event, *self._log_settings)
+        if self._find_callback():
+            self._queue.add(functools.partial(self._deliver, event))
+
+    def after_all(self, task: Callable[[], object]) -> None:
+        self._queue.after_all(lambda: _log.after_all(task))
+
+    def is_delivering_here(self) -> bool:
+        return self._queue.is_current() or _log.is_logging()
+
+    def _deliver(self, event: Event) -> None:
+        if on_event := self._find_callback():
+            on_event(event)
+
+
+@atexit.register
+def _take_last_events() -> None:
+    """Without this, a short program could exit before its warnings. The log is flushed after it."""
+    service, taken = _service.current(), Signal()
+    if service.listeners:
+        service.core.ask("drain_events", blocks=True)
+        service.post(service.take_news)
+        service.post(taken.set)
+        taken.wait(_LONGEST_WAIT_AT_EXIT)

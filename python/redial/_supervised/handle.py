@@ -1,0 +1,193 @@
+"""What a channel and its calls hold. The connection lasts until its last is closed or dropped."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import traceback
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+
+from .._base.settings import Keywords, Settings
+from .._compat.additions import RegisteredMethod
+from .._compat.inner import FAILED, SHUTDOWN, Inner, OpenInner
+from .._types import Counters
+from . import service as _service
+from .calls import UNAVAILABLE, Call, Ending, make_ending
+from .connection import IN_ON_CONNECT, Connection
+from .jobs import Job
+from .member import Member
+from .self_test import ForkError, find_abilities
+from .service import Service
+
+
+class Handle:
+    """It stands in for the channel of cygrpc's inside one of grpcio's."""
+
+    connection: Connection | None = None
+    member: Member = None  # type: ignore[assignment]  # it is set with `connection`
+    _unused_channel: Inner | None = None
+    has_joined = False  # a connection that another channel opened
+    uses_twins = False  # if it joins one
+    _is_finalizing = staticmethod(sys.is_finalizing)  # a module's names may be gone by then
+
+    def __init__(self, settings: Settings, keywords: Keywords, open_inner: OpenInner) -> None:
+        self.on_event, self.on_connect = keywords.get("on_event"), keywords.get("on_connect")
+        self.channel: Any = None  # the user's, if on_connect needs it
+        self.refusal: Exception | None = None  # why there is no connection
+        self.is_closed = False
+        self._settings = settings
+        self._open_inner = open_inner
+        self._service = _service.current()
+
+    def open(self) -> None:
+        """It never raises. After a refusal each call fails, and says why."""
+        service, opened = _service.current(), None
+        try:
+            opened = self._join_or_make(service)
+        except (ValueError, RuntimeError) as error:
+            self.refusal = error.with_traceback(None)
+        if not opened:
+            self.connection, self._service = None, service
+        elif (
+            self.connection and self._service is service
+        ):  # another thread came first, after a fork
+            opened[0].leave(opened[1])
+        else:
+            self.connection, self.member = opened
+            self._service = service
+
+    def _join_or_make(self, service: Service) -> tuple[Connection, Member]:
+        key = None
+        if self._settings.may_share:
+            key = (self._sharing_scope(), self._settings.sharing_key(), service.core.environment())
+            if joined := service.shared.join(key, self.uses_twins):
+                self.has_joined = True
+                return joined
+        abilities = find_abilities(service)
+        made = Connection(service, self._settings, abilities, self._open_inner, weakref.ref(self))
+        member = Member(made)
+        made.members.add(member)
+        if made.link.plan["is_shared"] and not service.shared.offer(key, made):
+            made.leave(member)
+            return self._join_or_make(service)
+        return made, member
+
+    def _sharing_scope(self) -> object:
+        """Only channels with the same one can share a connection."""
+        return None
+
+    def open_plain(self) -> Any:
+        """The channel that grpcio would have made."""
+        settings = self._settings
+        return self._open_inner(settings.target, settings.options, settings.credentials).channel
+
+    def real_channel(self) -> Inner:
+        """The grpcio channel that would carry a call now, or else one that leads nowhere."""
+        if connection := self.own_connection():
+            return self.member.carrier(connection.channels.current)
+        if not self._unused_channel:
+            self._unused_channel = self._open_inner("unix:/", [], None)
+        return self._unused_channel
+
+    def get_registered_call_handle(
+        self, method: bytes, *_: object, **__: object
+    ) -> RegisteredMethod:
+        return RegisteredMethod(method)
+
+    def __getattr__(self, name: str) -> Any:
+        """A name that a later grpcio has added."""
+        if name.startswith("__") or "_open_inner" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.real_channel().core, name)
+
+    def own_connection(self) -> Connection | None:
+        """A forked child gets one of its own."""
+        if self._service.is_inherited:
+            _inherited.append(self.connection)
+            if self.is_closed or self.refusal:
+                self.connection, self._service = None, _service.current()
+            else:
+                self.open()
+        return self.connection
+
+    def start(self) -> None:
+        """Begins to connect. Raises RuntimeError if there is no thread for that."""
+        assert self.connection
+        if not self.member.has_been_used:
+            self.member.note_first_use()
+        self.connection.start()
+
+    def route(self, call: Call) -> Inner | Ending | None:
+        if connection := self.own_connection() if self._service.is_inherited else self.connection:
+            member = call.member = self.member
+            if not member.has_been_used:
+                member.note_first_use()
+            return connection.route(call)
+        code = UNAVAILABLE
+        if isinstance(self.refusal, ForkError):
+            code = grpc.StatusCode.FAILED_PRECONDITION.value[0]
+        elif isinstance(self.refusal, ValueError):
+            code = grpc.StatusCode.INVALID_ARGUMENT.value[0]
+        return make_ending(code, f"redial: {self.refusal}", None, never_sent=True)
+
+    def counters(self) -> Counters:
+        connection = self.own_connection()
+        return connection.counters() if connection else Counters()
+
+    def target(self) -> bytes:
+        return self._settings.target.encode(errors="replace")
+
+    def check_connectivity_state(self, try_to_connect: bool | None = False, *_: object) -> int:
+        connection = self.own_connection()
+        if not connection or self.is_closed:
+            return SHUTDOWN if self.is_closed else FAILED
+        state = connection.state_for(self.member)
+        if try_to_connect:
+            with contextlib.suppress(RuntimeError):
+                self.start()
+        return state
+
+    @contextlib.contextmanager
+    def watching(self, watcher: Callable[[], object]) -> Iterator[None]:
+        """Meanwhile `watcher` is called at each change of the connection, on any thread."""
+        connection = self.own_connection()
+        try:
+            if connection:
+                connection.add_watcher(watcher)
+            yield
+        finally:
+            if connection:
+                connection.remove_watcher(watcher)
+
+    def run_on_connect(self, job: Job) -> None:
+        raise NotImplementedError
+
+    @contextlib.contextmanager
+    def _in_on_connect(self, job: Job) -> Iterator[None]:
+        """Lets this context's calls through, and tells the core how the body ended."""
+        token, failure = IN_ON_CONNECT.set((self.connection, job)), None
+        try:
+            yield
+        except BaseException as error:
+            failure = traceback.format_exception_only(type(error), error)[-1].strip()
+            if isinstance(error, (grpc.Call, grpc.aio.AioRpcError)):
+                failure = f"{error.code().name}: {error.details()}"
+        job.has_returned = True
+        IN_ON_CONNECT.reset(token)
+        job.answer(error=failure)
+
+    def __del__(self) -> None:
+        if self._is_finalizing() or not self.connection:
+            return
+        if self._service.is_inherited:
+            _inherited.append(self.connection)
+        elif not self.is_closed:
+            self.connection.leave_soon(self.member)
+
+
+# A forked child keeps its parent's connections, since their threads are not there to close them.
+_inherited: list[Connection | None] = []

@@ -1,0 +1,110 @@
+"""Makes grpcio's channels for one target, with the arguments and credentials that it needs."""
+
+from __future__ import annotations
+
+import base64
+import weakref
+from typing import Any
+
+import grpc
+
+from .._base.log import warn_once
+from .._base.settings import Settings
+from .._compat import credentials as _credentials
+from .._compat.inner import Inner, OpenInner, Options, Pointer
+from .core import Core, Link
+from .self_test import Abilities
+from .service import Service
+
+
+def _tls_credentials(pems: list[str]) -> grpc.ChannelCredentials:
+    return grpc.ssl_channel_credentials(*(base64.b64decode(one) or None for one in pems))
+
+
+def _release_mutator(core: Core, address: int) -> None:
+    if not core.is_inherited:
+        core.ask("release_mutator", mutator=address)
+
+
+class Maker:
+    """Raises ValueError for a bad target or setting."""
+
+    def __init__(self, service: Service, settings: Settings, abilities: Abilities) -> None:
+        self._service = service
+        self._settings = settings
+        self._has_mutator = abilities.calls_mutator and not settings.has_socket_hooks
+        facts = {
+            "calls_mutator": abilities.calls_mutator,
+            "may_share": abilities.shares_subchannels and settings.may_share,
+        }
+        self.link = Link(service.core, {**settings.request, **facts})
+        self.plugins: list[_credentials.TimedPlugin] = []
+        self._pems: list[str] | None = None
+        self._credentials = self._prepare(settings.credentials)
+        for warning in (*self.link.plan["warnings"], *settings.warnings):
+            warn_once(warning, self.link.plan["log_format"])
+
+    def has_new_certificates(self) -> bool:
+        """Whether the files of `tls` have been renewed. grpcio takes them only in a new channel."""
+        return bool(self.link.plan["has_tls_files"]) and self.link.ask("pems") != self._pems
+
+    def make(self, open_inner: OpenInner) -> Inner:
+        """From now on, those made before are refused each dial."""
+        if self.link.plan["has_tls_files"] and (pems := self.link.ask("pems")) != self._pems:
+            self._pems, self._credentials = pems, self._prepare(_tls_credentials(pems))
+        options = self._options(self.link.plan["arguments"])
+        if not self._has_mutator:
+            return open_inner(self.link.plan["uri"], options, self._credentials)
+        number, address = self.link.ask("mutator")
+        mutator = Pointer(address)
+        weakref.finalize(mutator, _release_mutator, self.link.core, address).atexit = False
+        options.append(("grpc.socket_mutator", mutator))
+        uri, credentials, channels = (
+            self.link.plan["uri"],
+            self._credentials,
+            self._service.channels,
+        )
+        has_service_config = any(name == "grpc.service_config" for name, _ in options)
+
+        def make_with_mutator() -> Inner:
+            inner = open_inner(uri, options, credentials)
+            inner.mutator, inner.has_service_config = number, has_service_config
+            inner.borrowed = mutator
+            channels.add(inner)
+            return inner
+
+        supervised = make_with_mutator()
+        supervised.make_twin = make_with_mutator
+        return supervised
+
+    def make_probe(self, uri: str, mutator: int) -> Inner:
+        """`mutator` is the address of one that gives the channel its socket, or else 0."""
+        credentials = self._credentials
+        if self.link.plan["has_tls_files"]:  # this is another thread, so nothing is noted
+            credentials = self._with_token(_tls_credentials(self.link.ask("pems")))
+        options = self._options(self.link.ask("probe_arguments"))
+        if mutator:
+            options.append(("grpc.socket_mutator", Pointer(mutator)))
+        return Inner.open(uri, options, credentials)
+
+    def _options(self, ours: list[list[Any]]) -> Options:
+        replaced = dict(ours)
+        return [
+            *(one for one in self._settings.options if one[0] not in replaced),
+            *replaced.items(),
+        ]
+
+    def _with_token(self, credentials: grpc.ChannelCredentials) -> grpc.ChannelCredentials:
+        token = self._settings.call_credentials
+        return (
+            credentials if token is None else grpc.composite_channel_credentials(credentials, token)
+        )
+
+    def _prepare(
+        self, credentials: grpc.ChannelCredentials | None
+    ) -> grpc.ChannelCredentials | None:
+        if credentials is None:
+            return None
+        credentials, self.plugins = self._with_token(credentials), []
+        timed = _credentials.with_timed_plugins(credentials._credentials, self.plugins)
+        return grpc.ChannelCredentials(timed) if self.plugins else credentials

@@ -1,0 +1,66 @@
+"""One channel's part in a connection, which several channels may share.
+
+A blocking channel that joins a connection makes its calls on a twin: a real channel of its own with
+the same arguments as the supervised one, to which gRPC gives the same subchannel. So it has its own
+lock, which a KeyboardInterrupt can spoil, and its own thread for callbacks, as a plain one would.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._compat.inner import Inner
+
+if TYPE_CHECKING:
+    from .connection import Connection
+
+
+class FirstWait(NamedTuple):
+    """That of a channel which is first used after its connection has begun to wait."""
+
+    began: float  # as from time.monotonic()
+    times_ready: int  # how often the connection had been ready by then
+
+
+class Member:
+    def __init__(self, connection: Connection, uses_twins: bool = False) -> None:
+        self._connection = connection
+        self.uses_twins = uses_twins
+        self.has_been_used = self.has_left = False
+        self.first_wait: FirstWait | None = None
+
+    def note_first_use(self) -> None:
+        self.has_been_used = True
+        report = self._connection.report
+        if self._connection.has_started() and not report["ready"]:
+            self.first_wait = FirstWait(time.monotonic(), report["times_ready"])
+
+    def own_budget_end(self) -> float | None:
+        """When the channel's own first wait ends. None if the connection's budget applies."""
+        wait, report = self.first_wait, self._connection.report
+        if not wait or report["times_ready"] != wait.times_ready or report["is_incurable"]:
+            return None
+        timeout = self._connection.link.plan["timeout"]
+        return math.inf if timeout is None else wait.began + float(timeout)
+
+    def has_spent_own_budget(self) -> bool:
+        """A wait never ends without a cause, so this also needs the connection to have failed."""
+        end = self.own_budget_end()
+        return end is not None and time.monotonic() >= end and self._connection.report["failing"]
+
+    def carrier(self, supervised: Inner) -> Inner:
+        """The real channel on which to make a call that has been routed to `supervised`."""
+        if not self.uses_twins or not supervised.make_twin:
+            return supervised
+        if twin := supervised.twins.get(self):
+            return twin
+        made = supervised.make_twin()
+        made.is_exposed = True
+        twin = supervised.twins.setdefault(self, made)
+        if twin is not made or self.has_left:  # another thread has come between
+            made.close()
+        if self.has_left:
+            supervised.twins.pop(self, None)
+        return twin

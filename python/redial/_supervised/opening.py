@@ -1,0 +1,91 @@
+"""Which channel the user gets, of either kind: redial's, one whose calls fail, or grpcio's own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from .._base.log import warn_once
+from .._base.settings import Keywords
+from .._types import Diagnosis
+from . import service
+from .calls import UNAVAILABLE
+from .handle import Handle
+from .self_test import ForkError
+
+
+def forbids_plain(target: object) -> bool:
+    """Whether the operator has chosen a route to this target, which a plain channel would skip."""
+    text = os.fsdecode(target) if isinstance(target, (str, bytes)) else ""
+    return bool(service.current().core.ask("variables_set_route", target=text))
+
+
+def open_like_grpcio(handle: Handle, channel_class: Any, keywords: Keywords, blank: Any) -> Any:
+    """`blank` is grpcio's unfinished channel, if that is being taken over.
+
+    It then becomes the result. Where a plain channel is to be used instead, this raises the reason.
+    """
+    handle.open()
+    refusal = handle.refusal
+    if refusal and not _is_left_to_calls(handle, keywords, is_taken_over=blank is not None):
+        if keywords or blank is not None:
+            raise refusal
+        plain = handle.open_plain()  # first, since it raises for what grpcio itself refuses
+        warn_once(f"leaving channels to grpcio: {refusal}")
+        return plain
+    channel = object.__new__(channel_class) if blank is None else blank
+    channel.__class__ = channel_class
+    channel.__init__(handle)
+    if handle.connection and keywords:
+        handle.check_connectivity_state(try_to_connect=True)
+    return channel
+
+
+def _is_left_to_calls(handle: Handle, keywords: Keywords, is_taken_over: bool) -> bool:
+    """Whether a channel is made in spite of its refusal, so that each call says what is wrong."""
+    refusal = handle.refusal
+    setting = str(refusal).split(" ")[0]  # the core's messages begin with the setting at fault
+    if isinstance(refusal, ForkError):
+        return True
+    if not keywords:
+        is_bad_target = isinstance(refusal, ValueError) and setting == "target"
+        return (is_bad_target and not is_taken_over) or forbids_plain(handle.target())
+    is_from_variable = setting in ("proxy", "source_address") and setting not in keywords
+    return not isinstance(refusal, ValueError) or setting == "target" or is_from_variable
+
+
+class SupervisedOpening:
+    """The Opening of _base/groups.py. Raises ValueError for a bad target or setting."""
+
+    def __init__(self, handle: Handle, channel_class: Any) -> None:
+        handle.open()
+        if not handle.connection:
+            assert handle.refusal
+            raise handle.refusal
+        self._handle, self.connection = handle, handle.connection
+        self.channel = channel_class(handle)
+
+    def start(self) -> None:
+        self._handle.start()
+
+    def watching(self, watcher: Callable[[], object]) -> AbstractContextManager[None]:
+        return self._handle.watching(watcher)
+
+    def was_ready(self) -> bool:
+        return self.connection.was_ready
+
+    def has_failed(self) -> bool:
+        return bool(self.connection.report["failing"])
+
+    def has_stopped(self) -> bool:
+        return self.connection.has_stopped or self.connection.is_closed
+
+    def is_incurable(self) -> bool:
+        return bool(self.connection.report["is_incurable"])
+
+    def failure(self) -> tuple[str, Diagnosis]:
+        ending = self.connection.endings.describe(UNAVAILABLE)
+        assert ending.note.diagnosis
+        return ending.message, ending.note.diagnosis

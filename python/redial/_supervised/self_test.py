@@ -1,0 +1,88 @@
+"""Whether this grpcio calls a socket mutator, and lets channels that have one share a socket."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import NamedTuple
+
+from .._base.threads import Signal, start_thread
+from .._compat.inner import FAILED, Inner, Pointer
+from .service import Service
+
+_PATIENCE = 5.0
+_PATIENCE_AFTER_FORK = 1.5
+_BACKOFF_MS = 100  # the least that gRPC takes
+# Until its backoff ends, an old gRPC keeps a failed channel, and cannot restart in a child.
+_CHANNEL_LINGERS_FOR = 0.15
+_FORKED = (
+    "grpcio does not work in this process, which was forked while its parent was using gRPC. Fork "
+    "before the first channel is made, or start the process with multiprocessing's spawn."
+)
+
+
+class ForkError(RuntimeError):
+    pass
+
+
+class Abilities(NamedTuple):
+    """What the self-test has found."""
+
+    calls_mutator: bool = False
+    shares_subchannels: bool = False  # between channels that have the same mutator
+
+
+def find_abilities(service: Service) -> Abilities:
+    """It takes a few milliseconds, once. Raises ForkError where grpcio would hang."""
+    if service.abilities is None:
+        service.abilities = _test_in_child(service) if service.is_forked else _test(service)
+    if isinstance(service.abilities, Exception):
+        raise ForkError(_FORKED)
+    return service.abilities
+
+
+def _test(service: Service) -> Abilities:
+    """Two channels dial with one mutator, which refuses. If it is not called, the kernel does."""
+    test = service.core.ask("test_hand_off")
+    options = [
+        ("grpc.socket_mutator", Pointer(test["mutator"])),
+        ("grpc.enable_http_proxy", 0),
+        ("grpc.initial_reconnect_backoff_ms", _BACKOFF_MS),
+    ]
+    try:
+        both = [Inner.open(test["uri"], options, None) for _ in range(2)]
+    except (TypeError, ValueError):
+        return Abilities()
+    began = time.monotonic()
+    for inner in both:
+        _await_failure(inner, began + _PATIENCE)
+    dials = service.core.ask("test_hand_off")["dials"] - test["dials"]
+    may_have_redialled = time.monotonic() - began > _BACKOFF_MS / 2000
+    if service.is_forked:
+        both[0].wait(FAILED)  # which ends only if gRPC's timers run
+    for inner in both:
+        inner.close()
+    service.may_fork_at = time.monotonic() + _CHANNEL_LINGERS_FOR
+    return Abilities(dials > 0, dials == 1 or (dials > 1 and may_have_redialled))
+
+
+def _await_failure(inner: Inner, deadline: float) -> None:
+    while (state := inner.state(wake=True)) < FAILED and time.monotonic() < deadline:
+        inner.wait(state, deadline - time.monotonic())
+
+
+def _test_in_child(service: Service) -> Abilities | Exception:
+    # Without its fork handlers, gRPC can abort as well as hang.
+    support = os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "").lower()
+    if service.inherited_channels and support in ("0", "false", "no"):
+        return ForkError()
+    results: list[Abilities] = []
+    done = Signal()
+
+    def run() -> None:
+        results.append(_test(service))
+        done.set()
+
+    service.core.ask("version")  # so that a failure to load it is raised here
+    start_thread("self-test", run)
+    return results[0] if done.wait(_PATIENCE_AFTER_FORK) else ForkError()

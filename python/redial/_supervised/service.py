@@ -1,0 +1,196 @@
+"""The one thread that takes the core's news, and looks at grpcio's channels for it.
+
+Whatever changes a connection runs here, so none of it needs a lock. Other threads post tasks, which
+a finalizer or a signal handler can do too. Under gevent it is a greenlet.
+
+It serves every connection, so it must never wait for anything that belongs to one of them.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import math
+import os
+import select
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+from .._base.threads import Serial, run_logging_errors, start_thread
+from .core import Core
+from .sharing import SharedConnections
+
+if TYPE_CHECKING:
+    from .._compat.inner import Inner
+    from .self_test import Abilities
+
+_ONE = (1).to_bytes(8, sys.byteorder)
+_LONGEST_TURN = 1.0
+_LONGEST_SLEEP = 3600.0  # poll() refuses one of many days
+_LOOK_FOR_ERRANDS_EVERY = 0.001
+_LOOK_AGAIN_AFTER_ERROR = 1.0
+
+
+class Listener(Protocol):
+    wake_at: float  # as from time.monotonic()
+
+    def hear(self, what: str, message: Any) -> None: ...
+
+    def look(self) -> None: ...
+
+
+class Service:
+    def __init__(self, core: Core | None, is_forked: bool = False) -> None:
+        self._core = core
+        self.is_forked = is_forked
+        self.is_inherited = False  # by a forked child, which has another
+        self.channels: weakref.WeakSet[Inner] = weakref.WeakSet()  # those that have a mutator
+        self.inherited_channels = False
+        self.abilities: Abilities | Exception | None = None  # None: not tested yet
+        self.shared = SharedConnections()
+        self.may_fork_at = 0.0
+        self.listeners: dict[int, Listener] = {}
+        self._tasks: collections.deque[tuple[Any, ...]] = collections.deque()
+        self._news: int | None = None
+        self._thread: int | None = None
+        self._starting = threading.RLock()
+        self._turn = threading.RLock()  # only a fork competes for it
+        self._may_pause = False
+        self._errands: dict[object, float] = {}  # those of run_apart, and when each was ordered
+
+    @property
+    def core(self) -> Core:
+        if self._core is None:
+            try:
+                self._core = Core.load_again()
+            except OSError as error:
+                raise RuntimeError(f"redial cannot start in this forked process: {error}") from None
+        return self._core
+
+    def start(self) -> None:
+        """Raises RuntimeError if there is no thread or descriptor to be had."""
+        if sys.is_finalizing():
+            raise RuntimeError("the interpreter is exiting")
+        with self._starting:
+            if self._news is not None:
+                return
+            self.core.has_threads = True
+            self._news = self.core.ask("start")
+            try:
+                start_thread("service", self._run)
+            except RuntimeError:
+                self._news = None
+                raise
+
+    def post(self, function: Callable[..., object], *arguments: object) -> None:
+        self.post_quietly(function, *arguments)
+        self.wake()
+
+    def post_quietly(self, function: Callable[..., object], *arguments: object) -> None:
+        """It runs in the next turn, whenever that is."""
+        self._tasks.append((function, *arguments))
+
+    def wake(self) -> None:
+        if self._news is not None and not self.is_inherited:
+            os.write(self._news, _ONE)
+
+    def is_current(self) -> bool:
+        return self._thread == threading.get_ident()
+
+    def take_pause(self) -> bool:
+        """Whether the caller may block for a moment. One in each turn may."""
+        may_pause, self._may_pause = self._may_pause, False
+        return may_pause
+
+    def run_apart(self, thread: Serial, task: Callable[[], object]) -> None:
+        """Leaves a task that calls gRPC, and might block, to another thread."""
+
+        def run() -> None:
+            try:
+                task()
+            finally:
+                del self._errands[ticket]
+
+        ticket = object()
+        self._errands[ticket] = time.monotonic()
+        thread.add_or_run_here(run)
+
+    def look_soon(self, number: int) -> None:
+        if listener := self.listeners.get(number):
+            listener.wake_at = 0
+
+    def take_news(self) -> None:
+        for number, what, message in self.core.ask("news"):
+            if listener := self.listeners.get(number):
+                run_logging_errors(listener.hear, what, message)
+
+    def _run(self) -> None:
+        assert self._news is not None
+        self._thread = threading.get_ident()
+        poller = select.poll()
+        poller.register(self._news, select.POLLIN)
+        while True:
+            wake_at = min((one.wake_at for one in self.listeners.values()), default=math.inf)
+            if self._tasks:  # taking the news has cleared their signal
+                wake_at = 0
+            has_news = poller.poll(1000 * max(0, min(wake_at - time.monotonic(), _LONGEST_SLEEP)))
+            if self.is_inherited:  # a greenlet outlives a fork
+                return
+            with self._turn:
+                run_logging_errors(self._take_turn, bool(has_news))
+
+    def _take_turn(self, has_news: bool) -> None:
+        for _ in range(len(self._tasks)):
+            run_logging_errors(*self._tasks.popleft())
+        if has_news:  # with the core's answers to those tasks
+            self.take_news()
+        self._may_pause = True
+        now = time.monotonic()
+        due = [one for one in self.listeners.values() if one.wake_at <= now]
+        for listener in sorted(due, key=lambda one: one.wake_at):
+            listener.wake_at = now + _LOOK_AGAIN_AFTER_ERROR
+            run_logging_errors(listener.look)
+
+    def before_fork(self) -> None:
+        """gRPC prepares for a fork only if no other thread is inside it."""
+        if (left := self.may_fork_at - time.monotonic()) > 0:
+            time.sleep(left)
+        self._turn.acquire(timeout=_LONGEST_TURN)
+        while (
+            max(self._errands.copy().values(), default=-math.inf) > time.monotonic() - _LONGEST_TURN
+        ):
+            time.sleep(_LOOK_FOR_ERRANDS_EVERY)
+
+    def after_fork_in_parent(self) -> None:
+        with contextlib.suppress(RuntimeError):
+            self._turn.release()
+
+    def after_fork_in_child(self) -> Service:
+        self.is_inherited = True
+        core = self._core
+        if core and core.has_threads:
+            core.is_inherited, core = True, None
+        child = Service(core, is_forked=True)
+        child.inherited_channels = self.inherited_channels or any(
+            not inner.is_closed() for inner in self.channels
+        )
+        return child
+
+
+# The last is this process's. The others are kept, since their threads are not here to free them.
+_services = [Service(Core())]
+
+
+def current() -> Service:
+    return _services[-1]
+
+
+os.register_at_fork(
+    before=lambda: current().before_fork(),
+    after_in_parent=lambda: current().after_fork_in_parent(),
+    after_in_child=lambda: _services.append(current().after_fork_in_child()),
+)

@@ -1,0 +1,52 @@
+"""Finds the connection that a new channel can share, as plain channels share a subchannel.
+
+Nothing here takes a lock, since a finalizer or a signal handler may close a channel at any moment.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from .member import Member
+
+if TYPE_CHECKING:
+    from .connection import Connection
+
+
+class SharedConnections:
+    """Those of one process, by a key that holds all that their channels were made with."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[Hashable, Connection] = {}
+
+    def join(self, key: Hashable, uses_twins: bool) -> tuple[Connection, Member] | None:
+        connection = self._by_key.get(key)
+        # One that has met an incurable fault would end a new channel's wait before it had begun.
+        if not connection or connection.report["is_incurable"]:
+            return None
+        member = Member(connection, uses_twins)
+        connection.members.add(member)
+        if connection.sharing_key is not None:
+            return connection, member
+        connection.leave_soon(member)  # its last member left as this one was joining
+        return None
+
+    def offer(self, key: Hashable, connection: Connection) -> bool:
+        """Lets others join `connection`. False if another thread has just offered one."""
+        connection.sharing_key = key
+        present = self._by_key.setdefault(key, connection)
+        if present.sharing_key is None or present.report["is_incurable"]:
+            present = self._by_key[key] = connection
+        return present is connection
+
+    def remove(self, connection: Connection, member: Member) -> bool:
+        """Takes `member` out. True if it was the last, so that the connection is to be closed."""
+        connection.members.discard(member)
+        if connection.members:
+            return False
+        # From here on join() sends a newcomer back. One that came just before keeps it open.
+        key, connection.sharing_key = connection.sharing_key, None
+        if self._by_key.get(key) is connection:
+            self._by_key.pop(key, None)
+        return not connection.members

@@ -1,0 +1,292 @@
+"""The calls of one connection that wait for it, and when each must stop waiting."""
+
+from __future__ import annotations
+
+import collections
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from .._base.log import warn_once
+from .._base.threads import is_exiting
+from .calls import (
+    BUDGET,
+    ENDED_WHILE_WAITING,
+    ONE_ATTEMPT,
+    OWN_DEADLINE,
+    STREAM_REMOVED,
+    UNAVAILABLE,
+    Call,
+    Ending,
+    Rule,
+)
+from .core import Link
+from .endings import Endings
+from .member import Member
+
+# Calls that wait get sequence numbers. The core sends two cutoffs, for ONE_ATTEMPT and for BUDGET,
+# and a call of that patience must end if its sequence number is at or below the cutoff.
+Cutoffs = Sequence[int]
+
+# A call that misses a connection gets a new number, and so a new attempt, up to this many times.
+# After that the server is taken to be flapping, and the call must not keep redial dialling it.
+_MOST_NUMBERS = 10
+# A call that was on a socket which has closed ends by itself within this many looks.
+_LOOKS_UNTIL_STRANDED = 2
+_MOST_RULES_KEPT = 1000
+_WARN_AT_MOST_EVERY = 0.5
+_CHECK_BUDGETS_AT_MOST_EVERY = 0.02
+
+
+def is_stranded(call: Call) -> bool:
+    return call.looks_without_socket > _LOOKS_UNTIL_STRANDED
+
+
+class WaitingCalls:
+    """`prepare`, `hold` and `withdraw` are for any thread, and the rest for the service's.
+
+    A held call is kept from gRPC, so it is certain not to have been sent. Whichever thread takes it
+    out of `_held` decides what becomes of it.
+
+    A call that stays in gRPC is queued there if the connection ends as it begins, and gRPC does not
+    say so. It is called stranded if it is still unanswered when every socket that could have
+    carried it has closed.
+    """
+
+    def __init__(self, link: Link, endings: Endings) -> None:
+        self._link = link
+        self._endings = endings
+        self._rules: dict[bytes, Rule] = {}
+        self._held: tuple[dict[Call, bool], ...] = ({}, {}, {})  # by patience, the earliest first
+        self._unnumbered: collections.deque[Call] = collections.deque()
+        self._stranded: set[Call] = set()
+        self._latest_number = 0
+        self._warn_at = math.inf
+        self._told_waiting = 0
+        # The soonest end of a budget that a held call's channel has for itself.
+        self.own_budget_ends_at = math.inf
+
+    def prepare(self, call: Call) -> None:
+        """Works out how the call is to wait."""
+        plan = self._link.plan
+        rule = call.rule = self._rules.get(call.method) or self._read_rule(call.method)
+        if call.wait_for_ready is not None:
+            call.patience = OWN_DEADLINE if call.wait_for_ready else ONE_ATTEMPT
+        elif rule.patience == BUDGET and (is_exiting() or call.member.has_spent_own_budget()):
+            call.patience = ONE_ATTEMPT
+        else:
+            call.patience = rule.patience
+        call.stays_in_grpc = rule.may_retry or not (plan["hands_off"] or plan["is_single_use"])
+        call.waits_in_grpc = call.stays_in_grpc and not _is_left_to_retry_policy(call)
+        if rule.timeout is not None and rule.timeout < call.time_left():
+            call.deadline = time.time() + rule.timeout
+
+    def hold(self, call: Call) -> None:
+        self._held[call.patience][call] = True
+        self._unnumbered.append(call)
+
+    def withdraw(self, call: Call) -> None:
+        """Stops holding a call that has been cancelled, or whose deadline has passed."""
+        if self._take(call):
+            self._tell_core(failed=1)
+
+    def number_new_calls(self, cutoffs: Cutoffs = (0, 0)) -> None:
+        """Gives new calls their sequence numbers, unless `cutoffs` already ends them."""
+        if not self._unnumbered:
+            return
+        waited = 0
+        for _ in range(len(self._unnumbered)):
+            call = self._unnumbered.popleft()
+            if call.times_numbered == 0:
+                call.number = self._latest_number + 1
+                if _has_waited_enough(call, cutoffs):
+                    continue
+                waited += 1
+                self._plan_warning(call)
+                self._note_own_budget(call)
+            self._give_number(call)
+        self._tell_core(waited=waited)
+
+    def note_missed_connection(self) -> None:
+        """Renumbers the held calls, after a connection came and went too soon to send them."""
+        for held in self._held:
+            self._unnumbered.extend(call for call in list(held) if call.times_numbered > 0)
+
+    def release(self, start: Callable[[Call], object]) -> None:
+        """Passes every held call to `start`, because there is now a connection."""
+        waited = 0
+        for _ in range(len(self._unnumbered)):
+            waited += self._unnumbered.popleft().times_numbered == 0
+        for call in self._stranded:
+            call.looks_without_socket = 0
+        self._stranded.clear()
+        self._warn_at = self.own_budget_ends_at = math.inf
+        calls = [call for held in self._held for call in list(held) if held.pop(call, False)]
+        if waited or self._told_waiting:
+            self._tell_core(waited=waited)
+        for call in calls:
+            start(call)
+
+    def end_all(self, describe: Callable[[], Ending]) -> None:
+        self._unnumbered.clear()
+        if calls := [call for held in self._held for call in list(held)]:
+            self._end(calls, lambda _: describe())
+
+    def end_those_of(self, member: Member) -> None:
+        """For a channel that has been closed. Any thread may call this."""
+        if calls := [call for held in self._held for call in list(held) if call.member is member]:
+            self._end(calls, lambda _: self._endings.describe_closed())
+
+    def review(self, cutoffs: Cutoffs, start: Callable[[Call], object]) -> None:
+        """Ends the held calls that have waited long enough, while there is no connection.
+
+        Those with a retry policy are passed to `start` instead, so that gRPC runs the policy.
+        """
+        self.number_new_calls(cutoffs)
+        if self._held[BUDGET] and is_exiting():
+            self._stop_waiting_for_budget()
+        due = [
+            call
+            for patience, cutoff in enumerate(cutoffs)
+            for call in (list(self._held[patience]) if cutoff else ())
+            if call.number > 0 and _has_waited_enough(call, cutoffs)
+        ]
+        if time.monotonic() >= self.own_budget_ends_at:
+            due += self._find_spent_own_budgets()
+        for call in filter(_is_left_to_retry_policy, due):
+            if self._take(call):
+                start(call)
+        if due:
+            self._end(due, self._endings.describe_no_server)
+        if time.monotonic() >= self._warn_at:
+            self._warn_of_held_calls()
+
+    def has_calls(self) -> bool:
+        return any(self._held) or bool(self._stranded)
+
+    def has_stranded(self) -> bool:
+        return bool(self._stranded)
+
+    def find_stranded(
+        self, unanswered: list[Call], has_socket: bool, cutoffs: Cutoffs
+    ) -> list[tuple[Call, str]]:
+        """Looks once at the calls that stay in gRPC. Returns those to cancel, each with a text."""
+        ended = self._stranded.difference(unanswered)
+        self._stranded -= ended
+        waited = 0
+        cancellations = []
+        for call in unanswered:
+            call.looks_without_socket = 0 if has_socket else call.looks_without_socket + 1
+            if not is_stranded(call):
+                continue
+            if call.waits_in_grpc and call not in self._stranded:
+                self._stranded.add(call)
+                waited += call.times_numbered == 0
+                self._give_number(call)
+            if message := self._choose_cancellation(call, cutoffs):
+                cancellations.append((call, message))
+        self._tell_core(waited=waited, failed=len(ended))
+        return cancellations
+
+    def _choose_cancellation(self, call: Call, cutoffs: Cutoffs) -> str | None:
+        assert call.rule
+        if call.is_writing and call.first_written_on:
+            # gRPC could drop the pending message while it sent the stream's earlier ones again.
+            return STREAM_REMOVED
+        if not call.waits_in_grpc:
+            return None
+        if call.patience == BUDGET and is_exiting():
+            call.patience = ONE_ATTEMPT
+        # gRPC would send it the moment that it had a connection.
+        would_overtake_on_connect = self._link.plan["calls_need_ready"] and not call.rule.may_retry
+        if not would_overtake_on_connect and not _has_waited_enough(call, cutoffs):
+            return None
+        call.ending = call.ending or self._endings.describe(UNAVAILABLE, never_sent=False)
+        return ENDED_WHILE_WAITING
+
+    def _read_rule(self, method: bytes) -> Rule:
+        if len(self._rules) >= _MOST_RULES_KEPT:
+            self._rules.clear()
+        rule = Rule(**self._link.ask("method", name=method.decode(errors="replace")))
+        self._rules[method] = rule
+        return rule
+
+    def _take(self, call: Call) -> bool:
+        return any(held.pop(call, False) for held in self._held)
+
+    def _give_number(self, call: Call) -> None:
+        call.times_numbered += 1
+        if call.times_numbered <= _MOST_NUMBERS:
+            self._latest_number += 1
+            call.number = self._latest_number
+        elif call.patience == ONE_ATTEMPT:
+            self._end([call], self._endings.describe_no_server)
+
+    def _end(self, calls: list[Call], describe: Callable[[Call], Ending]) -> None:
+        taken = [call for call in calls if self._take(call)]
+        self._tell_core(failed=sum(call.times_numbered > 0 for call in taken))
+        for call in taken:
+            call.end(describe(call))
+
+    def _stop_waiting_for_budget(self) -> None:
+        for call in list(self._held[BUDGET]):
+            if self._take(call):
+                call.patience = ONE_ATTEMPT
+                call.waits_in_grpc &= not _is_left_to_retry_policy(call)
+                self.hold(call)
+        self.number_new_calls()
+
+    def _note_own_budget(self, call: Call) -> None:
+        if call.patience == BUDGET and (end := call.member.own_budget_end()) is not None:
+            self.own_budget_ends_at = min(self.own_budget_ends_at, end)
+
+    def _find_spent_own_budgets(self) -> list[Call]:
+        self.own_budget_ends_at, spent = math.inf, []
+        for call in list(self._held[BUDGET]):
+            if call.member.has_spent_own_budget():
+                spent.append(call)
+            else:
+                self._note_own_budget(call)
+        soonest = time.monotonic() + _CHECK_BUDGETS_AT_MOST_EVERY
+        self.own_budget_ends_at = max(self.own_budget_ends_at, soonest)
+        return spent
+
+    def _plan_warning(self, call: Call) -> None:
+        if call.patience == BUDGET:
+            call.warn_at = time.monotonic() + self._link.plan["warn_of_held_call_after"]
+            self._warn_at = min(self._warn_at, call.warn_at)
+
+    def _warn_of_held_calls(self) -> None:
+        now, soonest = time.monotonic(), math.inf
+        for call in list(self._held[BUDGET]):
+            if call.warn_at <= now and call.rule:
+                warn_once(call.rule.warning, self._link.plan["log_format"])
+                call.warn_at = math.inf
+            soonest = min(soonest, call.warn_at)
+        self._warn_at = max(soonest, now + _WARN_AT_MOST_EVERY)
+
+    def _tell_core(self, waited: int = 0, failed: int = 0) -> None:
+        stranded = self._stranded.copy()
+        has_impatient = bool(self._held[ONE_ATTEMPT]) or any(
+            call.patience == ONE_ATTEMPT for call in stranded
+        )
+        waiting = self._told_waiting = sum(map(len, self._held)) + len(stranded)
+        self._link.ask(
+            "calls",
+            waiting=waiting,
+            impatient=has_impatient,
+            latest=self._latest_number,
+            waited=waited,
+            failed=failed,
+        )
+
+
+def _has_waited_enough(call: Call, cutoffs: Cutoffs) -> bool:
+    if call.patience == BUDGET and call.member.own_budget_end() is not None:
+        return call.member.has_spent_own_budget()
+    return call.patience != OWN_DEADLINE and call.number <= cutoffs[call.patience]
+
+
+def _is_left_to_retry_policy(call: Call) -> bool:
+    """gRPC runs a policy for want of a connection only if it is the one to fail the call."""
+    return call.rule is not None and call.rule.may_retry and call.patience == ONE_ATTEMPT

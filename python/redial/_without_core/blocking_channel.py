@@ -1,0 +1,244 @@
+"""A blocking channel around one of grpcio's, which holds calls while the server is away."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+from grpc import ChannelConnectivity as State
+
+from .._base.attempt import TIMED_ATTEMPT
+from .._base.ended_call import EndedCall
+from .._base.settings import Keywords, Settings
+from .._base.threads import Signal, start_thread
+from .._types import Diagnosis
+from .budget import time_left
+from .gate import Gate
+from .held_call import HeldCall
+from .plan import HEALTH_CHECK, Plan
+
+# The parameters that follow the request, in each of grpcio's ways to make a call.
+_PARAMETERS = ("timeout", "metadata", "credentials", "wait_for_ready", "compression")
+_WAIT_FOR_REASON = 0.5
+
+
+class Channel(grpc.Channel):  # type: ignore[misc]
+    def __init__(self, plan: Plan, real: grpc.Channel) -> None:
+        self._plan, self._real, self._gate = plan, real, Gate(plan, real)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_real"), name)
+
+    def subscribe(self, callback: Callable[[State], object], try_to_connect: bool = False) -> None:
+        self._real.subscribe(callback, try_to_connect and not self._plan.refusal)
+
+    def unsubscribe(self, callback: Callable[[State], object]) -> None:
+        self._real.unsubscribe(callback)
+
+    def unary_unary(self, method: str, *rest: Any, **named: Any) -> grpc.UnaryUnaryMultiCallable:
+        return _UnaryUnary(self, method, self._real.unary_unary(method, *rest, **named))
+
+    def unary_stream(self, method: str, *rest: Any, **named: Any) -> grpc.UnaryStreamMultiCallable:
+        return _UnaryStream(self, method, self._real.unary_stream(method, *rest, **named))
+
+    def stream_unary(self, method: str, *rest: Any, **named: Any) -> grpc.StreamUnaryMultiCallable:
+        return _StreamUnary(self, method, self._real.stream_unary(method, *rest, **named))
+
+    def stream_stream(
+        self, method: str, *rest: Any, **named: Any
+    ) -> grpc.StreamStreamMultiCallable:
+        return _StreamStream(self, method, self._real.stream_stream(method, *rest, **named))
+
+    def close(self) -> None:
+        was_closed = self._gate.is_closed
+        self._gate.close()
+        if self._gate.state is None:
+            self._real.close()
+        elif not was_closed:
+            # Closing waits up to 0.2 s for grpcio's thread that follows the channel's state.
+            with contextlib.suppress(RuntimeError):  # there is no thread to be had
+                return start_thread("close", self._real.close)
+            self._real.close()
+
+    def __enter__(self) -> Channel:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        """Otherwise the thread that follows the state would keep the real channel for ever."""
+        self._gate.close()
+
+
+class _Method:
+    def __init__(self, channel: Channel, name: str | bytes, real: Any) -> None:
+        self._channel, self._real = channel, real
+        self._name = name.decode() if isinstance(name, bytes) else name
+
+    def _read_arguments(
+        self, given: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[Any, float | None]:
+        """Moves all but the request into `named`. The second result is the deadline of a call that
+        must be held, and None for one that is to be made now."""
+        channel = self._channel
+        if channel._gate.is_closed:
+            raise ValueError("Cannot invoke RPC on closed channel!")
+        named.update(zip(_PARAMETERS, given[1:]))
+        if given:
+            request = given[0]
+        else:
+            request = named.pop("request" if "request" in named else "request_iterator")
+        plan = channel._plan
+        if channel._gate.state == State.READY or not plan.waits(
+            self._name, named.get("wait_for_ready")
+        ):
+            return request, None
+        return request, time.monotonic() + plan.shorten(self._name, named.get("timeout"))
+
+    def _begin(
+        self, make: Callable[..., Any], given: tuple[Any, ...], named: dict[str, Any]
+    ) -> Any:
+        """Starts a future or a stream of responses, without blocking."""
+        channel = self._channel
+        request, deadline = self._read_arguments(given, named)
+        if channel._plan.refusal:
+            return EndedCall(grpc.StatusCode.INVALID_ARGUMENT, channel._plan.refusal)
+        cutter = _Cutter()
+        if attempt := TIMED_ATTEMPT.get():
+            attempt._add_call(cutter)
+        if deadline is None:
+            call = make(request, **named)
+        else:
+            call = HeldCall(
+                channel._gate, functools.partial(self._make_late, make, request, named), deadline
+            )
+        if attempt:
+            cutter.follow(call)
+        return call
+
+    def _make_late(
+        self, make: Any, request: Any, named: dict[str, Any], timeout: float | None
+    ) -> Any:
+        """While the call is held, this method keeps its channel alive."""
+        return make(request, **{**named, "timeout": timeout})
+
+
+class _Cutter:
+    """Cancels one call if the attempt of redial.retry that made it runs out of time."""
+
+    _call: Any = None
+    _is_due = False
+
+    def follow(self, call: Any) -> None:
+        self._call = call
+        call.add_callback(lambda: self)  # which keeps this alive for as long as the call lasts
+        if self._is_due:
+            call.cancel()
+
+    def cut_for_retry(self) -> None:
+        self._is_due = True
+        if self._call is not None:
+            self._call.cancel()
+
+
+class _OneResponse(_Method):
+    def __call__(self, *given: Any, **named: Any) -> Any:
+        return self.with_call(*given, **named)[0]
+
+    def future(self, *given: Any, **named: Any) -> Any:
+        return self._begin(self._real.future, given, named)
+
+    def with_call(self, *given: Any, **named: Any) -> Any:
+        if TIMED_ATTEMPT.get() or self._channel._plan.refusal:  # only a future can be cancelled
+            future = self.future(*given, **named)
+            return future.result(), future
+        request, deadline = self._read_arguments(given, named)
+        if deadline is not None:
+            self._wait(deadline)
+            named["timeout"] = time_left(deadline)
+        return self._real.with_call(request, **named)
+
+    def _wait(self, deadline: float) -> None:
+        gate, released = self._channel._gate, Signal()
+        try:
+            gate.hold(released.set, deadline)
+            released.wait()
+        finally:
+            gate.withdraw(released.set)
+        if gate.is_closed:
+            raise EndedCall(grpc.StatusCode.CANCELLED, "Channel closed!")
+
+
+class _StreamOfResponses(_Method):
+    def __call__(self, *given: Any, **named: Any) -> Any:
+        return self._begin(self._real, given, named)
+
+
+class _UnaryUnary(_OneResponse, grpc.UnaryUnaryMultiCallable):  # type: ignore[misc]
+    pass
+
+
+class _StreamUnary(_OneResponse, grpc.StreamUnaryMultiCallable):  # type: ignore[misc]
+    pass
+
+
+class _UnaryStream(_StreamOfResponses, grpc.UnaryStreamMultiCallable):  # type: ignore[misc]
+    pass
+
+
+class _StreamStream(_StreamOfResponses, grpc.StreamStreamMultiCallable):  # type: ignore[misc]
+    pass
+
+
+def open_channel(
+    settings: Settings, keywords: Keywords, theirs: Callable[..., Any] | None = None
+) -> grpc.Channel:
+    """`theirs` is the function of grpcio's that the program called, if it is being taken over."""
+    plan = Plan(settings, keywords)
+    real = plan.open(grpc, theirs)
+    return Channel(plan, real) if plan.changes_calls() or not theirs else real
+
+
+class Opening:
+    """As in _base/groups.py."""
+
+    def __init__(self, settings: Settings, keywords: Keywords) -> None:
+        self._plan = Plan(settings, keywords)
+        self.channel = Channel(self._plan, self._plan.open(grpc))
+        self._gate = self.channel._gate
+        self._began = time.monotonic()
+
+    def start(self) -> None:
+        self._gate.dial()
+
+    @contextlib.contextmanager
+    def watching(self, watcher: Callable[[], object]) -> Iterator[None]:
+        self._gate.watchers.add(watcher)
+        try:
+            yield
+        finally:
+            self._gate.watchers.discard(watcher)
+
+    def was_ready(self) -> bool:
+        return self._gate.has_been_ready
+
+    def has_failed(self) -> bool:
+        return bool(self._gate.state == State.TRANSIENT_FAILURE)
+
+    def has_stopped(self) -> bool:
+        return self._plan.is_out_of_time(self._began, self.has_failed())
+
+    def is_incurable(self) -> bool:
+        return False
+
+    def failure(self) -> tuple[str, Diagnosis]:
+        reason = ""
+        if self.has_failed():  # a call then ends at once, with gRPC's account of why
+            call = self.channel._real.unary_unary(HEALTH_CHECK).future(b"", _WAIT_FOR_REASON)
+            reason = call.details() or ""
+        return self._plan.describe_failure(reason, time.monotonic() - self._began)

@@ -1,0 +1,44 @@
+"""How long the calls of one channel may be held."""
+
+from __future__ import annotations
+
+import math
+import time
+
+import grpc
+
+from .plan import Plan
+
+# A held call is made this long before its deadline. It then fails as on a plain channel, with
+# UNAVAILABLE and gRPC's reason, and not with DEADLINE_EXCEEDED.
+_LEAD_OF_DEADLINE = 0.02
+_HAS_HAD_CONNECTION = (grpc.ChannelConnectivity.READY, grpc.ChannelConnectivity.IDLE)
+
+
+class Budget:
+    """An outage is counted from the first call that meets it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._length = plan.timeout
+        self._ends_at: float | None = None
+        self._has_dialled = False
+
+    def note_state(self, state: grpc.ChannelConnectivity) -> None:
+        # Once it has dialled, a channel is idle again only after it has had a connection.
+        if state not in _HAS_HAD_CONNECTION:
+            self._has_dialled = True
+        elif self._has_dialled or state == grpc.ChannelConnectivity.READY:
+            self._length, self._ends_at = self._plan.outage_timeout, None
+            self._has_dialled = False
+
+    def release_time(self, deadline: float) -> float:
+        """When a call that is held from now must be made. Times are as from time.monotonic()."""
+        ends_at = self._ends_at or time.monotonic() + self._length
+        self._ends_at = ends_at
+        return min(ends_at, deadline - _LEAD_OF_DEADLINE)
+
+
+def time_left(deadline: float) -> float | None:
+    """As the timeout of a call that has been held."""
+    return None if deadline == math.inf else max(0, deadline - time.monotonic())

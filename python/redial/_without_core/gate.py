@@ -1,0 +1,85 @@
+"""Follows a blocking channel's state, and lets its held calls go when their time comes."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+
+import grpc
+from grpc import ChannelConnectivity as State
+
+from .._base.threads import Serial, Signal, is_exiting, run_logging_errors
+from .budget import Budget
+from .plan import HEALTH_CHECK, Plan
+
+_LOOK_FOR_EXIT_EVERY = 0.2
+_SHORTEST_PAUSE = 0.005  # so that many different deadlines do not each cost a pass over the calls
+
+
+class Gate:
+    """Thread-safe."""
+
+    def __init__(self, plan: Plan, channel: grpc.Channel) -> None:
+        self._channel = channel
+        self.budget = Budget(plan)
+        self.state: State | None = None  # until grpcio has first told it
+        self.has_been_ready = self.is_closed = False
+        self.watchers: set[Callable[[], object]] = set()  # each is told of each change
+        self._unsubscribed = [True]
+        self._held: dict[Callable[[], object], float] = {}  # each with its release time
+        self._changed = Signal()
+        self._next_pass_at = math.inf
+        self._thread = Serial("calls", most_queued=1)
+
+    def dial(self) -> None:
+        with contextlib.suppress(IndexError):
+            self._unsubscribed.pop()  # which only one of several threads can do
+            self._channel.subscribe(self._on_state, try_to_connect=True)
+        if self.state == State.IDLE:
+            # grpcio would take up to 0.2 s to act on try_to_connect. A call makes it dial at once,
+            # and this one is cancelled long before there can be a connection.
+            with contextlib.suppress(ValueError):  # the channel has been closed
+                self._channel.unary_unary(HEALTH_CHECK).future(b"").cancel()
+
+    def hold(self, release: Callable[[], object], deadline: float) -> None:
+        """Calls `release` on another thread, once the call should be made. It must not block."""
+        release_at = self._held[release] = self.budget.release_time(deadline)
+        self.dial()
+        if release_at < self._next_pass_at or self.state == State.READY or self.is_closed:
+            self._changed.set()
+        if not self._thread.add(self._release_in_time) and self.withdraw(release):
+            release()  # the system has no thread to give
+
+    def withdraw(self, release: Callable[[], object]) -> bool:
+        """False if it has been released already."""
+        return self._held.pop(release, None) is not None
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._channel.unsubscribe(self._on_state)
+        self._changed.set()
+
+    def _on_state(self, state: State) -> None:
+        was_told_before, self.state = self.state is not None, state
+        self.has_been_ready |= state == State.READY
+        self.budget.note_state(state)
+        self._changed.set()
+        for watcher in self.watchers.copy():
+            watcher()
+        if state == State.IDLE and was_told_before and (self._held or self.watchers):
+            self.dial()
+
+    def _release_in_time(self) -> None:
+        while held := self._held.copy():
+            now = time.monotonic()
+            lets_all_go = self.state == State.READY or self.is_closed or is_exiting()
+            for release, release_at in held.items():
+                if (lets_all_go or release_at <= now) and self.withdraw(release):
+                    run_logging_errors(release)
+            soonest = min(self._held.copy().values(), default=now)
+            self._next_pass_at = min(soonest, now + _LOOK_FOR_EXIT_EVERY)
+            if self._held:
+                self._changed.wait(max(self._next_pass_at - time.monotonic(), _SHORTEST_PAUSE))
+        self._next_pass_at = math.inf

@@ -1,0 +1,57 @@
+"""What install() does with a call of grpc.insecure_channel, or of one of its fellows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+from .._base.log import format_from_environment, warn_once
+from .._base.settings import Settings, TakeOver
+from .patterns import Patterns
+from .plan import IS_OPENING
+from .target import Target
+from .variables import read_variables
+
+_PARAMETERS = {
+    "insecure_channel": ("target", "options", "compression", "interceptors"),
+    "secure_channel": ("target", "credentials", "options", "compression", "interceptors"),
+}
+
+
+def open_in_place_of(
+    theirs: Callable[..., Any],
+    name: str,
+    arguments: tuple[Any, ...],
+    named: dict[str, Any],
+    keywords: Any,
+    driver: ModuleType,
+    take_over: TakeOver | None,
+) -> Any:
+    """The program called `theirs`, which is grpcio's `name`, and added redial's `keywords`."""
+    if IS_OPENING.get():
+        return theirs(*arguments, **named)
+    # An iterator may have to be read twice.
+    arguments = tuple(tuple(one) if isinstance(one, Iterator) else one for one in arguments)
+    named = {key: tuple(one) if isinstance(one, Iterator) else one for key, one in named.items()}
+    given: dict[str, Any] = {
+        "credentials": None,
+        "options": None,
+        **dict(zip(_PARAMETERS[name], arguments)),
+        **named,
+    }
+    given["credentials"] = keywords.pop("credentials", given["credentials"])
+    variables = read_variables()
+    try:
+        settings = Settings(**given, keywords=keywords, like_grpcio=True, take_over=take_over)
+    except (TypeError, ValueError) as refusal:
+        if keywords or variables.keys() & {"proxy", "source_address"}:
+            raise
+        plain = theirs(*arguments, **named)  # first, since it raises for what grpcio itself refuses
+        warn_once(f"leaving channels to grpcio: {refusal}", format_from_environment())
+        return plain
+    chosen = Patterns("REDIAL_TARGETS", variables.get("targets", []))
+    matched = chosen.include(Target(settings.target))
+    if keywords or matched or (matched is None and not chosen.has_positive):
+        return driver.open_channel(settings, keywords, theirs)
+    return theirs(*arguments, **named)
