@@ -5,6 +5,12 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(redial VERSION ${version} LANGUAGES C CXX
         DESCRIPTION "gRPC channels that wait, reconnect and say why")
 
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "redial's C++ library runs only on Linux, and this build is for "
+                      "${CMAKE_SYSTEM_NAME}. Its Python package works there without the library: "
+                      "install that with pip.")
+endif()
+
 option(REDIAL_BUILD_COMMAND "Build the redial command" ${PROJECT_IS_TOP_LEVEL})
 option(REDIAL_STATIC_COMMAND "Link the command statically, as one file that needs no other" OFF)
 option(REDIAL_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})

@@ -43,3 +43,20 @@ build() {
   configure "$@"
   cmake --build "$BUILD" --parallel "$(nproc)"
 }
+
+# unpack_arm64_packages FOLDER PACKAGE...: unpacks Debian's arm64 packages, with all that they
+# depend on, into a new folder. This machine's own packages are not touched.
+unpack_arm64_packages() {
+  [[ -d $1 ]] && return
+  local work=$1.partial package
+  mkdir -p "$work"/{lists,archives}/partial "$work/root"
+  touch "$work/status"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    -o "Dir::State=$work" -o "Dir::State::status=$work/status" -o "Dir::Cache=$work"
+    -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update >&2
+  "${apt[@]}" install -y --download-only --no-install-recommends "${@:2}" >&2
+  for package in "$work"/archives/*.deb; do dpkg-deb -x "$package" "$work/root"; done
+  mv "$work/root" "$1"
+  rm -r "$work"
+}

@@ -1,4 +1,10 @@
-"""Builds the wheel for pip (PEP 517), with CMake and nothing that has to be downloaded."""
+"""Builds the wheel for pip (PEP 517), with CMake and nothing that has to be downloaded.
+
+python/wheel.sh steers it with these variables:
+  REDIAL_WHEEL_BUILD_DIR  a build folder that is kept between runs
+  REDIAL_WHEEL_PACKAGES   a folder of conda-forge's or Debian's libraries, to be linked statically
+  REDIAL_WHEEL_PLATFORM   "any" for the wheel without a core, or the processor of a cross-build
+"""
 
 from __future__ import annotations
 
@@ -19,16 +25,34 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VERSION = re.findall(r'REDIAL_VERSION "(.*)"', (ROOT / "include/redial/version.h").read_text())[0]
 STEM = f"redial_grpc-{VERSION}"
+PYTHON_CLASSIFIERS = "\n".join(
+    f"Classifier: Programming Language :: Python :: 3.{minor}" for minor in range(9, 15)
+)
 METADATA = f"""Metadata-Version: 2.1
 Name: redial-grpc
 Version: {VERSION}
 Summary: gRPC channels that wait for their server, stay connected, and say why when they cannot
+Keywords: grpc,reconnect,backoff,federated-learning
+Classifier: Operating System :: POSIX :: Linux
+Classifier: Operating System :: MacOS
+Classifier: Operating System :: Microsoft :: Windows
+Classifier: Framework :: AsyncIO
+Classifier: Typing :: Typed
+{PYTHON_CLASSIFIERS}
 Requires-Python: >=3.9
 Requires-Dist: grpcio>=1.51
 Description-Content-Type: text/markdown
 
 {(ROOT / "docs/python.md").read_text(encoding="utf-8")}"""
 
+ENTRY_POINTS = """[console_scripts]
+redial-run = redial._run:main
+
+[pyinstaller40]
+hook-dirs = redial._pyinstaller:list_hook_folders
+"""
+
+SOURCES = ROOT / "python"
 LIBRARY = "redial/libredial-core.so"
 # Whose code is in the library: as conda-forge names them, and as Debian does.
 EMBEDDED = (
@@ -38,39 +62,42 @@ EMBEDDED = (
     "spdlog",
     "fmt",
     "nlohmann_json",
+    "cli11",
 )
-EMBEDDED_HEADERS = ("libabsl-dev", "libspdlog-dev", "libfmt-dev", "nlohmann-json3-dev")
+DEBIAN_HEADERS = (
+    "libabsl-dev",
+    "libspdlog-dev",
+    "libfmt-dev",
+    "nlohmann-json3-dev",
+    "libcli11-dev",
+)
+DEBIAN_ARCHIVES = ("libssl-dev", "libc-ares-dev", "gcc-*-base")
 
 
 def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
-    tag = f"py3-none-{sysconfig.get_platform().replace('-', '_')}"
-    with tempfile.TemporaryDirectory() as scratch:
-        package = _compile(Path(os.environ.get("REDIAL_WHEEL_BUILD_DIR", scratch)))
-        files = {
-            str(path.relative_to(package.parent)): path.read_bytes()
-            for path in sorted(package.rglob("*"))
-            if path.is_file() and "__pycache__" not in path.parts
-        }
-    if packages := os.environ.get("REDIAL_WHEEL_PACKAGES"):
-        files[LIBRARY] = _without_build_paths(files[LIBRARY], packages)
-    info = f"{STEM}.dist-info"
-    files.update(
-        {f"{info}/licenses/{name}": path.read_bytes() for name, path in _notices().items()}
-    )
-    files[f"{info}/METADATA"] = METADATA.encode()
-    files[f"{info}/entry_points.txt"] = b"[console_scripts]\nredial-run = redial._run:main\n"
-    files[f"{info}/WHEEL"] = (
-        f"Wheel-Version: 1.0\nGenerator: redial\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
-    )
-    record = "".join(f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in files.items())
-    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
-    name = f"{STEM}-{tag}.whl"
-    with zipfile.ZipFile(Path(wheel_directory, name), "w", zipfile.ZIP_DEFLATED) as wheel:
-        for member, data in files.items():
-            wheel.writestr(member, data)
-    return name
+    files = {
+        path.relative_to(SOURCES).as_posix(): path.read_bytes()
+        for path in sorted((SOURCES / "redial").rglob("*"))
+        if path.suffix in (".py", ".typed")
+    }
+    if not _has_core():
+        return _write_wheel(wheel_directory, files, "any")
+    files[LIBRARY] = _compile()
+    for name, path in _find_notices().items():
+        files[f"{STEM}.dist-info/licenses/{name}"] = path.read_bytes()
+    return _write_wheel(wheel_directory, files, _name_platform(files[LIBRARY]))
+
+
+def build_editable(
+    wheel_directory: str, config_settings: object = None, metadata_directory: object = None
+) -> str:
+    """For `pip install -e`. The core is put among the sources, where git ignores it."""
+    if _has_core():
+        (SOURCES / LIBRARY).unlink(missing_ok=True)  # a running program may have it mapped
+        (SOURCES / LIBRARY).write_bytes(_compile())
+    return _write_wheel(wheel_directory, {"redial_grpc.pth": os.fsencode(SOURCES) + b"\n"}, "any")
 
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
@@ -85,28 +112,63 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     return name
 
 
-def _compile(build: Path) -> Path:
-    shutil.rmtree(build / "python/redial", ignore_errors=True)
+def _has_core() -> bool:
+    return sys.platform == "linux" and os.environ.get("REDIAL_WHEEL_PLATFORM") != "any"
+
+
+def _name_platform(library: bytes) -> str:
+    processor = os.environ.get("REDIAL_WHEEL_PLATFORM")
+    if not processor:
+        return sysconfig.get_platform().replace("-", "_")
+    # A cross-built library needs no other than glibc, whose symbols carry their versions.
+    glibc = max(int(minor) for minor in re.findall(rb"GLIBC_2\.(\d+)", library))
+    return f"manylinux_2_{glibc}_{processor}"
+
+
+def _write_wheel(folder: str, files: dict[str, bytes], platform: str) -> str:
+    info, tag = f"{STEM}.dist-info", f"py3-none-{platform}"
+    is_pure = "true" if platform == "any" else "false"
+    files[f"{info}/METADATA"] = METADATA.encode()
+    files[f"{info}/entry_points.txt"] = ENTRY_POINTS.encode()
+    files[f"{info}/WHEEL"] = (
+        f"Wheel-Version: 1.0\nGenerator: redial\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n".encode()
+    )
+    record = "".join(f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in files.items())
+    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
+    name = f"{STEM}-{tag}.whl"
+    with zipfile.ZipFile(Path(folder, name), "w", zipfile.ZIP_DEFLATED) as wheel:
+        for member, data in files.items():
+            wheel.writestr(member, data)
+    return name
+
+
+def _compile() -> bytes:
+    """Gives the core's library."""
+    packages = os.environ.get("REDIAL_WHEEL_PACKAGES")
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_SKIP_RPATH": "ON" if "REDIAL_WHEEL_PACKAGES" in os.environ else "OFF",
-        "OPENSSL_USE_STATIC_LIBS": "ON" if "REDIAL_WHEEL_PACKAGES" in os.environ else "OFF",
+        "CMAKE_SKIP_RPATH": "ON" if packages else "OFF",
+        "OPENSSL_USE_STATIC_LIBS": "ON" if packages else "OFF",
         "REDIAL_ONLY_PYTHON": "ON",
         "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache") or "",
     }
     definitions = [f"-D{name}={value}" for name, value in settings.items()]
-    try:
-        subprocess.run(
-            ["cmake", "-S", ROOT, "-B", build, "--log-level=WARNING", *definitions],
-            check=True,
-            stdout=sys.stderr,
-        )
-    except (OSError, subprocess.CalledProcessError):
-        sys.exit("redial needs CMake, and the libraries that python/wheel.sh installs.")
-    subprocess.run(
-        ["cmake", "--build", build, "-j", str(os.cpu_count() or 1)], check=True, stdout=sys.stderr
-    )
-    return build / "python/redial"
+    with tempfile.TemporaryDirectory() as scratch:
+        build = Path(os.environ.get("REDIAL_WHEEL_BUILD_DIR", scratch))
+        try:
+            _run_cmake("-S", ROOT, "-B", build, "--log-level=WARNING", *definitions)
+        except (OSError, subprocess.CalledProcessError):
+            sys.exit(
+                "redial's core needs CMake, and the libraries that python/wheel.sh installs. To "
+                "install the package without its core, set REDIAL_WHEEL_PLATFORM=any."
+            )
+        _run_cmake("--build", build, "-j", str(os.cpu_count() or 1))
+        library = (build / "python" / LIBRARY).read_bytes()
+    return _without_build_paths(library, packages) if packages else library
+
+
+def _run_cmake(*arguments: str | Path) -> None:
+    subprocess.run(["cmake", *arguments], check=True, stdout=sys.stderr)
 
 
 def _without_build_paths(library: bytes, packages: str) -> bytes:
@@ -123,14 +185,20 @@ def _without_build_paths(library: bytes, packages: str) -> bytes:
     return cleaned
 
 
-def _notices() -> dict[str, Path]:
-    if "REDIAL_WHEEL_PACKAGES" not in os.environ:
-        paths = {
-            f"{name}/copyright": Path("/usr/share/doc", name, "copyright")
-            for name in EMBEDDED_HEADERS
-        }
-        return {name: path for name, path in paths.items() if path.exists()}
-    packages = Path(os.environ["REDIAL_WHEEL_PACKAGES"])
+def _find_notices() -> dict[str, Path]:
+    """The licences of the code that is in the library, by their names in the wheel."""
+    packages = Path(os.environ.get("REDIAL_WHEEL_PACKAGES", "/"))
+    if (packages / "conda-meta").is_dir():
+        return _find_conda_notices(packages)
+    names = DEBIAN_HEADERS + DEBIAN_ARCHIVES if packages != Path("/") else DEBIAN_HEADERS
+    return {
+        f"{path.parent.name}/copyright": path
+        for name in names
+        for path in packages.glob(f"usr/share/doc/{name}/copyright")
+    }
+
+
+def _find_conda_notices(packages: Path) -> dict[str, Path]:
     exception = "libstdc++/RUNTIME.LIBRARY.EXCEPTION"
     notices = {exception: packages / "share/licenses" / exception}
     for name in EMBEDDED:

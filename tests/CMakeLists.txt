@@ -107,7 +107,7 @@ if(REDIAL_BUILD_PYTHON)
                      python/hosts_test python/operators_test python/other_grpcio_test
                      python/parity_test python/process_test python/promises_test python/retry_test
                      python/routes_test python/sharing_test python/taken_over_test
-                     python/waiting_test python/without_core_test)
+                     python/upload_test python/waiting_test python/without_core_test)
 endif()
 
 set(REDIAL_TEST_PACKAGING "installed;shared;fetched" CACHE STRING

@@ -65,7 +65,9 @@ class HostTest(unittest.TestCase):
 
     def test_under_proxychains_grpc_dials(self):
         port = reserve_port(self)
-        proxy = subprocess.Popen(["microsocks", "-i", "127.0.0.1", "-p", str(port)], stderr=subprocess.DEVNULL)
+        proxy = subprocess.Popen(
+            ["microsocks", "-i", "127.0.0.1", "-p", str(port)], stderr=subprocess.DEVNULL
+        )
         self.enterContext(proxy)
         self.addCleanup(proxy.kill)
         eventually(lambda: self.enterContext(socket.socket()).connect_ex(("127.0.0.1", port)) == 0)

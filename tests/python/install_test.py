@@ -115,6 +115,8 @@ print(*(redial.counters(one).connections for one in channels), seen[4:] == [targ
     def test_redial_run_says_its_version(self):
         done = run_python("", launcher=(*REDIAL_RUN, "--version"))
         self.assertEqual((done.returncode, done.stdout), (0, f"redial-run {redial.__version__}\n"))
+        header = Path(__file__).parents[2] / "include/redial/version.h"
+        self.assertIn(f'REDIAL_VERSION "{redial.__version__}"', header.read_text())
 
     def test_redial_run_passes_on_the_exit_status_and_imports_nothing_unasked(self):
         script = "import sys; sys.exit(5 + ('grpc' in sys.modules))"

@@ -1,8 +1,6 @@
 """redial.retry, connect_all and connect_any. without_core_test.py runs these too."""
 
 import asyncio
-import threading
-import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
