@@ -1,9 +1,9 @@
 # Puts the package together in python/redial of the build folder. Its library has a C interface, for
 # ctypes, and so serves every version of Python.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/redial)
-add_library(redial_python MODULE native/interface.cc native/link.cc native/mutators.cc
+add_library(redial_python MODULE native/command.cc native/interface.cc native/link.cc native/mutators.cc
             native/news.cc native/request.cc)
-target_link_libraries(redial_python PRIVATE redial_core)
+target_link_libraries(redial_python PRIVATE redial_core redial_command_core)
 target_include_directories(redial_python BEFORE PRIVATE ../cmake/no_grpc)
 target_link_options(redial_python PRIVATE LINKER:--no-undefined
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")

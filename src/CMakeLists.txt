@@ -20,6 +20,7 @@ add_library(redial_core OBJECT
   net/dial.cc
   net/grpc_verdict.cc
   net/hand_off.cc
+  net/health.cc
   net/kernel_facts.cc
   net/listeners.cc
   net/live_world.cc
@@ -41,8 +42,11 @@ add_library(redial_core OBJECT
   tls/tls_session.cc
   diagnosis/call_rules.cc
   diagnosis/cause.cc
+  diagnosis/client_rules.cc
   diagnosis/explain.cc
   diagnosis/finding.cc
+  diagnosis/front_faults.cc
+  diagnosis/health_reply.cc
   diagnosis/health_rules.cc
   diagnosis/http2_errors.cc
   diagnosis/json.cc
@@ -62,6 +66,7 @@ add_library(redial_core OBJECT
   options/header.cc
   options/patterns.cc
   options/plan.cc
+  options/reader.cc
   options/service_config.cc
   options/validate.cc
   options/waiting.cc
@@ -101,6 +106,18 @@ target_include_directories(redial_core PUBLIC . ../include)
 target_link_libraries(redial_core PUBLIC absl::status absl::statusor absl::time ${core_libraries}
                       nlohmann_json::nlohmann_json)
 redial_set_up_part(redial_core)
+
+# What the `redial` command and `python -m redial` have in common.
+if(REDIAL_BUILD_COMMAND OR REDIAL_BUILD_PYTHON OR REDIAL_ONLY_PYTHON)
+  find_package(CLI11 CONFIG REQUIRED)
+  add_library(redial_command_core OBJECT command/execute.cc command/flags.cc command/results.cc
+              command/status_line.cc command/terminal.cc)
+  target_include_directories(redial_command_core BEFORE PRIVATE ../cmake/no_grpc)
+  target_link_libraries(redial_command_core PRIVATE redial_core CLI11::CLI11)
+  # Parsing flags takes no time, and optimising CLI11 takes much.
+  target_compile_options(redial_command_core PRIVATE $<$<CONFIG:Release>:-Os>)
+  redial_set_up_part(redial_command_core)
+endif()
 if(REDIAL_ONLY_PYTHON)
   return()
 endif()
@@ -121,7 +138,7 @@ add_library(redial_driver OBJECT
   grpc/credentials_mark.cc
   grpc/environment.cc
   grpc/grpc_probe.cc
-  grpc/health.cc
+  grpc/health_stub.cc
   grpc/held_call.cc
   grpc/open.cc
   grpc/own_calls.cc
@@ -159,11 +176,9 @@ if(BUILD_SHARED_LIBS)
 endif()
 
 if(REDIAL_BUILD_COMMAND)
-  find_package(CLI11 CONFIG REQUIRED)
-  add_executable(redial_command cli/check.cc cli/command.cc cli/flags.cc cli/headers.cc cli/main.cc cli/print.cc
-                 cli/terminal.cc cli/wait.cc)
+  add_executable(redial_command cli/check.cc cli/headers.cc cli/main.cc cli/wait.cc
+                 $<TARGET_OBJECTS:redial_command_core>)
   redial_compile_by_folder(redial_command)
-  target_link_libraries(redial_command PRIVATE CLI11::CLI11)
   if(REDIAL_STATIC_COMMAND)
     # The CMake targets of gRPC and abseil name their shared libraries, and pkg-config does not.
     find_package(PkgConfig REQUIRED)

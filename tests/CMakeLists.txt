@@ -60,6 +60,7 @@ redial_add_tests(server_tests
   diagnosis/call_causes_test.cc
   diagnosis/causes_test.cc
   diagnosis/late_ping_test.cc
+  diagnosis/seeded_faults_test.cc
   diagnosis/tls_causes_test.cc
   net/lookup_test.cc)
 if(REDIAL_USES_OPENSSL)
@@ -104,7 +105,7 @@ redial_add_scripts(${REDIAL_PYTHON} cli/command_test cli/recipe_test examples/de
 if(REDIAL_BUILD_PYTHON)
   redial_add_scripts(${REDIAL_PYTHON} python/aio_test python/causes_test python/command_test
                      python/differential_test python/draining_test python/install_test
-                     python/hosts_test python/operators_test python/other_grpcio_test
+                     python/hosts_test python/misuse_test python/operators_test python/other_grpcio_test
                      python/parity_test python/process_test python/promises_test python/retry_test
                      python/routes_test python/sharing_test python/taken_over_test
                      python/upload_test python/waiting_test python/without_core_test)

@@ -42,6 +42,8 @@ enum class Cause {
   kTooLarge,
   kStreamReset,
   kCredentialsStuck,
+  // Of a connection or of a call: gRPC in this process cannot use what the program gave it.
+  kMisconfigured,
 };
 
 // Why a wait ended without a connection.

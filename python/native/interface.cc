@@ -1,16 +1,16 @@
-// The C interface that redial/_core.py loads. Questions and answers are JSON.
+// The C interface that redial/_supervised/core.py loads. Questions and answers are JSON.
 #include <cstring>
 #include <future>
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 
-#include "diagnosis/print.h"
+#include "command.h"
+#include "diagnosis/call_rules.h"
 #include "link.h"
 #include "mutators.h"
 #include "net/hand_off.h"
-#include "options/duration.h"
 #include "options/environment.h"
-#include "redial/version.h"
 #include "runtime/process.h"
 #include "runtime/workers.h"
 
@@ -72,18 +72,10 @@ Json TestHandOff() {
       {"uri", internal::NowhereUri(1)}, {"mutator", AddressOf(kMutator)}, {"dials", dials.load()}};
 }
 
-Json Print(const Json& question) {
-  const Diagnosis diagnosis = internal::FromJson(question.at("diagnosis"));
-  return {{"report", internal::ToReport(diagnosis, question.at("colour"))},
-          {"host", internal::HostOf(diagnosis.address)},
-          {"detours", internal::FindDetours(diagnosis)}};
-}
-
 Json AnswerForProcess(const std::string& what, const Json& question) {
   if (what == "news") return TakeNews();
   if (what == "plan") return Plan(question);
   if (what == "environment") return absl::Base64Escape(internal::EnvironmentKey());
-  if (what == "version") return REDIAL_VERSION;
   if (what == "test_hand_off") return TestHandOff();
   if (what == "metrics") return internal::MetricsText();
   if (what == "release_mutator") {
@@ -98,15 +90,11 @@ Json AnswerForProcess(const std::string& what, const Json& question) {
     DrainEvents();
     return nullptr;
   }
-  if (what == "print") return Print(question);
   if (what == "start") {
     const absl::Status status = internal::StartRuntime();
     return status.ok() ? Json(NewsFd()) : Failure(status);
   }
-  const std::string typed = question.at("duration");
-  if (const auto duration = internal::ParseTypedDuration(typed))
-    return absl::ToDoubleSeconds(*duration);
-  return Failure(absl::InvalidArgumentError(typed + " is not " + internal::kDurationExamples));
+  return absl::StartsWith(what, "command_") ? AnswerForCommand(what, question) : Json();
 }
 
 Json AnswerForLink(Handle* handle, const std::string& what, const Json& question) {
@@ -119,7 +107,9 @@ Json AnswerForLink(Handle* handle, const std::string& what, const Json& question
   if (what == "start") link.Start(question.at("wants_ready"));
   if (what == "mutator") return link.MakeMutator();
   if (what == "counters") return link.DescribeCounters();
-  if (what == "recipe") return DescribeRecipe(link.request());
+  if (what == "result_of_wait") return ToJson(link.ResultOfWait());
+  if (what == "describe_unusable")
+    return DescribeUnusableChannel(*link.request().plan, question.at("reason"));
   if (what == "close") link.Close();
   if (what == "flush") link.Flush();
   if (what == "failure") return link.DescribeFailure(question.value("first_wait", Json()));

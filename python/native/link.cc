@@ -2,8 +2,10 @@
 
 #include "diagnosis/call_rules.h"
 #include "diagnosis/explain.h"
+#include "diagnosis/health_reply.h"
 #include "log/format.h"
 #include "mutators.h"
+#include "net/health.h"
 #include "net/probe.h"
 #include "options/arguments.h"
 #include "runtime/workers.h"
@@ -59,16 +61,34 @@ void Link::Wake(bool /*skip_backoff*/) {
   Say("wake", {{"spent_mutator", supervision()->hand_off()->IsOnOffer() ? spent : 0}});
 }
 
+void Link::OnEvent(const Event& event, bool wants_ready) {
+  if (event.type == Event::Type::kReady && event.level == Event::Level::kInfo && !wants_ready)
+    return;
+  Json message = {{"time", absl::ToDoubleSeconds(event.time - absl::UnixEpoch())},
+                  {"json", internal::FormatJson(event, {})},
+                  {"text", nullptr}};
+  if (!request_.is_of_command) {
+    message["text"] = "redial: " + internal::FormatText(event, {});
+  } else if (event.type == Event::Type::kReady || event.type == Event::Type::kRecovered) {
+    const MutexLock lock(mutex_);
+    arrival_ = std::make_unique<Event>(event);
+  }
+  Say("event", std::move(message));
+}
+
+command::Result Link::ResultOfWait() const {
+  {
+    const MutexLock lock(mutex_);
+    if (arrival_) return command::ResultOfArrival(*arrival_, DescribeRecipe(request_));
+  }
+  return command::ResultOfAbsence(FindFailure(/*first_wait=*/nullptr));
+}
+
 void Link::Start(bool wants_ready) {
   const auto started = std::make_shared<internal::Supervision>(
-      request_.plan, Log{Log::Format::kOff, nullptr, {}},
+      request_.plan, request_.is_of_command ? request_.log : Log{Log::Format::kOff, nullptr, {}},
       [weak = weak_from_this(), wants_ready](const Event& event) {
-        if (event.type == Event::Type::kReady && event.level == Event::Level::kInfo && !wants_ready)
-          return;
-        const std::shared_ptr<Link> self = weak.lock();
-        if (!self) return;
-        self->Say("event", {{"time", absl::ToDoubleSeconds(event.time - absl::UnixEpoch())},
-                            {"line", internal::FormatJson(event, {})}});
+        if (const std::shared_ptr<Link> self = weak.lock()) self->OnEvent(event, wants_ready);
       },
       internal::Now());
   {
@@ -163,7 +183,7 @@ bool Link::HasEnded() const {
   return plan_.hands_off ? all.AnyHasEnded(all.latest()) : !plan_.balanced && all.LatestHasEnded();
 }
 
-Json Link::DescribeFailure(const Json& first_wait) const {
+Diagnosis Link::FindFailure(const Json& first_wait) const {
   Diagnosis why;
   why.target = plan_.target.text;
   if (const std::shared_ptr<internal::Supervision> started = supervision()) {
@@ -176,6 +196,11 @@ Json Link::DescribeFailure(const Json& first_wait) const {
     }
     why = started->state().ToFailure(report);
   }
+  return why;
+}
+
+Json Link::DescribeFailure(const Json& first_wait) const {
+  const Diagnosis why = FindFailure(first_wait);
   return {{"message", internal::DescribeWait(why)}, {"diagnosis", internal::ToJson(why)}};
 }
 
@@ -215,20 +240,43 @@ Job Link::Watch(ChannelState /*state*/, Task on_left) {
   return job;
 }
 
+// Has Python make the calls, on the channel that is current.
+class Link::HealthOrders : public internal::HealthStub {
+ public:
+  explicit HealthOrders(Link& link) : link_(link) {}
+
+  bool IsConnected() override { return link_.State() == ChannelState::kReady; }
+
+  Job Check(internal::OnHealthReply on_end) override {
+    return link_.Order("check_health", Json::object(), [&link = link_, on_end](const Json& answer) {
+      on_end(link.ReadHealthAnswer(answer));
+    });
+  }
+
+  Job Watch(internal::OnHealthReply on_response, internal::OnHealthReply on_end) override {
+    return link_.Order(
+        "watch_health", Json::object(), [&link = link_, on_response, on_end](const Json& answer) {
+          (answer.at("has_ended") == true ? on_end : on_response)(link.ReadHealthAnswer(answer));
+        });
+  }
+
+ private:
+  Link& link_;
+};
+
 Job Link::CheckHealth(internal::OnHealth on_done) {
-  return Order("check_health", Json::object(),
-               [this, on_done](const Json& answer) { on_done(ReadHealth(answer)); });
+  HealthOrders stub(*this);
+  return internal::CheckHealth(request_.plan, stub, std::move(on_done));
 }
 
 Job Link::FollowHealth(internal::OnHealth on_change) {
-  return Order("follow_health", Json::object(),
-               [this, on_change](const Json& answer) { on_change(ReadHealth(answer)); });
+  return internal::FollowHealth(request_.plan, std::make_shared<HealthOrders>(*this),
+                                std::move(on_change));
 }
 
-Job Link::RunOnConnect(std::function<void(std::optional<std::string>)> on_done) {
-  return Order("on_connect", Json::object(), [this, on_done](const Json& answer) {
-    const Json& error = answer.at("error");
-    on_done(error.is_null() ? std::nullopt : std::optional(plan_.Scrub(error.get<std::string>())));
+Job Link::RunOnConnect(std::function<void(const absl::Status&)> on_done) {
+  return Order("on_connect", Json::object(), [on_done](const Json& answer) {
+    on_done({answer.at("code"), answer.at("message").get<std::string>()});
   });
 }
 
@@ -264,20 +312,20 @@ Job Link::AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
   if (mutate) mutator.reset(BorrowMutator(std::move(mutate)), ReturnMutator);
   Json order = {{"uri", ProbeUri(plan_, seen->address)},
                 {"mutator", reinterpret_cast<uintptr_t>(mutator.get())},
-                {"explains", depth != internal::Depth::kConnect},
                 {"calls", depth == internal::Depth::kCall}};
   return Order("probe", std::move(order),
                [this, seen, depth, on_done, mutator](const Json& answer) {
+                 const bool is_connected = answer.at("is_connected");
                  if (answer.contains("code")) {
-                   seen->health = ReadHealth(answer);
-                 } else if (answer.contains("failure")) {
-                   seen->grpc = {Kind::kFailed, plan_.Scrub(answer["failure"].get<std::string>())};
-                 } else {
+                   NoteProbeCall(plan_, ReadHealthAnswer(answer), is_connected, *seen);
+                   if (seen->grpc.kind != Kind::kSilent) on_done();
+                 } else if (depth == internal::Depth::kCall) {
                    seen->grpc.kind = Kind::kConnected;
-                   if (depth == internal::Depth::kCall)
-                     return void(seen->health.kind = Health::Kind::kSilent);
+                   seen->health.kind = Health::Kind::kSilent;
+                 } else {
+                   seen->grpc.kind = is_connected ? Kind::kConnected : Kind::kFailed;
+                   on_done();
                  }
-                 on_done();
                });
 }
 
@@ -296,10 +344,13 @@ Job Link::Order(const char* what, Json order, OnAnswer on_answer) const {
           }};
 }
 
-Health Link::ReadHealth(const Json& answer) const {
-  const absl::StatusCode code = answer.at("code");
-  return InterpretHealth(plan_, code, HideValues(request_.headers, code, answer.at("message")),
-                         answer.at("serving"));
+internal::HealthReply Link::ReadHealthAnswer(const Json& answer) const {
+  internal::HealthReply reply;
+  reply.code = answer.at("code");
+  reply.message = HideValues(request_.headers, reply.code, answer.at("message"));
+  if (!answer.at("serving_status").is_null()) reply.serving_status = answer["serving_status"];
+  answer.at("trailers").get_to(reply.trailers);
+  return reply;
 }
 
 // Most updates are one more refused attempt, which is not worth waking Python for.

@@ -5,13 +5,14 @@
 #include <map>
 #include <memory>
 
+#include "command/results.h"
 #include "request.h"
 #include "supervisor/supervision.h"
 
 namespace redial::python {
 
 // The core's end of the grpcio driver, for one connection. What the supervisor wants of gRPC goes
-// to Python as news, and Python answers. redial/_connection.py is the other end.
+// to Python as news, and Python answers. redial/_supervised/connection.py is the other end.
 class Link : public internal::Driver,
              public internal::ProbeTools,
              public std::enable_shared_from_this<Link> {
@@ -37,6 +38,8 @@ class Link : public internal::Driver,
   // `first_wait` is null, or else when a member's own began and the report's `times_ready` then.
   Json DescribeFailure(const Json& first_wait) const;
   Json DescribeCounters() const;
+  // For the command, when its wait is over.
+  command::Result ResultOfWait() const;
   Json ExplainCall(const Json& facts) const;
   bool AnySocketIsOpen() const { return sockets().AnyUsedIsOpen(); }
   // Whether the socket has ended, which gRPC may not know yet.
@@ -54,7 +57,7 @@ class Link : public internal::Driver,
   void ReadSockets() override { Say("stirred"); }
   internal::Job CheckHealth(internal::OnHealth on_done) override;
   internal::Job FollowHealth(internal::OnHealth on_change) override;
-  internal::Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) override;
+  internal::Job RunOnConnect(std::function<void(const absl::Status&)> on_done) override;
   internal::Demand ReadDemand() override;
   // A new connection is made in a new channel, which has no calls.
   bool IsClearToConnect() override { return true; }
@@ -63,12 +66,15 @@ class Link : public internal::Driver,
                         std::function<bool(int)> mutate, internal::Task on_done) const override;
 
  private:
+  class HealthOrders;
   using OnAnswer = std::function<void(const Json&)>;
 
   void Say(const char* what, Json message = Json::object()) const;
   // Until the job is dropped, `on_answer` gets each of Python's answers.
   internal::Job Order(const char* what, Json order, OnAnswer on_answer) const;
-  internal::Health ReadHealth(const Json& answer) const;
+  internal::HealthReply ReadHealthAnswer(const Json& answer) const;
+  Diagnosis FindFailure(const Json& first_wait) const;
+  void OnEvent(const Event& event, bool wants_ready);
   bool Mutate(int64_t mutator, int fd);
   // Loop only.
   void ChangeState(internal::ChannelState state);
@@ -85,6 +91,7 @@ class Link : public internal::Driver,
   std::shared_ptr<internal::Supervision> supervision_ ABSL_GUARDED_BY(mutex_);
   internal::CallCounts calls_ ABSL_GUARDED_BY(mutex_);
   internal::Demand demand_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<Event> arrival_ ABSL_GUARDED_BY(mutex_);  // the latest, kept only for the command
   std::atomic<internal::ChannelState> state_ = internal::ChannelState::kIdle;
   std::atomic<bool> is_closed_ = false;
   std::atomic<int64_t> latest_mutator_ = 0;

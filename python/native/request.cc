@@ -3,10 +3,10 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
+#include "command.h"
 #include "diagnosis/print.h"
 #include "net/kernel_facts.h"
 #include "options/arguments.h"
-#include "options/backoff_changes.h"
 #include "options/delay.h"
 #include "options/environment.h"
 #include "options/waiting.h"
@@ -20,7 +20,6 @@ using internal::Pace;
 
 // A bundle of public authorities takes a tenth of a second to parse, and is seldom at fault.
 constexpr size_t kLargestRootsToCheck = size_t{32} << 10;
-constexpr absl::Duration kCommandsTimeout = absl::Seconds(30);
 
 // From the JSON of each type of setting. Durations are seconds.
 template <typename Field>
@@ -58,26 +57,6 @@ void Assign(std::optional<Field>& field, const Json& value) {
   value.is_null() ? field.reset() : Assign(field.emplace(), value);
 }
 
-// Those of the command's flags that are not simply keywords.
-absl::Status ApplyFlags(const Json& flags, internal::Settings& settings, Request& request) {
-  settings.outage_timeout = settings.timeout;
-  if (flags.at("json") == true) request.log.format = Log::Format::kJson;
-  for (const Json& typed : flags.at("headers")) {
-    absl::StatusOr<internal::Header> header = internal::ParseHeader(typed.get<std::string>());
-    if (!header.ok()) return header.status();
-    request.headers.push_back(*std::move(header));
-  }
-  if ((flags.at("health") == true || !request.headers.empty()) && !settings.health_service)
-    settings.health_service = "";
-  internal::BackoffChanges changes;
-  if (flags.contains("initial")) Assign(changes.initial.emplace(), flags["initial"]);
-  if (flags.contains("max")) Assign(changes.max.emplace(), flags["max"]);
-  if (flags.contains("multiplier")) changes.multiplier = flags["multiplier"].get<double>();
-  if (flags.contains("jitter")) changes.jitter = flags["jitter"].get<double>();
-  changes.ApplyTo(settings.backoff);
-  return absl::OkStatus();
-}
-
 internal::DriverFacts ReadFacts(const Json& json) {
   internal::DriverFacts facts;
   facts.grpc_release = json.at("grpc_release");
@@ -94,6 +73,10 @@ internal::DriverFacts ReadFacts(const Json& json) {
   facts.calls_mutator = json.at("calls_mutator");
   AddKernelFacts(facts);
   facts.may_share = json.at("may_share");
+  const bool is_taken_over = json.at("is_taken_over");
+  facts.reader = {
+      is_taken_over ? internal::Interface::kVariablesOnly : internal::Interface::kPythonKeywords,
+      json.at("has_own_credentials")};
   facts.wait_for_name = json.at("wait_for_name");
   return facts;
 }
@@ -139,21 +122,24 @@ absl::Status ReadCredentials(const Tls& tls, Request& request) {
 
 absl::Status OpenCertificates(const Tls& tls, Request& request) {
   if (absl::Status status = internal::StartRuntime(); !status.ok()) return status;
+  // The command's targets share one reading of the files, since a pipe can be read only once.
+  static auto* const kOfCommand = new std::shared_ptr<internal::Certificates>;
+  if (request.is_of_command && *kOfCommand) {
+    request.certificates = *kOfCommand;
+    return absl::OkStatus();
+  }
   // grpcio cannot follow files, so Python makes a new channel when they have changed.
   auto opened = internal::Certificates::Open(tls, request.plan->settings.timeout, nullptr);
-  if (opened.ok()) request.certificates = *opened;
-  return opened.status();
+  if (!opened.ok()) return opened.status();
+  request.certificates = *opened;
+  if (request.is_of_command) *kOfCommand = *opened;
+  return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<Request> ReadRequest(const Json& json) {
-  Request request;
+// The variables first, and then the keywords, which win.
+internal::Settings ReadSettings(const Json& json, internal::DriverFacts& facts, Request& request) {
   internal::Settings settings;
-  const Json& command = json.at("command");
-  if (!command.is_null()) settings.timeout = kCommandsTimeout;
   request.warnings = ApplyEnvironment(settings, request.log).AsWarnings();
-  internal::DriverFacts facts = ReadFacts(json);
   ApplyProcessPatterns(json, settings, facts);
   const Json& keywords = json.at("settings");
   ForEachSetting(
@@ -165,22 +151,64 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
     settings.follow_health = false;
   // A health check may need a token that only this channel's interceptors add.
   if (settings.health_service && json.at("has_interceptors") == true) facts.may_share = false;
-  if (absl::Status status =
-          command.is_null() ? absl::OkStatus() : ApplyFlags(command, settings, request);
-      !status.ok())
-    return status;
-  auto plan = MakePlan(json.at("target").get<std::string>(), settings, std::move(facts));
-  if (!plan.ok()) return plan.status();
-  request.plan = *std::move(plan);
+  return settings;
+}
+
+internal::Settings TakeSettingsOfCommand(internal::DriverFacts& facts, Request& request) {
+  const command::Request& parsed = ParsedCommand();
+  facts.reader.interface = internal::Interface::kFlags;
+  request.log = parsed.log;
+  request.headers = parsed.headers;
+  return parsed.settings;
+}
+
+absl::Status AddPlan(const std::string& target, const internal::Settings& settings,
+                     internal::DriverFacts facts, Request& request) {
+  auto plan = MakePlan(target, settings, std::move(facts));
+  if (plan.ok()) request.plan = *std::move(plan);
+  return plan.status();
+}
+
+// grpcio's functions take any credentials without complaint, and gRPC may be able to use what
+// redial cannot read. So the channel is made, and the fault is told only if gRPC fails too.
+absl::Status PlanAgainForUnreadableCredentials(const std::string& target, const std::string& fault,
+                                               Request& request) {
+  internal::Settings settings = request.plan->settings;
+  internal::DriverFacts facts = request.plan->driver;
+  settings.tls.reset();
+  facts.credentials = internal::Security::kOpaque;
+  facts.credentials_fault = fault;
+  request.pems = nullptr;
+  return AddPlan(target, settings, std::move(facts), request);
+}
+
+}  // namespace
+
+absl::StatusOr<Request> ReadRequest(const Json& json) {
+  Request request;
+  request.is_of_command = json.at("is_of_command");
+  request.default_roots_file = json.at("default_roots_file");
+  const std::string target = json.at("target");
+  internal::DriverFacts facts = ReadFacts(json);
+  const internal::Settings settings = request.is_of_command ? TakeSettingsOfCommand(facts, request)
+                                                            : ReadSettings(json, facts, request);
+  absl::Status status = AddPlan(target, settings, std::move(facts), request);
+  if (!status.ok()) return status;
   for (const auto find_warnings : {internal::FindLostAbilities, internal::FindUselessArguments}) {
     for (std::string& warning : find_warnings(*request.plan))
       request.warnings.push_back(std::move(warning));
   }
-  request.default_roots_file = json.at("default_roots_file");
   if (request.plan->security != internal::Security::kTls) return request;
+
   const Tls& tls = *request.plan->settings.tls;
-  const absl::Status status = json.at("credentials") == "ssl" ? ReadCredentials(tls, request)
-                                                              : OpenCertificates(tls, request);
+  if (json.at("credentials") != "ssl") {
+    status = OpenCertificates(tls, request);
+  } else if (status = ReadCredentials(tls, request); !status.ok()) {
+    const std::string fault = request.plan->reader.RenameSettings(status.message());
+    status = json.at("is_drop_in") == true
+                 ? PlanAgainForUnreadableCredentials(target, fault, request)
+                 : absl::InvalidArgumentError(fault);
+  }
   if (!status.ok()) return status;
   return request;
 }

@@ -15,6 +15,7 @@ namespace redial::python {
 // A target, its keywords and its credentials, checked.
 struct Request {
   std::shared_ptr<const internal::Plan> plan;
+  bool is_of_command = false;  // if so, the core writes the log, and Python's logging is not used
   Log log;
   std::vector<std::string> warnings;
   std::vector<internal::Header> headers;                 // of the command
@@ -23,7 +24,7 @@ struct Request {
   std::string default_roots_file;
 };
 
-// From the JSON that redial/_settings.py makes.
+// From the JSON that redial/_base/settings.py makes.
 absl::StatusOr<Request> ReadRequest(const Json& json);
 
 // Whether each of grpcio's channels is allowed only one connection. A call that gRPC would have

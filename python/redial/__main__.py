@@ -9,6 +9,6 @@ try:
 except RuntimeError as error:
     sys.exit(f"redial: {error}")
 
-from ._command.main import main
+from ._command import main
 
 sys.exit(main(sys.argv[1:]))

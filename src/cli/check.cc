@@ -4,20 +4,20 @@
 #include <system_error>
 #include <thread>
 
-namespace redial::cli {
+namespace redial::command {
 namespace {
 
 constexpr size_t kMostChecksAtOnce = 32;
 
 }  // namespace
 
-absl::StatusOr<std::vector<Result>> CheckAll(const Request& request) {
-  const std::vector<std::string>& targets = request.targets;
+absl::StatusOr<std::vector<Result>> CheckAll(const std::vector<std::string>& targets,
+                                             const Options& options) {
   std::vector<absl::StatusOr<Diagnosis>> diagnoses(targets.size());
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = next++; i < targets.size(); i = next++)
-      diagnoses[i] = Check(targets[i], request.options);
+      diagnoses[i] = Check(targets[i], options);
   };
   // With no targets, this only lets the library start its own threads before the helpers take any.
   if (const absl::Status status = Group::Open({}).status(); !status.ok()) return status;
@@ -36,11 +36,11 @@ absl::StatusOr<std::vector<Result>> CheckAll(const Request& request) {
     absl::StatusOr<Diagnosis>& diagnosis = diagnoses[i];
     // The helpers may have left the library no thread for its own work.
     if (!helpers.empty() && diagnosis.ok() && diagnosis->cause == Cause::kOutOfResources)
-      diagnosis = Check(targets[i], request.options);
+      diagnosis = Check(targets[i], options);
     if (!diagnosis.ok()) return diagnosis.status();
-    results.push_back({!diagnosis->cause, *diagnosis, std::nullopt});
+    results.push_back({!diagnosis->cause, *diagnosis, nullptr});
   }
   return results;
 }
 
-}  // namespace redial::cli
+}  // namespace redial::command

@@ -3,14 +3,16 @@
 
 #include <vector>
 
-#include "cli/flags.h"
-#include "cli/print.h"
+#include <redial/redial.h>
 
-namespace redial::cli {
+#include "command/results.h"
+
+namespace redial::command {
 
 // Checks several targets at a time, on as many threads as the system will give, up to a limit.
-absl::StatusOr<std::vector<Result>> CheckAll(const Request& request);
+absl::StatusOr<std::vector<Result>> CheckAll(const std::vector<std::string>& targets,
+                                             const Options& options);
 
-}  // namespace redial::cli
+}  // namespace redial::command
 
 #endif  // REDIAL_CLI_CHECK_H_

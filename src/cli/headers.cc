@@ -1,6 +1,6 @@
 #include "cli/headers.h"
 
-namespace redial::cli {
+namespace redial::command {
 namespace {
 
 using Headers = std::shared_ptr<const std::vector<internal::Header>>;
@@ -46,4 +46,4 @@ std::function<InterceptorFactories()> AddHeaders(std::vector<internal::Header> h
   };
 }
 
-}  // namespace redial::cli
+}  // namespace redial::command

@@ -8,11 +8,11 @@
 
 #include "options/header.h"
 
-namespace redial::cli {
+namespace redial::command {
 
 // Interceptors that add these to each call, and take their values out of what the server answers.
 std::function<InterceptorFactories()> AddHeaders(std::vector<internal::Header> headers);
 
-}  // namespace redial::cli
+}  // namespace redial::command
 
 #endif  // REDIAL_CLI_HEADERS_H_

@@ -1,70 +1,37 @@
 #include "cli/wait.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <chrono>
 #include <future>
 #include <map>
 #include <thread>
 
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
-#include <spdlog/logger.h>
-#include <spdlog/sinks/ansicolor_sink.h>
-
-#include "cli/terminal.h"
+#include "command/status_line.h"
+#include "command/terminal.h"
+#include "diagnosis/print.h"
 #include "runtime/mutex.h"
 
-namespace redial::cli {
+namespace redial::command {
 namespace {
 
-constexpr const char* kEraseLine = "\r\033[K";
-constexpr auto kTick = std::chrono::milliseconds(50);
-
-// Each log line first erases the status line, which the next tick draws again.
-std::shared_ptr<spdlog::logger> TerminalLogger(bool json) {
-  const auto mode =
-      WantsColour(STDERR_FILENO) ? spdlog::color_mode::always : spdlog::color_mode::never;
-  auto logger = std::make_shared<spdlog::logger>(
-      "redial", std::make_shared<spdlog::sinks::ansicolor_stderr_sink_mt>(mode));
-  logger->set_pattern(absl::StrCat(kEraseLine, json ? "%v" : "%H:%M:%S.%e %^%l%$ %v"));
-  return logger;
-}
-
-void DrawStatus(const std::vector<Connection>& connections, absl::Duration timeout) {
+void DrawStatus(const Request& request, const std::vector<Connection>& connections) {
   const auto is_missing = [](const Connection& one) {
     return one.state() != Connection::State::kReady;
   };
   const auto first = std::find_if(connections.begin(), connections.end(), is_missing);
   if (first == connections.end()) return;
-  const auto others = std::count_if(first + 1, connections.end(), is_missing);
-  const Diagnosis diagnosis = first->diagnosis();
-  std::string line = absl::StrCat("waiting for ", diagnosis.target);
-  if (others > 0) absl::StrAppend(&line, " and ", others, " more");
-  if (diagnosis.cause) absl::StrAppend(&line, ": ", std::string(Name(*diagnosis.cause)));
-  absl::StrAppend(&line, ", attempt ", diagnosis.attempts);
-  if (timeout != absl::InfiniteDuration() && timeout > diagnosis.elapsed) {
-    absl::StrAppend(&line, ", ",
-                    absl::FormatDuration(absl::Ceil(timeout - diagnosis.elapsed, absl::Seconds(1))),
-                    " left");
-  }
-  winsize window{};
-  ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-  // A line that wraps cannot be erased. The end of it is the part that changes.
-  const size_t width = window.ws_col > 1 ? window.ws_col - 1 : line.size();
-  WriteError(kEraseLine + line.substr(line.size() - std::min(line.size(), width)));
+  DrawStatusLine(request, first->diagnosis(),
+                 std::count_if(first + 1, connections.end(), is_missing));
 }
 
 // While it lives, draws the status line and closes the group on an interruption.
 class Ticker {
  public:
-  Ticker(const Group& group, absl::Duration timeout, bool live)
-      : thread_([=, stop = stop_.get_future()] {
-          while (stop.wait_for(kTick) == std::future_status::timeout) {
+  Ticker(const Request& request, const Group& group)
+      : thread_([&request, group, stop = stop_.get_future()] {
+          const auto tick = absl::ToChronoMilliseconds(kRedrawStatusEvery);
+          while (stop.wait_for(tick) == std::future_status::timeout) {
             if (Interruption() != 0) return group.Close();
-            if (live) DrawStatus(group.connections(), timeout);
+            DrawStatus(request, group.connections());
           }
         }) {}
   Ticker(const Ticker&) = delete;
@@ -72,12 +39,20 @@ class Ticker {
   ~Ticker() {
     stop_.set_value();
     thread_.join();
+    EraseStatusLine();
   }
 
  private:
   std::promise<void> stop_;
   std::thread thread_;
 };
+
+internal::Json RecipeOf(const Connection& connection) {
+  const std::optional<Recipe> recipe = connection.recipe();
+  if (!recipe) return nullptr;
+  return internal::RecipeToJson(recipe->target,
+                                {recipe->arguments.begin(), recipe->arguments.end()}, recipe->tls);
+}
 
 // What each target's latest connection looked like. It may be gone by the time that all are ready.
 class Arrivals {
@@ -89,16 +64,9 @@ class Arrivals {
   }
 
   Result ResultOf(const Connection& connection) {
-    Diagnosis ready;
-    ready.target = connection.diagnosis().target;
+    const std::string target = connection.diagnosis().target;
     const internal::MutexLock lock(mutex_);
-    const Event& event = events_[ready.target];
-    ready.address = event.address;
-    ready.addresses = {{event.address, std::nullopt, "works", {}}};
-    ready.warning = event.warning;
-    ready.attempts = event.attempt;
-    ready.elapsed = event.elapsed;
-    return {true, std::move(ready), connection.recipe()};
+    return ResultOfArrival(events_[target], RecipeOf(connection));
   }
 
  private:
@@ -108,22 +76,19 @@ class Arrivals {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Result>> Wait(const Request& request) {
+absl::StatusOr<std::vector<Result>> Wait(const Request& request, Options options) {
   CatchInterruptions();
-  const bool live = IsTerminal(STDERR_FILENO);
-  Options options = request.options;
-  if (live) options.log.logger = TerminalLogger(request.json);
+  options.log = LogBesideStatusLine(request);
   const auto arrivals = std::make_shared<Arrivals>();
   options.on_event = [arrivals](const Event& event) { arrivals->Note(event); };
   const absl::StatusOr<Group> group = Group::Open(request.targets, options);
   if (!group.ok()) return group.status();
   const std::vector<Connection>& connections = group->connections();
 
-  std::optional<Ticker> ticker(std::in_place, *group, options.timeout, live);
+  std::optional<Ticker> ticker(std::in_place, request, *group);
   const absl::StatusOr<size_t> chosen = request.any ? group->WaitAny() : absl::StatusOr<size_t>(0);
   const absl::Status status = request.any ? chosen.status() : group->WaitAll();
   ticker.reset();
-  if (live) WriteError(kEraseLine);
   group->Close();  // which delivers the events
   if (request.any && chosen.ok()) return std::vector{arrivals->ResultOf(connections[*chosen])};
 
@@ -131,19 +96,11 @@ absl::StatusOr<std::vector<Result>> Wait(const Request& request) {
   const std::vector<Diagnosis> all_missing = GetDiagnoses(status);
   auto missing = all_missing.begin();
   for (const Connection& connection : connections) {
-    if (missing == all_missing.end() || missing->target != connection.diagnosis().target) {
-      results.push_back(arrivals->ResultOf(connection));
-      continue;
-    }
-    Diagnosis& why = results.emplace_back(Result{false, *missing++, std::nullopt}).diagnosis;
-    why.address.clear();
-    // The log has told of each wait that ended by itself.
-    if (!why.stopped) why.stopped = StopReason::kClosed;
-    if (why.stopped != StopReason::kClosed || request.json) continue;
-    Complain("stopped waiting for " + why.target +
-             (why.cause ? absl::StrCat(": ", std::string(Name(*why.cause)), ": ", why.hint) : ""));
+    const bool is_missing =
+        missing != all_missing.end() && missing->target == connection.diagnosis().target;
+    results.push_back(is_missing ? ResultOfAbsence(*missing++) : arrivals->ResultOf(connection));
   }
   return results;
 }
 
-}  // namespace redial::cli
+}  // namespace redial::command

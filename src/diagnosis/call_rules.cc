@@ -1,10 +1,16 @@
 #include "diagnosis/call_rules.h"
 
+#include <array>
+
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
+#include "diagnosis/cause.h"
 #include "diagnosis/finding.h"
+#include "diagnosis/front_faults.h"
 #include "diagnosis/http2_errors.h"
+#include "diagnosis/json.h"
 #include "diagnosis/status.h"
 #include "diagnosis/stock_text.h"
 #include "options/arguments.h"
@@ -18,12 +24,19 @@ using absl::StrCat;
 using Side = SizeLimit::Side;
 using Why = std::optional<std::pair<Cause, std::string>>;
 
-constexpr int kServing = 1;
-constexpr int kServiceUnknown = 3;
 constexpr size_t kUsualMetadataLimit = 8000;  // 8 KiB, less what gRPC adds
 constexpr int kFirstReleaseToMarkOwnLimit = 1083;
 
 Why Say(Cause cause, std::string hint) { return {{cause, std::move(hint)}}; }
+
+// Whether the message ends with what AppendCause adds, as when a gateway that uses redial relays
+// it.
+bool HasCauseAppended(const std::string& message) {
+  const std::vector<absl::string_view> parts = absl::StrSplit(message, ": ");
+  return std::any_of(parts.begin(), parts.end(), [](absl::string_view part) {
+    return CauseNamed({part.data(), part.size()}).has_value();
+  });
+}
 
 bool SaysTimedOut(const std::string& text) {
   return Mentions(
@@ -34,23 +47,32 @@ bool SaysTimedOut(const std::string& text) {
 
 std::string HowToWait(const Plan& plan) {
   if (plan.settings.follow_health) return "";
-  return " To have calls wait for it, set follow_health and health_service, or "
-         "REDIAL_FOLLOW_HEALTH=on.";
+  return StrCat(" To have calls wait for it, ", plan.reader.HowToFollowHealth(), ".");
 }
 
 // Envoy answers as a gRPC server would.
-Why HasNoBackend(const Plan& plan, const FailedCall& call) {
-  const int status = ReadHttpStatus(call.code, call.message);
-  const bool is_envoys =
-      call.code == StatusCode::kUnavailable && !absl::StrContains(call.message, ": no_backend: ") &&
-      (call.message == "no healthy upstream" ||
-       absl::StartsWith(call.message,
-                        "upstream connect error or disconnect/reset before headers."));
-  if (status != 502 && status != 503 && !is_envoys) return std::nullopt;
-  return Say(Cause::kNoBackend,
-             "A balancer, proxy or sidecar answered, because the server behind it does not. Start "
-             "that server, or check how the front reaches it." +
-                 HowToWait(plan));
+bool IsEnvoysText(const FailedCall& call) {
+  if (call.code != StatusCode::kUnavailable) return false;
+  if (call.message == "no healthy upstream") return true;
+  return absl::StartsWith(call.message,
+                          "upstream connect error or disconnect/reset before headers.") &&
+         !HasCauseAppended(call.message);
+}
+
+Why FrontCannotPassTheCall(const Plan& plan, const FailedCall& call) {
+  const std::optional<FrontFault> fault = ReadFrontFault(ReadHttpStatus(call.code, call.message),
+                                                         IsEnvoysText(call) ? call.message : "");
+  if (!fault) return std::nullopt;
+  return Say(fault->cause,
+             StrCat("A balancer, proxy or sidecar ", fault->meaning, ". ", fault->remedy,
+                    fault->cause == Cause::kNoBackend ? HowToWait(plan) : ""));
+}
+
+Why TrailersAreLost(const Plan& /*plan*/, const FailedCall& call) {
+  if (!IsTextOfMissingTrailers(call.code, call.message)) return std::nullopt;
+  const FrontFault fault = DescribeLostTrailers();
+  return Say(fault.cause, StrCat("The answer ended without a status, so a front ", fault.meaning,
+                                 ". ", fault.remedy));
 }
 
 Why FrontAnswers(const Plan& plan, const FailedCall& call) {
@@ -59,15 +81,17 @@ Why FrontAnswers(const Plan& plan, const FailedCall& call) {
   const int status = is_istios ? 403 : ReadHttpStatus(call.code, call.message);
   if (status == 0) return std::nullopt;
   if (status == 400 && plan.security != Security::kPlaintext) {
-    return Say(Cause::kClientCertificateRequired,
-               "A front rejected the call after the TLS handshake, as nginx does for a client "
-               "certificate that is missing or that it does not trust. Set tls.cert_file and "
-               "tls.key_file to one that it accepts; failing that, read its log.");
+    return Say(Cause::kUnknown,
+               "A front rejected the call. nginx does that for a client certificate that is "
+               "missing or not trusted, and for a host name or a header that it objects to. "
+               "`redial check` shows whether it asks for a certificate.");
   }
   if (status == 401 || status == 403) {
-    return Say(Cause::kPermissionDenied,
-               "A front refused this client. Send a token that it accepts (call_credentials), or "
-               "have it admit this client.");
+    return Say(
+        Cause::kPermissionDenied,
+        StrCat("A front refused this client. Send a token that it accepts (", plan.reader.token(),
+               "), or "
+               "have it admit this client."));
   }
   if (status == 404) {
     return Say(
@@ -103,6 +127,11 @@ Why FrontAnswers(const Plan& plan, const FailedCall& call) {
 }
 
 Why StreamIsReset(const Plan& /*plan*/, const FailedCall& call) {
+  if (IsResetWithoutCode(call.code, call.message)) {
+    return Say(Cause::kStreamReset,
+               "The server, or a front before it, reset this call. A front does that when its idle "
+               "or request timeout passes: raise that timeout, or read its log.");
+  }
   const std::optional<uint32_t> code = ReadReset(call.code, call.message);
   if (!code) return std::nullopt;
   const Http2Error error = DescribeHttp2Error(*code);
@@ -128,10 +157,12 @@ Why MessageIsTooLarge(const Plan& plan, const FailedCall& call) {
                                         argument, " on the server to at least ", found->size,
                                         ", or use a stream of smaller messages."));
   }
+  const bool has_options = plan.reader.interface != Interface::kVariablesOnly;
   return Say(
       Cause::kTooLarge,
-      StrCat("This client has a limit of ", found->limit, " bytes. Raise ", argument, " or max_",
-             way, "_message_bytes to at least ", found->size, ".",
+      StrCat("This client has a limit of ", found->limit, " bytes. Raise ", argument,
+             has_options ? StrCat(" or max_", way, "_message_bytes") : "", " to at least ",
+             found->size, ".",
              found->side == Side::kUnsaid ? " If the server has the same limit, raise it there too."
                                           : ""));
 }
@@ -167,18 +198,77 @@ Why CredentialsAreStuck(const Plan& /*plan*/, const FailedCall& call) {
              "never reached the server. Check the token plugin, and the service that it asks.");
 }
 
+// ---- gRPC, at either end, has refused the call
+
+struct StockRefusal {
+  StatusCode code;
+  const char* text;
+  Cause cause;
+  const char* hint;
+};
+
+constexpr const char* kServerIsFull =
+    "The server's gRPC has as many calls as it may take, so its application never saw this one. "
+    "Call again later, or raise the server's limit or its number of threads.";
+
+constexpr std::array<StockRefusal, 6> kStockRefusals = {{
+    {StatusCode::kUnauthenticated,
+     "Established channel does not have a sufficient security level to transfer call credential.",
+     Cause::kMisconfigured,
+     "This call has a token, and gRPC sends none on a channel without TLS. Open the channel with "
+     "TLS, or leave the call's credentials out."},
+    {StatusCode::kUnauthenticated, "Incompatible credentials set on channel and call.",
+     Cause::kMisconfigured,
+     "gRPC could not combine this call's credentials with the channel's. Give only one of them."},
+    {StatusCode::kUnavailable, "Illegal metadata", Cause::kMisconfigured,
+     "A credentials plugin has given gRPC a header that it cannot send. A name must be in lower "
+     "case, and a value printable ASCII: look for a line end after the token."},
+    {StatusCode::kResourceExhausted, "Too many pending requests for this server",
+     Cause::kOutOfResources, kServerIsFull},
+    {StatusCode::kResourceExhausted, "Concurrent RPC limit exceeded!", Cause::kOutOfResources,
+     kServerIsFull},
+    {StatusCode::kResourceExhausted, "Server Threadpool Exhausted", Cause::kOutOfResources,
+     kServerIsFull},
+}};
+
+Why GrpcRefuses(const Plan& /*plan*/, const FailedCall& call) {
+  for (const StockRefusal& refusal : kStockRefusals) {
+    if (call.code == refusal.code && call.message == refusal.text)
+      return Say(refusal.cause, refusal.hint);
+  }
+  return std::nullopt;
+}
+
+Why CompressionIsOff(const Plan& /*plan*/, const FailedCall& call) {
+  if (call.code != StatusCode::kUnimplemented ||
+      !absl::StartsWith(call.message, "Compression algorithm '") ||
+      !absl::EndsWith(call.message, "' is disabled."))
+    return std::nullopt;
+  return Say(Cause::kMisconfigured,
+             "One end compresses in a way that the other has turned off. Leave the compression "
+             "out, or allow it in grpc.compression_enabled_algorithms_bitset.");
+}
+
 // ---- The connection is lost
+
+Why GrpcClosedTheConnection(const Plan& /*plan*/, const FailedCall& call) {
+  if (!IsTextOfBreak(call.code, call.message) || !MentionsProtocolError(call.message))
+    return std::nullopt;
+  return Say(Cause::kUnknown,
+             StrCat("gRPC closed the connection, because what it received was not valid HTTP/2. ",
+                    kLookForAFilter, " The call may have reached the server."));
+}
 
 Why PeerIsDead(const Plan& plan, const FailedCall& call) {
   if (!call.loss || !call.loss->peer_is_dead) return std::nullopt;
-  return Say(Cause::kTimedOut,
-             StrCat("The server's machine has not answered for ",
-                    absl::FormatDuration(plan.settings.dead_peer_timeout),
-                    " (dead_peer_timeout) while this call was under way, so it or the network to "
-                    "it is down. The call may have reached the server."));
+  return Say(Cause::kTimedOut, StrCat("The server's machine has not answered for ",
+                                      absl::FormatDuration(plan.settings.dead_peer_timeout), " (",
+                                      plan.reader.dead_peer_timeout(),
+                                      ") while this call was under way, so it or the network to "
+                                      "it is down. The call may have reached the server."));
 }
 
-Why PingIsUnanswered(const Plan& /*plan*/, const FailedCall& call) {
+Why PingIsUnanswered(const Plan& plan, const FailedCall& call) {
   if (!call.loss || !SaysTimedOut(call.message)) return std::nullopt;
   if (call.loss->traffic == Traffic::kNone) {
     return Say(Cause::kTimedOut,
@@ -191,17 +281,19 @@ Why PingIsUnanswered(const Plan& /*plan*/, const FailedCall& call) {
                           "the server was still taking,"
                         : "The answer to this client's keepalive ping was queued behind a "
                           "download, which the server was still sending,",
-                    " and so ran out of time. Lengthen keepalive.timeout "
-                    "(grpc.keepalive_timeout_ms and grpc.http2.ping_timeout_ms), or turn "
-                    "keepalive off."));
+                    " and so ran out of time. Lengthen ", plan.reader.keepalive_timeout(),
+                    ", or turn keepalive off."));
 }
 
-Why PingsAreTooMany(const Plan& /*plan*/, const FailedCall& call) {
+Why PingsAreTooMany(const Plan& plan, const FailedCall& call) {
   if (!call.loss || !Mentions(call.message + call.debug, {"too many pings"})) return std::nullopt;
   return Say(
       Cause::kClosedByPeer,
-      "The server closed the connection because it objects to this client's keepalive pings. "
-      "Lengthen keepalive.interval and turn while_idle off, or have the server permit them.");
+      StrCat(
+          "The server closed the connection because it objects to this client's keepalive pings. "
+          "Lengthen ",
+          plan.reader.keepalive_interval(),
+          " and send none while idle, or have the server permit them."));
 }
 
 Why PeerGoesAway(const Plan& /*plan*/, const FailedCall& call) {
@@ -240,7 +332,8 @@ std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call) {
   if (call.message == kStreamRemoved && call.code == StatusCode::kUnavailable)
     return BreakText::kGoaway;
   if (!IsTextOfBreak(call.code, call.message)) return std::nullopt;
-  if (Mentions(call.message, {"goaway"})) return BreakText::kGoaway;
+  // "Orphaned" is how gRPC's next transport ends the calls that a GOAWAY has left behind.
+  if (Mentions(call.message, {"goaway", "orphaned"})) return BreakText::kGoaway;
   // A server's gRPC sends this between its GOAWAY and closing the socket. If this client sends no
   // keepalive pings, it may as well be the application's text.
   if (Mentions(call.message, {"too many pings"}) && PingTimeout(plan) != absl::InfiniteDuration())
@@ -249,8 +342,9 @@ std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call) {
 }
 
 std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& call) {
-  for (const auto rule : {HasNoBackend, FrontAnswers, StreamIsReset, MessageIsTooLarge,
-                          MetadataIsTooLarge, CredentialsAreStuck, PeerIsDead, PingsAreTooMany,
+  for (const auto rule : {FrontCannotPassTheCall, FrontAnswers, TrailersAreLost, StreamIsReset,
+                          MessageIsTooLarge, MetadataIsTooLarge, CredentialsAreStuck, GrpcRefuses,
+                          CompressionIsOff, GrpcClosedTheConnection, PeerIsDead, PingsAreTooMany,
                           PingIsUnanswered, PeerGoesAway, ConnectionBroke}) {
     const Why found = rule(plan, call);
     if (!found) continue;
@@ -266,22 +360,28 @@ std::string AppendCause(const std::string& message, const Diagnosis& why) {
   return StrCat(message, " (", Summarize(why), ")");
 }
 
-Health InterpretHealth(const Plan& plan, StatusCode code, const std::string& message, int answer) {
-  using Kind = Health::Kind;
-  const int http_status = ReadHttpStatus(code, message);
-  if (code == StatusCode::kOk && answer == kServing) return {Kind::kServing, ""};
-  if (code == StatusCode::kNotFound || (code == StatusCode::kOk && answer == kServiceUnknown))
-    return {Kind::kNoSuchService, ""};
-  if (code == StatusCode::kOk) return {Kind::kNotServing, ""};
-  if (code == StatusCode::kUnimplemented && http_status == 0) return {Kind::kNoHealthService, ""};
-  if (code == StatusCode::kDeadlineExceeded) return {Kind::kSilent, ""};
-  const bool denied = code == StatusCode::kUnauthenticated || code == StatusCode::kPermissionDenied;
-  // The connection ended just before the call, and gRPC's own dial was refused.
-  const bool refused = Mentions(message, {"grpc socket mutator"});
-  return {denied ? Kind::kDenied : Kind::kFailed,
-          StrCat(absl::StatusCodeToString(code), ": ",
-                 refused ? "Connection closed" : plan.Scrub(message)),
-          http_status, ReadReset(code, message)};
+const char* GuessWhyCancelled(const FailedCall& call) {
+  const bool is_stock = call.message.empty() || absl::EqualsIgnoreCase(call.message, "cancelled");
+  if (call.code != StatusCode::kCancelled || !is_stock || call.may_be_cancelled_here)
+    return nullptr;
+  return "A call has ended CANCELLED, though this program did not cancel it. A server's gRPC does "
+         "that to the calls in its queue when it stops, or when they have waited too long. The "
+         "server's application may do the same.";
+}
+
+std::string DescribeUnusableChannel(const Plan& plan, const std::string& grpcs_reason) {
+  const std::string config = FindArgument<std::string>(plan.driver.arguments, "grpc.service_config")
+                                 .value_or(plan.settings.service_config);
+  std::string text = StrCat("gRPC cannot make a channel to target \"", plan.target.text, "\"");
+  if (config.empty()) {
+    text += " with these credentials and channel arguments";
+  } else {
+    absl::StrAppend(&text, " with service_config \"", Printable(config, 100), "\"");
+  }
+  absl::StrAppend(&text, ": ", plan.Scrub(grpcs_reason));
+  if (!config.empty() && !Json::accept(config))
+    text += "; the config must be JSON text, not a file's name or a printed dict";
+  return text;
 }
 
 }  // namespace redial::internal

@@ -29,6 +29,7 @@ struct FailedCall {
   bool has_credentials = false;  // which may have added more
   bool awaits_credentials = false;
   std::optional<Loss> loss;
+  bool may_be_cancelled_here = false;  // by the program, or through the call that it inherits from
 };
 
 // The message of a call that ended while it waited.
@@ -42,9 +43,12 @@ std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& c
 // The stock message, and then the cause.
 std::string AppendCause(const std::string& message, const Diagnosis& why);
 
-// `answer` is the ServingStatus of grpc.health.v1, if the call succeeded.
-Health InterpretHealth(const Plan& plan, absl::StatusCode code, const std::string& message,
-                       int answer);
+// A warning for the log, or null. It is for a status that the server's gRPC and its application
+// give alike, so the status itself must be left as it is.
+const char* GuessWhyCancelled(const FailedCall& call);
+
+// For a channel that gRPC has made unable to carry any call, because of its arguments.
+std::string DescribeUnusableChannel(const Plan& plan, const std::string& grpcs_reason);
 
 }  // namespace redial::internal
 

@@ -12,7 +12,7 @@ struct Entry {
   int rank;
 };
 
-constexpr std::array<Entry, 25> kCauses = {{
+constexpr std::array<Entry, 26> kCauses = {{
     {Cause::kNameNotFound, "name_not_found", 0},
     {Cause::kDnsUnavailable, "dns_unavailable", 0},
     {Cause::kUnreachable, "unreachable", 1},
@@ -37,6 +37,7 @@ constexpr std::array<Entry, 25> kCauses = {{
     {Cause::kOnConnectFailed, "on_connect_failed", 12},
     // An address that could not be tried might have worked.
     {Cause::kOutOfResources, "out_of_resources", 13},
+    {Cause::kMisconfigured, "misconfigured", 14},
     {Cause::kTooLarge, "too_large", 0},
     {Cause::kStreamReset, "stream_reset", 0},
     {Cause::kCredentialsStuck, "credentials_stuck", 0},

@@ -1,10 +1,12 @@
 #include "diagnosis/explain.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include "diagnosis/cause.h"
 #include "diagnosis/finding.h"
+#include "diagnosis/stock_text.h"
 #include "route/text.h"
 
 namespace redial::internal {
@@ -38,9 +40,7 @@ std::vector<Step> ListSteps(const Lookup& lookup, const AddressObservation& seen
   add("proxy", seen.tunnel.open(), "tunnel open");
   add("tls", handshake.finished && seen.plaintext.kind == Reply::Kind::kNotAsked,
       StrCat("certificate for ", NamesIn(shown), ", issued by \"", shown.issuer, "\""));
-  add("http2",
-      seen.plaintext.kind == Reply::Kind::kHttp2 || handshake.inner.kind == Reply::Kind::kHttp2,
-      "answered");
+  add("http2", HasAnsweredProbe(seen), "answered");
   add("grpc", seen.grpc.kind == Verdict::Kind::kConnected, "connected");
   add("health", seen.health.passes(),
       seen.health.kind == Health::Kind::kServing ? "serving" : "the server has no health service");
@@ -58,6 +58,17 @@ std::string MakeHint(const Destination& to, const Finding& finding) {
     if (!sentence.empty()) absl::StrAppend(&hint, " ", sentence);
   }
   return hint;
+}
+
+// Adds gRPC's own reason to the finding, unless that is there already or says no more than it.
+void QuoteGrpc(const AddressObservation& seen, Finding& finding) {
+  const bool has_connected = seen.grpc.kind == Verdict::Kind::kConnected;
+  if (has_connected && seen.health.http_status != 0) return;
+  const absl::string_view reason =
+      StripConnectPreamble(has_connected ? seen.health.text : seen.grpc.text);
+  if (finding.step == "connect" || absl::StrContains(finding.problem, reason)) return;
+  absl::StrAppend(&finding.remedy, finding.remedy.empty() ? "" : " ", "gRPC says: \"", reason,
+                  "\"");
 }
 
 // Reports every address, and takes the cause from the failing one that got furthest.
@@ -79,7 +90,8 @@ Explanation ExplainAddresses(const Destination& to, const Observation& seen) {
     const bool by_name = seen.lookup.kind == Lookup::Kind::kFound && !to.route.proxy;
     const Evidence evidence{to, one, seen.local,
                             by_name ? StrCat(to.target.host, " (", address, ")") : address};
-    const MaybeFinding finding = Judge(evidence);
+    MaybeFinding finding = Judge(evidence);
+    if (finding) QuoteGrpc(one, *finding);
     if (!finding && diagnosis.address.empty()) {
       diagnosis.address = address;
       diagnosis.warning = Warn(evidence);
@@ -134,16 +146,17 @@ Explanation ExplainFailure(const Destination& to, Observation seen,
   // A silent address holds up those after it. No other failure does.
   if (!working.empty() && diagnosis.cause != Cause::kTimedOut) {
     diagnosis.cause = Cause::kUnknown;
-    diagnosis.hint = StrCat(working,
-                            " answered a probe, but the channel has not connected yet. "
-                            "The server may have only just started: allow more time.");
+    diagnosis.hint = StrCat(working, " answered a probe, but the channel has not connected yet. ",
+                            to.reads_config_from_dns
+                                ? WhyGrpcMayBeLate(to)
+                                : "The server may have only just started: allow more time.");
   }
   return explanation;
 }
 
 void NoteWordlessHangUp(const Destination& to, AddressObservation& seen) {
   (to.security == Security::kPlaintext ? seen.plaintext : seen.tls).kind = Reply::Kind::kClosed;
-  seen.grpc = {Verdict::Kind::kFailed, "Connection closed"};
+  seen.grpc = {Verdict::Kind::kFailed, "", /*peer_hung_up=*/true};
 }
 
 std::string FailingAddress(const Diagnosis& diagnosis) {

@@ -37,14 +37,19 @@ MaybeFinding GrpcCouldNotResolve(const Evidence& e) {
       e.local);
 }
 
-MaybeFinding NoThreadToAsk(const Evidence& e) {
-  if (!e.local.out_of_threads || e.seen.grpc.kind != Verdict::Kind::kSilent) return std::nullopt;
-  return Finding{Cause::kOutOfResources, "grpc", "no thread", "This process cannot start a thread.",
-                 "Raise its limit (ulimit -u)."};
-}
-
 MaybeFinding GrpcIsSilent(const Evidence& e) {
   if (e.seen.grpc.kind == Verdict::Kind::kFailed) return std::nullopt;
+  // gRPC's next transport stays silent through some rejections, which the probe has seen.
+  const Handshake& handshake = e.seen.handshake;
+  if (MaybeFinding finding =
+          handshake.inner.kind == Reply::Kind::kClosed ? JudgeTls(e) : std::nullopt)
+    return finding;
+  if (HasAnsweredProbe(e.seen)) {
+    return Finding{
+        Cause::kTimedOut, "grpc", "gRPC has not finished its handshake",
+        StrCat(e.where, " answered a probe, but gRPC has not finished its own handshake."),
+        "The link may be very slow or may stall, or gRPC may be waiting for its credentials."};
+  }
   if (e.seen.address) return Silent(e, "grpc");
   return Finding{Cause::kTimedOut, "grpc", "no answer",
                  StrCat("gRPC gets no answer from ", e.where, "."),
@@ -58,14 +63,27 @@ MaybeFinding GrpcMetHttp1(const Evidence& e) {
                  "Dial the server's gRPC port, or turn HTTP/2 on in the front."};
 }
 
+MaybeFinding GrpcMetAProtocolError(const Evidence& e) {
+  if (!MentionsProtocolError(e.seen.grpc.text)) return std::nullopt;
+  return GrpcRejectedThePeer(e, "grpc");
+}
+
 // Under TLS that no probe has looked into, a hang-up could as well be a rejected certificate.
 MaybeFinding GrpcWasHungUpOn(const Evidence& e) {
   const bool understood = e.to.security == Security::kPlaintext || e.seen.handshake.finished;
-  if (!understood || !MentionsHangUp(e.seen.grpc.text)) return std::nullopt;
+  if (!understood || !ShowsHangUp(e.seen.grpc)) return std::nullopt;
   return Finding{
       Cause::kClosedByPeer, "grpc", "closed the connection",
       StrCat(e.where, " accepts gRPC's connection and then closes it."),
       "The server may be stopping or restarting, or behind a balancer that has lost it."};
+}
+
+MaybeFinding GrpcGaveNoReason(const Evidence& e) {
+  if (!e.seen.grpc.text.empty()) return std::nullopt;
+  return Finding{
+      Cause::kUnknown, "grpc", "no reason given",
+      StrCat("gRPC could not get or keep a connection to ", e.where, ", and has not said why yet."),
+      "Allow more time, or run `redial check` on it."};
 }
 
 MaybeFinding OnConnectFailed(const Evidence& e) {
@@ -82,8 +100,9 @@ MaybeFinding Judge(const Evidence& e) {
   if (e.seen.grpc.kind == Verdict::Kind::kConnected)
     return FirstOf({JudgeHealth, OnConnectFailed}, e);
   MaybeFinding finding =
-      FirstOf({GrpcCouldNotConnect, GrpcCouldNotResolve, JudgeConnect, JudgeTunnel, JudgeProtocol,
-               NoThreadToAsk, GrpcIsSilent, JudgeTls, GrpcMetHttp1, GrpcWasHungUpOn},
+      FirstOf({JudgeOwnGrpc, GrpcCouldNotConnect, GrpcCouldNotResolve, JudgeConnect, JudgeTunnel,
+               JudgeProtocol, GrpcIsSilent, JudgeTls, GrpcMetHttp1, GrpcMetAProtocolError,
+               GrpcWasHungUpOn, GrpcGaveNoReason},
               e);
   if (!finding) return Unknown(e, "grpc", e.seen.grpc.text);
   // A probe can be wrong, so only gRPC's own failure may end a wait.
@@ -98,8 +117,29 @@ bool Mentions(absl::string_view text, std::initializer_list<const char*> phrases
 }
 
 bool MentionsHangUp(absl::string_view text) {
-  return Mentions(text, {"socket closed", "connection closed", "transport closed",
-                         "connection reset", "broken pipe", "end of tcp stream", "goaway"});
+  return !MentionsProtocolError(text) &&
+         Mentions(text, {"socket closed", "connection reset", "broken pipe", "end of tcp stream",
+                         "goaway"});
+}
+
+bool MentionsProtocolError(absl::string_view text) {
+  return Mentions(text, {"failed parsing http/2", "as the first frame", "unexpected settings ack"});
+}
+
+bool ShowsHangUp(const Verdict& verdict) {
+  return verdict.peer_hung_up || MentionsHangUp(verdict.text);
+}
+
+bool HasAnsweredProbe(const AddressObservation& seen) {
+  return seen.plaintext.kind == Reply::Kind::kHttp2 ||
+         seen.handshake.inner.kind == Reply::Kind::kHttp2;
+}
+
+Finding GrpcRejectedThePeer(const Evidence& e, const char* step) {
+  return {Cause::kUnknown, step, "gRPC could not accept the answer",
+          StrCat("gRPC closed its connection to ", e.where,
+                 ", because what it received was not valid HTTP/2."),
+          kLookForAFilter};
 }
 
 Finding Unknown(const Evidence& e, const char* step, const std::string& text) {
@@ -109,9 +149,17 @@ Finding Unknown(const Evidence& e, const char* step, const std::string& text) {
 }
 
 Finding Silent(const Evidence& e, const char* step) {
+  const AddressObservation& seen = e.seen;
+  // Only a probe's own socket shows how much the peer has said.
+  const Reply& reply = seen.tls.kind == Reply::Kind::kNotAsked ? seen.plaintext : seen.tls;
+  const char* what = " accepts connections, but has not completed gRPC's handshake.";
+  if (reply.kind == Reply::Kind::kSilent && !reply.is_partial) {
+    what = " accepts connections but does not answer.";
+  } else if (reply.is_partial || reply.kind == Reply::Kind::kTls) {
+    what = " begins to answer, and then goes silent.";
+  }
   // A plaintext greeting fits in a small packet, and a certificate does not.
-  return {Cause::kTimedOut, step, "connected, then no answer",
-          StrCat(e.where, " accepts connections but does not answer."),
+  return {Cause::kTimedOut, step, "connected, then no answer", StrCat(e.where, what),
           e.to.security == Security::kPlaintext || e.to.route.local
               ? "The server may be frozen or overloaded, or a front may be holding the connection "
                 "for one that is down."

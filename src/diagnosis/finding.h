@@ -11,6 +11,10 @@
 
 // The rules that lead from what was seen at one address to its cause and remedy. They are pure.
 // Each of the Judge functions is a table of rules, and the first that applies decides.
+//
+// A rule must require every observation that its `problem` states. What commonly lies behind that
+// observation belongs in the `remedy`, worded as a possibility. If no rule has its evidence, the
+// cause is kUnknown.
 namespace redial::internal {
 
 struct Evidence {
@@ -48,6 +52,7 @@ std::string Warn(const Evidence& evidence);
 Finding JudgeLookup(const Destination& to, const Lookup& lookup, const LocalFacts& local);
 
 // The parts of Judge, in the order of a connection's steps.
+MaybeFinding JudgeOwnGrpc(const Evidence& evidence);
 MaybeFinding JudgeConnect(const Evidence& evidence);
 MaybeFinding JudgeTunnel(const Evidence& evidence);
 MaybeFinding JudgeProtocol(const Evidence& evidence);
@@ -59,11 +64,26 @@ MaybeFinding JudgeHealth(const Evidence& evidence);
 bool Mentions(absl::string_view text, std::initializer_list<const char*> phrases);
 // Whether it is gRPC's way to say that the peer hung up.
 bool MentionsHangUp(absl::string_view text);
+// Whether gRPC says that it ended the connection itself, because of what it had received.
+bool MentionsProtocolError(absl::string_view text);
+// Whether gRPC or redial has seen the peer hang up.
+bool ShowsHangUp(const Verdict& verdict);
+
+// The remedy for MentionsProtocolError.
+inline constexpr const char* kLookForAFilter =
+    "A firewall, an antivirus or another filter that alters HTTP/2 commonly causes that, and so "
+    "does a faulty front: go around it, or use TLS from end to end.";
 
 // Findings that several tables share.
 Finding Unknown(const Evidence& evidence, const char* step, const std::string& text);
+Finding GrpcRejectedThePeer(const Evidence& evidence, const char* step);
 Finding Silent(const Evidence& evidence, const char* step);
 Finding ProxyFailed(const Destination& to, const std::string& what, const std::string& fix);
+
+// Whether the server has answered the HTTP/2 greeting that redial's own socket sent it.
+bool HasAnsweredProbe(const AddressObservation& seen);
+// One sentence, for a server that is there while gRPC has not spoken to it.
+const char* WhyGrpcMayBeLate(const Destination& to);
 
 // The names in a certificate, for a hint.
 std::string NamesIn(const Certificate& certificate);

@@ -2,6 +2,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "diagnosis/finding.h"
+#include "diagnosis/front_faults.h"
 #include "diagnosis/http2_errors.h"
 #include "route/text.h"
 
@@ -21,22 +22,30 @@ std::string Said(const Evidence& e) {
                                  : StrCat("\"", health.text, "\"");
 }
 
-MaybeFinding BackendIsDown(const Evidence& e) {
+MaybeFinding FrontCannotPassTheCall(const Evidence& e) {
   const Health& health = e.seen.health;
-  if ((health.http_status < 502 || health.http_status > 504) &&
-      !Mentions(health.text, {"no healthy upstream", "upstream connect error",
-                              "no available server", "no endpoints"})) {
-    return std::nullopt;
-  }
+  // For a health check, which is quick, a front's timeout means what HTTP 502 does.
+  const int status = health.http_status == 504 ? 502 : health.http_status;
+  const std::optional<FrontFault> fault = ReadFrontFault(status, health.text);
+  if (!fault) return std::nullopt;
+  return Finding{fault->cause, "health", "answered " + Said(e),
+                 StrCat("A balancer or proxy at ", e.where, " answers with ", Said(e), ": it ",
+                        fault->meaning, "."),
+                 fault->remedy};
+}
+
+MaybeFinding TrailersAreLost(const Evidence& e) {
+  if (!e.seen.health.lacks_trailers) return std::nullopt;
+  const FrontFault fault = DescribeLostTrailers();
   return Finding{
-      Cause::kNoBackend, "health", "answered " + Said(e),
-      StrCat("A balancer or proxy at ", e.where, " answers with ", Said(e),
-             ", so the server behind it does not."),
-      "Start that server, or check the address and the protocol by which the front reaches it."};
+      fault.cause, "health", "answered without a status",
+      StrCat(e.where, " answers the health call without a status, so a front ", fault.meaning, "."),
+      fault.remedy};
 }
 
 MaybeFinding ConnectionIsDropped(const Evidence& e) {
   if (e.seen.health.kind != Health::Kind::kFailed) return std::nullopt;
+  if (MentionsProtocolError(e.seen.health.text)) return GrpcRejectedThePeer(e, "health");
   if (e.seen.http2 == Http2Fault::kOpeningRejected) return JudgeProtocol(e);
   if (!MentionsHangUp(e.seen.health.text)) return std::nullopt;
   return Finding{
@@ -64,28 +73,32 @@ MaybeFinding FrontHasNoRoute(const Evidence& e) {
 
 MaybeFinding ClientIsRefused(const Evidence& e) {
   if (e.seen.health.kind != Health::Kind::kDenied) return std::nullopt;
-  return Finding{
-      Cause::kPermissionDenied, "health", "answered " + Said(e),
-      StrCat(e.where, " refuses this client's health call with ", Said(e), "."),
-      "Send a token that it accepts (options.call_credentials), or have it admit this client."};
+  return Finding{Cause::kPermissionDenied, "health", "answered " + Said(e),
+                 StrCat(e.where, " refuses this client's health call with ", Said(e), "."),
+                 StrCat("Send a token that it accepts (", e.to.reader.token(),
+                        "), or have it admit this client.")};
 }
 
-// nginx completes the handshake, and rejects a missing or bad certificate with HTTP 400. Only a
-// probe sees whether it asked for one.
+// nginx completes the handshake, and rejects a missing or bad certificate with HTTP 400. It uses
+// that status for other faults too, and only a probe sees whether it asked for a certificate.
 MaybeFinding FrontWantsACertificate(const Evidence& e) {
-  const Handshake& handshake = e.seen.handshake;
-  if (e.seen.health.http_status != 400 || e.to.security == Security::kPlaintext ||
-      (handshake.finished && !handshake.wants_certificate))
-    return std::nullopt;
+  if (e.seen.health.http_status != 400 || !e.seen.handshake.wants_certificate) return std::nullopt;
   return Finding{
       Cause::kClientCertificateRequired, "health", "answered HTTP 400",
       StrCat(e.where,
-             handshake.wants_certificate
-                 ? " asks for a client certificate, and then answers the health call with HTTP 400."
-                 : " answers the health call with HTTP 400, as nginx does when a client "
-                   "certificate is missing or not trusted."),
-      "Set tls.cert_file and tls.key_file (--cert, --key) to one that is in date and that it "
-      "trusts."};
+             " asks for a client certificate, and then answers the health call with HTTP 400."),
+      StrCat("Put one that is in date and that it trusts in ", e.to.reader.client_certificate(),
+             ".")};
+}
+
+MaybeFinding FrontRejectsTheRequest(const Evidence& e) {
+  if (e.seen.health.http_status != 400 || e.to.security == Security::kPlaintext)
+    return std::nullopt;
+  return Finding{Cause::kUnknown, "health", "answered HTTP 400",
+                 StrCat(e.where, " answers the health call with HTTP 400."),
+                 StrCat("A front does that for a host name or a header that it objects to",
+                        e.seen.handshake.finished ? "" : ", or for a missing client certificate",
+                        ": read its log.")};
 }
 
 MaybeFinding FrontAnswersAsAWebServer(const Evidence& e) {
@@ -129,9 +142,10 @@ MaybeFinding IsUnavailable(const Evidence& e) {
 
 MaybeFinding JudgeAnswer(const Evidence& e) {
   if (e.seen.health.kind == Health::Kind::kNotAsked || e.seen.health.passes()) return std::nullopt;
-  return FirstOf({BackendIsDown, CallIsReset, ConnectionIsDropped, FrontHasNoRoute, ClientIsRefused,
-                  FrontWantsACertificate, FrontAnswersAsAWebServer, CheckIsSilent, IsNotServing,
-                  ServiceIsUnknown, IsUnavailable},
+  return FirstOf({FrontCannotPassTheCall, TrailersAreLost, CallIsReset, ConnectionIsDropped,
+                  FrontHasNoRoute, ClientIsRefused, FrontWantsACertificate, FrontRejectsTheRequest,
+                  FrontAnswersAsAWebServer, CheckIsSilent, IsNotServing, ServiceIsUnknown,
+                  IsUnavailable},
                  e)
       .value_or(Unknown(e, "health", "the health check failed with " + e.seen.health.text));
 }
@@ -144,8 +158,9 @@ MaybeFinding JudgeHealth(const Evidence& e) {
   const Health& health = e.seen.health;
   const bool stops_all = (health.reset && DescribeHttp2Error(*health.reset).cause) ||
                          (health.http_status == 400 && e.seen.handshake.wants_certificate);
-  return e.to.health_service || stops_all ? JudgeAnswer(e)
-                                          : FirstOf({BackendIsDown, ConnectionIsDropped}, e);
+  return e.to.health_service || stops_all
+             ? JudgeAnswer(e)
+             : FirstOf({FrontCannotPassTheCall, TrailersAreLost, ConnectionIsDropped}, e);
 }
 
 std::string Warn(const Evidence& e) {
@@ -156,6 +171,11 @@ std::string Warn(const Evidence& e) {
   }
   if (const MaybeFinding finding = JudgeAnswer(e))
     return StrCat(finding->problem, " Your own calls may still work.");
+  if (e.seen.health.is_envoys_own) {
+    return StrCat("Envoy at ", e.where,
+                  " answered the health call itself, as it does for a path with no route. So "
+                  "neither the route for your calls nor the server behind it was checked.");
+  }
   if (e.seen.health.kind == Health::Kind::kNoHealthService &&
       !e.to.health_service.value_or("").empty()) {
     return StrCat(e.where, " has no health service, so ", Service(e),

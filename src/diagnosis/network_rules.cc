@@ -50,15 +50,17 @@ MaybeFinding SourceCannotBeUsed(const Evidence& e) {
   const std::optional<Address>& source = e.to.route.source;
   if (!source || !e.seen.address || e.seen.address->is_loopback()) return std::nullopt;
   if (source->family() != e.seen.address->family()) {
-    return Failed(e, Cause::kUnreachable,
-                  StrCat("The source address ", source->Host(), " and ", e.seen.address->Host(),
-                         " are of different address families."),
-                  "Change source_address, or dial an address of its family.");
+    return Failed(
+        e, Cause::kUnreachable,
+        StrCat("The source address ", source->Host(), " and ", e.seen.address->Host(),
+               " are of different address families."),
+        StrCat("Change ", e.to.reader.source_address(), ", or dial an address of its family."));
   }
   if (!ErrorIs(e, {EADDRNOTAVAIL})) return std::nullopt;
   return Failed(e, Cause::kUnreachable,
                 StrCat("This machine cannot bind to the source address ", source->Host(), "."),
-                "Set source_address to one that `ip address` lists, or bring its interface up.");
+                StrCat("Set ", e.to.reader.source_address(),
+                       " to one that `ip address` lists, or bring its interface up."));
 }
 
 MaybeFinding ProxyIsDown(const Evidence& e) {
@@ -182,19 +184,27 @@ Finding JudgeLookup(const Destination& to, const Lookup& lookup, const LocalFact
   const std::string& server = to.target.name_server;
   const std::string asked =
       server.empty() ? "DNS" : StrCat("The name server ", server, ", which the target names,");
+  const bool searched = !local.search_list.empty() && name.back() != '.';
   if (lookup.kind == Lookup::Kind::kNotFound) {
-    const bool searched = !local.search_list.empty() && name.back() != '.';
     return {
         Cause::kNameNotFound, "dns", "no such name",
         StrCat(asked, " has no address for ", name,
                searched ? ", by itself or in the search list (" + local.search_list + ")." : "."),
-        "Check the spelling and the namespace, or wait for the service to be created."};
+        IsTextOfUnsetValue(name)
+            ? "The target may have been made from a variable that is unset."
+            : "Check the spelling and the namespace, or wait for the service to be created."};
   }
-  return {
-      Cause::kDnsUnavailable, "dns", text,
-      StrCat(asked, " gave no answer for ", name, " (", text, ")."),
-      StrCat(server.empty() ? "Check the name servers in /etc/resolv.conf" : "Check that server",
-             ", or dial a numeric address.")};
+  std::string remedy = "Check the name servers in /etc/resolv.conf, or dial a numeric address.";
+  if (!server.empty() && searched) {
+    remedy = StrCat(
+        "Check that server. It may also have been asked for the name in this machine's search list "
+        "(",
+        local.search_list, "), which a dot after the name prevents.");
+  } else if (!server.empty()) {
+    remedy = "Check that server, or dial a numeric address.";
+  }
+  return {Cause::kDnsUnavailable, "dns", text,
+          StrCat(asked, " gave no answer for ", name, " (", text, ")."), remedy};
 }
 
 }  // namespace redial::internal

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include <absl/status/status.h>
 #include <absl/time/time.h>
 
 #include "route/address.h"
@@ -21,6 +23,8 @@ struct Reply {
   Kind kind = Kind::kNotAsked;
   std::string text;  // for kHttp1 and kOther, the first line
   int status = 0;    // for kHttp1
+  // For kSilent and kClosed: some bytes came, but too few to tell the protocol by.
+  bool is_partial = false;
 };
 
 // How far a SOCKS5 proxy has let a request for a tunnel go.
@@ -116,7 +120,19 @@ struct Handshake {
 struct Verdict {
   enum class Kind { kNotAsked, kSilent, kFailed, kConnected };
   Kind kind = Kind::kNotAsked;
-  std::string text;
+  std::string text;  // gRPC's own words for a failure, if it has given any
+  // True if redial has seen, on a socket, that the peer hung up.
+  bool peer_hung_up = false;
+  // For kSilent: true if gRPC is known not to have sent a byte, so that no answer could have come.
+  bool has_sent_nothing = false;
+};
+
+// How a call to the health service ended, as a driver reports it.
+struct HealthReply {
+  absl::StatusCode code = absl::StatusCode::kOk;
+  std::string message;
+  std::optional<int> serving_status;  // from the response, which can come with a failed status too
+  std::map<std::string, std::string> trailers;
 };
 
 struct Health {
@@ -134,6 +150,8 @@ struct Health {
   std::string text;                    // for kDenied and kFailed: the code and the message
   int http_status = 0;                 // if the answer was HTTP's, not gRPC's
   std::optional<uint32_t> reset = {};  // the HTTP/2 error, if that was all the answer
+  bool lacks_trailers = false;         // the stream ended without the status that gRPC needs
+  bool is_envoys_own = false;          // Envoy wrote the status, and asked no server
 
   bool passes() const { return kind == Kind::kServing || kind == Kind::kNoHealthService; }
 };

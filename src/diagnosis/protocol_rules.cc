@@ -59,6 +59,7 @@ MaybeFinding OpeningIsRejected(const Evidence& e) {
         error.cause.value_or(Cause::kClosedByPeer), "http2", "answered with " + error.name,
         StrCat(e.where, " ends each connection at once, with ", error.name, "."), error.meaning};
   }
+  if (MentionsProtocolError(e.seen.grpc.text)) return std::nullopt;
   return Finding{
       Cause::kClosedByPeer, "http2", "greeted, then hung up on our first bytes",
       StrCat(e.where, " greets in HTTP/2, and then hangs up on the client's first bytes."),
@@ -79,7 +80,7 @@ MaybeFinding TlsIsNotOffered(const Evidence& e) {
                  "tls",
                  "the server speaks plaintext",
                  StrCat(e.where, " speaks plaintext gRPC, but this client uses TLS."),
-                 "Turn TLS off here (options.tls, --tls, https://), or on at the server.",
+                 StrCat("Turn TLS on at the server, or ", e.to.reader.HowToTurnTlsOff(), "."),
                  absl::InfiniteDuration()};
 }
 
@@ -93,7 +94,7 @@ MaybeFinding TlsIsRequired(const Evidence& e) {
                  "http2",
                  "the server speaks TLS",
                  StrCat(e.where, " requires TLS, but this client uses plaintext."),
-                 "Set options.tls (--tls, or --ca FILE for a private authority).",
+                 StrCat("To use TLS, ", e.to.reader.HowToTurnTlsOn(), "."),
                  no_server ? absl::ZeroDuration() : absl::InfiniteDuration()};
 }
 
@@ -110,12 +111,17 @@ bool SpeaksSomethingUntried(const Evidence& e) {
   if (!UsesTls(e) || e.seen.grpc.kind == Verdict::Kind::kNotAsked) return false;
   if (e.seen.tls.kind == Kind::kNotAsked) return true;
   return e.to.security == Security::kOpaque &&
-         !(First(e).kind == Kind::kClosed && MentionsHangUp(e.seen.grpc.text));
+         !(First(e).kind == Kind::kClosed && ShowsHangUp(e.seen.grpc));
 }
 
 MaybeFinding SaysNothing(const Evidence& e) {
   if (SpeaksSomethingUntried(e)) return std::nullopt;
   if (First(e).kind == Kind::kSilent) return Silent(e, StepOf(e));
+  if (First(e).is_partial) {
+    return Finding{Cause::kClosedByPeer, StepOf(e), "began to answer, then closed the connection",
+                   StrCat(e.where, " begins to answer, and then closes the connection."),
+                   "A firewall or a front on the path may cut it, or the server may be crashing."};
+  }
   const bool tls_untried = !UsesTls(e) && Second(e).kind == Kind::kNotAsked;
   return Finding{
       Cause::kClosedByPeer, StepOf(e), "accepted the connection, then closed it",

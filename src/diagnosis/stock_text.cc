@@ -14,6 +14,12 @@ using absl::ConsumePrefix;
 using absl::StatusCode;
 using absl::string_view;
 
+// The errors of HTTP/2 for which gRPC has a status code other than INTERNAL.
+constexpr uint32_t kRefusedStream = 7;
+constexpr uint32_t kCancel = 8;
+constexpr uint32_t kEnhanceYourCalm = 11;
+constexpr uint32_t kInadequateSecurity = 12;
+
 // Takes off `opening`, and the bracket that closes it.
 bool Unwrap(string_view& text, string_view opening) {
   if (!absl::EndsWith(text, ")") || !ConsumePrefix(&text, opening)) return false;
@@ -41,10 +47,10 @@ StatusCode CodeOfHttpStatus(int status) {
 }
 
 StatusCode CodeOfReset(uint32_t error) {
-  if (error == 7) return StatusCode::kUnavailable;
-  if (error == 8) return StatusCode::kCancelled;
-  if (error == 11) return StatusCode::kResourceExhausted;
-  return error == 12 ? StatusCode::kPermissionDenied : StatusCode::kInternal;
+  if (error == kRefusedStream) return StatusCode::kUnavailable;
+  if (error == kCancel) return StatusCode::kCancelled;
+  if (error == kEnhanceYourCalm) return StatusCode::kResourceExhausted;
+  return error == kInadequateSecurity ? StatusCode::kPermissionDenied : StatusCode::kInternal;
 }
 
 // What gRPC says, with UNAVAILABLE, when a connection breaks. The last two come from the server's
@@ -64,6 +70,8 @@ constexpr std::array kTextsOfBreaks = {"Socket closed",
                                        "Endpoint closing",
                                        "Transport destroyed",
                                        "Pending writes failed due to stream closure",
+                                       "Transport is closed.",
+                                       "Orphaned",
                                        "Too many pings",
                                        "Cancelling all calls"};
 // The same, for texts that go on with the system's error or the particulars of a GOAWAY.
@@ -93,7 +101,34 @@ std::optional<uint32_t> ReadReset(StatusCode code, string_view message) {
   return fits && code == CodeOfReset(error) ? std::optional(error) : std::nullopt;
 }
 
+bool IsResetWithoutCode(StatusCode code, string_view message) {
+  const bool fits_a_reset = code == StatusCode::kInternal || code == CodeOfReset(kRefusedStream) ||
+                            code == CodeOfReset(kCancel) || code == CodeOfReset(kEnhanceYourCalm) ||
+                            code == CodeOfReset(kInadequateSecurity);
+  return fits_a_reset && (message == "Reset stream frame received." ||
+                          message == "RST_STREAM frame received with no error.");
+}
+
+bool IsTextOfMissingTrailers(StatusCode code, string_view message) {
+  UnwrapLocal(message);
+  return (code == StatusCode::kUnknown || code == StatusCode::kInternal) &&
+         (message == "Data frame with END_STREAM flag received" || message == "No status received");
+}
+
+string_view StripConnectPreamble(string_view text) {
+  if (!ConsumePrefix(&text, "failed to connect to all addresses; last error: ")) return text;
+  // A code and an address follow, as in "UNKNOWN: ipv4:10.0.0.1:80: ".
+  for (const char* scheme : {": ipv4:", ": ipv6:", ": unix:"}) {
+    const size_t address = text.find(scheme);
+    if (address != text.find(": ") || address == string_view::npos) continue;
+    const size_t end = text.find(": ", address + 1);
+    if (end != string_view::npos) return text.substr(end + 2);
+  }
+  return text;
+}
+
 bool IsTextOfBreak(StatusCode code, string_view message) {
+  if (IsTextOfMissingTrailers(code, message)) return false;
   const bool may_be_break = code == StatusCode::kUnavailable || code == StatusCode::kUnknown ||
                             code == StatusCode::kInternal || code == StatusCode::kResourceExhausted;
   if (!may_be_break) return false;

@@ -13,12 +13,19 @@ namespace redial::internal {
 
 // Zero unless the call was answered in plain HTTP.
 int ReadHttpStatus(absl::StatusCode code, absl::string_view message);
+// Whether the call was ended by an RST_STREAM whose error code gRPC's next transport does not give.
+bool IsResetWithoutCode(absl::StatusCode code, absl::string_view message);
+// Whether gRPC says that the response ended without the trailers that hold its status.
+bool IsTextOfMissingTrailers(absl::StatusCode code, absl::string_view message);
 // The error code of an RST_STREAM.
 std::optional<uint32_t> ReadReset(absl::StatusCode code, absl::string_view message);
 // Whether gRPC ends a call in this way when its connection breaks.
 bool IsTextOfBreak(absl::StatusCode code, absl::string_view message);
 // The error code of a GOAWAY, anywhere in a message or a debug text.
 std::optional<uint32_t> FindGoaway(absl::string_view text);
+
+// Takes "failed to connect to all addresses; last error: ..." down to the reason at its end.
+absl::string_view StripConnectPreamble(absl::string_view text);
 
 struct SizeLimit {
   enum class Of { kReceivedMessage, kSentMessage, kMetadata };

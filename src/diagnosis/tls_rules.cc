@@ -54,8 +54,7 @@ std::string Issuer(const Evidence& e) {
 }
 
 std::string Trust(const Evidence& e) {
-  return IsOpaque(e) ? "that authority in options.credentials"
-                     : "that authority's certificate in tls.ca_file (--ca)";
+  return StrCat("that authority's certificate in ", e.to.reader.roots());
 }
 
 Finding Untrusted(const Evidence& e, const std::string& more, std::string remedy) {
@@ -84,7 +83,8 @@ MaybeFinding IsADefaultCertificate(const Evidence& e) {
     return std::nullopt;
   return Untrusted(
       e, StrCat(", and is for ", NamesIn(Shown(e)), ", not ", Dialled(e)),
-      StrCat("If that is a front's default certificate, set tls.server_name (--server-name) to a "
+      StrCat("If that is a front's default certificate, set ", e.to.reader.server_name(),
+             " to a "
              "name that the front serves; otherwise set it to one of those names, and put ",
              Trust(e), "."));
 }
@@ -124,8 +124,7 @@ MaybeFinding IsOutOfDate(const Evidence& e) {
   if (!date.authority.empty()) {
     which = Authority(date);
     problem = StrCat(TheCertificate(e), " depends on ", which, ", which ", date.text, ".");
-    remedy = date.is_root ? StrCat("Put a current root in ",
-                                   IsOpaque(e) ? "options.credentials" : "tls.ca_file (--ca)")
+    remedy = date.is_root ? StrCat("Put a current root in ", e.to.reader.roots())
                           : "Have the server send a current intermediate";
   }
   return Finding{Cause::kTlsExpired,
@@ -226,8 +225,9 @@ MaybeFinding NameIsRejected(const Evidence& e) {
   if (!GrpcSays(e, {"is not in peer certificate", "hostname verification"})) return std::nullopt;
   return FirstOf({NameIsOnlyTheCommonName, NameOnlyLooksRight}, e)
       .value_or(Mismatch(e, "",
-                         "Dial one of its names, or set tls.server_name (--server-name) to it; a "
-                         "front picks its certificate by that name."));
+                         StrCat("Dial one of its names, or set ", e.to.reader.server_name(),
+                                " to it; a "
+                                "front picks its certificate by that name.")));
 }
 
 MaybeFinding FrontDoesNotServeTheName(const Evidence& e) {
@@ -236,7 +236,7 @@ MaybeFinding FrontDoesNotServeTheName(const Evidence& e) {
   return Hopeless(
       Cause::kTlsNameMismatch, "the server does not know the name",
       StrCat(e.where, " refuses TLS for the name ", Dialled(e), " (alert: unrecognized name)."),
-      "Dial a name that it serves, or set tls.server_name (--server-name) to one.");
+      StrCat("Dial a name that it serves, or set ", e.to.reader.server_name(), " to one."));
 }
 
 // ---- The negotiation
@@ -297,20 +297,19 @@ MaybeFinding OwnIsWeak(const Evidence& e) {
 MaybeFinding OwnIsOutOfDate(const Evidence& e) {
   const std::optional<BadDate>& date = e.seen.handshake.own.bad_date;
   if (!date) return std::nullopt;
-  Finding finding =
-      OwnIsRejected(e,
-                    StrCat(date->authority.empty() ? "" : ": it depends on " + Authority(*date),
-                           ", which ", date->text),
-                    "Renew tls.cert_file (--cert), or check the clocks.");
+  Finding finding = OwnIsRejected(
+      e,
+      StrCat(date->authority.empty() ? "" : ": it depends on " + Authority(*date), ", which ",
+             date->text),
+      StrCat("Put a current one in ", e.to.reader.client_certificate(), ", or check the clocks."));
   finding.hopeless_for = date->valid_in;
   return finding;
 }
 
 MaybeFinding OwnHasTheWrongUsage(const Evidence& e) {
   if (!e.seen.handshake.own.wrong_usage) return std::nullopt;
-  return OwnIsRejected(
-      e, ", whose key usage does not allow it to identify a client",
-      "Issue tls.cert_file (--cert) again with the extended key usage clientAuth.");
+  return OwnIsRejected(e, ", whose key usage does not allow it to identify a client",
+                       "Issue it again with the extended key usage clientAuth.");
 }
 
 MaybeFinding OwnIssuerIsNotWanted(const Evidence& e) {
@@ -319,8 +318,19 @@ MaybeFinding OwnIssuerIsNotWanted(const Evidence& e) {
   return OwnIsRejected(e,
                        StrCat(": it was issued by \"", own.issuer,
                               "\", and the server asks for one from ", own.wanted_issuers),
-                       "Set tls.cert_file and tls.key_file (--cert, --key) to such a one, followed "
-                       "by any intermediates.");
+                       StrCat("Put such a one, followed by any intermediates, in ",
+                              e.to.reader.client_certificate(), "."));
+}
+
+// The probe's own TLS library has given up, and no alert from the server made it do so.
+MaybeFinding RecordIsDamaged(const Evidence& e) {
+  const Handshake& handshake = e.seen.handshake;
+  if (!handshake.finished || handshake.error.empty() || !handshake.alert.empty())
+    return std::nullopt;
+  return Finding{Cause::kUnknown, "tls", handshake.error,
+                 StrCat("What ", e.where, " sends after the TLS handshake cannot be read (",
+                        handshake.error, ")."),
+                 "Something on the path may alter the bytes."};
 }
 
 MaybeFinding CertificateIsWanted(const Evidence& e) {
@@ -329,19 +339,18 @@ MaybeFinding CertificateIsWanted(const Evidence& e) {
     return std::nullopt;
   if (handshake.sent_certificate) {
     return FirstOf({OwnIsOutOfDate, OwnHasTheWrongUsage, OwnIssuerIsNotWanted}, e)
-        .value_or(
-            OwnIsRejected(e, StrCat(", which was issued by \"", handshake.own.issuer, "\""),
-                          "Set tls.cert_file and tls.key_file (--cert, --key) to one from the "
-                          "authority that it now trusts, followed by any intermediates."));
+        .value_or(OwnIsRejected(
+            e, StrCat(", which was issued by \"", handshake.own.issuer, "\""),
+            StrCat(
+                "Put one from the authority that it now trusts, followed by any intermediates, in ",
+                e.to.reader.client_certificate(), ".")));
   }
   if (e.to.has_client_certificate) return std::nullopt;  // the probe withheld it, so proves nothing
-  Finding finding =
-      Hopeless(Cause::kClientCertificateRequired, "the server requires a client certificate",
-               StrCat(e.where, " requires a client certificate."),
-               IsOpaque(e) ? "Put one that it trusts in options.credentials; if there is one, the "
-                             "server behind this front may be down."
-                           : "Set tls.cert_file and tls.key_file (--cert, --key) to one that is in "
-                             "date and that it trusts.");
+  Finding finding = Hopeless(
+      Cause::kClientCertificateRequired, "the server requires a client certificate",
+      StrCat(e.where, " requires a client certificate."),
+      StrCat("Put one that is in date and that it trusts in ", e.to.reader.client_certificate(),
+             IsOpaque(e) ? "; if there is one, the server behind this front may be down." : "."));
   // A server that alerts the probe, and only hangs up on gRPC, has taken gRPC's certificate.
   if (IsOpaque(e) && !handshake.alert.empty() &&
       !GrpcSays(e, {"alert", "unwrap", "tsi protocol"})) {
@@ -372,7 +381,7 @@ MaybeFinding SendsAnotherAlert(const Evidence& e) {
 MaybeFinding HangsUpOnGrpcsOffer(const Evidence& e) {
   const Handshake& handshake = e.seen.handshake;
   if (handshake.inner.kind != Kind::kHttp2 || !GrpcSays(e, {"handshake"}) ||
-      !MentionsHangUp(e.seen.grpc.text))
+      !ShowsHangUp(e.seen.grpc))
     return std::nullopt;
   return Finding{
       Cause::kClosedByPeer, "tls", "closed in the middle of gRPC's handshake",
@@ -394,8 +403,8 @@ std::string NamesIn(const Certificate& certificate) {
 MaybeFinding JudgeTls(const Evidence& e) {
   if (e.to.security == Security::kPlaintext) return std::nullopt;
   return FirstOf({ChainIsRejected, NameIsRejected, FrontDoesNotServeTheName, LacksAlpn,
-                  NoVersionInCommon, NoCipherInCommon, OwnIsWeak, CertificateIsWanted,
-                  ClosesAfterTls, SendsAnotherAlert, HangsUpOnGrpcsOffer},
+                  NoVersionInCommon, NoCipherInCommon, OwnIsWeak, RecordIsDamaged,
+                  CertificateIsWanted, ClosesAfterTls, SendsAnotherAlert, HangsUpOnGrpcsOffer},
                  e);
 }
 

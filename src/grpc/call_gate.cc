@@ -221,6 +221,7 @@ class Gate : public grpc::experimental::Interceptor {
       for (const auto& [key, value] : *metadata_) call.metadata_bytes += key.size() + value.size();
     }
     call.has_credentials = state_.plan().security != Security::kPlaintext;
+    call.may_be_cancelled_here = cancelled_ || HasParent(*call_.client_context());
     call.awaits_credentials = mark_ && ready && !outcome.waiting && mark_->IsUnreached();
     return state_.supervision().ExplainCall(std::move(call), outcome.first_socket, ready);
   }

@@ -1,6 +1,6 @@
 #include "grpc/channel_driver.h"
 
-#include "grpc/health.h"
+#include "grpc/health_stub.h"
 #include "grpc/queue.h"
 #include "runtime/workers.h"
 
@@ -57,16 +57,14 @@ Demand ChannelDriver::ReadDemand() {
 void ChannelDriver::ReadSockets() { ReadSocketsNow(); }
 
 Job ChannelDriver::CheckHealth(OnHealth on_done) {
-  std::shared_ptr<grpc::Channel> channel = channel_.lock();
-  if (!channel) return std::make_shared<bool>();  // Close is on its way
-  return internal::CheckHealth(plan_, std::move(channel), std::move(on_done));
+  return internal::CheckHealth(plan_, *MakeHealthStub(plan_, channel_), std::move(on_done));
 }
 
 Job ChannelDriver::FollowHealth(OnHealth on_change) {
-  return internal::FollowHealth(plan_, channel_, std::move(on_change));
+  return internal::FollowHealth(plan_, MakeHealthStub(plan_, channel_), std::move(on_change));
 }
 
-Job ChannelDriver::RunOnConnect(std::function<void(std::optional<std::string>)> on_done) {
+Job ChannelDriver::RunOnConnect(std::function<void(const absl::Status&)> on_done) {
   return on_connect_.Run(std::move(on_done));
 }
 

@@ -28,7 +28,7 @@ class ChannelDriver : public Driver {
   void ReadSockets() override;
   Job CheckHealth(OnHealth on_done) override;
   Job FollowHealth(OnHealth on_change) override;
-  Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) override;
+  Job RunOnConnect(std::function<void(const absl::Status&)> on_done) override;
   Demand ReadDemand() override;
   bool IsClearToConnect() override { return calls_.IsClearToConnect(); }
 

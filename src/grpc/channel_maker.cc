@@ -2,11 +2,11 @@
 
 #include <typeinfo>
 
-#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 
+#include "diagnosis/call_rules.h"
 #include "grpc/channel_arguments.h"
 #include "grpc/own_calls.h"
 #include "grpc/queue.h"
@@ -15,11 +15,12 @@
 #include "net/kernel_facts.h"
 #include "net/socket_mutator.h"
 #include "options/arguments.h"
-#include "route/text.h"
 #include "tls/certificates.h"
 
 namespace redial::internal {
 namespace {
+
+bool is_the_command = false;
 
 // A channel owns its interceptor factories, and offers no other way to own something.
 struct KeepsAlive : grpc::experimental::ClientInterceptorFactoryInterface {
@@ -37,6 +38,8 @@ void Append(InterceptorFactories& all, InterceptorFactories more) {
 }
 
 }  // namespace
+
+void NameFlagsInRemedies() { is_the_command = true; }
 
 Security SecurityOf(const grpc::ChannelCredentials& given) {
   static const std::type_info& plaintext = []() -> const std::type_info& {
@@ -61,8 +64,11 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
       FindPointer(options.channel_arguments, GRPC_ARG_SOCKET_FACTORY) != nullptr;
   facts.calls_mutator = GrpcCallsTheMutator();
   AddKernelFacts(facts);
+  facts.reader.has_own_credentials = options.credentials != nullptr;
+  if (is_the_command) facts.reader.interface = Interface::kFlags;
   // The functions with gRPC's signatures take no options.
   if (syntax == Syntax::kGrpc) {
+    facts.reader.interface = Interface::kVariablesOnly;
     facts.wait_for_name = "REDIAL_WAIT_FOR";
     facts.may_share = !options.interceptors && ChannelsShareSubchannels();
   }
@@ -174,14 +180,7 @@ absl::Status ChannelMaker::ExplainLameChannel() const {
   void* tag = nullptr;
   bool ok = false;
   queue.Next(&tag, &ok);
-  const std::string config =
-      FindArgument<std::string>(plan_->driver.arguments, GRPC_ARG_SERVICE_CONFIG)
-          .value_or(plan_->settings.service_config);
-  return absl::InvalidArgumentError(
-      absl::StrCat("gRPC cannot make a channel to target \"", plan_->target.text, "\"",
-                   config.empty() ? " with these credentials and channel_arguments"
-                                  : " with service_config \"" + Printable(config, 100) + "\"",
-                   ": ", plan_->Scrub(status.error_message())));
+  return absl::InvalidArgumentError(DescribeUnusableChannel(*plan_, status.error_message()));
 }
 
 std::shared_ptr<const TlsClient> ChannelMaker::GetTlsClient() const {

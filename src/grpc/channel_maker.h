@@ -71,6 +71,9 @@ Security SecurityOf(const grpc::ChannelCredentials& given);
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                                                      const Options& options, Syntax syntax);
 
+// For the redial command, before it opens anything: its user has flags in place of Options.
+void NameFlagsInRemedies();
+
 }  // namespace redial::internal
 
 #endif  // REDIAL_GRPC_CHANNEL_MAKER_H_

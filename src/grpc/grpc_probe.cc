@@ -1,9 +1,9 @@
 // ChannelMaker::AskGrpc.
-#include <absl/strings/strip.h>
 #include <grpcpp/channel.h>
 
+#include "diagnosis/health_reply.h"
 #include "grpc/channel_maker.h"
-#include "grpc/health.h"
+#include "grpc/health_stub.h"
 #include "grpc/queue.h"
 #include "options/arguments.h"
 #include "runtime/workers.h"
@@ -18,53 +18,45 @@ class GrpcProbe : public std::enable_shared_from_this<GrpcProbe> {
     seen_.grpc = {Verdict::Kind::kSilent, ""};
     seen_.health = {};
   }
-  GrpcProbe(const GrpcProbe&) = delete;
-  GrpcProbe& operator=(const GrpcProbe&) = delete;
-  ~GrpcProbe() {
-    if (channel_) Retire(std::move(channel_));
-  }
 
   void OnMade(std::shared_ptr<grpc::Channel> channel) {
     channel_ = std::move(channel);
     if (!channel_)
       return Finish({Verdict::Kind::kFailed, "Options::interceptors threw an exception"});
-    OnState();
+    if (depth_ == Depth::kCall) Call();
+    FollowState();
   }
 
  private:
-  void OnState() {
-    const grpc_connectivity_state state = channel_->GetState(/*try_to_connect=*/false);
-    // Back in IDLE, it has connected and been hung up on.
-    if (state == GRPC_CHANNEL_IDLE && watched_)
-      return Finish({Verdict::Kind::kFailed, "Connection closed"});
-    if (state == GRPC_CHANNEL_IDLE || state == GRPC_CHANNEL_CONNECTING) {
-      watched_ = true;
-      return WatchChannel(*channel_, state, [weak = weak_from_this()] {
-        if (const std::shared_ptr<GrpcProbe> self = weak.lock()) self->OnState();
-      });
-    }
-    if (state == GRPC_CHANNEL_READY) return OnConnected();
-    if (depth_ == Depth::kConnect)
-      return Finish({Verdict::Kind::kFailed, "gRPC failed to connect"});
-    // On a channel that has failed, a call ends at once with gRPC's account of why.
-    call_ = CheckHealth(plan_, channel_, [this](const Health& health) {
-      if (channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) return OnConnected();
-      Finish(
-          {Verdict::Kind::kFailed, std::string(absl::StripPrefix(health.text, "UNAVAILABLE: "))});
+  void Call() {
+    call_ = MakeHealthStub(plan_, channel_)->Check([this](const HealthReply& reply) {
+      const bool is_connected = channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+      NoteProbeCall(*plan_, reply, is_connected, seen_);
+      seen_.grpc.kind == Verdict::Kind::kSilent ? Call() : Finish(seen_.grpc);
     });
   }
 
-  void OnConnected() {
-    seen_.grpc.kind = Verdict::Kind::kConnected;
-    if (depth_ != Depth::kCall) return Finish(seen_.grpc);
-    seen_.health.kind = Health::Kind::kSilent;
-    call_ = CheckHealth(plan_, channel_, [this](const Health& health) {
-      seen_.health = health;
-      Finish(seen_.grpc);
-    });
+  void FollowState() {
+    if (has_finished_) return;
+    const grpc_connectivity_state state = channel_->GetState(/*try_to_connect=*/false);
+    // A channel that is idle again has connected, and the connection has ended.
+    if (state == GRPC_CHANNEL_CONNECTING || (state == GRPC_CHANNEL_IDLE && !has_watched_)) {
+      has_watched_ = true;
+      return WatchChannel(*channel_, state, [weak = weak_from_this()] {
+        if (const std::shared_ptr<GrpcProbe> self = weak.lock()) self->FollowState();
+      });
+    }
+    if (depth_ == Depth::kConnect) {
+      Finish(
+          {state == GRPC_CHANNEL_READY ? Verdict::Kind::kConnected : Verdict::Kind::kFailed, ""});
+    } else if (state == GRPC_CHANNEL_READY) {
+      seen_.grpc.kind = Verdict::Kind::kConnected;
+      seen_.health.kind = Health::Kind::kSilent;
+    }
   }
 
   void Finish(Verdict verdict) {
+    has_finished_ = true;
     seen_.grpc = std::move(verdict);
     Task{on_done_}();
   }
@@ -74,16 +66,20 @@ class GrpcProbe : public std::enable_shared_from_this<GrpcProbe> {
   const Depth depth_;
   const Task on_done_;
   std::shared_ptr<grpc::Channel> channel_;
-  bool watched_ = false;
+  bool has_watched_ = false;
+  bool has_finished_ = false;
   Job call_;
 };
 
-std::shared_ptr<grpc::Channel> MakeAndWake(const ChannelMaker& maker, const std::string& uri,
-                                           const std::function<bool(int)>& mutate) {
+// Null if the user's interceptors have thrown. A channel that is to make a call is left idle, so
+// that the call is there to get gRPC's reason if the connection fails.
+std::shared_ptr<grpc::Channel> MakeForProbe(const ChannelMaker& maker, const std::string& uri,
+                                            Depth depth, const std::function<bool(int)>& mutate) {
   try {
     std::shared_ptr<grpc::Channel> channel = maker.MakeProbeChannel(uri, mutate);
-    channel->GetState(/*try_to_connect=*/true);
-    return channel;
+    channel->GetState(/*try_to_connect=*/depth == Depth::kConnect);
+    return {channel.get(),
+            [channel](grpc::Channel* /*unused*/) mutable { Retire(std::move(channel)); }};
   } catch (...) {
     return nullptr;
   }
@@ -94,13 +90,11 @@ std::shared_ptr<grpc::Channel> MakeAndWake(const ChannelMaker& maker, const std:
 Job ChannelMaker::AskGrpc(AddressObservation* seen, Depth depth, std::function<bool(int)> mutate,
                           Task on_done) const {
   const auto probe = std::make_shared<GrpcProbe>(plan_, seen, depth, std::move(on_done));
-  Workers::ForCalls().Run([self = shared_from_this(), uri = ProbeUri(*plan_, seen->address),
+  Workers::ForCalls().Run([self = shared_from_this(), uri = ProbeUri(*plan_, seen->address), depth,
                            mutate = std::move(mutate), weak = std::weak_ptr(probe)] {
     if (weak.expired()) return;
-    Post([weak, channel = MakeAndWake(*self, uri, mutate)]() mutable {
-      if (const std::shared_ptr<GrpcProbe> alive = weak.lock())
-        return alive->OnMade(std::move(channel));
-      if (channel) Retire(std::move(channel));
+    Post([weak, channel = MakeForProbe(*self, uri, depth, mutate)]() mutable {
+      if (const std::shared_ptr<GrpcProbe> alive = weak.lock()) alive->OnMade(std::move(channel));
     });
   });
   return probe;

@@ -1,6 +1,7 @@
 #ifndef REDIAL_GRPC_HEALTH_MESSAGES_H_
 #define REDIAL_GRPC_HEALTH_MESSAGES_H_
 
+#include <optional>
 #include <string>
 
 #include <google/protobuf/wrappers.pb.h>
@@ -26,7 +27,7 @@ struct HealthRequest {
 
 struct HealthResponse {
   google::protobuf::Int32Value for_interceptors;
-  int status = 0;
+  std::optional<int> status;  // unset until a response has come
 
   void Set(int value) {
     status = value;

@@ -35,8 +35,10 @@ void EventEmitter::Ready(Time now) {
     event.hint = absl::StrCat("The server answers on ", address, ", not on ", to_.target.text, ".");
   }
   const bool first = report_.times_ready == 1;
-  Event event = Draft(first ? Type::kReady : Type::kRecovered,
-                      first || repeats_.used() ? Level::kInfo : Level::kDebug, now);
+  Event event =
+      Draft(first ? Type::kReady : Type::kRecovered, first ? Level::kInfo : Level::kDebug, now);
+  // Whoever has seen the warning that the server is away must also see that it is back.
+  if (repeats_.used()) event.level = Level::kWarning;
   event.address = address;
   event.warning = report_.warning;
   if (moved_on_loopback) {

@@ -95,6 +95,12 @@ bool ChannelSockets::UnprovenPeerHasSpoken() {
   return unproven_ && (entry == nullptr || PeerMayHaveSpoken(entry->fd) || !entry->IsOpen());
 }
 
+bool ChannelSockets::MayHaveSentOnUnproven() {
+  const MutexLock lock(mutex_);
+  const Entry* entry = FindLatest();
+  return unproven_ && (entry == nullptr || MayHaveSentBytes(entry->fd) || !entry->IsOpen());
+}
+
 bool ChannelSockets::NoteWrite(int64_t& first) {
   if (first == 0) first = latest();
   return first == latest() || AnyUsedIsOpenUpTo(first);

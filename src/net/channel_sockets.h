@@ -45,6 +45,8 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   int64_t uses() const { return uses_; }
   bool has_unproven();
   bool UnprovenPeerHasSpoken();
+  // False if there is no unproven socket, or if gRPC is known to have sent nothing on it.
+  bool MayHaveSentOnUnproven();
   // Whether a call could still be under way on one.
   bool AnyUsedIsOpen();
   // The same, leaving out those whose peer has hung up, which gRPC is about to close.

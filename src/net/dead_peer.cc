@@ -58,6 +58,10 @@ bool PeerMayHaveSpoken(int fd) {
   return !peer || peer->has_spoken;
 }
 
+bool MayHaveSentBytes(int fd) {
+  return LacksTcpInfo() || GetOption<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).tcpi_data_segs_out > 0;
+}
+
 void KeepAsking(int fd, absl::Duration timeout) {
   SetOption(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
   SetOption(fd, IPPROTO_TCP, TCP_KEEPIDLE, Seconds(timeout / 3, kMostKeepaliveSeconds));

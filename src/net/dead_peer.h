@@ -26,6 +26,8 @@ struct PeerActivity {
 std::optional<PeerActivity> ReadPeerActivity(int fd);
 // False only if the peer is known not to have sent a byte.
 bool PeerMayHaveSpoken(int fd);
+// False only if this side is known not to have sent one.
+bool MayHaveSentBytes(int fd);
 
 // Has the kernel ask a silent peer often enough for `timeout`. Where ReadPeerActivity gives
 // nothing, the kernel must also be the one to give up, though it cannot tell a peer that has

@@ -61,7 +61,7 @@ std::optional<Dial::Failure> Dial::FollowSocket(Time now) {
       state_before_ != ChannelState::kFailed)
     has_seen_failure_ = true;
   if (fate == Socket::Fate::kClosedWordless) return Failure::kWordless;
-  if (fate == Socket::Fate::kClosedOnOffer) return Failure::kOther;
+  if (fate == Socket::Fate::kClosedUnused) return Failure::kOther;
   if (fate == Socket::Fate::kSentAway || fate == Socket::Fate::kGivenUp)
     return Failure::kCameAndWent;
   if (fate == Socket::Fate::kClosed) {

@@ -49,8 +49,7 @@ class Driver {
   virtual Job CheckHealth(OnHealth on_done) = 0;
   // Reports each change, until one that fails.
   virtual Job FollowHealth(OnHealth on_change) = 0;
-  // `on_done` gets the failure, if there is one.
-  virtual Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) = 0;
+  virtual Job RunOnConnect(std::function<void(const absl::Status&)> on_done) = 0;
 
   virtual Demand ReadDemand() = 0;
   // False while gRPC may hold a call that would go to a new connection ahead of on_connect. The

@@ -51,9 +51,13 @@ class LiveSocket : public Socket {
     const bool taken = !hand_off_.IsOnOffer();
     const bool given_up = taken && hand_off_.WasAsked();
     if (closed_ || (given_up && PollNow(dial_.fd(), POLLRDHUP) != 0)) {
+      // A peer's hang-up closes only its own direction, which is not yet POLLHUP.
+      const bool is_dropped_by_grpc = taken && !MayHaveSentBytes(dial_.fd()) &&
+                                      (PollNow(dial_.fd(), 0) & (POLLHUP | POLLERR)) == POLLHUP;
+      if (is_dropped_by_grpc) return Fate::kClosedUnused;
       if (!PeerMayHaveSpoken(dial_.fd())) return Fate::kClosedWordless;
       if (taken) return Fate::kClosed;
-      return hand_off_.OfferWasSentAway() ? Fate::kSentAway : Fate::kClosedOnOffer;
+      return hand_off_.OfferWasSentAway() ? Fate::kSentAway : Fate::kClosedUnused;
     }
     if (given_up) return Fate::kGivenUp;
     return taken ? Fate::kTaken : Fate::kOnOffer;
@@ -137,6 +141,12 @@ std::optional<Address> LiveWorld::NoteConnected() {
 // Where gRPC dials for itself, another socket need not mean another connection.
 bool LiveWorld::HasNewAnswer() {
   return plan_->hands_off && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
+}
+
+bool LiveWorld::GrpcMayHaveSpoken() {
+  const bool sees_sockets =
+      plan_->driver.calls_mutator && plan_->target.kind != Target::Kind::kUnix;
+  return !sees_sockets || hand_off_.sockets().MayHaveSentOnUnproven();
 }
 
 std::set<uint32_t> LiveWorld::LocalListeners(const Address& address) {

@@ -30,6 +30,7 @@ class LiveWorld : public World {
   void NoteFailed() override { hand_off_.sockets().NoteFailure(); }
   Ending LatestEnding() override { return hand_off_.sockets().LatestEnding(); }
   bool GrpcHasAsked() override { return hand_off_.WasAsked(); }
+  bool GrpcMayHaveSpoken() override;
   bool HasWaits() override { return has_waits_(); }
   std::set<uint32_t> LocalListeners(const Address& address) override;
   std::set<uint32_t> ListenersAtLoss(const Address& address) override;

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "diagnosis/explain.h"
+#include "diagnosis/finding.h"
 #include "net/grpc_verdict.h"
 #include "net/listeners.h"
 #include "net/local_facts.h"
@@ -116,9 +117,7 @@ class LiveProbe : public Probe {
     if (entry.socket->done()) return OnSocketDone(entry);
     entry.silence.Set(Now() + kHeadStart, [this, &entry] {
       // A greeting is enough to go on with, whatever the rest of the exchange waits for.
-      if (!entry.tls_only && (entry.seen.plaintext.kind == Kind::kHttp2 ||
-                              entry.seen.handshake.inner.kind == Kind::kHttp2))
-        AskGrpc(entry);
+      if (!entry.tls_only && HasAnsweredProbe(entry.seen)) AskGrpc(entry);
     });
   }
 
@@ -138,8 +137,7 @@ class LiveProbe : public Probe {
 
   void AskGrpc(Entry& entry) {
     if (std::exchange(entry.asked_grpc, true)) return;
-    const Depth depth = order_.thorough || to_->health_service ? Depth::kCall : Depth::kExplain;
-    entry.grpc = AskGrpcOnRoute(to_, tools_, &entry.seen, depth, [this, &entry] {
+    entry.grpc = AskGrpcOnRoute(to_, tools_, &entry.seen, Depth::kCall, [this, &entry] {
       entry.grpc.reset();
       const bool settles_it = entry.seen.grpc.kind == Verdict::Kind::kConnected &&
                               entry.seen.http2 != Http2Fault::kLargeFrameLost;

@@ -67,7 +67,8 @@ Reply ParseReply(absl::string_view bytes, bool ended) {
       return {Kind::kHttp1, Printable(line, kLongestLine), status};
     }
   }
-  if (incomplete && !ended) return {Kind::kSilent, "", 0};
+  if (incomplete && !ended) return {Kind::kSilent, "", 0, /*is_partial=*/true};
+  if (CouldBeHttp2(bytes) || CouldBeTls(bytes)) return {Kind::kClosed, "", 0, /*is_partial=*/true};
   return {Kind::kOther, Printable(line, kLongestLine), 0};
 }
 

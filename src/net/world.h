@@ -28,8 +28,8 @@ class Socket {
     kGivenUp,         // gRPC has asked for another, and this one is still open
     kSentAway,        // the peer said GOAWAY before gRPC had taken it
     kClosedWordless,  // before the peer had sent a byte
-    kClosedOnOffer,   // after the peer had spoken, and before gRPC had taken it
-    kClosed,          // after both
+    kClosedUnused,    // before gRPC had taken it, or by gRPC before it had sent a byte
+    kClosed,          // after the peer had spoken and gRPC had taken it
   };
 
   // Withdraws the offer. Once gRPC has taken the socket, it stays open.
@@ -59,7 +59,7 @@ struct ProbeOrder {
   // The addresses to examine. If this is empty, the probe takes the target's or looks its name up.
   std::vector<Address> addresses;
   absl::Duration limit;
-  // Also make the health call where none is configured, and try a large packet.
+  // Also find out whether a large packet gets through.
   bool thorough = false;
   // The peer has hung up on gRPC without a word. One connection is enough if it does so again.
   bool expects_hang_up = false;
@@ -75,8 +75,7 @@ class Probe {
 // How far a gRPC channel of its own goes with one address.
 enum class Depth {
   kConnect,  // only whether it connects
-  kExplain,  // and, if it does not, why
-  kCall,     // and, if it does, the health call
+  kCall,     // a health call, which gives gRPC's reason if it does not connect
 };
 
 class World {
@@ -115,6 +114,8 @@ class World {
   // Whether gRPC has asked for a socket since it was last given one. It does that for a call which
   // it has queued, or for a program that waits on the channel itself.
   virtual bool GrpcHasAsked() = 0;
+  // False if gRPC is known not to have sent a byte in its present try at connecting.
+  virtual bool GrpcMayHaveSpoken() = 0;
   // Whether a thread is in Connect, Wait or one of their fellows.
   virtual bool HasWaits() = 0;
   // The sockets that listen for connections to this loopback address, each by a number that no

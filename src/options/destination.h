@@ -4,8 +4,10 @@
 #include <optional>
 #include <string>
 
+#include <absl/status/status.h>
 #include <absl/strings/string_view.h>
 
+#include "options/reader.h"
 #include "route/route.h"
 #include "route/target.h"
 
@@ -25,6 +27,13 @@ struct Destination {
   std::string verified_name;  // the name that the server's certificate must hold
   bool has_client_certificate = false;
   std::optional<std::string> health_service;
+  Reader reader;
+  bool may_send_token = false;         // the channel's credentials may add one to each call
+  bool may_use_default_roots = false;  // it is not known to have root certificates of its own
+  bool has_cipher_list = false;        // GRPC_SSL_CIPHER_SUITES is set
+  bool reads_config_from_dns = false;  // gRPC looks up TXT or SRV records before it dials
+  // What redial found wrong with the program's own credentials. gRPC may take them all the same.
+  std::string credentials_fault;
 
   // Whom redial's sockets connect to: the proxy, or else the server.
   const std::string& first_host() const { return route.proxy ? route.proxy->host : target.host; }
@@ -32,6 +41,10 @@ struct Destination {
 
   // Makes text from gRPC fit to show: printable, and without the target's or the proxy's secrets.
   std::string Scrub(absl::string_view text) const;
+  // The same for a status that a server may have written, and which may echo this client's token.
+  // gRPC does not tell what that token is, so whatever could be one is left out. The result begins
+  // with the name of the code, unless that is kUnknown.
+  std::string QuoteStatus(absl::StatusCode code, absl::string_view message) const;
 };
 
 }  // namespace redial::internal

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include <absl/strings/match.h>
@@ -68,10 +69,15 @@ class Variables {
     });
   }
 
-  // In its own case.
+  // Unlike the other getters, this keeps the value's upper case.
   std::optional<std::string> Name(const char* name) {
-    return Get(name, "", [name](const std::string& /*text*/) {
-      return std::optional(std::string(absl::StripAsciiWhitespace(std::getenv(name))));
+    return Get(name, "", [name](const std::string& /*text*/) { return AsTyped(name); });
+  }
+
+  std::optional<std::string> AsciiName(const char* name) {
+    return Get(name, "printable ASCII", [name](const std::string& text) {
+      const bool is_ascii = std::all_of(text.begin(), text.end(), absl::ascii_isprint);
+      return is_ascii ? AsTyped(name) : std::nullopt;
     });
   }
 
@@ -91,6 +97,10 @@ class Variables {
   std::vector<std::string> known = {"REDIAL_ADDRESS"};  // which the command sets
 
  private:
+  static std::optional<std::string> AsTyped(const char* name) {
+    return std::string(absl::StripAsciiWhitespace(std::getenv(name)));
+  }
+
   static std::string Text(const char* name) {
     const char* value = std::getenv(name);
     return absl::AsciiStrToLower(absl::StripAsciiWhitespace(value != nullptr ? value : ""));
@@ -174,7 +184,7 @@ EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log) {
         std::pair("REDIAL_USE_PROXY", &settings.use_proxy),
         std::pair("REDIAL_STOP_ON_TLS_ERROR", &settings.stop_on_tls_error)})
     *field = variables.Switch(name).value_or(*field);
-  if (auto service = variables.Name("REDIAL_HEALTH_SERVICE"))
+  if (auto service = variables.AsciiName("REDIAL_HEALTH_SERVICE"))
     settings.health_service = std::move(service);
   if (const std::optional<bool> follow = variables.Switch("REDIAL_FOLLOW_HEALTH")) {
     settings.follow_health = *follow;

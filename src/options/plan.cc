@@ -103,9 +103,27 @@ std::string AuthorityAsTyped(const Plan& plan) {
   return plan.target.port_typed ? authority : authority.substr(0, authority.rfind(':'));
 }
 
+// Fills in the fields of Destination that serve only to word a diagnosis.
+void AddFactsForHints(Plan& plan) {
+  const DriverFacts& driver = plan.driver;
+  const std::optional<Tls>& tls = plan.settings.tls;
+  plan.reader = driver.reader;
+  plan.credentials_fault = driver.credentials_fault;
+  plan.may_send_token = driver.has_call_credentials || (driver.reader.has_own_credentials &&
+                                                        plan.security != Security::kPlaintext);
+  plan.may_use_default_roots = !tls || (tls->ca_file.empty() && tls->ca_pem.empty());
+  plan.has_cipher_list = std::getenv("GRPC_SSL_CIPHER_SUITES") != nullptr;
+}
+
+bool ReadsConfigFromDns(const Route& route, const Arguments& arguments) {
+  const bool wants_records =
+      FindArgument<int>(arguments, "grpc.service_config_disable_resolution") == 0 ||
+      FindArgument<int>(arguments, "grpc.dns_enable_srv_queries").value_or(0) != 0;
+  return wants_records && route.addresses.empty() && !route.proxy;
+}
+
 // Null if redial can give gRPC its sockets.
 const char* WhyGrpcDials(const Plan& plan) {
-  const Arguments& arguments = plan.driver.arguments;
   const Route& route = plan.route;
   if (HandOffIsTurnedOff()) return "REDIAL_HAND_OFF is off";
   if (SystemForbidsHandOff(plan)) return "gRPC cannot be given redial's sockets on this system";
@@ -115,10 +133,7 @@ const char* WhyGrpcDials(const Plan& plan) {
   if (plan.target.kind == Target::Kind::kUnix) return "a unix socket cannot be connected twice";
   // A policy has nothing to balance between the spellings of localhost.
   if (plan.balanced && !route.localhost) return "the channel has a balancing policy";
-  const bool reads_other_records =
-      FindArgument<int>(arguments, "grpc.service_config_disable_resolution") == 0 ||
-      FindArgument<int>(arguments, "grpc.dns_enable_srv_queries").value_or(0) != 0;
-  if (route.addresses.empty() && !route.proxy && reads_other_records)
+  if (plan.reads_config_from_dns)
     return "the channel reads a service config or SRV records from DNS";
   return nullptr;
 }
@@ -209,7 +224,9 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
   plan->verified_name = std::string(SplitHostPort(plan->authority).host);
   plan->balanced = plan->service_config.balances() ||
                    text("grpc.lb_policy_name").value_or("pick_first") != "pick_first";
+  plan->reads_config_from_dns = ReadsConfigFromDns(plan->route, driver.arguments);
   plan->driver = std::move(driver);
+  AddFactsForHints(*plan);
   if (absl::Status status = ChooseWhoDials(*plan); !status.ok()) return status;
   plan->has_retry_policy = HasRetryPolicy(*plan);
   plan->is_shared = CanBeShared(*plan);

@@ -57,6 +57,8 @@ struct DriverFacts {
   bool may_share = false;
   // False for a channel that redial has taken over, unless the operator has asked for waiting.
   bool calls_wait_by_default = true;
+  Reader reader;
+  std::string credentials_fault;  // as in Destination
   // What this user calls the setting `wait_for`.
   std::string wait_for_name = "options.wait_for";
 };

@@ -85,7 +85,8 @@ absl::Status CheckName(string_view name) {
     return InvalidArgumentError("a host holds only ASCII letters, digits, '.', '-' and '_'");
   }
   const std::vector<string_view> labels = absl::StrSplit(name, '.');
-  if (std::all_of(labels.begin(), labels.end(), IsDigits))
+  // One number can be a host's name, as a container's often is. Several are a mistyped address.
+  if (labels.size() > 1 && std::all_of(labels.begin(), labels.end(), IsDigits))
     return InvalidArgumentError("the host is not a valid IPv4 address");
   for (const string_view label : labels) {
     if (label.empty() || label.size() > 63) {
@@ -117,6 +118,9 @@ std::optional<Address> ParseAddress(string_view host, int port, Syntax syntax) {
   if (syntax != Syntax::kGrpc || !IsMadeOf(host, ".") ||
       inet_aton(std::string(host).c_str(), &v4.sin_addr) == 0)
     return std::nullopt;
+  // No host has an address that begins with zero, so such a number can only be a name.
+  const uint32_t number = ntohl(v4.sin_addr.s_addr);
+  if (IsDigits(host) && number != 0 && number >> 24 == 0) return std::nullopt;
   return Address(reinterpret_cast<const sockaddr*>(&v4), sizeof(v4)).WithPort(port);
 }
 
@@ -163,8 +167,8 @@ absl::StatusOr<Target> ParseHost(string_view text, Syntax syntax = Syntax::kStri
   target.port_typed = port.has_value();
   if (target.port == 0) return InvalidArgumentError("the port must be a number from 1 to 65535");
   // A number by itself is a port that lacks its host.
-  const Syntax host_syntax = port || !IsDigits(host) ? syntax : Syntax::kStrict;
-  if (const std::optional<Address> address = ParseAddress(host, target.port, host_syntax)) {
+  if (!port && IsDigits(host)) return InvalidArgumentError("the host is missing");
+  if (const std::optional<Address> address = ParseAddress(host, target.port, syntax)) {
     target.host = address->Host();
     target.addresses = {*address};
   } else if (bracketed) {
@@ -318,7 +322,26 @@ std::string Correct(string_view text) {
   return Parse(absl::StrReplaceAll(guess, {{":PORT", ":1"}}), Syntax::kStrict).ok() ? guess : "";
 }
 
+// Names the slip that leaves its mark on a target which was put together from variables. Null if
+// there is no such mark.
+const char* FindSlipWithVariables(string_view text) {
+  if (absl::StrContains(text, ":tcp://"))
+    return "Kubernetes sets NAME_PORT to a URL for each service, so use NAME_SERVICE_PORT";
+  if (absl::StrContains(text, "%s") || absl::StrContains(text, "%d") ||
+      text.find_first_of("${}<>") != kNowhere)
+    return "it holds a placeholder that was not filled in";
+  for (const string_view part : absl::StrSplit(text, ':')) {
+    if (IsTextOfUnsetValue(part)) return "a variable from which it was made may be unset";
+  }
+  return nullptr;
+}
+
 }  // namespace
+
+bool IsTextOfUnsetValue(string_view text) {
+  return absl::EqualsIgnoreCase(text, "none") || absl::EqualsIgnoreCase(text, "null") ||
+         absl::EqualsIgnoreCase(text, "undefined");
+}
 
 absl::StatusOr<Target> ParseTarget(string_view text, Syntax syntax) {
   if (text.size() > kLongestTarget) {
@@ -331,10 +354,15 @@ absl::StatusOr<Target> ParseTarget(string_view text, Syntax syntax) {
   if (target.ok()) return target;
   std::vector<std::string> secrets;
   const std::string shown = Redact(text, secrets);
-  const std::string corrected = Correct(shown);
-  return InvalidArgumentError(absl::StrCat(
-      "target \"", Printable(shown), "\": ", target.status().message(),
-      corrected.empty() || corrected == shown ? "" : "; write " + Printable(corrected)));
+  std::string error =
+      absl::StrCat("target \"", Printable(shown), "\": ", target.status().message());
+  if (const char* const slip = FindSlipWithVariables(shown)) {
+    absl::StrAppend(&error, "; ", slip);
+  } else if (const std::string corrected = Correct(shown);
+             !corrected.empty() && corrected != shown) {
+    absl::StrAppend(&error, "; write ", Printable(corrected));
+  }
+  return InvalidArgumentError(error);
 }
 
 }  // namespace redial::internal

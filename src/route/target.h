@@ -45,6 +45,9 @@ enum class Syntax {
 // Fails with InvalidArgument, giving the corrected spelling where there is one.
 absl::StatusOr<Target> ParseTarget(absl::string_view text, Syntax syntax = Syntax::kStrict);
 
+// Whether `text` is what a program prints for a value that is not set, such as Python's "None".
+bool IsTextOfUnsetValue(absl::string_view text);
+
 }  // namespace redial::internal
 
 #endif  // REDIAL_ROUTE_TARGET_H_

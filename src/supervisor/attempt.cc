@@ -193,7 +193,10 @@ void Attempt::StartDial(std::optional<Address> address, std::unique_ptr<Socket> 
 
 void Attempt::FollowDial(Time now) {
   dial_->PutOffDeadline(silence_allowed_until_);
-  const std::optional<Dial::Failure> how = dial_->Advance(now);
+  std::optional<Dial::Failure> how = dial_->Advance(now);
+  if (!how && expects_grpc_to_fail_ && now >= step_began_ + kHeadStart &&
+      !context_.world.GrpcMayHaveSpoken())
+    how = Dial::Failure::kOther;
   if (!how) {
     if (race_ || now < look_elsewhere_at_) return;
     look_elsewhere_at_ = kNever;
@@ -254,6 +257,8 @@ Observation Attempt::SeenSoFar() const {
     one.address = dialled_;
     if (dialled_) one.connect_error = 0;
     one.grpc.kind = Verdict::Kind::kSilent;
+    one.grpc.has_sent_nothing =
+        (plan_.hands_off || plan_.reads_config_from_dns) && !context_.world.GrpcMayHaveSpoken();
   } else if (race_) {
     seen.addresses = race_->Seen();
     seen.local = context_.world.ReadLocalFacts(seen);

@@ -57,6 +57,8 @@ class Attempt {
   void AllowSilenceUntil(Time time) { silence_allowed_until_ = time; }
   // From now on, a connection that comes and goes unseen is made again at once, a few times.
   void AllowRedials() { may_redial_ = true; }
+  // gRPC is known to be unable to start a handshake, so its silence is not waited out.
+  void ExpectGrpcToFail() { expects_grpc_to_fail_ = true; }
   // The channel has connected.
   void Succeed();
 
@@ -87,6 +89,7 @@ class Attempt {
   Time lookup_deadline_;
   Time silence_allowed_until_;
   bool may_redial_ = false;
+  bool expects_grpc_to_fail_ = false;
   int redials_ = 0;
   Time look_up_again_at_ = kNever;   // while something is silent, in case the name moves
   Time look_elsewhere_at_ = kNever;  // while the handshake is silent

@@ -129,6 +129,8 @@ void Supervisor::StartAttempt(std::optional<Address> chosen) {
 void Supervisor::FollowAttempt() {
   if (!attempt_) return;
   if (calls_.is_owed()) attempt_->AllowRedials();
+  if (report_.failure && report_.failure->cause == Cause::kMisconfigured)
+    attempt_->ExpectGrpcToFail();
   if (calls_.is_decisive() && owed_.silence_ends_at != kNever)
     attempt_->AllowSilenceUntil(owed_.silence_ends_at);
   std::optional<Attempt::Failure> failure = attempt_->Advance(now_);

@@ -89,7 +89,7 @@ void Supervisor::OnProbed(const Observation& seen) {
   if (was_unexplained) LogFailure();
   if (!plan.hands_off) lessons_.silent_handshakes = 0;
   const std::optional<Address> address = plan.route.can_connect() ? working->address : std::nullopt;
-  if (attempt_ || (address && !Contains(book_.addresses(), *address))) return;
+  if (attempt_ || session_ || (address && !Contains(book_.addresses(), *address))) return;
   const bool no_attempt_left = OutOfAttempts() || next_attempt_at_ >= wait_.deadline;
   if (trouble_.probe_is_attempt || (no_attempt_left && !std::exchange(wait_.extra_attempt, true)))
     StartAttempt(address);
@@ -115,14 +115,15 @@ void Supervisor::ExplainSilence(bool must) {
   }
   const bool is_news =
       silence >= 2 * trouble_.took && silence >= (must ? kHeadStart : kSilenceWorthLogging);
-  if ((use_probe || step_is_silent) ? is_news || !report_.failure : must && !report_.failure) {
+  // What gRPC has not asked, no server can have failed to answer. A probe's finding is better.
+  const bool has_better_account = !use_probe && in_handshake && prober_.has_started() &&
+                                  report_.failure && !context_.world.GrpcMayHaveSpoken();
+  if ((use_probe || step_is_silent) ? (is_news && !has_better_account) || !report_.failure
+                                    : must && !report_.failure) {
     Record(use_probe  ? probed
            : attempt_ ? attempt_->SeenSoFar()
            : session_ ? session_->SeenSoFar()
-           : report_.attempts == 0
-               ? SeenOfLoss(lessons_.previous, "Connection closed")
-               : SeenOfLoss(std::nullopt,
-                            "gRPC failed to connect, and time ran out before a diagnosis"));
+                      : SeenOfLoss(report_.attempts == 0 ? lessons_.previous : std::nullopt));
     // The user's own function may well take its time.
     const bool in_users_code = session_ && session_->step() == Session::Step::kRunningOnConnect;
     if (!must && is_news && !in_users_code) LogFailure();
@@ -162,15 +163,14 @@ bool Supervisor::IsRefusedLocally() const {
          (failure->cause == Cause::kRefused || failure->cause == Cause::kBoundElsewhere);
 }
 
-// All that is known is what gRPC would say.
-Observation Supervisor::SeenOfLoss(const std::optional<Address>& peer, const char* text) const {
+// For a connection that has ended or failed, when it is not known which side ended it.
+Observation Supervisor::SeenOfLoss(const std::optional<Address>& peer) const {
   Observation seen;
   if (peer && context_.plan.route.has_name()) seen.lookup.kind = Lookup::Kind::kFound;
   AddressObservation& one = seen.addresses.emplace_back();
   one.address = peer;
   if (peer) one.connect_error = 0;
-  one.handshake.finished = context_.plan.security != Security::kPlaintext;
-  one.grpc = {Verdict::Kind::kFailed, text};
+  one.grpc = {Verdict::Kind::kFailed, ""};
   return seen;
 }
 

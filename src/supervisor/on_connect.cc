@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "route/text.h"
 #include "runtime/loop.h"
 
 namespace redial::internal {
@@ -11,17 +10,13 @@ namespace {
 // Its own queue stands for the runner, which may be gone before the function returns.
 thread_local const SerialQueue* running = nullptr;
 
-std::optional<std::string> Call(const OnConnectRunner::Function& function) {
+absl::Status Call(const OnConnectRunner::Function& function) {
   try {
-    const absl::Status status = function();
-    if (status.ok()) return std::nullopt;
-    const std::string code =
-        absl::IsUnknown(status) ? "" : absl::StatusCodeToString(status.code()) + ": ";
-    return Printable(absl::StrCat(code, status.message()));
+    return function();
   } catch (const std::exception& error) {
-    return "it threw: " + Printable(error.what());
+    return absl::UnknownError(absl::StrCat("it threw: ", error.what()));
   } catch (...) {
-    return "it threw an exception";
+    return absl::UnknownError("it threw an exception");
   }
 }
 
@@ -33,14 +28,14 @@ OnConnectRunner::OnConnectRunner(Function function) {
   function_ = std::make_shared<const Function>(std::move(function));
 }
 
-Job OnConnectRunner::Run(std::function<void(std::optional<std::string>)> on_done) {
+Job OnConnectRunner::Run(std::function<void(const absl::Status&)> on_done) {
   Job job = std::make_shared<bool>();
   const MutexLock lock(mutex_);
   queue_->Add([wanted = std::weak_ptr(job), function = std::weak_ptr(function_),
                on_done = std::move(on_done), queue = queue_.get(), signals = signals_] {
     const auto open = function.lock();
     if (!open || wanted.expired()) return;
-    std::optional<std::string> error;
+    absl::Status error;
     running = queue;
     signals.Run([&] { error = Call(*open); });
     running = nullptr;

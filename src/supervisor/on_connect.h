@@ -22,7 +22,7 @@ class OnConnectRunner {
 
   // `on_done` runs on the loop, with the failure if there is one. If the job is dropped before the
   // function starts, it does not.
-  Job Run(std::function<void(std::optional<std::string>)> on_done);
+  Job Run(std::function<void(const absl::Status&)> on_done);
   // The function does not start afterwards.
   void Close();
 

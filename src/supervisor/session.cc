@@ -34,8 +34,9 @@ Session::News Session::Advance(Time now) {
   step_began_ = now;
   if (step_ == Step::kCheckingHealth && plan.driver.has_on_connect) {
     step_ = Step::kRunningOnConnect;
-    running_ = context_.driver.RunOnConnect([this](std::optional<std::string> error) {
-      on_connect_error_ = std::move(error);
+    running_ = context_.driver.RunOnConnect([this](const absl::Status& status) {
+      if (!status.ok())
+        on_connect_error_ = context_.plan.QuoteStatus(status.code(), status.message());
       running_.reset();
       context_.on_news();
     });

@@ -79,15 +79,20 @@ void Supervisor::FollowSession() {
     if (IsLost()) return;
     CountAttempt();
   }
-  Record(session_->SeenSoFar());
+  const Observation seen = session_->SeenSoFar();
+  // What HTTP 400 means depends on whether the front asked for a certificate, as a probe can see.
+  const bool needs_probe =
+      seen.addresses[0].health.http_status == 400 && context_.plan.security != Security::kPlaintext;
+  if (!needs_probe || !prober_.has_started() || !report_.failure) Record(seen);
   BackOff(Delays::Reach::kNetwork);
-  LogFailure();
+  needs_probe ? ExplainHandshake(seen) : LogFailure();
 }
 
 void Supervisor::BecomeReady() {
   if (context_.plan.calls_need_ready()) ++report_.connections;
   wait_ = {};
   owed_ = {};
+  prober_.StartOver();
   calls_.NoteOpen();
   calls_.NoteReady();
   if (std::exchange(report_.is_outage, false)) report_.past_downtime += now_ - report_.began;
@@ -111,8 +116,7 @@ void Supervisor::OnDisconnected() {
   session_.reset();
   watch_.reset();
   trouble_ = {};
-  if (!settings_.reconnect && report_.connections > 0)
-    Record(SeenOfLoss(peer, "Connection closed"));
+  if (!settings_.reconnect && report_.connections > 0) Record(SeenOfLoss(peer));
   if (was_ready || (!settings_.reconnect && report_.connections > 0)) BeginOutage();
   if (IsLost()) return;
   if (was_useful) lessons_.previous = peer;
@@ -124,7 +128,7 @@ void Supervisor::OnDisconnected() {
   if (was_good) return delays_.StartOver();
   next_attempt_at_ = attempt_began_ + delays_.Next();
   wait_.grpc_may_skip_delay = !context_.plan.balanced;  // a policy asks with no call to send
-  if (!was_useful && next_attempt_at_ > now_) Record(SeenOfLoss(peer, "Connection closed"));
+  if (!was_useful && next_attempt_at_ > now_) Record(SeenOfLoss(peer));
 }
 
 // With `reconnect` off, the report must have the failure already.
@@ -134,9 +138,11 @@ void Supervisor::BeginOutage() {
   BeginWait(settings_.outage_timeout, 0);
   if (settings_.reconnect) return;
   Diagnosis failure = *report_.failure;
+  if (!session_) failure.cause = Cause::kClosedByPeer;
   failure.hint = absl::StrCat("The connection to ", context_.plan.target.text,
-                              session_ ? " stopped serving" : " ended",
-                              ", and options.reconnect is off. Start the job again, or turn that "
+                              session_ ? " stopped serving" : " ended", ", and ",
+                              context_.plan.reader.reconnect(),
+                              " is off. Start the job again, or turn that "
                               "on if the server can resume.");
   report_.failure = std::make_shared<const Diagnosis>(std::move(failure));
   session_.reset();

@@ -123,19 +123,29 @@ std::optional<Diagnosis> Supervision::ExplainCall(FailedCall call, int64_t first
     call.loss = sockets.FindLoss(first_socket, *text, channel_is_ready);
   }
   std::optional<Diagnosis> why = ExplainFailedCall(*plan_, call);
-  if (!why) return why;
+  if (!why) {
+    if (const char* const guess = GuessWhyCancelled(call))
+      LogFailedCall(Cause::kUnknown, guess, Event::Level::kWarning);
+    return why;
+  }
+  // A break is logged as `lost`, if it lasts.
+  const bool is_plain_break = call.loss && why->cause != Cause::kUnknown;
+  LogFailedCall(*why->cause, why->hint,
+                is_plain_break ? Event::Level::kInfo : Event::Level::kWarning);
+  return why;
+}
+
+void Supervision::LogFailedCall(Cause cause, const std::string& hint, Event::Level level) {
   Event event;
   event.type = Event::Type::kCallFailed;
-  // A break is logged as `lost`, if it lasts.
-  event.level = call.loss ? Event::Level::kInfo : Event::Level::kWarning;
-  event.cause = why->cause;
-  event.hint = why->hint;
+  event.level = level;
+  event.cause = cause;
+  event.hint = hint;
   event.connections = state_.report().connections;
   MutexLock lock(calls_mutex_);
-  const bool is_shown = failed_calls_[*why->cause].Admit(event, Now());
+  const bool is_shown = failed_calls_[cause].Admit(event, Now());
   lock.Unlock();
   if (is_shown) Emit(std::move(event));
-  return why;
 }
 
 void Supervision::Update() {

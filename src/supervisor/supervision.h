@@ -65,6 +65,7 @@ class Supervision : public std::enable_shared_from_this<Supervision> {
   struct Running;
 
   void Update();
+  void LogFailedCall(Cause cause, const std::string& hint, Event::Level level);
   void Announce(Supervisor& supervisor);
   void Emit(Event event, std::function<std::string()> find_warning = nullptr);
 

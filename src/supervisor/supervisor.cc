@@ -138,7 +138,7 @@ Admission Supervisor::ChooseAdmission() const {
 
 const char* Supervisor::FindBrokenInvariant() const {
   if (attempt_ && session_) return "it dials while connected";
-  if (prober_.running() && session_) return "it probes while connected";
+  if (prober_.running() && report_.ready) return "it probes while ready";
   if (report_.ready != (session_ && session_->step() == Session::Step::kReady))
     return "the report and the session differ on being ready";
   if (report_.ready && (report_.stopped || report_.failure)) return "it is ready, and has failed";

@@ -127,7 +127,7 @@ class Supervisor {
   void CountFailures();
   void LogFailure();
   bool IsRefusedLocally() const;
-  Observation SeenOfLoss(const std::optional<Address>& peer, const char* text) const;
+  Observation SeenOfLoss(const std::optional<Address>& peer) const;
 
   const Context context_;
   const Settings& settings_ = context_.plan.settings;

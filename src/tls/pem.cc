@@ -117,7 +117,9 @@ absl::Status Read(const Source& source, Time deadline, std::string& pem) {
   pem = Tidy(pem);
   const size_t lines = Count(pem, absl::StrCat(source.label, "-----"));  // two to a block
   if (lines < 2) {
-    return source.Error(absl::StrCat("it holds no PEM ", absl::AsciiStrToLower(source.label)));
+    const bool may_be_path = source.path.empty() && Count(pem, "\n") == 1 && lines == 0;
+    return source.Error(absl::StrCat("it holds no PEM ", absl::AsciiStrToLower(source.label),
+                                     may_be_path ? "; give a file's contents, not its name" : ""));
   }
   if (lines > 2 * kMostCertificates) {
     return source.Error(absl::StrCat("it holds over ", kMostCertificates, " certificates"));

@@ -10,6 +10,8 @@ using internal::FailedCall;
 using internal::Loss;
 using internal::Traffic;
 
+#define ENVOY "upstream connect error or disconnect/reset before headers. reset reason: "
+
 // The cause and the hint, or nothing.
 std::string Explained(const FailedCall& call, const char* target = "https://hub.test:80",
                       int release = 1051) {
@@ -33,7 +35,7 @@ TEST(CallRules, ExplainEachStockText) {
   for (const auto& [code, message, expected] :
        std::vector<std::tuple<StatusCode, const char*, const char*>>{
            {StatusCode::kUnavailable, "Received http2 header with status: 503",
-            "^no_backend.*follow_health.*REDIAL_FOLLOW_HEALTH"},
+            "^no_backend.*Either.*rate of calls.*options.follow_health"},
            {StatusCode::kUnavailable, "no healthy upstream", "^no_backend.*follow_health"},
            {StatusCode::kUnavailable, "Received http2 header with status: 504",
             "^timed_out.*front's timeout"},
@@ -42,7 +44,19 @@ TEST(CallRules, ExplainEachStockText) {
            {StatusCode::kPermissionDenied, "Received http2 header with status: 403",
             "^permission_denied"},
            {StatusCode::kInternal, "Received http2 header with status: 400",
-            "^client_certificate_required"},
+            "^unknown.*client certificate.*header"},
+           {StatusCode::kUnavailable, ENVOY "connection failure", "^no_backend.*Start that server"},
+           {StatusCode::kUnavailable, ENVOY "protocol error", "^not_grpc.*appProtocol"},
+           {StatusCode::kUnavailable, ENVOY "overflow", "^permission_denied.*circuit breaker"},
+           {StatusCode::kUnavailable, ENVOY "connection termination", "^closed_by_peer"},
+           {StatusCode::kUnavailable, ENVOY "a new reason", "^unknown.*front's log"},
+           {StatusCode::kInternal, "Reset stream frame received.", "^stream_reset"},
+           {StatusCode::kUnknown, "Stream removed (Data frame with END_STREAM flag received)",
+            "^not_grpc.*trailers"},
+           {StatusCode::kUnavailable,
+            "Stream removed (Failed parsing HTTP/2 (Received unexpected settings ack))",
+            "^unknown: gRPC closed the connection"},
+           {kExhausted, "Concurrent RPC limit exceeded!", "^out_of_resources.*server's gRPC"},
            {StatusCode::kUnknown, "Received http2 header with status: 413", "^too_large.*front"},
            {StatusCode::kUnknown, "Received http2 header with status: 302", "^not_grpc"},
            {StatusCode::kInternal, "Received RST_STREAM with error code 2",
@@ -79,6 +93,8 @@ TEST(CallRules, LeaveAnApplicationsOwnWordsAlone) {
         std::pair(StatusCode::kUnavailable, "Received RST_STREAM with error code 2"),
         std::pair(StatusCode::kResourceExhausted, "Received message larger than max (a lot)"),
         std::pair(StatusCode::kResourceExhausted, "quota: metadata size exceeds limit"),
+        std::pair(StatusCode::kUnavailable, ENVOY "overflow (b:1: permission_denied: ...)"),
+        std::pair(StatusCode::kCancelled, "CANCELLED"),
         std::pair(StatusCode::kDeadlineExceeded, "Deadline Exceeded"),
         std::pair(StatusCode::kUnavailable, "Socket closed")}) {
     EXPECT_EQ(Explained(With(code, message)), "") << message;

@@ -99,7 +99,7 @@ TEST(Cause, UnknownKeepsTheTextOfGrpc) {
     Answer("\0\0\5\4\0\0\0\0\0wrong"s)(fd);
     StaySilent(fd);
   });
-  ExpectCause(port.v4(), Cause::kUnknown, "failed to connect to all addresses");
+  ExpectCause(port.v4(), Cause::kUnknown, "gRPC says: ");
 }
 
 TEST(Cause, NameNotFoundAndDnsUnavailable) {

@@ -139,9 +139,69 @@ TEST(Rules, NameTheCertificateThatHasExpired) {
 
 TEST(Rules, ForAFrontThatAnswers400) {
   const Health rejected{Health::Kind::kFailed, "INTERNAL", 400};
-  EXPECT_EQ(Of(Security::kTls, {Seen().Answered(rejected)}).cause,
-            Cause::kClientCertificateRequired);
+  Seen seen = Seen().Answered(rejected);
+  EXPECT_EQ(Of(Security::kTls, {seen}).cause, Cause::kUnknown);
+  seen.handshake.finished = true;
+  EXPECT_THAT(Of(Security::kTls, {seen}).hint, Not(HasSubstr("certificate")));
+  seen.handshake.wants_certificate = true;
+  EXPECT_EQ(Of(Security::kTls, {seen}).cause, Cause::kClientCertificateRequired);
   EXPECT_EQ(Of(Security::kPlaintext, {Seen().Answered(rejected)}).cause, Cause::kNotGrpc);
+}
+
+TEST(Rules, BlameNoServerForWhatGrpcDidNotSend) {
+  Seen mute;
+  mute.grpc = {Verdict::Kind::kSilent, "", /*peer_hung_up=*/false, /*has_sent_nothing=*/true};
+  ExpectRows(To(Security::kTls),
+             {{mute, Cause::kUnknown, "has sent it nothing"},
+              {Seen().Failed("empty address list: "), Cause::kMisconfigured, "set up TLS", true},
+              {Seen().Failed("Failed to create security handshaker."), Cause::kMisconfigured,
+               "set up TLS", true}});
+  ExpectRows(To(Security::kPlaintext),
+             {{Seen().Failed(""), Cause::kUnknown, "has not said why"},
+              {Seen().Failed("Failed parsing HTTP/2 (Received unexpected settings ack)"),
+               Cause::kUnknown, "gRPC closed its connection"}});
+}
+
+TEST(Rules, NameOnlySettingsThatTheReaderHas) {
+  using internal::Interface;
+  const auto stranger = [](Handshake& /*handshake*/, Certificate& shown) {
+    shown.unknown_issuer = true;
+    shown.name_matches = false;
+  };
+  const auto demanding = [](Handshake& handshake, Certificate& /*shown*/) {
+    handshake.wants_certificate = true;
+    handshake.inner.kind = Kind::kClosed;
+  };
+  const std::vector<std::pair<Security, Seen>> faults = {
+      {Security::kTls, Seen().Rejected("certificate verify failed", stranger)},
+      {Security::kTls, Seen().Rejected("Socket closed", demanding)},
+      {Security::kTls, Seen().Rejected("Peer name a is not in peer certificate")},
+      {Security::kTls, Seen().Replies(Kind::kHttp2, Kind::kClosed).Failed("handshake")},
+      {Security::kTls, Seen().Answered({Health::Kind::kDenied, "UNAUTHENTICATED"})},
+      {Security::kPlaintext, Seen().Replies(Kind::kClosed, Kind::kTls).Failed("Socket closed")}};
+  for (const auto& [reader, foreign] : std::vector<std::pair<internal::Reader, const char*>>{
+           {{Interface::kCppOptions}, " --"},
+           {{Interface::kPythonKeywords}, " --|options\\."},
+           {{Interface::kPythonKeywords, /*has_own_credentials=*/true}, " --|options\\.|_file"},
+           {{Interface::kFlags}, "options\\.|tls\\.|credentials"},
+           {{Interface::kVariablesOnly, /*has_own_credentials=*/true},
+            " --|options\\.|tls\\.|call_credentials"}}) {
+    for (const auto& [security, seen] : faults) {
+      Destination to = To(security);
+      to.reader = reader;
+      const Diagnosis diagnosis = ExplainAll(to, {seen}).diagnosis;
+      EXPECT_NE(diagnosis.cause, Cause::kUnknown);
+      EXPECT_THAT(diagnosis.hint, Not(testing::ContainsRegex(foreign)));
+    }
+  }
+}
+
+TEST(Rules, MentionTheSearchListWhenATargetsOwnNameServerFails) {
+  Observation seen;
+  seen.lookup = {Lookup::Kind::kFailed, "refused", {}};
+  seen.local.search_list = "corp.test";
+  EXPECT_THAT(Explain(To(Security::kTls, "dns://192.0.2.1/hub:80"), seen).diagnosis.hint,
+              HasSubstr("search list (corp.test)"));
 }
 
 TEST(Rules, ForAProxy) {
@@ -177,7 +237,7 @@ TEST(Rules, ForTheProtocol) {
               {Seen().Replies(Kind::kHttp1, Kind::kHttp1), Cause::kNotGrpc, "HTTP"},
               {Seen().Replies(Kind::kOther), Cause::kNotGrpc, "another protocol"},
               {Seen().Replies(Kind::kHttp1, Kind::kTls).Failed("http1.x"), Cause::kTlsRequired,
-               "--tls", true},
+               "options.tls", true},
               // Only gRPC's own failure ends a wait, and not where the port may serve both kinds.
               {Seen().Replies(Kind::kClosed, Kind::kTls), Cause::kTlsRequired, "options.tls"},
               {both_kinds, Cause::kTlsRequired, "options.tls"}});
@@ -197,7 +257,8 @@ TEST(Rules, ForTheServersCertificate) {
   ExpectRows(
       To(Security::kTls),
       {{Seen().Rejected(kVerify, stranger), Cause::kTlsUntrusted, "CN=their-ca", true},
-       {Seen().Rejected("CERTIFICATE_VERIFY_FAILED", stranger), Cause::kTlsUntrusted, "--ca", true},
+       {Seen().Rejected("CERTIFICATE_VERIFY_FAILED", stranger), Cause::kTlsUntrusted, "tls.ca_file",
+        true},
        {Seen().Rejected(
             kVerify,
             [](auto&, auto& shown) { shown.unknown_issuer = !(shown.name_matches = false); }),
@@ -248,7 +309,8 @@ TEST(Rules, ForTheNegotiationAndTheClientsCertificate) {
        {Seen().Rejected("tlsv1 alert no application protocol"), Cause::kNotGrpc, "HTTP/2"},
        {Seen().Rejected("tlsv1 alert protocol version"), Cause::kTlsIncompatible, "version", true},
        {Seen().Rejected("sslv3 alert handshake failure"), Cause::kTlsIncompatible, "cipher", true},
-       {Seen().Rejected("tlsv1 unrecognized name"), Cause::kTlsNameMismatch, "--server-name", true},
+       {Seen().Rejected("tlsv1 unrecognized name"), Cause::kTlsNameMismatch, "tls.server_name",
+        true},
        {Seen().Rejected("tlsv1 alert internal error",
                         [](auto& seen, auto&) { seen.alert = "internal error"; }),
         Cause::kClosedByPeer, "internal error"},
@@ -256,9 +318,9 @@ TEST(Rules, ForTheNegotiationAndTheClientsCertificate) {
                         [](auto& seen, auto&) { seen.own.weak = true; }),
         Cause::kClientCertificateRequired, "too weak"},
        {Seen().Rejected("sslv3 alert handshake failure", demanding),
-        Cause::kClientCertificateRequired, "--cert", true},
-       {Seen().Rejected("Socket closed", demanding), Cause::kClientCertificateRequired, "--cert",
-        true},
+        Cause::kClientCertificateRequired, "tls.cert_file", true},
+       {Seen().Rejected("Socket closed", demanding), Cause::kClientCertificateRequired,
+        "tls.cert_file", true},
        {Seen().Rejected("Socket closed", accepting), Cause::kClosedByPeer, "no server behind it"}});
   ExpectRows(To(Security::kOpaque), {{Seen().Rejected("Socket closed", alerting),
                                       Cause::kClientCertificateRequired, "may be down"}});

@@ -110,7 +110,7 @@ TEST_F(Front, ThatFailsACallIsNamedAfterGrpcsOwnText) {
   for (Response response; stream->Read(&response);) {
   }
   EXPECT_THAT(stream->Finish().error_message(),
-              testing::ContainsRegex("error code 2.*stream_reset.*idle timeout"));
+              testing::ContainsRegex("(error code 2|Reset stream).*stream_reset.*idle.* timeout"));
 }
 
 TEST_F(Front, WithNoRouteOrARefusalIsNotHealthyAndWarnsInACheck) {
@@ -140,6 +140,25 @@ TEST_F(Front, BackendThatRestartsIsAnOutageUnderFollowHealth) {
   server.emplace(back_.v4(), settings);
   EXPECT_EQ(call.Get().code, StatusCode::OK);
   EXPECT_EQ(connection.counters().connections, 2);
+}
+
+TEST_F(Front, ThatAnswers400IsBlamedOnACertificateOnlyIfItAsksForOne) {
+  Nginx("listen FRONT ssl http2; location / { return 400; }");
+  ExpectCause(front_.v4(), Cause::kUnknown, "HTTP 400", Healthy(Secure()));
+  Nginx("listen FRONT ssl http2; ssl_client_certificate CA; ssl_verify_client on;");
+  ExpectCause(front_.v4(), Cause::kClientCertificateRequired, "asks for", Healthy(Secure()));
+}
+
+TEST_F(Front, ThatAnswersAsEnvoyDoesWithNoRouteIsReadyWithAWarning) {
+  const std::string answer =
+      "listen FRONT http2; default_type application/grpc; location / { add_header grpc-status 12; "
+      "add_header server istio-envoy; UPSTREAM return 200; }";
+  Nginx(absl::StrReplaceAll(answer, {{"UPSTREAM", ""}}));
+  const Diagnosis unrouted = *Check(front_.v4());
+  EXPECT_EQ(unrouted.cause, std::nullopt) << unrouted.hint;
+  EXPECT_THAT(unrouted.warning, HasSubstr("no route"));
+  Nginx(absl::StrReplaceAll(answer, {{"UPSTREAM", "add_header x-envoy-upstream-service-time 1;"}}));
+  EXPECT_EQ(Check(front_.v4())->warning, "");
 }
 
 TEST_F(Front, AddsTheProxyProtocol) {

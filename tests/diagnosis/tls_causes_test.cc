@@ -46,7 +46,7 @@ class TlsCause : public testing::TestWithParam<bool> {
 
 TEST_P(TlsCause, NotOffered) {
   Serve("");
-  Expect(Cause::kTlsNotOffered, "options.tls", Client());
+  Expect(Cause::kTlsNotOffered, GetParam() ? "insecure channel" : "options.tls", Client());
 }
 
 TEST_P(TlsCause, Untrusted) {

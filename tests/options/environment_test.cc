@@ -1,3 +1,5 @@
+#include "options/environment.h"
+
 #include "support/testing.h"
 
 namespace redial::test {
@@ -28,6 +30,14 @@ TEST(Environment, IsLaidOverTheOptionsAsPeopleTypeIt) {
   EXPECT_FALSE(options.fallback);
   EXPECT_EQ(options.log.format, Log::Format::kJson);
   EXPECT_EQ(options.log.level, Event::Level::kError);
+}
+
+TEST(Environment, AHealthServiceThatIsNotAsciiIsABadVariable) {
+  const Variable set("REDIAL_HEALTH_SERVICE", "caf\xC3\xA9");
+  internal::Settings settings;
+  Log log;
+  EXPECT_THAT(ApplyEnvironment(settings, log).bad, ElementsAre(HasSubstr("printable ASCII")));
+  EXPECT_EQ(settings.health_service, std::nullopt);
 }
 
 TEST(Environment, SetsWhatAnOperatorTunes) {

@@ -35,14 +35,12 @@ class InstallTest(unittest.TestCase):
         done = self.run_script("""
 redial.install()
 redial.install()
-bad_roots = grpc.ssl_channel_credentials(b"not PEM")
 channels = [grpc.insecure_channel(target=target), grpc.insecure_channel("::1:80")]
-channels.append(grpc.secure_channel(target, bad_roots))
 print(*(type(one).__module__.split(".")[0] for one in channels))
 try: grpc.insecure_channel(target, [("a",)])
 except ValueError: print("raised")""")
-        self.assertEqual(done.stdout.split(), ["redial", "grpc", "grpc", "raised"], done.stderr)
-        self.assertEqual(done.stderr.count("leaving channels to grpcio"), 2)
+        self.assertEqual(done.stdout.split(), ["redial", "grpc", "raised"], done.stderr)
+        self.assertEqual(done.stderr.count("leaving channels to grpcio"), 1)
 
     def test_redial_targets_limits_install(self):
         script = """

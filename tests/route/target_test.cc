@@ -24,6 +24,7 @@ TEST(Target, IsReadAsPeopleTypeIt) {
            {"DNS:///Host.:80", "host.:80"},
            {"dns:host:80", "host:80"},
            {"dns:53", "dns:53"},
+           {"123456789012:80", "123456789012:80"},
            {"trainer.1:80", "trainer.1:80"},
            {"host:HTTPS", "host:443"},
            {"dns:///%5B::1%5D:80", "[::1]:80"},

@@ -410,11 +410,11 @@ Job FakeWorld::FollowHealth(internal::OnHealth on_change) {
   return job;
 }
 
-Job FakeWorld::RunOnConnect(std::function<void(std::optional<std::string>)> on_done) {
+Job FakeWorld::RunOnConnect(std::function<void(const absl::Status&)> on_done) {
   Job job = NewJob();
   Later(Latency(), job, [this, on_done = std::move(on_done), works = on_connect_works] {
     if (works) OnRegistered();
-    on_done(works ? std::nullopt : std::optional<std::string>("no"));
+    on_done(works ? absl::OkStatus() : absl::UnknownError("no"));
   });
   return job;
 }

@@ -124,6 +124,7 @@ class FakeWorld : public internal::World, public internal::Driver {
   std::optional<Address> NoteConnected() override;
   void NoteFailed() override {}
   bool GrpcHasAsked() override { return grpc_has_asked_; }
+  bool GrpcMayHaveSpoken() override { return taken_ != nullptr; }
   bool HasWaits() override { return has_waits_; }
   std::set<uint32_t> LocalListeners(const Address& address) override;
   std::set<uint32_t> ListenersAtLoss(const Address& address) override;
@@ -134,7 +135,7 @@ class FakeWorld : public internal::World, public internal::Driver {
   void ReadSockets() override {}
   internal::Job CheckHealth(internal::OnHealth on_done) override;
   internal::Job FollowHealth(internal::OnHealth on_change) override;
-  internal::Job RunOnConnect(std::function<void(std::optional<std::string>)> on_done) override;
+  internal::Job RunOnConnect(std::function<void(const absl::Status&)> on_done) override;
   internal::Demand ReadDemand() override;
   bool IsClearToConnect() override { return true; }
 

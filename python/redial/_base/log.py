@@ -12,7 +12,6 @@ import os
 import select
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
-from typing import Any
 
 from .._types import Event
 from .threads import LONGEST_FLUSH, Serial, Signal
@@ -30,7 +29,7 @@ def warn_once(warning: str, log_format: str = "text") -> None:
     _warned.add(warning)
     line = f"redial: {warning}"
     if log_format == "json":
-        line = json.dumps({"time": timestamp(), "level": "warning", "warning": warning})
+        line = json.dumps({"time": _timestamp(), "level": "warning", "warning": warning})
     write = functools.partial(LOGGER.warning, "%s", line)
     write() if not _queue.is_busy() and await_room(0) else _write_later(write)
 
@@ -46,14 +45,14 @@ def least_level(log_format: str, level_name: str | None) -> float:
     return math.inf if log_format == "off" else max(least, LOGGER.manager.disable + 1)
 
 
-def log_event(event: Event, log_format: str, level_name: str | None) -> None:
+def log_event(event: Event, line: str, log_format: str, level_name: str | None) -> None:
+    """`line` is the event as the core has written it, in that format."""
     level: int = getattr(logging, event.level.upper())
     if level < least_level(log_format, level_name):
         return
     fields = {"event": event.type, **vars(event)}
     for in_every_record in ("time", "level", "type"):
         del fields[in_every_record]
-    line = _as_json(event, fields) if log_format == "json" else _as_text(event)
 
     def write() -> None:
         record = LOGGER.makeRecord(
@@ -87,9 +86,8 @@ def await_room(timeout: float | None) -> bool:
     return True
 
 
-def timestamp(time: float | None = None) -> str:
-    moment = datetime.fromtimestamp(time, timezone.utc) if time else datetime.now(timezone.utc)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def _timestamp() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _write_later(write: Callable[[], object]) -> None:
@@ -103,24 +101,6 @@ def _handlers() -> Iterator[logging.Handler]:
         logger = logger.parent if logger.propagate else None
     if logging.lastResort and not LOGGER.hasHandlers():
         yield logging.lastResort
-
-
-def _as_json(event: Event, fields: dict[str, Any]) -> str:
-    line = {"time": timestamp(event.time), "level": event.level, **fields, "labels": {}}
-    return json.dumps({key: None if value == "" else value for key, value in line.items()})
-
-
-def _as_text(event: Event) -> str:
-    words = {
-        "target": event.target,
-        "address": event.address != event.target and event.address,
-        "cause": event.cause,
-        "attempt": event.attempt,
-        "repeats": event.repeats,
-        "elapsed": event.type != "call_failed" and f"{event.elapsed:.3f}s",
-    }
-    facts = " ".join(f"{key}={value}" for key, value in words.items() if value)
-    return " | ".join(filter(None, (f"redial: {event.type} {facts}", event.hint, event.warning)))
 
 
 @atexit.register

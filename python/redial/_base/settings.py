@@ -221,7 +221,9 @@ class Settings:
             "has_on_connect": keywords.get("on_connect") is not None,
             "has_socket_hooks": self.has_socket_hooks,
             "has_interceptors": bool(self.interceptors),
-            "command": None,
+            "is_of_command": False,
+            "is_drop_in": like_grpcio and not keywords,
+            "has_own_credentials": credentials is not None or (like_grpcio and tls is None),
             # A program that passes a keyword knows that the channel is redial's.
             "is_taken_over": take_over is not None and not keywords,
             "installed_wait_for": take_over and take_over.wait_for,

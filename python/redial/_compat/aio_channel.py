@@ -29,6 +29,10 @@ from .aio_streams import AioCall
 from .status import never_sent
 
 _PATIENCE_OF_TEST = 5.0
+_MADE_ON_ANOTHER_LOOP = (
+    "This channel is attached to a different loop, which is not running. grpc.aio binds a channel "
+    "to the event loop in which it is made, so make it in a coroutine, under asyncio.run()."
+)
 
 
 class AioHandle(Handle):
@@ -69,6 +73,8 @@ class AioHandle(Handle):
     ) -> AioCall:
         if self._is_closing:
             raise grpc.aio.UsageError("Channel is closed.")
+        if not self.loop.is_running() and asyncio._get_running_loop():
+            raise RuntimeError(_MADE_ON_ANOTHER_LOOP)  # as awaiting the call would, less clearly
         if (
             credentials is not None
             and self.connection

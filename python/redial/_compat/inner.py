@@ -88,7 +88,7 @@ class Inner:
         # Otherwise closing would wait for the thread of the user's callbacks, and could be on it.
         self.channel._single_threaded_unary_stream = True
         stream = self.channel.unary_stream(method)(request, timeout, metadata, wait_for_ready=False)
-        return (stream if timeout is None else _whole(stream)), stream.cancel
+        return stream, stream.cancel
 
     def is_unused(self) -> bool:
         """Then closing it waits for nothing."""
@@ -110,11 +110,6 @@ class Inner:
     def _close_channel(self) -> None:
         """This waits for the thread that runs the callbacks of its calls, if any is under way."""
         self.channel.close()
-
-
-def _whole(answers: Iterator[bytes]) -> Iterator[bytes]:
-    """Gives the answer only once the call has succeeded."""
-    yield next(iter(list(answers)), b"")
 
 
 OpenInner = Callable[[str, Options, "grpc.ChannelCredentials | None"], Inner]

@@ -78,9 +78,7 @@ class Connection:
         self.channels = Channels(service, self._maker, open_inner)
         if self.channels.current.state() != IDLE:
             self.channels.close()
-            raise ValueError(
-                "gRPC cannot use this channel's credentials, options or service_config"
-            )
+            raise self._maker.explain_unusable_channel()
         self._settings, self._open_inner = settings, open_inner
         self._plain: Inner | None = None
         self._owner = owner
@@ -451,7 +449,7 @@ class Connection:
                 owner.run_on_connect(job)
         else:
             job.run_cancellation = functools.partial(self.channels.run, inner)
-            job.check_health(inner) if what == "check_health" else job.follow_health(inner)
+            job.check_health(inner) if what == "check_health" else job.watch_health(inner)
 
     def _close(self, on_flushed: Callable[[], object] | None) -> None:
         if self.link.number in self.service.listeners:

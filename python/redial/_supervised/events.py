@@ -34,9 +34,11 @@ class Events:
         return self.are_expected
 
     def add(self, message: dict[str, Any]) -> None:
-        event = read_event(message["time"], json.loads(message["line"]))
+        event = read_event(message["time"], json.loads(message["json"]))
         self.are_expected = True
-        _log.log_event(event, *self._log_settings)
+        if message["text"]:  # otherwise the core has logged it, as it does for the command
+            line = message["json" if self._log_settings[0] == "json" else "text"]
+            _log.log_event(event, line, *self._log_settings)
         if self._find_callback():
             self._queue.add(functools.partial(self._deliver, event))
 

@@ -19,6 +19,7 @@ from . import service as _service
 from .calls import UNAVAILABLE, Call, Ending, make_ending
 from .connection import IN_ON_CONNECT, Connection
 from .jobs import Job
+from .maker import UnusableChannelError
 from .member import Member
 from .self_test import ForkError, find_abilities
 from .service import Service
@@ -130,6 +131,8 @@ class Handle:
         code = UNAVAILABLE
         if isinstance(self.refusal, ForkError):
             code = grpc.StatusCode.FAILED_PRECONDITION.value[0]
+        elif isinstance(self.refusal, UnusableChannelError):
+            code = self.refusal.code.value[0]
         elif isinstance(self.refusal, ValueError):
             code = grpc.StatusCode.INVALID_ARGUMENT.value[0]
         return make_ending(code, f"redial: {self.refusal}", None, never_sent=True)
@@ -169,16 +172,18 @@ class Handle:
     @contextlib.contextmanager
     def _in_on_connect(self, job: Job) -> Iterator[None]:
         """Lets this context's calls through, and tells the core how the body ended."""
-        token, failure = IN_ON_CONNECT.set((self.connection, job)), None
+        token = IN_ON_CONNECT.set((self.connection, job))
+        code, message = grpc.StatusCode.OK, ""
         try:
             yield
         except BaseException as error:
-            failure = traceback.format_exception_only(type(error), error)[-1].strip()
+            code = grpc.StatusCode.UNKNOWN
+            message = traceback.format_exception_only(type(error), error)[-1].strip()
             if isinstance(error, (grpc.Call, grpc.aio.AioRpcError)):
-                failure = f"{error.code().name}: {error.details()}"
+                code, message = error.code(), error.details() or ""
         job.has_returned = True
         IN_ON_CONNECT.reset(token)
-        job.answer(error=failure)
+        job.answer(code=code.value[0], message=message)
 
     def __del__(self) -> None:
         if self._is_finalizing() or not self.connection:

@@ -1,22 +1,22 @@
-"""What else the core asks of grpcio: health calls, and gRPC's own word on an address."""
+"""Carries out the core's orders that need grpcio: health calls, and probes of one address.
+
+Each runs on a thread of its own, and only reports what happened. The core draws the conclusions.
+"""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import grpc
 
-from .._base.threads import Signal, start_thread
+from .._base.threads import start_thread
 from .._compat.inner import CONNECTING, IDLE, READY, Inner
 from .core import Link
 from .maker import Maker
 
-_POLL_HEALTH_EVERY = 1.0
 _CHECK_FOR_CANCEL_EVERY = 0.1
-_SERVING = 1
-_UNIMPLEMENTED = grpc.StatusCode.UNIMPLEMENTED.value[0]
 
 Answer = dict[str, Any]
 
@@ -27,9 +27,8 @@ class Job:
     def __init__(self, link: Link, number: int) -> None:
         self._link = link
         self._number = number
-        self._cancelled = Signal()
         self.is_cancelled = self.has_returned = False
-        self.on_cancel: Callable[[], object] = lambda: None
+        self._cancel_call: Callable[[], object] = lambda: None
         # Cancelling a call takes its channel's lock, which may have to be left to another thread.
         self.run_cancellation: Callable[[Callable[[], object]], object] = lambda cancel: cancel()
 
@@ -38,87 +37,100 @@ class Job:
 
     def cancel(self) -> None:
         self.is_cancelled = True
-        self._cancelled.set()
-        self.run_cancellation(self.on_cancel)
+        self.run_cancellation(self._cancel_call)
 
     def check_health(self, inner: Inner) -> None:
-        start_thread("health", lambda: self.answer(**self._check(inner)))
+        start_thread("health", lambda: self.answer(**_read_to_end(self._start_check(inner))))
 
-    def follow_health(self, inner: Inner) -> None:
-        start_thread("health", lambda: self._follow(inner))
+    def watch_health(self, inner: Inner) -> None:
+        def report(response: bytes) -> None:
+            self.answer(**_describe(grpc.StatusCode.OK, "", response), has_ended=False)
+
+        def watch() -> None:
+            responses = self._start_call(inner, "Watch", None)
+            self.answer(**_read_to_end(responses, report), has_ended=True)
+
+        start_thread("health", watch)
 
     def probe(self, maker: Maker, order: Answer) -> None:
         start_thread("probe", lambda: self._probe(maker, order))
 
-    def _follow(self, inner: Inner) -> None:
-        """A stream can end for reasons that say nothing of health, so only a Check can fail."""
-        has_watch = True
-        while not self.is_cancelled:
-            for health in self._ask(inner, "Watch", None) if has_watch else ():
-                if health["code"] == 0:
-                    self.answer(**health)
-                has_watch = health["code"] != _UNIMPLEMENTED
-            if inner.state() != READY or self.is_cancelled:  # a call would wake it
-                return
-            self.answer(**(health := self._check(inner)))
-            if health["serving"] != _SERVING and health["code"] != _UNIMPLEMENTED:
-                return
-            self._cancelled.wait(_POLL_HEALTH_EVERY)
-
     def _probe(self, maker: Maker, order: Answer) -> None:
         with contextlib.closing(maker.make_probe(order["uri"], order["mutator"])) as inner:
-            state, has_begun = inner.state(wake=True), False
-            while not self.is_cancelled and (
-                state == CONNECTING or (state == IDLE and not has_begun)
-            ):
-                has_begun |= inner.wait(state, _CHECK_FOR_CANCEL_EVERY)
-                state = inner.state()
-            if self.is_cancelled:
-                return
-            if state != READY:
-                failure = "Connection closed" if state == IDLE else "gRPC failed to connect"
-                # On a channel that has failed, a call ends at once with gRPC's account of why.
-                if state != IDLE and order["explains"]:
-                    failure = self._check(inner)["message"]
-                if inner.state() != READY:
-                    return self.answer(failure=failure)
-            self.answer()
-            if order["calls"]:
-                self.answer(**self._check(inner))
+            if not order["calls"]:
+                return self.answer(is_connected=self._connects(inner))
+            # The call is made first, so that it gets gRPC's reason if the connection fails.
+            responses = self._start_check(inner)
+            if connects := self._connects(inner):
+                self.answer(is_connected=True)
+            reply = _read_to_end(responses)
+            if connects and reply["code"] == grpc.StatusCode.DEADLINE_EXCEEDED.value[0]:
+                reply = _read_to_end(self._start_check(inner))  # connecting may have used its time
+            self.answer(**reply, is_connected=inner.state() == READY)
 
-    def _check(self, inner: Inner) -> Answer:
-        return next(self._ask(inner, "Check", self._link.plan["attempt_timeout"]))
+    def _connects(self, inner: Inner) -> bool:
+        """Waits for the outcome. A channel that is idle again has lost a short connection."""
+        state, has_begun = inner.state(wake=True), False
+        while not self.is_cancelled and (state == CONNECTING or (state == IDLE and not has_begun)):
+            has_begun |= inner.wait(state, _CHECK_FOR_CANCEL_EVERY)
+            state = inner.state()
+        return state == READY
 
-    def _ask(self, inner: Inner, method: str, timeout: float | None) -> Iterator[Answer]:
+    def _start_check(self, inner: Inner) -> Iterator[bytes]:
+        return self._start_call(inner, "Check", self._link.plan["attempt_timeout"])
+
+    def _start_call(self, inner: Inner, method: str, timeout: float | None) -> Iterator[bytes]:
         plan = self._link.plan
-        request, headers = (
-            _encode_request(plan["health_service"]),
-            [(name, value) for name, value in plan["headers"]],
-        )
+        request = _encode_request(plan["health_service"])
+        headers = [(name, value) for name, value in plan["headers"]]
         try:
-            answers, self.on_cancel = inner.call(
+            responses, self._cancel_call = inner.call(
                 f"/grpc.health.v1.Health/{method}", request, timeout, headers
             )
-            if self.is_cancelled:
-                self.on_cancel()
-            for answer in answers:
-                yield {
-                    "code": 0,
-                    "message": "",
-                    "serving": answer[1] if answer[:1] == b"\x08" and answer[1:] else 0,
-                }
-        except TimeoutError:
-            yield _failure(grpc.StatusCode.DEADLINE_EXCEEDED, "")
-        except grpc.RpcError as error:
-            yield _failure(error.code(), error.details() or "")
-        except (
-            Exception
-        ) as error:  # it was cancelled, the channel is closed, or an interceptor raised
-            yield _failure(grpc.StatusCode.UNKNOWN, repr(error))
+        except Exception as error:  # the channel is closed
+            return _raise_when_read(error)
+        if self.is_cancelled:
+            self._cancel_call()
+        return responses
 
 
-def _failure(code: grpc.StatusCode, message: str) -> Answer:
-    return {"code": code.value[0], "message": message, "serving": 0}
+def _raise_when_read(error: Exception) -> Iterator[bytes]:
+    yield from ()
+    raise error
+
+
+def _read_to_end(responses: Iterator[bytes], report: Callable[[bytes], object] = bool) -> Answer:
+    """Gives the call's status and its last response. `report` gets each response as it comes."""
+    response = None
+    try:
+        for response in responses:
+            report(response)
+    except TimeoutError:
+        return _describe(grpc.StatusCode.DEADLINE_EXCEEDED, "", response)
+    except grpc.RpcError as error:
+        return _describe(error.code(), error.details() or "", response, error.trailing_metadata())
+    except Exception as error:  # it was cancelled, the channel is closed, or an interceptor raised
+        return _describe(grpc.StatusCode.UNKNOWN, repr(error), response)
+    return _describe(grpc.StatusCode.OK, "", response)
+
+
+def _describe(
+    code: grpc.StatusCode,
+    message: str,
+    response: bytes | None,
+    trailers: Iterable[tuple[str, Any]] | None = None,
+) -> Answer:
+    return {
+        "code": code.value[0],
+        "message": message,
+        "serving_status": None if response is None else _decode_response(response),
+        "trailers": {name: value for name, value in trailers or () if isinstance(value, str)},
+    }
+
+
+def _decode_response(response: bytes) -> int:
+    """A HealthCheckResponse: the status is field 1, and fits in a byte. Zero is left out."""
+    return response[1] if len(response) >= 2 and response[0] == 0x08 else 0
 
 
 def _encode_request(service: str) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import weakref
 from typing import Any
 
@@ -11,10 +12,20 @@ import grpc
 from .._base.log import warn_once
 from .._base.settings import Settings
 from .._compat import credentials as _credentials
-from .._compat.inner import Inner, OpenInner, Options, Pointer
+from .._compat.inner import IDLE, Inner, OpenInner, Options, Pointer
 from .core import Core, Link
 from .self_test import Abilities
 from .service import Service
+
+_AWAIT_REASON_FOR = 1.0
+
+
+class UnusableChannelError(ValueError):
+    """On a plain channel with the same arguments, gRPC fails every call with `code`."""
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def _tls_credentials(pems: list[str]) -> grpc.ChannelCredentials:
@@ -86,6 +97,21 @@ class Maker:
         if mutator:
             options.append(("grpc.socket_mutator", Pointer(mutator)))
         return Inner.open(uri, options, credentials)
+
+    def explain_unusable_channel(self) -> ValueError:
+        """For when gRPC has made redial's channel one that fails every call.
+
+        The result is an UnusableChannelError if it does the same to a plain channel.
+        """
+        settings = self._settings
+        plain = Inner.open(settings.target, settings.options, settings.credentials)
+        with contextlib.closing(plain):
+            probe = plain if plain.state() != IDLE else self.make_probe("unix:/", 0)
+            with contextlib.closing(probe):
+                call = probe.channel.unary_unary("/redial/Unusable").future(b"", _AWAIT_REASON_FOR)
+                code, reason = call.code(), call.details() or ""
+        message = self.link.ask("describe_unusable", reason=reason)
+        return UnusableChannelError(code, message) if probe is plain else ValueError(message)
 
     def _options(self, ours: list[list[Any]]) -> Options:
         replaced = dict(ours)

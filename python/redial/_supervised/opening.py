@@ -13,6 +13,7 @@ from .._types import Diagnosis
 from . import service
 from .calls import UNAVAILABLE
 from .handle import Handle
+from .maker import UnusableChannelError
 from .self_test import ForkError
 
 
@@ -47,7 +48,9 @@ def _is_left_to_calls(handle: Handle, keywords: Keywords, is_taken_over: bool) -
     """Whether a channel is made in spite of its refusal, so that each call says what is wrong."""
     refusal = handle.refusal
     setting = str(refusal).split(" ")[0]  # the core's messages begin with the setting at fault
-    if isinstance(refusal, ForkError):
+    if isinstance(refusal, ForkError) or (
+        isinstance(refusal, UnusableChannelError) and not keywords
+    ):
         return True
     if not keywords:
         is_bad_target = isinstance(refusal, ValueError) and setting == "target"

@@ -1,18 +1,18 @@
-#ifndef REDIAL_CLI_COMMAND_H_
-#define REDIAL_CLI_COMMAND_H_
+#ifndef REDIAL_COMMAND_EXECUTE_H_
+#define REDIAL_COMMAND_EXECUTE_H_
 
 #include <string>
 #include <vector>
 
-#include "cli/flags.h"
-#include "cli/print.h"
+#include "command/flags.h"
+#include "command/results.h"
 
-namespace redial::cli {
+namespace redial::command {
 
 // Runs the request's command in place of this process, with the working addresses in
 // REDIAL_ADDRESS. Returns only on failure, with the code that a shell would give.
 int Execute(const Request& request, const std::vector<Result>& results);
 
-}  // namespace redial::cli
+}  // namespace redial::command
 
-#endif  // REDIAL_CLI_COMMAND_H_
+#endif  // REDIAL_COMMAND_EXECUTE_H_

@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "command/execute.h"
 
 #include <unistd.h>
 
@@ -13,10 +13,10 @@
 #include <absl/strings/str_join.h>
 #include <nlohmann/json.hpp>
 
-#include "cli/terminal.h"
+#include "command/terminal.h"
 #include "diagnosis/print.h"
 
-namespace redial::cli {
+namespace redial::command {
 namespace {
 
 // In JSON, so that a reader of the log's lines can read this one too.
@@ -59,4 +59,4 @@ int Execute(const Request& request, const std::vector<Result>& results) {
   return error == ENOENT ? 127 : 126;
 }
 
-}  // namespace redial::cli
+}  // namespace redial::command

@@ -1,21 +1,25 @@
-#include "cli/flags.h"
+#include "command/flags.h"
 
 #include <algorithm>
 
 #include <CLI/CLI.hpp>
 #include <absl/strings/escaping.h>
-#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
-#include "cli/headers.h"
-#include "cli/terminal.h"
-#include "grpc/environment.h"
+#include "command/terminal.h"
 #include "log/format.h"
 #include "options/backoff_changes.h"
 #include "options/duration.h"
+#include "options/environment.h"
+#include "options/reader.h"
+#include "redial/version.h"
+#include "route/target.h"
 
-namespace redial::cli {
+namespace redial::command {
 namespace {
+
+constexpr absl::Duration kDefaultTimeout = absl::Seconds(30);
 
 constexpr const char* kFooter = R"(Examples:
   redial wait 127.0.0.1:39889                       print the address that works
@@ -99,52 +103,62 @@ void AddFlags(CLI::App& app, Request& request, Given& given) {
   AddValue(app, "--backoff-jitter", given.backoff.jitter, "X", "From 0 to 1 (default 0.5)");
 }
 
-absl::StatusOr<Options> Combine(const Given& given, bool json) {
-  Options options;
-  options.timeout = absl::Seconds(30);
-  const internal::EnvironmentFaults faults = internal::ApplyEnvironmentTo(options);
-  if (json) options.log.format = Log::Format::kJson;
+// Fills in the request's settings, log and headers. Flags win over variables.
+absl::Status Combine(const Given& given, Request& request) {
+  internal::Settings& settings = request.settings;
+  settings.timeout = kDefaultTimeout;
+  const internal::EnvironmentFaults faults = ApplyEnvironment(settings, request.log);
+  if (request.json) request.log.format = Log::Format::kJson;
   for (const std::string& warning : faults.AsWarnings()) {
-    if (options.log.format != Log::Format::kOff)
-      WriteError(internal::FormatWarning(warning, options.log.format == Log::Format::kJson) + "\n");
+    if (request.log.format != Log::Format::kOff)
+      WriteError(internal::FormatWarning(warning, request.log.format == Log::Format::kJson) + "\n");
   }
-  options.timeout = given.timeout.value_or(options.timeout);
-  options.outage_timeout = options.timeout;
-  options.attempt_timeout = given.attempt_timeout.value_or(options.attempt_timeout);
-  options.fallback = options.fallback && !given.no_fallback;
-  if (!given.proxy.empty()) options.proxy = given.proxy;
-  if (!given.source_address.empty()) options.source_address = given.source_address;
-  if (given.service) options.health_service = given.service;
-  if ((given.health || !given.headers.empty()) && !options.health_service)
-    options.health_service = "";
-  std::vector<internal::Header> headers;
+  settings.timeout = given.timeout.value_or(settings.timeout);
+  settings.outage_timeout = settings.timeout;
+  settings.attempt_timeout = given.attempt_timeout.value_or(settings.attempt_timeout);
+  settings.fallback = settings.fallback && !given.no_fallback;
+  if (!given.proxy.empty()) settings.proxy = given.proxy;
+  if (!given.source_address.empty()) settings.source_address = given.source_address;
+  if (given.service) settings.health_service = given.service;
+  if ((given.health || !given.headers.empty()) && !settings.health_service)
+    settings.health_service = "";
   for (const std::string& typed : given.headers) {
     absl::StatusOr<internal::Header> header = internal::ParseHeader(typed);
     if (!header.ok()) return header.status();
-    headers.push_back(*std::move(header));
+    request.headers.push_back(*std::move(header));
   }
-  if (!headers.empty()) options.interceptors = AddHeaders(std::move(headers));
   const Tls& files = given.files;
   if (given.tls ||
       !(files.ca_file + files.cert_file + files.key_file + files.server_name).empty()) {
-    options.tls = files;
+    settings.tls = files;
   }
-  given.backoff.ApplyTo(options.backoff);
-  return options;
+  given.backoff.ApplyTo(settings.backoff);
+  return absl::OkStatus();
 }
 
-int BadUsage(const std::string& message) {
-  Complain(absl::CHexEscape(message.substr(0, 300)) + "\nRun 'redial --help' for usage.");
-  return kBadUsage;
+absl::Status CheckTargets(const Request& request) {
+  for (const std::string& target : request.targets) {
+    absl::Status status = internal::ParseTarget(target).status();
+    // Under TLS, a target needs no port.
+    if (!status.ok() &&
+        !(request.settings.tls && internal::ParseTarget(target, internal::Syntax::kTls).ok()))
+      return status;
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-std::variant<Request, int> ParseFlags(int argc, char** argv) {
+std::variant<Request, int> ParseFlags(const std::string& program, std::vector<std::string> words) {
+  const auto bad_usage = [&](absl::string_view message) {
+    Complain(absl::StrCat(absl::CHexEscape(message.substr(0, 300)), "\nRun '", program,
+                          " --help' for usage."));
+    return kBadUsage;
+  };
   Request request;
   Given given;
-  CLI::App app("Waits for gRPC servers, and says why when one cannot be reached.", "redial");
-  app.footer(kFooter);
+  CLI::App app("Waits for gRPC servers, and says why when one cannot be reached.", program);
+  app.footer(absl::StrReplaceAll(kFooter, {{"  redial ", "  " + program + " "}}));
   app.set_version_flag("--version", "redial " REDIAL_VERSION);
   app.require_subcommand(0, 1);
   CLI::App* wait = app.add_subcommand(
@@ -154,44 +168,34 @@ std::variant<Request, int> ParseFlags(int argc, char** argv) {
   AddFlags(*check, request, given);
   wait->add_flag("--any", request.any, "Wait for any one target, and print the one that answered");
 
-  char** const end = argv + argc;
-  char** const dashes = std::find(argv, end, std::string_view("--"));
-  if (dashes + 1 == end) return BadUsage("a command must follow --");
-  if (dashes != end) request.command.assign(dashes + 1, end);
-  // Checked here because CLI11 would echo the word, which may be a target with a password in it.
-  if (argc < 2 ||
-      (argv[1][0] != '-' && !wait->check_name(argv[1]) && !check->check_name(argv[1]))) {
-    return BadUsage("the first word must be wait or check");
+  if (const auto dashes = std::find(words.begin(), words.end(), "--"); dashes != words.end()) {
+    request.command.assign(dashes + 1, words.end());
+    if (request.command.empty()) return bad_usage("a command must follow --");
+    words.erase(dashes, words.end());
   }
+  // Checked here because CLI11 would echo the word, which may be a target with a password in it.
+  if (words.empty() || (words[0][0] != '-' && words[0] != "wait" && words[0] != "check"))
+    return bad_usage("the first word must be wait or check");
   try {
-    app.parse(static_cast<int>(dashes - argv), argv);
+    std::reverse(words.begin(), words.end());  // CLI11 takes them from the end
+    app.parse(words);
   } catch (const CLI::ExtrasError&) {
     const std::string word = app.remaining(/*recurse=*/true).front();  // its value may be a secret
-    return BadUsage("there is no flag " + word.substr(0, word.find_first_of("=:")));
+    return bad_usage("there is no flag " + word.substr(0, word.find_first_of("=:")));
   } catch (const CLI::ParseError& error) {
-    return error.get_exit_code() == 0 ? app.exit(error) : BadUsage(error.what());
+    return error.get_exit_code() == 0 ? app.exit(error) : bad_usage(error.what());
   }
-  if (request.targets.empty()) return BadUsage("the first word must be wait or check");
+  if (request.targets.empty()) return bad_usage("the first word must be wait or check");
   request.check = check->parsed();
-  absl::StatusOr<Options> options = Combine(given, request.json);
-  if (!options.ok()) return BadUsage(std::string(options.status().message()));
-  request.options = *std::move(options);
+  if (const absl::Status status = Combine(given, request); !status.ok())
+    return bad_usage(status.message());
+  if (const absl::Status status = CheckTargets(request); !status.ok()) return Refuse(status);
   return request;
 }
 
 int Refuse(const absl::Status& status) {
-  std::string message(status.message());
-  if (!absl::StartsWith(message, "target")) {
-    message = absl::StrReplaceAll(message, {{"backoff.", "--backoff-"},
-                                            {"attempt_timeout", "--attempt-timeout"},
-                                            {"tls.ca_file", "--ca"},
-                                            {"tls.cert_file", "--cert"},
-                                            {"tls.key_file", "--key"},
-                                            {"tls.server_name", "--server-name"},
-                                            {"health_service", "--service"}});
-  }
-  Complain(message);
+  Complain(internal::Reader{internal::Interface::kFlags}.RenameSettings(status.message()));
   return absl::IsInvalidArgument(status) ? kBadUsage : kNotReady;
 }
 
-}  // namespace redial::cli
+}  // namespace redial::command

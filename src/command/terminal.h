@@ -1,10 +1,10 @@
-#ifndef REDIAL_CLI_TERMINAL_H_
-#define REDIAL_CLI_TERMINAL_H_
+#ifndef REDIAL_COMMAND_TERMINAL_H_
+#define REDIAL_COMMAND_TERMINAL_H_
 
 #include <string>
 
 // Standard error and signals.
-namespace redial::cli {
+namespace redial::command {
 
 // Whether `fd` is a terminal that understands escape sequences.
 bool IsTerminal(int fd);
@@ -22,6 +22,6 @@ int Interruption();
 // Dying of the signal is what tells a shell to stop its script too.
 void DieOfInterruption();
 
-}  // namespace redial::cli
+}  // namespace redial::command
 
-#endif  // REDIAL_CLI_TERMINAL_H_
+#endif  // REDIAL_COMMAND_TERMINAL_H_

@@ -1,4 +1,4 @@
-#include "cli/terminal.h"
+#include "command/terminal.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <string_view>
 
-namespace redial::cli {
+namespace redial::command {
 namespace {
 
 constexpr int kWaitForReaderMs = 500;
@@ -64,4 +64,4 @@ void DieOfInterruption() {
   _exit(128 + interruption);  // process 1 of a container does not die of its own signals
 }
 
-}  // namespace redial::cli
+}  // namespace redial::command

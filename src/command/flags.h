@@ -1,0 +1,44 @@
+#ifndef REDIAL_COMMAND_FLAGS_H_
+#define REDIAL_COMMAND_FLAGS_H_
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "options/header.h"
+#include "options/settings.h"
+
+// This folder is what the `redial` command and `python -m redial` have in common: everything but
+// the channels. It writes to standard output and standard error itself.
+namespace redial::command {
+
+// The exit codes.
+constexpr int kReady = 0;
+constexpr int kNotReady = 1;
+constexpr int kBadUsage = 2;
+
+// What the flags and the variables ask for.
+struct Request {
+  bool check = false;  // otherwise wait
+  bool any = false;    // one target is enough
+  std::vector<std::string> targets;
+  internal::Settings settings;
+  Log log;
+  std::vector<internal::Header> headers;  // for the health check
+  bool json = false;
+  std::string print;                 // "target", "host", or empty if not given
+  std::vector<std::string> command;  // to run once the targets are ready
+};
+
+// `words` are the arguments after the name of the `program`. An exit code means that help, the
+// version or an error has been printed.
+std::variant<Request, int> ParseFlags(const std::string& program, std::vector<std::string> words);
+
+// Prints why the library would not start, in terms of flags, and gives the exit code.
+int Refuse(const absl::Status& status);
+
+}  // namespace redial::command
+
+#endif  // REDIAL_COMMAND_FLAGS_H_

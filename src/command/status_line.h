@@ -1,0 +1,23 @@
+#ifndef REDIAL_COMMAND_STATUS_LINE_H_
+#define REDIAL_COMMAND_STATUS_LINE_H_
+
+#include <cstddef>
+
+#include "command/flags.h"
+#include "redial/diagnosis.h"
+
+// The line that `redial wait` keeps up to date on a terminal. Elsewhere these draw nothing.
+namespace redial::command {
+
+constexpr absl::Duration kRedrawStatusEvery = absl::Milliseconds(50);
+
+// The request's log. On a terminal, each of its lines first erases the status line.
+Log LogBesideStatusLine(const Request& request);
+
+// `first` is the first target that is missing, and `others` the number of further ones.
+void DrawStatusLine(const Request& request, const Diagnosis& first, size_t others);
+void EraseStatusLine();
+
+}  // namespace redial::command
+
+#endif  // REDIAL_COMMAND_STATUS_LINE_H_

@@ -1,0 +1,98 @@
+#include "diagnosis/health_reply.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "diagnosis/call_rules.h"
+#include "diagnosis/finding.h"
+#include "diagnosis/stock_text.h"
+
+namespace redial::internal {
+namespace {
+
+// Values of grpc.health.v1's ServingStatus.
+constexpr int kServing = 1;
+constexpr int kServiceUnknown = 3;
+
+// Envoy adds the second header only to an answer that has come from a server.
+bool IsWrittenByEnvoy(const HealthReply& reply) {
+  const auto server = reply.trailers.find("server");
+  return reply.message.empty() && server != reply.trailers.end() &&
+         absl::StrContains(server->second, "envoy") &&
+         reply.trailers.count("x-envoy-upstream-service-time") == 0;
+}
+
+// An old gRPC says only "Stream removed", as it does for some broken connections. Those seldom
+// break between a health call's response and its status.
+bool LacksTrailers(const HealthReply& reply) {
+  return IsTextOfMissingTrailers(reply.code, reply.message) ||
+         (reply.serving_status && reply.code == absl::StatusCode::kUnknown &&
+          reply.message == "Stream removed");
+}
+
+// The connection ended just before the call, and redial refused gRPC's own dial. gRPC's words for
+// that say nothing of the server.
+bool IsRedialsRefusal(const HealthReply& reply) {
+  return Mentions(reply.message, {"grpc socket mutator"});
+}
+
+// Whether gRPC in this process has written the status, for a connection that failed or broke.
+bool IsFromOwnTransport(const HealthReply& reply) {
+  return IsTextOfBreak(reply.code, reply.message) || MentionsProtocolError(reply.message) ||
+         absl::StartsWith(reply.message, kGrpcFoundNoConnection);
+}
+
+std::string QuoteFailure(const Destination& to, const HealthReply& reply) {
+  if (IsRedialsRefusal(reply)) return "the connection ended before the call";
+  if (!IsFromOwnTransport(reply)) return to.QuoteStatus(reply.code, reply.message);
+  return absl::StrCat(absl::StatusCodeToString(reply.code), ": ", to.Scrub(reply.message));
+}
+
+}  // namespace
+
+Health ReadHealthReply(const Destination& to, const HealthReply& reply) {
+  using absl::StatusCode;
+  using Kind = Health::Kind;
+  if (reply.code == StatusCode::kOk) {
+    if (reply.serving_status == kServing) return {Kind::kServing, ""};
+    return {reply.serving_status == kServiceUnknown ? Kind::kNoSuchService : Kind::kNotServing, ""};
+  }
+  if (reply.code == StatusCode::kNotFound) return {Kind::kNoSuchService, ""};
+  if (reply.code == StatusCode::kDeadlineExceeded) return {Kind::kSilent, ""};
+  Health health;
+  health.http_status = ReadHttpStatus(reply.code, reply.message);
+  if (reply.code == StatusCode::kUnimplemented && health.http_status == 0) {
+    health.kind = Kind::kNoHealthService;
+    health.is_envoys_own = IsWrittenByEnvoy(reply);
+    return health;
+  }
+  const bool is_denied =
+      reply.code == StatusCode::kUnauthenticated || reply.code == StatusCode::kPermissionDenied;
+  health.kind = is_denied ? Kind::kDenied : Kind::kFailed;
+  health.text = QuoteFailure(to, reply);
+  health.reset = ReadReset(reply.code, reply.message);
+  health.lacks_trailers = LacksTrailers(reply);
+  return health;
+}
+
+void NoteProbeCall(const Destination& to, const HealthReply& reply, bool is_connected,
+                   AddressObservation& seen) {
+  const Health health = ReadHealthReply(to, reply);
+  const bool had_connected = is_connected || seen.grpc.kind == Verdict::Kind::kConnected;
+  if (health.kind == Health::Kind::kSilent && !had_connected) {
+    seen.grpc = {Verdict::Kind::kSilent, ""};
+    return;
+  }
+  // A server may answer and then end the connection, so the channel's state alone cannot decide.
+  const bool is_answer = health.kind != Health::Kind::kFailed || health.http_status != 0 ||
+                         health.reset || health.lacks_trailers;
+  if (is_connected || is_answer || (had_connected && !IsFromOwnTransport(reply))) {
+    seen.grpc = {Verdict::Kind::kConnected, ""};
+    seen.health = health;
+    return;
+  }
+  seen.grpc = {Verdict::Kind::kFailed, IsRedialsRefusal(reply) ? "" : to.Scrub(reply.message)};
+  seen.health = {};
+}
+
+}  // namespace redial::internal

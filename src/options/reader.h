@@ -1,0 +1,53 @@
+#ifndef REDIAL_OPTIONS_READER_H_
+#define REDIAL_OPTIONS_READER_H_
+
+#include <string>
+
+#include <absl/strings/string_view.h>
+
+namespace redial::internal {
+
+// The way in which a user can change redial's settings.
+enum class Interface {
+  kCppOptions,
+  kPythonKeywords,
+  kFlags,
+  kVariablesOnly,  // the channel was made through gRPC's own signatures, or was taken over
+};
+
+// Who will read a remedy. Each method gives a setting's name, or a clause that says what to do, in
+// terms of what this user has.
+struct Reader {
+  Interface interface = Interface::kCppOptions;
+  // True if the program has made the channel's credentials itself, with gRPC's functions.
+  bool has_own_credentials = false;
+
+  // Where the trusted root certificates are given.
+  const char* roots() const;
+  // Where the client's certificate and its key are given.
+  const char* client_certificate() const;
+  const char* server_name() const;
+  // Where a token for each call is given.
+  const char* token() const;
+  const char* source_address() const;
+  const char* dead_peer_timeout() const;
+  const char* reconnect() const;
+  const char* keepalive_interval() const;
+  const char* keepalive_timeout() const;
+
+  // Each of these begins with a verb in lower case.
+  const char* HowToTurnTlsOn() const;
+  const char* HowToTurnTlsOff() const;
+  const char* HowToFollowHealth() const;
+
+  // Rewrites an error about a bad setting, which names the fields of redial::Options.
+  std::string RenameSettings(absl::string_view error) const;
+
+ private:
+  const char* Pick(const char* cpp, const char* python, const char* flag,
+                   const char* variable) const;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_OPTIONS_READER_H_
