@@ -5,6 +5,7 @@ function(redial_compile_by_folder target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     get_filename_component(folder ${source} DIRECTORY)
+    string(MAKE_C_IDENTIFIER "${folder}" folder)
     # clang's static analyser looks into included sources only under a name with this word in it.
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP UnifiedSource_${folder})
   endforeach()

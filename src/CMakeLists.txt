@@ -2,44 +2,43 @@
 add_library(redial_core OBJECT
   supervisor/address_book.cc
   supervisor/attempt.cc
-  supervisor/attempts.cc
   supervisor/call_attempts.cc
-  supervisor/failures.cc
+  supervisor/failure_account.cc
+  supervisor/live_world.cc
   supervisor/member_state.cc
   supervisor/metrics.cc
   supervisor/on_connect.cc
   supervisor/published_state.cc
+  supervisor/runner.cc
   supervisor/session.cc
-  supervisor/sessions.cc
-  supervisor/supervision.cc
   supervisor/supervisor.cc
   supervisor/waits.cc
-  net/address_order.cc
-  net/channel_sockets.cc
-  net/dead_peer.cc
-  net/dial.cc
-  net/grpc_verdict.cc
-  net/hand_off.cc
-  net/health.cc
-  net/kernel_facts.cc
-  net/listeners.cc
-  net/live_world.cc
-  net/local_facts.cc
-  net/lookup.cc
-  net/probe.cc
-  net/race.cc
-  net/reply.cc
-  net/resolver.cc
-  net/route_dial.cc
-  net/socket_mutator.cc
-  net/socket_probe.cc
-  net/tcp_dial.cc
-  net/tunnel_exchange.cc
-  tls/certificate.cc
-  tls/certificates.cc
+  supervisor/while_connected.cc
+  supervisor/while_disconnected.cc
+  probe/grpc_verdict.cc
+  probe/health.cc
+  probe/local_facts.cc
+  probe/probe.cc
+  probe/socket_probe.cc
+  dial/channel_sockets.cc
+  dial/dead_peer.cc
+  dial/dial.cc
+  dial/hand_off.cc
+  dial/kernel_facts.cc
+  dial/listeners.cc
+  dial/race.cc
+  dial/reply.cc
+  dial/route_dial.cc
+  dial/tcp_dial.cc
+  dial/tunnel_exchange.cc
+  dns/address_order.cc
+  dns/name_lookup.cc
+  dns/shared_resolver.cc
   tls/memory_files.cc
   tls/pem.cc
+  tls/renewal.cc
   tls/tls_session.cc
+  tls/x509_facts.cc
   diagnosis/call_rules.cc
   diagnosis/cause.cc
   diagnosis/client_rules.cc
@@ -135,19 +134,20 @@ add_library(redial_driver OBJECT
   grpc/connection.cc
   grpc/connection_state.cc
   grpc/create_channel.cc
-  grpc/credentials_mark.cc
   grpc/environment.cc
   grpc/grpc_probe.cc
   grpc/health_stub.cc
-  grpc/held_call.cc
   grpc/open.cc
   grpc/own_calls.cc
-  grpc/private_fields.cc
-  grpc/queue.cc
   grpc/retry.cc
-  grpc/self_test.cc
   grpc/sharing.cc
-  grpc/tls_credentials.cc)
+  grpc/compat/credentials_mark.cc
+  grpc/compat/held_call.cc
+  grpc/compat/private_fields.cc
+  grpc/compat/queue.cc
+  grpc/compat/self_test.cc
+  grpc/compat/tls_credentials.cc
+  grpc/compat/socket_mutator.cc)
 target_link_libraries(redial_driver PUBLIC redial_core ${redial_grpc} ${redial_protobuf})
 redial_set_up_part(redial_driver)
 set(public_libraries ${redial_grpc} absl::status absl::statusor absl::time)

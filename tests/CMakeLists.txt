@@ -21,9 +21,9 @@ redial_add_tests(offline_tests
   options/options_test.cc
   options/waiting_test.cc
   options/warnings_test.cc
-  net/reply_test.cc
-  net/traffic_record_test.cc
-  net/tunnel_exchange_test.cc
+  dial/reply_test.cc
+  dial/traffic_record_test.cc
+  dial/tunnel_exchange_test.cc
   route/route_test.cc
   route/target_test.cc
   runtime/runtime_test.cc
@@ -35,12 +35,12 @@ target_compile_definitions(offline_tests PRIVATE
   "GRPC_HEADERS=\"$<JOIN:$<TARGET_PROPERTY:${redial_grpc},INTERFACE_INCLUDE_DIRECTORIES>,:>\"")
 
 redial_add_tests(server_tests
-  tls/certificates_test.cc
-  net/dead_peer_test.cc
-  net/hand_off_test.cc
-  net/offer_test.cc
-  net/other_job_test.cc
-  net/socket_mutator_test.cc
+  tls/renewal_test.cc
+  dial/dead_peer_test.cc
+  dial/hand_off_test.cc
+  dial/offer_test.cc
+  dial/other_job_test.cc
+  grpc/socket_mutator_test.cc
   grpc/calls_that_do_not_wait_test.cc
   grpc/connect_test.cc
   grpc/create_channel_test.cc
@@ -62,7 +62,7 @@ redial_add_tests(server_tests
   diagnosis/late_ping_test.cc
   diagnosis/seeded_faults_test.cc
   diagnosis/tls_causes_test.cc
-  net/lookup_test.cc)
+  dns/name_lookup_test.cc)
 if(REDIAL_USES_OPENSSL)
   target_sources(server_tests PRIVATE diagnosis/fronts_test.cc)
 endif()
@@ -100,7 +100,7 @@ function(redial_add_scripts python)
   endforeach()
 endfunction()
 
-redial_add_scripts(${REDIAL_PYTHON} cli/command_test cli/recipe_test examples/demos_test
+redial_add_scripts(${REDIAL_PYTHON} cli/command_test cli/recipe_test examples/demos_test layers_test
                    packaging/parent_grpc_test)
 if(REDIAL_BUILD_PYTHON)
   redial_add_scripts(${REDIAL_PYTHON} python/aio_test python/causes_test python/command_test

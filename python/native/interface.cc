@@ -7,9 +7,9 @@
 
 #include "command.h"
 #include "diagnosis/call_rules.h"
+#include "dial/hand_off.h"
 #include "link.h"
 #include "mutators.h"
-#include "net/hand_off.h"
 #include "options/environment.h"
 #include "runtime/process.h"
 #include "runtime/workers.h"

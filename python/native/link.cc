@@ -5,9 +5,9 @@
 #include "diagnosis/health_reply.h"
 #include "log/format.h"
 #include "mutators.h"
-#include "net/health.h"
-#include "net/probe.h"
 #include "options/arguments.h"
+#include "probe/health.h"
+#include "probe/probe.h"
 #include "runtime/workers.h"
 #include "supervisor/first_wait.h"
 
@@ -31,7 +31,7 @@ Json Link::MakeMutator() {
 
 bool Link::Mutate(int64_t mutator, int fd) {
   const auto is_current = [this, mutator] { return latest_mutator_ == mutator; };
-  const std::shared_ptr<internal::Supervision> started = supervision();
+  const std::shared_ptr<internal::SupervisorRunner> started = runner();
   if (!started || !is_current()) return false;
   internal::HandOff& hand_off = *started->hand_off();
   // Python looks only now and then, and could miss the gap between two connections.
@@ -58,7 +58,7 @@ bool Link::Mutate(int64_t mutator, int fd) {
 // A spent channel cannot take the socket that is on offer, so Python has to replace it.
 void Link::Wake(bool /*skip_backoff*/) {
   const int64_t spent = spent_mutator_;  // first, or the offer could be the one that spends it
-  Say("wake", {{"spent_mutator", supervision()->hand_off()->IsOnOffer() ? spent : 0}});
+  Say("wake", {{"spent_mutator", runner()->hand_off()->IsOnOffer() ? spent : 0}});
 }
 
 void Link::OnEvent(const Event& event, bool wants_ready) {
@@ -85,7 +85,7 @@ command::Result Link::ResultOfWait() const {
 }
 
 void Link::Start(bool wants_ready) {
-  const auto started = std::make_shared<internal::Supervision>(
+  const auto started = std::make_shared<internal::SupervisorRunner>(
       request_.plan, request_.is_of_command ? request_.log : Log{Log::Format::kOff, nullptr, {}},
       [weak = weak_from_this(), wants_ready](const Event& event) {
         if (const std::shared_ptr<Link> self = weak.lock()) self->OnEvent(event, wants_ready);
@@ -93,7 +93,7 @@ void Link::Start(bool wants_ready) {
       internal::Now());
   {
     const MutexLock lock(mutex_);
-    supervision_ = started;
+    runner_ = started;
   }
   started->Start({shared_from_this(), shared_from_this(), request_.certificates,
                   [this](const internal::Report& report) { OnReport(report); },
@@ -123,10 +123,10 @@ ChannelState Link::State() { return is_closed_ ? ChannelState::kConnecting : sta
 
 void Link::Close() {
   is_closed_ = true;
-  if (const std::shared_ptr<internal::Supervision> started = supervision()) started->BeginClose();
+  if (const std::shared_ptr<internal::SupervisorRunner> started = runner()) started->BeginClose();
 }
 
-void Link::Flush() const { supervision()->FinishClose(internal::Now()); }
+void Link::Flush() const { runner()->FinishClose(internal::Now()); }
 
 void Link::SetState(ChannelState state, bool answered) {
   if (state == ChannelState::kReady && ChannelsAreSingleUse(plan_))
@@ -141,7 +141,7 @@ void Link::SetState(ChannelState state, bool answered) {
 void Link::ChangeState(ChannelState state) {
   state_ = state;
   const std::shared_ptr<Task> on_left = std::exchange(watch_, {}).lock();
-  on_left ? Task{*on_left}() : supervision()->Nudge();
+  on_left ? Task{*on_left}() : runner()->Nudge();
 }
 
 void Link::NoteCalls(const Json& calls) {
@@ -156,13 +156,13 @@ void Link::NoteCalls(const Json& calls) {
   const bool has_grown = demand_.latest_call > before.latest_call ||
                          (demand_.has_calls && !before.has_calls) ||
                          (demand_.has_impatient_calls && !before.has_impatient_calls);
-  if (has_grown && supervision_) supervision_->Nudge();
+  if (has_grown && runner_) runner_->Nudge();
 }
 
 void Link::SetHasWatchers(bool has_watchers) {
   const MutexLock lock(mutex_);
   demand_.has_watchers = has_watchers;
-  if (has_watchers && supervision_ && state_ != ChannelState::kReady) supervision_->Nudge();
+  if (has_watchers && runner_ && state_ != ChannelState::kReady) runner_->Nudge();
 }
 
 internal::Demand Link::ReadDemand() {
@@ -186,7 +186,7 @@ bool Link::HasEnded() const {
 Diagnosis Link::FindFailure(const Json& first_wait) const {
   Diagnosis why;
   why.target = plan_.target.text;
-  if (const std::shared_ptr<internal::Supervision> started = supervision()) {
+  if (const std::shared_ptr<internal::SupervisorRunner> started = runner()) {
     internal::Report report = started->state().report();
     if (!first_wait.is_null()) {
       // Python's monotonic clock is the core's.
@@ -205,7 +205,7 @@ Json Link::DescribeFailure(const Json& first_wait) const {
 }
 
 Json Link::DescribeCounters() const {
-  const std::shared_ptr<internal::Supervision> started = supervision();
+  const std::shared_ptr<internal::SupervisorRunner> started = runner();
   if (started && state_ == ChannelState::kReady) started->CatchUp();
   const internal::Counters all = started ? started->counters(calls()) : internal::Counters{};
   return Json::array({all.attempts, all.connections, all.outages,
@@ -221,7 +221,7 @@ Json Link::ExplainCall(const Json& facts) const {
                                   plan_.security != internal::Security::kPlaintext,
                                   facts.at("awaits_credentials"),
                                   std::nullopt};
-  const std::shared_ptr<internal::Supervision> started = supervision();
+  const std::shared_ptr<internal::SupervisorRunner> started = runner();
   const std::optional<Diagnosis> why =
       started ? started->ExplainCall(call, facts.at("socket"), facts.at("ready")) : std::nullopt;
   if (!why) return nullptr;
@@ -375,9 +375,9 @@ internal::CallCounts Link::calls() const {
   return calls_;
 }
 
-std::shared_ptr<internal::Supervision> Link::supervision() const {
+std::shared_ptr<internal::SupervisorRunner> Link::runner() const {
   const MutexLock lock(mutex_);
-  return supervision_;
+  return runner_;
 }
 
 }  // namespace redial::python

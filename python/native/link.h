@@ -7,7 +7,7 @@
 
 #include "command/results.h"
 #include "request.h"
-#include "supervisor/supervision.h"
+#include "supervisor/runner.h"
 
 namespace redial::python {
 
@@ -45,7 +45,7 @@ class Link : public internal::Driver,
   // Whether the socket has ended, which gRPC may not know yet.
   bool HasEnded() const;
   bool NoteWrite(int64_t& first) const {
-    return !plan_.hands_off || !supervision() || sockets().NoteWrite(first);
+    return !plan_.hands_off || !runner() || sockets().NoteWrite(first);
   }
   const Request& request() const { return request_; }
   // Null without TLS.
@@ -81,14 +81,14 @@ class Link : public internal::Driver,
   void OnReport(const internal::Report& report);
   internal::CallCounts calls() const;
   // Null before Start.
-  std::shared_ptr<internal::Supervision> supervision() const;
-  internal::ChannelSockets& sockets() const { return supervision()->hand_off()->sockets(); }
+  std::shared_ptr<internal::SupervisorRunner> runner() const;
+  internal::ChannelSockets& sockets() const { return runner()->hand_off()->sockets(); }
 
   const int64_t id_;
   const Request request_;
   const internal::Plan& plan_ = *request_.plan;
   mutable internal::Mutex mutex_;
-  std::shared_ptr<internal::Supervision> supervision_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<internal::SupervisorRunner> runner_ ABSL_GUARDED_BY(mutex_);
   internal::CallCounts calls_ ABSL_GUARDED_BY(mutex_);
   internal::Demand demand_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<Event> arrival_ ABSL_GUARDED_BY(mutex_);  // the latest, kept only for the command

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "net/socket_mutator.h"
+#include "grpc/compat/socket_mutator.h"
 
 // Socket mutators for grpcio's channels. grpcio takes no reference to a mutator, and a channel that
 // has been closed can still begin a dial, so there is no moment at which it is safe to free one.

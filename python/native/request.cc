@@ -5,7 +5,7 @@
 
 #include "command.h"
 #include "diagnosis/print.h"
-#include "net/kernel_facts.h"
+#include "dial/kernel_facts.h"
 #include "options/arguments.h"
 #include "options/delay.h"
 #include "options/environment.h"

@@ -8,7 +8,7 @@
 #include "news.h"
 #include "options/header.h"
 #include "options/plan.h"
-#include "tls/certificates.h"
+#include "tls/renewal.h"
 
 namespace redial::python {
 

@@ -1,5 +1,7 @@
 #include "cli/headers.h"
 
+#include "diagnosis/health_reply.h"
+
 namespace redial::command {
 namespace {
 

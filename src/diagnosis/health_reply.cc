@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 
 #include "diagnosis/call_rules.h"
 #include "diagnosis/finding.h"
@@ -49,6 +50,18 @@ std::string QuoteFailure(const Destination& to, const HealthReply& reply) {
 }
 
 }  // namespace
+
+std::string HideValues(const std::vector<Header>& headers, absl::StatusCode code,
+                       const std::string& message) {
+  // A short value could be part of gRPC's own words by chance.
+  if (ReadHttpStatus(code, message) != 0 || ReadReset(code, message)) return message;
+  std::vector<std::pair<std::string, std::string>> hidden;
+  for (const Header& header : headers) {
+    hidden.emplace_back(header.value, "***");
+    hidden.emplace_back(header.value.substr(header.value.rfind(' ') + 1), "***");
+  }
+  return absl::StrReplaceAll(message, hidden);
+}
 
 Health ReadHealthReply(const Destination& to, const HealthReply& reply) {
   using absl::StatusCode;

@@ -3,9 +3,15 @@
 
 #include "diagnosis/observation.h"
 #include "options/destination.h"
+#include "options/header.h"
 
 // Turns the end of a call to the health service into an observation.
 namespace redial::internal {
+
+// Takes the values of the command's headers out of a status. A server may quote a header that it
+// refuses, or only the token in it.
+std::string HideValues(const std::vector<Header>& headers, absl::StatusCode code,
+                       const std::string& message);
 
 // For a call on a channel that was connected.
 Health ReadHealthReply(const Destination& to, const HealthReply& reply);

@@ -7,10 +7,10 @@
 #include "diagnosis/call_rules.h"
 #include "diagnosis/finding.h"
 #include "grpc/call_status.h"
+#include "grpc/compat/credentials_mark.h"
+#include "grpc/compat/private_fields.h"
 #include "grpc/connection_state.h"
-#include "grpc/credentials_mark.h"
 #include "grpc/own_calls.h"
-#include "grpc/private_fields.h"
 #include "runtime/process.h"
 
 namespace redial::internal {
@@ -25,6 +25,8 @@ Patience PatienceOf(bool wait_for_ready) {
   return wait_for_ready ? Patience::kDeadline : Patience::kOneAttempt;
 }
 
+// The first interceptor of each of the program's calls. It decides how long the call may wait, puts
+// it in the connection's CallList, and words its status if it fails.
 class Gate : public grpc::experimental::Interceptor {
  public:
   // The factory keeps `state` alive, and the call keeps the factory. gRPC reads wait_for_ready
@@ -56,7 +58,7 @@ class Gate : public grpc::experimental::Interceptor {
   ~Gate() override {
     if (Forked()) return;
     if (held_) held_->Abandon();
-    if (listed_) state_.calls().Remove(record_, /*failed=*/false);
+    if (phase_ == Phase::kListed) state_.calls().Remove(record_, /*failed=*/false);
   }
 
   void Intercept(Batch* batch) override {
@@ -75,7 +77,7 @@ class Gate : public grpc::experimental::Interceptor {
       record_.heard.store(true, std::memory_order_relaxed);
     if (!is_done && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_INITIAL_METADATA))
       metadata_ = batch->GetSendInitialMetadata();
-    if (!std::exchange(begun_, true)) Begin();
+    if (phase_ == Phase::kNew) Begin();
     const std::shared_ptr<HeldCall> held = is_done ? nullptr : held_;
     lock.Unlock();
     if (!is_whole)
@@ -92,7 +94,7 @@ class Gate : public grpc::experimental::Interceptor {
   void Explain(Batch* batch) {
     grpc::Status& status = *batch->GetRecvStatus();
     MutexLock lock(mutex_);
-    const CallList::Outcome outcome = std::exchange(listed_, false)
+    const CallList::Outcome outcome = std::exchange(phase_, Phase::kEnded) == Phase::kListed
                                           ? state_.calls().Remove(record_, !status.ok())
                                           : CallList::Outcome{};
     if (status.ok()) {
@@ -115,11 +117,20 @@ class Gate : public grpc::experimental::Interceptor {
     if (held) held->AwaitRelease();
   }
 
+  // True if the user has interceptors. An Explainer then follows them, and calls Explain() and
+  // AwaitRelease(), so that they see redial's status rather than gRPC's.
   bool has_explainer = false;
 
  private:
-  // The mark has a cost. A channel's own credentials may well hold no token, so there it is set
-  // only until a call has been answered. An interceptor, too, could keep a call from reaching it.
+  enum class Phase {
+    kNew,     // no batch has come yet
+    kListed,  // the connection's CallList has `record_`
+    kEnded,   // the status has come, and the list has let `record_` go
+  };
+
+  // Whether to watch this call's credentials with a CredentialsMark, which costs time. A channel's
+  // own credentials may well hold no token, so they are watched only until a call has been
+  // answered. With interceptors the mark proves nothing, since one of them could delay the call.
   bool MayAwaitCredentials(grpc::ClientContext& context) const {
     const Plan& plan = state_.plan();
     return plan.security != Security::kPlaintext && !state_.maker()->has_interceptors() &&
@@ -144,7 +155,7 @@ class Gate : public grpc::experimental::Interceptor {
     const CallList::Terms terms{in_on_connect ? std::nullopt : std::optional(patience_),
                                 rule_.may_retry, state_.member()};
     state_.calls().Add(record_, call_, terms, hold);
-    listed_ = true;
+    phase_ = Phase::kListed;
     if (held_ && cancelled_) held_->End(StatusCode::CANCELLED, "Cancelled");
   }
 
@@ -162,7 +173,7 @@ class Gate : public grpc::experimental::Interceptor {
       record_.has_written.store(true, std::memory_order_relaxed);
       return !state_.plan().hands_off || state_.sockets().NoteWrite(first_written_on_);
     }
-    if (listed_ && !record_.heard.load(std::memory_order_relaxed))
+    if (phase_ == Phase::kListed && !record_.heard.load(std::memory_order_relaxed))
       state_.calls().NoteFailedWrite(record_);
     return true;
   }
@@ -177,7 +188,8 @@ class Gate : public grpc::experimental::Interceptor {
     batch->Proceed();
   }
 
-  // What happened to the call decides who wrote its status. The text can only speak against that.
+  // A status is replaced only if the list knows that the call was waiting when it ended. Its text
+  // alone is not enough, since a server can send any text.
   void ExplainFailure(const CallList::Outcome& outcome, grpc::Status& status)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const StatusCode code = status.error_code();
@@ -223,7 +235,7 @@ class Gate : public grpc::experimental::Interceptor {
     call.has_credentials = state_.plan().security != Security::kPlaintext;
     call.may_be_cancelled_here = cancelled_ || HasParent(*call_.client_context());
     call.awaits_credentials = mark_ && ready && !outcome.waiting && mark_->IsUnreached();
-    return state_.supervision().ExplainCall(std::move(call), outcome.first_socket, ready);
+    return state_.runner().ExplainCall(std::move(call), outcome.first_socket, ready);
   }
 
   ConnectionState& state_;
@@ -235,12 +247,11 @@ class Gate : public grpc::experimental::Interceptor {
 
   Mutex mutex_;
   Patience patience_ ABSL_GUARDED_BY(mutex_);
-  bool begun_ ABSL_GUARDED_BY(mutex_) = false;
-  bool listed_ ABSL_GUARDED_BY(mutex_) = false;
+  Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kNew;
   bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
   absl::InlinedVector<Batch*, 4> outstanding_ ABSL_GUARDED_BY(mutex_);
-  Batch* write_ ABSL_GUARDED_BY(mutex_) = nullptr;        // among those
-  int64_t first_written_on_ ABSL_GUARDED_BY(mutex_) = 0;  // a socket's number
+  Batch* write_ ABSL_GUARDED_BY(mutex_) = nullptr;  // the outstanding batch that sends a message
+  int64_t first_written_on_ ABSL_GUARDED_BY(mutex_) = ChannelSockets::kNoSocket;
   int64_t steps_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<HeldCall> held_ ABSL_GUARDED_BY(mutex_);
   std::optional<CredentialsMark> mark_ ABSL_GUARDED_BY(mutex_);

@@ -79,7 +79,7 @@ struct CallList::Findings {
 
 void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Terms& terms,
                    const std::function<std::shared_ptr<HeldCall>()>& hold) {
-  const int64_t uses = sockets_.uses();  // first, so that a connection made meanwhile shows
+  const int64_t uses = sockets_.times_used();  // first, so that a connection made meanwhile shows
   const int64_t latest_socket = sockets_.latest();
   // A channel that has joined a shared connection is idle until its first call.
   const bool connected = StateOf(*info.channel()) == ChannelState::kReady ||
@@ -93,25 +93,26 @@ void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Te
   call.channel_ = info.channel();
   call.terms_ = terms;
   call.first_socket_ =
-      latest_socket + (connected || sockets_.has_unproven() || sockets_.uses() != uses ? 0 : 1);
+      latest_socket +
+      (connected || sockets_.has_unproven() || sockets_.times_used() != uses ? 0 : 1);
   const Admission admission = AdmissionOf(call);
   if (connected && admission == Admission::kOpen) return;
   if (connected && !hold && admission != Admission::kEnded) return SweepLater();
 
-  call.number_ = latest_number_ + 1;
+  call.wait_.number = latest_number_ + 1;
   const bool is_too_late = HasWaitedEnough(call);
   if (is_too_late && (!call.IsLeftToGrpc() || connected || admission == Admission::kEnded)) {
     Findings findings;
     findings.End(call, Diagnose(call));
-    call.ended_at_start_ = true;
+    call.stage_ = Stage::kRefused;
     lock.Unlock();
     return findings.CarryOut();
   }
   ++calls_waited_;
   CountAsWaiting(call, Stage::kWaiting, uses);
   if (terms.patience == Patience::kBudget) {
-    call.method_ = info.method();
-    if (!next_warning_) WarnOfHeldCallsAt(call.waiting_since_ + kWarnOfHeldCallAfter);
+    call.wait_.method_to_warn_of = info.method();
+    if (!next_warning_) WarnOfHeldCallsAt(call.wait_.since + kWarnOfHeldCallAfter);
   }
   if (hold && !is_too_late) {
     call.held_ = hold();
@@ -119,7 +120,7 @@ void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Te
   }
   SweepLater();
   lock.Unlock();
-  supervision_->Nudge();
+  runner_->Nudge();
 }
 
 CallList::Outcome CallList::Remove(Call& call, bool failed) {
@@ -127,14 +128,15 @@ CallList::Outcome CallList::Remove(Call& call, bool failed) {
   const ChannelState state = failed ? StateOf(*call.channel_) : ChannelState::kReady;
   MutexLock lock(mutex_);
   calls_.erase(call.place_);
-  Outcome outcome{call.ended_at_start_, call.ended_at_start_, call.ending_, call.first_socket_};
+  const bool was_refused = call.stage_ == Stage::kRefused;
+  Outcome outcome{was_refused, was_refused, call.ending_, call.first_socket_};
   if (failed && (call.stage_ == Stage::kWaiting || call.stage_ == Stage::kStranded)) {
     const bool unproven = sockets_.has_unproven();
     const bool cannot_have_connected =
         !unproven || state == ChannelState::kFailed || !sockets_.UnprovenPeerHasSpoken();
     const bool kept_from_grpc = call.held_ && call.held_->ended();
-    outcome.waiting =
-        kept_from_grpc || (!MayBeSending(state) && call.uses_of_sockets_ == sockets_.uses());
+    outcome.waiting = kept_from_grpc || (!MayBeSending(state) &&
+                                         call.wait_.times_sockets_used == sockets_.times_used());
     // Where gRPC dials for itself, a connection can come and go unseen.
     outcome.never_sent = kept_from_grpc || (outcome.waiting && call.stage_ == Stage::kWaiting &&
                                             plan_->hands_off && cannot_have_connected);
@@ -225,13 +227,13 @@ bool CallList::IsWaiting(const Call& call) const {
   if (call.ending_) return false;
   if (call.held_) return !call.held_->ended();
   return (call.stage_ == Stage::kWaiting || call.stage_ == Stage::kStranded) &&
-         call.uses_of_sockets_ == sockets_.uses();
+         call.wait_.times_sockets_used == sockets_.times_used();
 }
 
 bool CallList::HasWaitedEnough(const Call& call) const {
   if (AdmissionOf(call) == Admission::kEnded || !call.terms_.patience) return true;
   if (const FirstWait* const own = OwnBudgetOf(call)) return own->IsSpent(report_, Now());
-  return report_.cutoffs.Ends(*call.terms_.patience, call.number_);
+  return report_.cutoffs.Ends(*call.terms_.patience, call.wait_.number);
 }
 
 Admission CallList::AdmissionOf(const Call& call) const {
@@ -247,16 +249,16 @@ const FirstWait* CallList::OwnBudgetOf(const Call& call) const {
 
 void CallList::CountAsWaiting(Call& call, Stage stage, int64_t uses) {
   call.stage_ = stage;
-  call.uses_of_sockets_ = uses;
-  call.waiting_since_ = Now();
-  call.number_ = ++latest_number_;
-  if (call.terms_.patience == Patience::kOneAttempt) latest_impatient_number_ = call.number_;
+  call.wait_.times_sockets_used = uses;
+  call.wait_.since = Now();
+  call.wait_.number = ++latest_number_;
+  if (call.terms_.patience == Patience::kOneAttempt) latest_impatient_number_ = call.wait_.number;
 }
 
 std::shared_ptr<const Diagnosis> CallList::Diagnose(const Call& call) const {
   const MemberState* const member = call.terms_.member;
   return std::make_shared<const Diagnosis>(
-      supervision_->state().ToFailure(member != nullptr ? member->Adjust(report_) : report_));
+      runner_->state().ToFailure(member != nullptr ? member->Adjust(report_) : report_));
 }
 
 void CallList::Review() {
@@ -284,7 +286,7 @@ void CallList::Review(Call& call, Findings& findings) {
   if (!call.held_ && MayBeSending(state)) return;
   // On a connection that is not ready for calls, gRPC would send it instead of retrying it.
   if (call.IsLeftToGrpc() && admission != Admission::kEnded && state != ChannelState::kReady) {
-    call.uses_of_sockets_ = sockets_.uses();
+    call.wait_.times_sockets_used = sockets_.times_used();
     if (call.held_) findings.Release(call);
     return;
   }
@@ -294,42 +296,55 @@ void CallList::Review(Call& call, Findings& findings) {
 }
 
 bool CallList::Call::IsStuck(bool has_lost_connection) {
-  const int64_t before = std::exchange(suspect_at_, has_lost_connection ? step.load() : 0);
-  return before != 0 && before == suspect_at_;
+  const std::optional<int64_t> before = std::exchange(step_at_last_sweep_, std::nullopt);
+  const int64_t outstanding = step;
+  if (!has_lost_connection || outstanding == 0) return false;
+  step_at_last_sweep_ = outstanding;
+  return before == outstanding;
 }
 
 void CallList::Sweep() {
   const ChannelState state = StateOf(channel_);
-  const bool may_be_sending = MayBeSending(state);
-  const bool all_closed = AllSocketsHaveClosed(state);
+  const Connectivity now{MayBeSending(state), AllSocketsHaveClosed(state)};
   Findings findings;
   MutexLock lock(mutex_);
   next_sweep_.reset();
   for (Call* const call : calls_) {
-    Sweep(*call, may_be_sending, all_closed, findings);
+    Sweep(*call, now, findings);
     Review(*call, findings);
   }
   lock.Unlock();
   findings.CarryOut();
-  if (findings.has_stranded_calls) supervision_->Nudge();
+  if (findings.has_stranded_calls) runner_->Nudge();
 }
 
-void CallList::Sweep(Call& call, bool may_be_sending, bool all_closed, Findings& findings) {
-  if (call.ending_ || call.held_ || call.stage_ == Stage::kCut) return;
-  if (call.write_failed_) {
-    if (!call.IsStuck(!may_be_sending || sockets_.latest() > call.first_socket_))
-      return SweepLater();
-    return findings.Cut(call);
-  }
+void CallList::Sweep(Call& call, const Connectivity& now, Findings& findings) {
+  const bool is_with_grpc = !call.ending_ && !call.held_ && call.stage_ != Stage::kCut;
+  if (!is_with_grpc) return;
+  if (call.write_failed_) return CutIfStuckAfterFailedWrite(call, now, findings);
   if (call.heard || report_.admission == Admission::kOpen) return;
-  if (may_be_sending || !IsWaiting(call)) {
-    if (!call.IsStuck(all_closed)) return SweepLater();
-    call.suspect_at_ = 0;
-    if (call.number_ == 0) ++calls_waited_;
-    CountAsWaiting(call, Stage::kStranded, sockets_.uses());
-    findings.has_stranded_calls = true;
-  }
-  // gRPC would mishandle this write as it sent the earlier ones again.
+  if (!FindOutIfWaiting(call, now, findings)) return SweepLater();
+  EndIfUnsafeToSend(call, findings);
+}
+
+void CallList::CutIfStuckAfterFailedWrite(Call& call, const Connectivity& now, Findings& findings) {
+  const bool has_lost_connection = !now.may_be_sending || sockets_.latest() > call.first_socket_;
+  call.IsStuck(has_lost_connection) ? findings.Cut(call) : SweepLater();
+}
+
+bool CallList::FindOutIfWaiting(Call& call, const Connectivity& now, Findings& findings) {
+  if (!now.may_be_sending && IsWaiting(call)) return true;
+  if (!call.IsStuck(now.all_sockets_have_closed)) return false;
+  call.step_at_last_sweep_.reset();
+  const bool has_waited_before = call.wait_.number != 0;
+  if (!has_waited_before) ++calls_waited_;
+  CountAsWaiting(call, Stage::kStranded, sockets_.times_used());
+  findings.has_stranded_calls = true;
+  return true;
+}
+
+void CallList::EndIfUnsafeToSend(Call& call, Findings& findings) {
+  // gRPC would send the stream's earlier messages again, and could then drop the outstanding one.
   if (call.has_written && call.is_writing) return findings.Cut(call);
   if (call.has_written) SweepLater();
   // gRPC would send it the moment that it had a connection, ahead of on_connect.
@@ -351,15 +366,15 @@ void CallList::WarnOfHeldCalls() {
   Time next = kNever;
   MutexLock lock(mutex_);
   for (Call* const call : calls_) {
-    if (call->method_.empty() || !IsWaiting(*call)) continue;
-    const Time due = call->waiting_since_ + kWarnOfHeldCallAfter;
-    if (due <= now) methods.insert(std::exchange(call->method_, ""));
+    if (call->wait_.method_to_warn_of.empty() || !IsWaiting(*call)) continue;
+    const Time due = call->wait_.since + kWarnOfHeldCallAfter;
+    if (due <= now) methods.insert(std::exchange(call->wait_.method_to_warn_of, ""));
     if (due > now) next = std::min(next, due);
   }
   next_warning_.reset();
   if (next != kNever) WarnOfHeldCallsAt(std::max(next, now + kWarnAtMostEvery));
   lock.Unlock();
-  for (const std::string& method : methods) supervision_->WarnOnce(HeldCallWarning(*plan_, method));
+  for (const std::string& method : methods) runner_->WarnOnce(HeldCallWarning(*plan_, method));
 }
 
 void CallList::WarnOfHeldCallsAt(Time time) {

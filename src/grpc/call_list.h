@@ -10,10 +10,10 @@
 
 #include <grpcpp/channel.h>
 
-#include "grpc/held_call.h"
+#include "grpc/compat/held_call.h"
 #include "options/waiting.h"
 #include "supervisor/member_state.h"
-#include "supervisor/supervision.h"
+#include "supervisor/runner.h"
 
 namespace redial::internal {
 
@@ -41,17 +41,21 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
   // What became of a call.
   struct Outcome {
-    bool waiting = false;                     // it ended while it waited
-    bool never_sent = false;                  // and that is certain to be all that it ever did
+    bool waiting = false;                     // it ended while it waited for a connection
+    bool never_sent = false;                  // it is certain that no server has seen it
     std::shared_ptr<const Diagnosis> ending;  // set if this list ended it
     int64_t first_socket = 0;                 // the earliest that could have carried it
   };
 
   class Call {
    public:
-    // The call keeps these up to date.
-    std::atomic<int64_t> step = 0;    // changes with each batch, and is 0 while none is outstanding
-    std::atomic<bool> heard = false;  // from a server
+    // The call's interceptor keeps these four up to date.
+
+    // This changes with each batch, and is zero while none is outstanding.
+    std::atomic<int64_t> step = 0;
+    // True once metadata or a message has come from a server.
+    std::atomic<bool> heard = false;
+    // For a stream: whether any write has succeeded, and whether one is outstanding.
     std::atomic<bool> has_written = false;
     std::atomic<bool> is_writing = false;
 
@@ -60,40 +64,48 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
     enum class Stage {
       kWithGrpc,  // gRPC may be sending it, or may have queued it unseen
+      kRefused,   // it had no time to wait, so this list ended it as it began
       kWaiting,   // it has had no connection since it began
       kStranded,  // it began on a connection, and was later found waiting
       kCut,       // this list has cancelled it as a stream that cannot be trusted to be whole
     };
 
-    // Whether it has had no connection, and one batch outstanding, since the last sweep.
+    // What is noted when the call is found waiting, in stage kWaiting or kStranded.
+    struct Wait {
+      // Waiting calls are numbered from 1, and the report's Cutoffs say which have waited enough.
+      int64_t number = 0;
+      // ChannelSockets::times_used() then. If that has changed, the call may have been sent.
+      int64_t times_sockets_used = 0;
+      Time since;
+      // The method's name, if the user is to be warned of a long wait and has not been yet.
+      std::string method_to_warn_of;
+    };
+
+    // Each sweep calls this. True if the call has had no connection, and the same batch
+    // outstanding, at this sweep and at the one before.
     bool IsStuck(bool has_lost_connection);
     // Whether gRPC is to fail it, by its retry policy, once its one attempt has failed.
     bool IsLeftToGrpc() const {
       return terms_.may_retry && terms_.patience == Patience::kOneAttempt;
     }
 
-    // The list's mutex guards these.
+    // The list's mutex guards all that follow. The first five never change.
     std::list<Call*>::iterator place_;
     grpc_call* call_ = nullptr;  // with a reference
     grpc::ChannelInterface* channel_ = nullptr;
     Terms terms_;
-    Stage stage_ = Stage::kWithGrpc;
-    std::shared_ptr<HeldCall> held_;  // until it is let through
-    int64_t first_socket_ = 0;
-    int64_t suspect_at_ = 0;  // its step at the last sweep, if it had lost its connection then
-    std::shared_ptr<const Diagnosis> ending_;
-    bool ended_at_start_ = false;
-    bool write_failed_ = false;  // see NoteFailedWrite
+    int64_t first_socket_ = 0;  // the number of the earliest socket that could carry it
 
-    // These are set when it is found waiting.
-    int64_t number_ = 0;           // for Cutoffs
-    int64_t uses_of_sockets_ = 0;  // if that count has moved since, the call may have been sent
-    Time waiting_since_;
-    std::string method_;  // until the user has been warned of it, if that is due
+    Stage stage_ = Stage::kWithGrpc;
+    Wait wait_;
+    std::shared_ptr<HeldCall> held_;             // set while its batches are kept from gRPC
+    std::shared_ptr<const Diagnosis> ending_;    // set once this list has ended it for waiting
+    std::optional<int64_t> step_at_last_sweep_;  // set if it had no connection then
+    bool write_failed_ = false;                  // see NoteFailedWrite
   };
 
-  CallList(std::shared_ptr<const Plan> plan, std::shared_ptr<Supervision> supervision)
-      : plan_(std::move(plan)), supervision_(std::move(supervision)) {}
+  CallList(std::shared_ptr<const Plan> plan, std::shared_ptr<SupervisorRunner> runner)
+      : plan_(std::move(plan)), runner_(std::move(runner)) {}
   // Before the first call. `channel` is the one that the supervisor works.
   void SetChannel(std::weak_ptr<grpc::Channel> channel) { channel_ = std::move(channel); }
 
@@ -107,11 +119,11 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // `failed` is false for a call that has succeeded or been abandoned, and needs no outcome.
   Outcome Remove(Call& call, bool failed);
 
-  // Nothing follows kEnded.
+  // Takes the supervisor's latest report. Once one has Admission::kEnded, later ones are ignored.
   void OnReport(const Report& report);
   // Ends the waiting calls of a channel that has been closed, while others go on.
   void NoteMemberLeft(const MemberState& member);
-  // As in Driver.
+  // These two give the answers to the Driver's methods of the same names.
   Demand ReadDemand();
   bool IsClearToConnect();
   CallCounts counts();
@@ -119,6 +131,11 @@ class CallList : public std::enable_shared_from_this<CallList> {
  private:
   using Stage = Call::Stage;
   struct Findings;
+  // What a sweep knows of the channel, as MayBeSending and AllSocketsHaveClosed give it.
+  struct Connectivity {
+    bool may_be_sending;
+    bool all_sockets_have_closed;
+  };
 
   // Whether gRPC may be sending the calls that it has.
   bool MayBeSending(ChannelState state) const;
@@ -138,15 +155,22 @@ class CallList : public std::enable_shared_from_this<CallList> {
   void Review(Call& call, Findings& findings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Looks for stranded calls, and for streams that gRPC would mishandle. A timer runs it.
   void Sweep();
-  void Sweep(Call& call, bool may_be_sending, bool all_closed, Findings& findings)
+  void Sweep(Call& call, const Connectivity& now, Findings& findings)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CutIfStuckAfterFailedWrite(Call& call, const Connectivity& now, Findings& findings)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Counts the call as waiting if it has become stranded. Gives whether it is waiting now.
+  bool FindOutIfWaiting(Call& call, const Connectivity& now, Findings& findings)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // For a call that waits in gRPC's queue, from which it would be sent at the next connection.
+  void EndIfUnsafeToSend(Call& call, Findings& findings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SweepLater() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WarnOfHeldCalls();
   void WarnOfHeldCallsAt(Time time) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<const Plan> plan_;
-  const std::shared_ptr<Supervision> supervision_;
-  ChannelSockets& sockets_ = supervision_->hand_off()->sockets();
+  const std::shared_ptr<SupervisorRunner> runner_;
+  ChannelSockets& sockets_ = runner_->hand_off()->sockets();
   std::weak_ptr<grpc::Channel> channel_;
   Mutex mutex_;
   std::list<Call*> calls_ ABSL_GUARDED_BY(mutex_);  // in the order of arrival

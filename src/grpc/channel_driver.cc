@@ -1,7 +1,7 @@
 #include "grpc/channel_driver.h"
 
+#include "grpc/compat/queue.h"
 #include "grpc/health_stub.h"
-#include "grpc/queue.h"
 #include "runtime/workers.h"
 
 namespace redial::internal {

@@ -5,8 +5,8 @@
 
 #include <grpcpp/channel.h>
 
+#include "dial/driver.h"
 #include "grpc/call_list.h"
-#include "net/driver.h"
 #include "supervisor/on_connect.h"
 
 namespace redial::internal {

@@ -7,15 +7,15 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include "diagnosis/call_rules.h"
+#include "dial/kernel_facts.h"
 #include "grpc/channel_arguments.h"
+#include "grpc/compat/queue.h"
+#include "grpc/compat/self_test.h"
+#include "grpc/compat/socket_mutator.h"
+#include "grpc/compat/tls_credentials.h"
 #include "grpc/own_calls.h"
-#include "grpc/queue.h"
-#include "grpc/self_test.h"
-#include "grpc/tls_credentials.h"
-#include "net/kernel_facts.h"
-#include "net/socket_mutator.h"
 #include "options/arguments.h"
-#include "tls/certificates.h"
+#include "tls/renewal.h"
 
 namespace redial::internal {
 namespace {

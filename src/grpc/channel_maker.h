@@ -7,8 +7,8 @@
 
 #include <absl/status/statusor.h>
 
-#include "net/driver.h"
-#include "net/hand_off.h"
+#include "dial/driver.h"
+#include "dial/hand_off.h"
 #include "redial/connection.h"
 
 namespace redial::internal {

@@ -1,7 +1,7 @@
 #include <future>
 
 #include "grpc/open.h"
-#include "net/probe.h"
+#include "probe/probe.h"
 #include "redial/redial.h"
 
 namespace redial {

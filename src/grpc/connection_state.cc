@@ -6,7 +6,7 @@
 
 #include "grpc/call_gate.h"
 #include "grpc/channel_driver.h"
-#include "grpc/queue.h"
+#include "grpc/compat/queue.h"
 #include "route/text.h"
 #include "runtime/process.h"
 
@@ -75,25 +75,24 @@ std::vector<std::shared_ptr<grpc::Channel>> AllChannels() {
 ConnectionState::ConnectionState(std::shared_ptr<const ChannelMaker> maker, const Options& options,
                                  Time began)
     : maker_(std::move(maker)),
-      supervision_(
-          std::make_shared<Supervision>(maker_->plan(), options.log, options.on_event, began)),
-      calls_(std::make_shared<CallList>(maker_->plan(), supervision_)),
-      member_(plan().is_shared ? std::make_unique<MemberState>(supervision_->state(), std::nullopt)
+      runner_(
+          std::make_shared<SupervisorRunner>(maker_->plan(), options.log, options.on_event, began)),
+      calls_(std::make_shared<CallList>(maker_->plan(), runner_)),
+      member_(plan().is_shared ? std::make_unique<MemberState>(runner_->state(), std::nullopt)
                                : nullptr),
       on_connect_(BindOnConnect(options.on_connect)) {
   if (!plan().is_shared) return;
-  shared_arguments_ = std::make_shared<const grpc::ChannelArguments>(
-      maker_->MakeArgumentsFor(supervision_->hand_off()));
+  shared_arguments_ =
+      std::make_shared<const grpc::ChannelArguments>(maker_->MakeArgumentsFor(runner_->hand_off()));
 }
 
 ConnectionState::ConnectionState(const ConnectionState& first,
                                  std::function<InterceptorFactories()> interceptors)
     : maker_(interceptors ? first.maker_->WithInterceptors(std::move(interceptors)) : first.maker_),
-      supervision_(first.supervision_),
+      runner_(first.runner_),
       calls_(first.calls_),
       member_(std::make_unique<MemberState>(
-          supervision_->state(),
-          BeginFirstWait(supervision_->state().report(), plan().settings.timeout))),
+          runner_->state(), BeginFirstWait(runner_->state().report(), plan().settings.timeout))),
       shared_arguments_(first.shared_arguments_),
       channel_(first.channel_),
       on_connect_(nullptr),
@@ -113,7 +112,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() tr
   };
   const std::shared_ptr<grpc::Channel> channel =
       shared_arguments_ ? make(*shared_arguments_)
-                        : make(maker_->MakeArgumentsFor(supervision_->hand_off()));
+                        : make(maker_->MakeArgumentsFor(runner_->hand_off()));
   if (channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_IDLE)
     return maker_->ExplainLameChannel();
   const MutexLock lock(Ownership::mutex);
@@ -136,7 +135,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() tr
 
 void ConnectionState::Start() {
   // Through `on_report`, the supervisor keeps what the driver refers to alive.
-  supervision_->Start(
+  runner_->Start(
       {std::make_shared<ChannelDriver>(maker_->plan(), channel_, *calls_, on_connect_), maker_,
        maker_->certificates(),
        [self = shared_from_this()](const Report& report) { self->calls_->OnReport(report); },
@@ -161,19 +160,19 @@ void ConnectionState::Close(Time began) {
 }
 
 void ConnectionState::BeginClosingConnection() {
-  supervision_->BeginClose();
-  calls_->OnReport(supervision_->state().report());
+  runner_->BeginClose();
+  calls_->OnReport(runner_->state().report());
 }
 
 void ConnectionState::CloseConnection(Time began) {
   if (Forked()) return;
   BeginClosingConnection();
   on_connect_.Close();
-  supervision_->FinishClose(began);
+  runner_->FinishClose(began);
 }
 
 const PublishedState& ConnectionState::published() const {
-  if (!Forked() && StateOf(channel_) == ChannelState::kReady) supervision_->CatchUp();
+  if (!Forked() && StateOf(channel_) == ChannelState::kReady) runner_->CatchUp();
   return own_state();
 }
 
@@ -181,14 +180,14 @@ Diagnosis ConnectionState::diagnosis() const { return DiagnoseWithPort(published
 
 bool ConnectionState::HasSpentOwnBudget() const {
   if (!member_ || !member_->has_first_wait()) return false;
-  const Report report = supervision_->state().report();
+  const Report report = runner_->state().report();
   const FirstWait* const wait = member_->FirstWaitUnder(report);
   return wait != nullptr && wait->IsSpent(report, Now());
 }
 
 Connection::Counters ConnectionState::counters() const {
   published();
-  const Counters all = supervision_->counters(calls_->counts());
+  const Counters all = runner_->counters(calls_->counts());
   return {all.attempts,     all.connections,          all.outages,      all.downtime,
           all.calls.waited, all.calls.failed_waiting, all.calls.waiting};
 }

@@ -8,7 +8,7 @@
 #include "grpc/channel_maker.h"
 #include "supervisor/member_state.h"
 #include "supervisor/on_connect.h"
-#include "supervisor/supervision.h"
+#include "supervisor/runner.h"
 
 namespace redial::internal {
 
@@ -54,8 +54,8 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // True if this is a member whose own first wait has run out, so that its calls no longer wait.
   bool HasSpentOwnBudget() const;
   CallList& calls() const { return *calls_; }
-  Supervision& supervision() const { return *supervision_; }
-  ChannelSockets& sockets() const { return supervision_->hand_off()->sockets(); }
+  SupervisorRunner& runner() const { return *runner_; }
+  ChannelSockets& sockets() const { return runner_->hand_off()->sockets(); }
   // Whether a waiting call must be kept from gRPC, which would send it as soon as it connects.
   bool holds_calls() const { return plan().calls_need_ready() || maker_->has_interceptors(); }
   bool IsInOnConnect() const { return on_connect_.IsRunningOnThisThread(); }
@@ -64,11 +64,11 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
 
  private:
   OnConnectRunner::Function BindOnConnect(decltype(Options::on_connect) function);
-  const PublishedState& own_state() const { return member_ ? *member_ : supervision_->state(); }
+  const PublishedState& own_state() const { return member_ ? *member_ : runner_->state(); }
   void BeginClosingConnection();
 
   const std::shared_ptr<const ChannelMaker> maker_;
-  const std::shared_ptr<Supervision> supervision_;
+  const std::shared_ptr<SupervisorRunner> runner_;
   const std::shared_ptr<CallList> calls_;
   const std::unique_ptr<MemberState> member_;
   // Every member's channel is made with these. Null unless the plan is a shared one.

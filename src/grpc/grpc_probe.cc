@@ -3,8 +3,8 @@
 
 #include "diagnosis/health_reply.h"
 #include "grpc/channel_maker.h"
+#include "grpc/compat/queue.h"
 #include "grpc/health_stub.h"
-#include "grpc/queue.h"
 #include "options/arguments.h"
 #include "runtime/workers.h"
 

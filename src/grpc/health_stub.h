@@ -5,7 +5,7 @@
 
 #include <grpcpp/channel.h>
 
-#include "net/health.h"
+#include "probe/health.h"
 
 namespace redial::internal {
 

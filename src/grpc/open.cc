@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "grpc/queue.h"
+#include "grpc/compat/queue.h"
 #include "options/warnings.h"
 
 namespace redial::internal {

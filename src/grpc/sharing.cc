@@ -42,7 +42,7 @@ class SharedConnection {
     for (auto [next, end] = Registry().equal_range(key); next != end; ++next) {
       const std::shared_ptr<SharedConnection>& one = found.emplace_back(next->second.lock());
       // One that has met an incurable fault would end a new channel's wait before it had begun.
-      if (one && one->first_->supervision().state().report().stopped != StopReason::kIncurable)
+      if (one && one->first_->runner().state().report().stopped != StopReason::kIncurable)
         return one;
     }
     return nullptr;

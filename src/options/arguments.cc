@@ -20,37 +20,60 @@ int Milliseconds(absl::Duration duration) {
   return static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(duration), 1, INT_MAX));
 }
 
-// gRPC allows a dial the longer of its backoff and `dial_timeout`.
+// gRPC's own reconnect backoff. gRPC allows a dial the longer of its backoff and `dial_timeout`.
 struct GrpcBackoff {
   absl::Duration initial;
   absl::Duration max;
   absl::Duration dial_timeout;
 };
 
-GrpcBackoff ChooseBackoff(const Plan& plan, Pace pace) {
+Backoff RedialsBackoff(const Plan& plan) {
+  const bool is_one_local_server = plan.route.local && !plan.balanced;
+  return plan.settings.backoff.value_or(is_one_local_server ? Backoff::Local() : Backoff::Remote());
+}
+
+absl::Duration LongestHandshake(const Plan& plan) {
+  return kSlowHandshakeFactor * plan.settings.attempt_timeout;
+}
+
+// redial wakes the channel for each attempt, so gRPC's own timer must end up slower than redial's.
+// As it grows, it also gives a slow handshake more time.
+GrpcBackoff BackoffBeneathWakes(const Plan& plan) {
   const absl::Duration attempt = plan.settings.attempt_timeout;
-  const absl::Duration slowest = kSlowHandshakeFactor * attempt;
-  const Backoff ours = plan.settings.backoff.value_or(
-      plan.route.local && !plan.balanced ? Backoff::Local() : Backoff::Remote());
-  if (pace == Pace::kGrpc) return {ours.initial, ours.max, slowest};
-  // redial ends a dial that takes too long, and refuses one that comes too soon. Longer still would
-  // cost memory: an old gRPC keeps a closed channel's subchannel until its timer fires.
-  if (pace == Pace::kHandOff)
-    return {kPastJitter * slowest, kPastJitter * slowest, kPastJitter * slowest};
-  if (pace == Pace::kHandOffWithoutReset)
-    return {kShortestBackoffThatGrpcTakes, kShortestBackoffThatGrpcTakes, kPastJitter * slowest};
-  if (!plan.balanced) {
-    // Its timer must end up slower than redial's. On the way, it gives a slow handshake more time.
-    return {attempt, std::max(slowest, kPastJitter * ours.max), attempt};
-  }
-  // Nobody watches each replica, so gRPC's own backoff must be no slower than on a plain channel.
-  const auto plain = [&](const char* name, absl::Duration otherwise) {
+  return {attempt, std::max(LongestHandshake(plan), kPastJitter * RedialsBackoff(plan).max),
+          attempt};
+}
+
+// redial does not watch each replica of a balanced channel, so only gRPC's own backoff brings one
+// back. That must be no slower than on a plain channel.
+GrpcBackoff BackoffOfReplicas(const Plan& plan) {
+  const auto on_plain_channel = [&](const char* name, absl::Duration otherwise) {
     const std::optional<int> given = FindArgument<int>(plan.driver.arguments, name);
     return given ? absl::Milliseconds(*given) : otherwise;
   };
+  const Backoff ours = RedialsBackoff(plan);
   const Backoff spec = Backoff::GrpcSpec();
-  return {std::min(ours.initial, plain("grpc.initial_reconnect_backoff_ms", spec.initial)),
-          std::min(ours.max, plain("grpc.max_reconnect_backoff_ms", spec.max)), slowest};
+  return {
+      std::min(ours.initial, on_plain_channel("grpc.initial_reconnect_backoff_ms", spec.initial)),
+      std::min(ours.max, on_plain_channel("grpc.max_reconnect_backoff_ms", spec.max)),
+      LongestHandshake(plan)};
+}
+
+GrpcBackoff ChooseBackoff(const Plan& plan, Pace pace) {
+  // Under the hand-off, redial itself ends a slow dial, so gRPC's timers only have to come later.
+  // Longer still would cost memory: an old gRPC keeps a closed channel until its timer fires.
+  const absl::Duration after_redials = kPastJitter * LongestHandshake(plan);
+  switch (pace) {
+    case Pace::kHandOff:
+      return {after_redials, after_redials, after_redials};
+    case Pace::kHandOffWithoutReset:
+      return {kShortestBackoffThatGrpcTakes, kShortestBackoffThatGrpcTakes, after_redials};
+    case Pace::kWoken:
+      return plan.balanced ? BackoffOfReplicas(plan) : BackoffBeneathWakes(plan);
+    case Pace::kGrpc:
+      break;
+  }
+  return {RedialsBackoff(plan).initial, RedialsBackoff(plan).max, LongestHandshake(plan)};
 }
 
 // What redial's promises rest on.

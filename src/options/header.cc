@@ -4,9 +4,6 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_replace.h>
-
-#include "diagnosis/stock_text.h"
 
 namespace redial::internal {
 
@@ -26,18 +23,6 @@ absl::StatusOr<Header> ParseHeader(absl::string_view typed) {
   if (!std::all_of(header.value.begin(), header.value.end(), absl::ascii_isprint))
     return absl::InvalidArgumentError("the value in --header must be printable ASCII");
   return header;
-}
-
-std::string HideValues(const std::vector<Header>& headers, absl::StatusCode code,
-                       const std::string& message) {
-  // A short value could be part of gRPC's own words by chance.
-  if (ReadHttpStatus(code, message) != 0 || ReadReset(code, message)) return message;
-  std::vector<std::pair<std::string, std::string>> hidden;
-  for (const Header& header : headers) {
-    hidden.emplace_back(header.value, "***");
-    hidden.emplace_back(header.value.substr(header.value.rfind(' ') + 1), "***");
-  }
-  return absl::StrReplaceAll(message, hidden);
 }
 
 }  // namespace redial::internal

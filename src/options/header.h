@@ -18,10 +18,6 @@ struct Header {
 // From NAME:VALUE. The error quotes none of it.
 absl::StatusOr<Header> ParseHeader(absl::string_view typed);
 
-// A server may quote a header that it refuses, or only the token in it.
-std::string HideValues(const std::vector<Header>& headers, absl::StatusCode code,
-                       const std::string& message);
-
 }  // namespace redial::internal
 
 #endif  // REDIAL_OPTIONS_HEADER_H_

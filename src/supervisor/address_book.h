@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "net/world.h"
+#include "dial/world.h"
 
 namespace redial::internal {
 

@@ -22,11 +22,12 @@ constexpr int kMostRedials = 5;
 
 }  // namespace
 
-Attempt::Attempt(const Context& context, AddressBook& book, Lessons lessons,
+Attempt::Attempt(const Context& context, AddressBook& book, History history, Orders orders,
                  absl::Duration repeat_after, Time wait_deadline, Time now)
     : context_(context),
       book_(book),
-      lessons_(std::move(lessons)),
+      history_(std::move(history)),
+      orders_(std::move(orders)),
       repeat_after_(repeat_after),
       began_(now),
       step_began_(now),
@@ -36,15 +37,15 @@ Attempt::Attempt(const Context& context, AddressBook& book, Lessons lessons,
       now +
       (answer_.empty() ? limit : std::min({kLookupPatience, limit / 2, (wait_deadline - now) / 2}));
   // A unix socket has no half-open state, so its server would see the race as well as the dial.
-  const bool races =
-      plan_.route.can_connect() && (plan_.target.kind != Target::Kind::kUnix || lessons_.refused);
-  if (!plan_.route.has_name()) lessons_.previous.reset();
-  if (lessons_.yields && !plan_.route.has_name()) {
+  const bool races = plan_.route.can_connect() &&
+                     (plan_.target.kind != Target::Kind::kUnix || orders_.follows_refusal);
+  if (!plan_.route.has_name()) history_.previous_server.reset();
+  if (orders_.yields_to_probe && !plan_.route.has_name()) {
     failure_.emplace(Failure{}).yielded = true;
   } else if (!races) {
     StartDial(answer_.size() == 1 ? std::optional(answer_[0]) : std::nullopt, nullptr, now);
-  } else if (lessons_.chosen) {
-    StartRace({*lessons_.chosen}, Race::Proof::kNone, now);
+  } else if (orders_.only_address) {
+    StartRace({*orders_.only_address}, Race::Proof::kNone, now);
   } else if (plan_.route.has_name()) {
     book_.LookUp();
   } else {
@@ -69,7 +70,7 @@ std::optional<Attempt::Failure> Attempt::Advance(Time now) {
 
 Time Attempt::wake_at() const {
   if (step() == Step::kLookUp)
-    return std::min(lookup_deadline_, lessons_.previous ? began_ + kPromptAnswer : kNever);
+    return std::min(lookup_deadline_, history_.previous_server ? began_ + kPromptAnswer : kNever);
   return std::min({look_up_again_at_, race_ ? race_->wake_at() : look_elsewhere_at_,
                    dial_ ? dial_->wake_at() : kNever});
 }
@@ -82,13 +83,15 @@ void Attempt::ChooseAddresses(Time now) {
   const std::optional<Lookup>& answer = book_.answer();
   if (!answer && now < wake_at()) return;
   const bool found = answer && answer->kind == Lookup::Kind::kFound;
-  if (found || (lessons_.previous && context_.world.LatestEnding().broke))
-    lessons_.previous.reset();
-  if (!answer && !lessons_.previous && now < lookup_deadline_) return;
-  if (!TakeAnswer() && lessons_.yields) return void(failure_.emplace(Failure{}).yielded = true);
+  if (found || (history_.previous_server && context_.world.LatestEnding().broke))
+    history_.previous_server.reset();
+  if (!answer && !history_.previous_server && now < lookup_deadline_) return;
+  if (!TakeAnswer() && orders_.yields_to_probe)
+    return void(failure_.emplace(Failure{}).yielded = true);
   look_up_again_at_ = now + std::max(kLookUpAgainNoSoonerThan, repeat_after_);
   // By every sign that server is healthy, so what the name server says of it must not cost a call.
-  if (lessons_.previous) return StartRace({*lessons_.previous}, Race::Proof::kNone, now);
+  if (history_.previous_server)
+    return StartRace({*history_.previous_server}, Race::Proof::kNone, now);
   RaceUntried(now);
 }
 
@@ -101,8 +104,8 @@ void Attempt::FollowName(Time now) {
   if (dial_) {
     race_.reset();
     look_elsewhere_at_ = std::max(now, step_began_ + kHeadStart);
-  } else if (!lessons_.previous || !answer_.empty()) {
-    lessons_.previous.reset();
+  } else if (!history_.previous_server || !answer_.empty()) {
+    history_.previous_server.reset();
     RaceUntried(now);
   }
 }
@@ -123,9 +126,9 @@ std::vector<Address> Attempt::OthersUntried() const {
       untried.push_back(address);
   };
   for (const Address& address : answer_) {
-    if (!Contains(lessons_.silent, address)) add(address);
+    if (!Contains(history_.silent_addresses, address)) add(address);
   }
-  for (const Address& address : lessons_.silent) {
+  for (const Address& address : history_.silent_addresses) {
     if (Contains(answer_, address)) add(address);
   }
   return untried;
@@ -135,7 +138,7 @@ std::vector<Address> Attempt::OthersUntried() const {
 // that is being given more time could not show its health in the usual time.
 void Attempt::RaceUntried(Time now) {
   const bool by_health = plan_.health_service && answer_.size() > 1 && !plan_.route.localhost &&
-                         !plan_.route.proxy && lessons_.silent_handshakes == 0;
+                         !plan_.route.proxy && history_.silent_handshakes == 0;
   std::vector<Address> untried = OthersUntried();
   if (untried.empty()) return Fail({});
   StartRace(std::move(untried), by_health ? Race::Proof::kHealth : Race::Proof::kNone, now);
@@ -170,7 +173,7 @@ void Attempt::FollowRace(Time now) {
   }
   if (dial_) {
     look_elsewhere_at_ = now + std::max(kHeadStart, repeat_after_);
-  } else if (std::exchange(lessons_.previous, std::nullopt)) {
+  } else if (std::exchange(history_.previous_server, std::nullopt)) {
     ChooseAddresses(now);  // that server has gone after all
   } else {
     Fail(std::move(raced));
@@ -179,7 +182,7 @@ void Attempt::FollowRace(Time now) {
 
 void Attempt::StartDial(std::optional<Address> address, std::unique_ptr<Socket> socket, Time now) {
   // Where gRPC dials for itself, its own dial goes on, for longer each time.
-  const double growth = socket ? std::pow(kHandshakeTimeGrowth, lessons_.silent_handshakes) : 1;
+  const double growth = socket ? std::pow(kHandshakeTimeGrowth, history_.silent_handshakes) : 1;
   const absl::Duration limit =
       plan_.settings.attempt_timeout * std::min<double>(growth, kSlowHandshakeFactor);
   dialled_ = std::move(address);
@@ -188,14 +191,14 @@ void Attempt::StartDial(std::optional<Address> address, std::unique_ptr<Socket> 
                        : plan_.route.localhost       ? now + kLoopbackHeadStart
                                                      : now + kHeadStart;
   dial_.emplace(context_.world, context_.driver, std::move(socket), now + limit,
-                /*follows_silence=*/lessons_.silent_handshakes > 0, now);
+                /*follows_silence=*/history_.silent_handshakes > 0, now);
 }
 
 void Attempt::FollowDial(Time now) {
   dial_->PutOffDeadline(silence_allowed_until_);
   std::optional<Dial::Failure> how = dial_->Advance(now);
   if (!how && expects_grpc_to_fail_ && now >= step_began_ + kHeadStart &&
-      !context_.world.GrpcMayHaveSpoken())
+      !context_.world.WhoHasSpoken().grpc)
     how = Dial::Failure::kOther;
   if (!how) {
     if (race_ || now < look_elsewhere_at_) return;
@@ -211,13 +214,13 @@ void Attempt::FollowDial(Time now) {
     ++redials_;
     return StartRace({*std::exchange(dialled_, std::nullopt)}, Race::Proof::kNone, now);
   }
-  lessons_.previous.reset();
+  history_.previous_server.reset();
   AddressObservation& seen = failed_handshakes_.emplace_back();
   seen.address = std::exchange(dialled_, std::nullopt);
   seen.connect_error = 0;
   seen.grpc.kind = how == Dial::Failure::kSilent ? Verdict::Kind::kSilent : Verdict::Kind::kFailed;
   if (how == Dial::Failure::kWordless) NoteWordlessHangUp(plan_, seen);
-  const bool goes_on = plan_.hands_off && how != Dial::Failure::kSilent && !lessons_.chosen;
+  const bool goes_on = plan_.hands_off && how != Dial::Failure::kSilent && !orders_.only_address;
   goes_on ? RaceUntried(now) : Fail({});
 }
 
@@ -257,8 +260,11 @@ Observation Attempt::SeenSoFar() const {
     one.address = dialled_;
     if (dialled_) one.connect_error = 0;
     one.grpc.kind = Verdict::Kind::kSilent;
-    one.grpc.has_sent_nothing =
-        (plan_.hands_off || plan_.reads_config_from_dns) && !context_.world.GrpcMayHaveSpoken();
+    const World::Speakers spoken = context_.world.WhoHasSpoken();
+    one.grpc.has_sent_nothing = (plan_.hands_off || plan_.reads_config_from_dns) && !spoken.grpc;
+    if (dialled_ && plan_.hands_off && !spoken.peer)
+      (plan_.security == Security::kPlaintext ? one.plaintext : one.tls).kind =
+          Reply::Kind::kSilent;
   } else if (race_) {
     seen.addresses = race_->Seen();
     seen.local = context_.world.ReadLocalFacts(seen);

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "net/dial.h"
-#include "net/race.h"
+#include "dial/dial.h"
+#include "dial/race.h"
 #include "options/plan.h"
 #include "supervisor/address_book.h"
 
@@ -26,29 +26,44 @@ class Attempt {
  public:
   enum class Step { kLookUp, kConnect, kHandshake };
 
-  // What earlier attempts have taught.
-  struct Lessons {
-    int silent_handshakes = 0;        // in a row; each gets the next more time
-    std::vector<Address> silent;      // where they were, the latest last; these are tried last
-    std::optional<Address> previous;  // the server of a connection that has just ended
-    std::optional<Address> chosen;    // it is known to connect, so no other is tried
-    bool yields = false;              // unless the name has moved, a probe is to take its place
-    bool refused = false;             // the previous attempt found nothing listening
+  // What has happened to the attempts and the connection before this one.
+  struct History {
+    // How many handshakes in a row have gone unanswered. Each gets the next one more time.
+    int silent_handshakes = 0;
+    // Where those were, the latest last. These addresses are tried after all others.
+    std::vector<Address> silent_addresses;
+    // The server of a connection that has just ended. It is dialled again unless the name's
+    // addresses come promptly.
+    std::optional<Address> previous_server;
+  };
+
+  // What the supervisor wants of this attempt alone.
+  struct Orders {
+    // An address that is known to connect. If it is set, no other is tried.
+    std::optional<Address> only_address;
+    // True if a probe is to take this attempt's place, unless the name has new addresses.
+    bool yields_to_probe = false;
+    // True if the previous attempt found nothing listening.
+    bool follows_refusal = false;
   };
 
   struct Failure {
     Step step;
-    Observation seen;                  // it explains all but a handshake
-    std::optional<Dial::Failure> how;  // of a handshake
-    std::optional<Address> address;    // of a handshake, if it is known
-    std::optional<Address> unhealthy;  // one that connects, but is not serving
-    bool yielded = false;              // to a probe; nothing else is set
+    // This is enough to give the cause, unless the step is kHandshake. That takes a probe.
+    Observation seen;
+    // For kHandshake: how it failed and, if it was silent, at which address.
+    std::optional<Dial::Failure> how;
+    std::optional<Address> address;
+    // An address that connects, but whose health check does not pass.
+    std::optional<Address> unhealthy;
+    // True if the attempt was not made, so that a probe can be. No other field is then set.
+    bool yielded = false;
   };
 
   // An address that refuses is tried again, and the name looked up again, every `repeat_after`
   // while another is silent.
-  Attempt(const Context& context, AddressBook& book, Lessons lessons, absl::Duration repeat_after,
-          Time wait_deadline, Time now);
+  Attempt(const Context& context, AddressBook& book, History history, Orders orders,
+          absl::Duration repeat_after, Time wait_deadline, Time now);
 
   std::optional<Failure> Advance(Time now);
   // When Advance is next due.
@@ -82,7 +97,8 @@ class Attempt {
   const Context& context_;
   const Plan& plan_ = context_.plan;
   AddressBook& book_;
-  Lessons lessons_;
+  History history_;
+  const Orders orders_;
   const absl::Duration repeat_after_;
   const Time began_;
   Time step_began_;

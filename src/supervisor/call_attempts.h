@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "diagnosis/report.h"
-#include "net/driver.h"
+#include "dial/driver.h"
 
 namespace redial::internal {
 

@@ -57,14 +57,14 @@ void Supervisor::AllowForSuspension() {
   wait_.deadline = now_ + kLastAttemptAfterSuspension;
   wait_.final_probe_at = kNever;
   wait_.max_attempts = report_.attempts + 1;
-  prober_.StartOver();
+  failures_.prober().StartOver();
   attempt_.reset();
   if (session_ && session_->step() == Session::Step::kCheckingHealth) BeginAttempt();
   next_attempt_at_ = now_;
 }
 
 void Supervisor::RunDueSteps() {
-  if (const std::optional<Observation> seen = prober_.TakeResult()) OnProbed(*seen);
+  if (const std::optional<Observation> seen = failures_.prober().TakeResult()) OnProbed(*seen);
   FollowSession();
   FollowAttempt();
   HurryForNews();
@@ -76,32 +76,38 @@ void Supervisor::RunDueSteps() {
   if (!IsWaiting()) return;
   ConcludeForCalls();
   LookForListener();
-  if (now_ >= trouble_.explain_at) ExplainSilence(/*must=*/false);
+  if (now_ >= failures_.review_silence_at()) {
+    const bool is_news = failures_.ReviewSilence(FindStepUnderWay(), now_);
+    // The user's own function may well take its time.
+    const bool is_in_on_connect = session_ && session_->step() == Session::Step::kRunningOnConnect;
+    if (is_news && !is_in_on_connect) LogFailure();
+  }
   if (now_ >= wait_.final_probe_at) {
     wait_.final_probe_at = kNever;
     const bool has_nothing_to_add =
-        (ProbesTakeAttemptsPlace() && prober_.has_started()) || now_ < logins_.next_allowed_at;
-    if (!prober_.running() && !session_ && !has_nothing_to_add) StartProbe();
+        (failures_.ProbesTakeAttemptsPlace() && failures_.prober().has_started()) ||
+        now_ < logins_.next_allowed_at;
+    if (!failures_.prober().running() && !session_ && !has_nothing_to_add)
+      failures_.StartProbe(/*is_attempt=*/false, now_);
   }
 }
 
 std::optional<StopReason> Supervisor::ReasonToStop() const {
   if (!IsWaiting() || report_.stopped) return std::nullopt;
   // An attempt that is under way may yet show that the server has been mended.
-  const bool hopeless = !attempt_ && !session_ && trouble_.step == Attempt::Step::kHandshake &&
-                        trouble_.hopeless_until > now_ && trouble_.hopeless_until >= wait_.deadline;
+  const bool hopeless = !attempt_ && !session_ && failures_.IsHopeless(wait_.deadline, now_);
   if (hopeless && settings_.stop_on_tls_error && report_.times_ready == 0)
     return StopReason::kIncurable;
   if (now_ >= wait_.deadline) return wait_.reason_at_deadline;
-  if (IsBackingOff() && OutOfAttempts() && !prober_.running())
+  if (IsBackingOff() && OutOfAttempts() && !failures_.prober().running())
     return wait_.suspended ? wait_.reason_at_deadline : StopReason::kAttemptLimit;
   return std::nullopt;
 }
 
 void Supervisor::Stop(StopReason reason) {
-  ExplainSilence(/*must=*/true);
+  ConcludeFailure();
   CountOutage();
-  CountFailures();
+  failures_.SettleCounts();
   wait_.deadline = wait_.final_probe_at = kNever;
   wait_.max_attempts = 0;
   calls_.NoteStop();
@@ -109,6 +115,28 @@ void Supervisor::Stop(StopReason reason) {
   report_.ended = now_;
   report_.attempts_until_stopped = report_.attempts;
   events_.GaveUp(now_);
+}
+
+std::optional<FailureAccount::StepUnderWay> Supervisor::FindStepUnderWay() const {
+  if (attempt_) {
+    return {{attempt_->step_began(), attempt_->step() == Attempt::Step::kHandshake,
+             [this] { return attempt_->SeenSoFar(); }}};
+  }
+  if (!session_ || IsBackingOff()) return std::nullopt;
+  return {
+      {session_->step_began(), /*is_handshake=*/false, [this] { return session_->SeenSoFar(); }}};
+}
+
+void Supervisor::ConcludeFailure() {
+  failures_.Conclude(FindStepUnderWay(),
+                     report_.attempts == 0 ? history_.previous_server : std::nullopt, now_);
+}
+
+void Supervisor::LogFailure() {
+  CountOutage();
+  failures_.SettleCounts();
+  events_.Failed(now_, IsBackingOff() ? next_attempt_at_ - attempt_began_
+                                      : std::max(delays_.Longest(), settings_.attempt_timeout));
 }
 
 void Supervisor::CountOutage() {
@@ -125,8 +153,8 @@ bool Supervisor::OutOfAttempts() const {
 
 Time Supervisor::WakeTime() const {
   if (!IsWaiting()) return kNever;
-  return std::min({wait_.deadline, wait_.final_probe_at, trouble_.explain_at, owed_.silence_ends_at,
-                   owed_.cause_due_at, look_for_listener_at_,
+  return std::min({wait_.deadline, wait_.final_probe_at, failures_.review_silence_at(),
+                   owed_.silence_ends_at, owed_.cause_due_at, look_for_listener_at_,
                    attempt_ ? attempt_->wake_at() : kNever,
                    IsBackingOff() && !OutOfAttempts() ? next_attempt_at_ : kNever});
 }
@@ -138,13 +166,13 @@ Admission Supervisor::ChooseAdmission() const {
 
 const char* Supervisor::FindBrokenInvariant() const {
   if (attempt_ && session_) return "it dials while connected";
-  if (prober_.running() && report_.ready) return "it probes while ready";
+  if (failures_.prober().running() && report_.ready) return "it probes while ready";
   if (report_.ready != (session_ && session_->step() == Session::Step::kReady))
     return "the report and the session differ on being ready";
   if (report_.ready && (report_.stopped || report_.failure)) return "it is ready, and has failed";
   if (report_.stopped && !report_.failure) return "a wait has stopped with no diagnosis";
   if (report_.failure && !report_.failure->cause) return "a diagnosis has no cause";
-  if (IsLost() && (attempt_ || session_ || prober_.running() || watch_))
+  if (IsLost() && (attempt_ || session_ || failures_.prober().running() || watch_))
     return "it works on when lost";
   if ((IsBackingOff() || attempt_) && wake_at_ == kNever) return "nothing will follow";
   if (!IsLost() && !watch_) return "the channel is not watched";

@@ -7,7 +7,7 @@
 #include "log/event_emitter.h"
 #include "supervisor/call_attempts.h"
 #include "supervisor/delays.h"
-#include "supervisor/prober.h"
+#include "supervisor/failure_account.h"
 #include "supervisor/session.h"
 
 namespace redial::internal {
@@ -37,22 +37,29 @@ class Supervisor {
   const char* FindBrokenInvariant() const;
 
  private:
-  // What the report does not hold of the present wait.
+  // The limits of the present wait: for the first connection, or through an outage.
   struct Wait {
     Time deadline = kNever;
     StopReason reason_at_deadline = StopReason::kTimeout;
     Time final_probe_at = kNever;  // so that the cause reported at the deadline is a recent one
     int64_t max_attempts = 0;
-    bool suspended = false;      // the process was, past the deadline, which has been moved
-    bool extra_attempt = false;  // a probe found the server when no attempt was left
-    // True from a loss until the first attempt, if gRPC's asking for a socket would mean a call.
+    // True if the process was suspended past the deadline. The deadline has then been moved, to
+    // allow one more attempt.
+    bool suspended = false;
+    // True once an attempt beyond the limit has been made, because a probe had found the server.
+    bool has_made_extra_attempt = false;
+    // True from a loss until the next attempt. If gRPC asks for a socket in that time, it has
+    // queued a call, and the attempt is made without delay.
     bool grpc_may_skip_delay = false;
   };
 
-  // The attempt that CallAttempts says is owed to calls.
+  // A call that finds no connection is owed one attempt, as on a plain channel. These are the times
+  // at which the calls that share such an attempt are told that it has failed.
   struct OwedAttempt {
-    Time silence_ends_at = kNever;  // when a plain channel would fail them for want of an answer
-    Time cause_due_at = kNever;     // set once it has failed, while a probe looks for the cause
+    // When a plain channel would give up on a server that does not answer.
+    Time silence_ends_at = kNever;
+    // Set once the attempt has failed. Until this time, the calls wait for a probe to find why.
+    Time cause_due_at = kNever;
   };
 
   // A proxy's refusals of the password since the last connection. Too many can lock the account.
@@ -61,27 +68,16 @@ class Supervisor {
     Time next_allowed_at;
   };
 
-  // What the report does not hold of the latest failure.
-  struct Trouble {
-    std::optional<Attempt::Step> step;  // unset if no attempt has failed since the last connection
-    std::optional<Dial::Failure> how;
-    std::optional<Address> unhealthy;  // it connects, for a call that cannot wait for health
-    absl::Duration took;               // silence shorter than twice this is no news
-    Time hopeless_until;               // waiting cannot help before then
-    Time explain_at = kNever;          // what is silent then is taken as the failure
-    bool probe_is_attempt = false;     // the latest probe has an attempt's place in the schedule
-    bool has_seen_listener = false;    // at the latest LookForListener
-    // An attempt's own account, which costs more to explain than a refused attempt costs to make.
-    std::vector<AddressObservation> explained;
-    Time explained_at;
-  };
-
   // supervisor.cc: time, and the waits.
   void BeginWait(absl::Duration budget, int max_attempts);
   void AllowForSuspension();
   void RunDueSteps();
   std::optional<StopReason> ReasonToStop() const;
   void Stop(StopReason reason);
+  std::optional<FailureAccount::StepUnderWay> FindStepUnderWay() const;
+  // Makes sure that the report has a recent failure to give to a wait or a call that is ending.
+  void ConcludeFailure();
+  void LogFailure();
   void CountOutage();
   Time WakeTime() const;
   Admission ChooseAdmission() const;
@@ -90,7 +86,7 @@ class Supervisor {
   bool IsBackingOff() const;
   bool OutOfAttempts() const;
 
-  // attempts.cc: when attempts begin, and what follows one that fails.
+  // while_disconnected.cc: when attempts begin, and what follows one that fails.
   void FollowDemand();
   void HurryForNews();
   void KeepCallsThroughSilence();
@@ -103,10 +99,13 @@ class Supervisor {
   void FollowAttempt();
   bool CallsWouldTakeAnyServer();
   bool AttemptsAreFree() const;
+  void ExplainHandshake(const Observation& seen);
+  void OnProbed(const Observation& seen);
+  void OnProbeConnected(std::optional<Address> address);
   void BackOff(Delays::Reach reach);
   void SpaceOutLogins(const Observation& seen);
 
-  // sessions.cc: from a connection to being ready, and back.
+  // while_connected.cc: from a connection to being ready, and back.
   void FollowChannel();
   void WatchChannel();
   void OnConnected();
@@ -115,35 +114,19 @@ class Supervisor {
   void BecomeReady();
   void BeginOutage();
 
-  // failures.cc: the best account of why it is not ready.
-  void SetTrouble(Attempt::Step step, std::optional<Dial::Failure> how);
-  void RecordAttempt(Observation seen);
-  void ExplainHandshake(const Observation& seen);
-  bool ProbesTakeAttemptsPlace() const;
-  void StartProbe(bool is_attempt = false);
-  void OnProbed(const Observation& seen);
-  void ExplainSilence(bool must);
-  void Record(const Observation& seen);
-  void CountFailures();
-  void LogFailure();
-  bool IsRefusedLocally() const;
-  Observation SeenOfLoss(const std::optional<Address>& peer) const;
-
   const Context context_;
   const Settings& settings_ = context_.plan.settings;
   Report report_;
-  int64_t failures_without_cause_ = 0;
   EventEmitter events_{context_.plan, report_};
   Delays delays_;
   AddressBook book_;
-  Prober prober_{context_};
-  Attempt::Lessons lessons_;
+  FailureAccount failures_{context_, book_, report_};
+  Attempt::History history_;
   Demand demand_;  // as of this Update
   CallAttempts calls_{demand_};
   OwedAttempt owed_;
   RefusedLogins logins_;
   Wait wait_;
-  Trouble trouble_;
 
   Time now_;
   Time wake_at_ = kNever;
@@ -152,6 +135,9 @@ class Supervisor {
   // True while a loopback port that refuses is dialled slowly, because nothing waits for it.
   bool is_polling_slowly_ = false;
   Time look_for_listener_at_ = kNever;
+  bool had_listener_at_last_look_ = false;
+  // An address that connects but is not healthy. A call that does not follow health may use it.
+  std::optional<Address> unhealthy_address_;
 
   std::optional<Attempt> attempt_;
   std::optional<Session> session_;

@@ -7,7 +7,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "tls/certificate.h"
+#include "tls/x509_facts.h"
 
 namespace redial::internal {
 namespace {

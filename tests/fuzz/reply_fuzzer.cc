@@ -1,6 +1,6 @@
 #include <cstdint>
 
-#include "net/reply.h"
+#include "dial/reply.h"
 #include "require.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -124,7 +124,7 @@ class FakeWorld : public internal::World, public internal::Driver {
   std::optional<Address> NoteConnected() override;
   void NoteFailed() override {}
   bool GrpcHasAsked() override { return grpc_has_asked_; }
-  bool GrpcMayHaveSpoken() override { return taken_ != nullptr; }
+  Speakers WhoHasSpoken() override { return {/*grpc=*/taken_ != nullptr}; }
   bool HasWaits() override { return has_waits_; }
   std::set<uint32_t> LocalListeners(const Address& address) override;
   std::set<uint32_t> ListenersAtLoss(const Address& address) override;

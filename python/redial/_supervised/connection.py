@@ -345,32 +345,40 @@ class Connection:
             self._stir()
 
     def look(self) -> None:
-        if self.is_closed:  # it is in the service's list until a later turn
+        """Reads the real channel's state, and lets calls through or reviews them accordingly."""
+        if self.is_closed:  # the service goes on calling this until _close has run
             return
-        channels = self.channels
-        is_moving = channels.follow()
-        # The core usually reports on a new state at once, so this saves going round the loop.
-        if self.report["states"] != channels.times_told:
+        is_replacing_channel = self.channels.follow()
+        if not self._is_report_current():
+            # The core usually answers a new state at once, so this saves a turn of the service.
             self.service.take_news()
-        report = self.report
-        is_fresh = report["states"] == channels.times_told
-        is_connected = is_fresh and channels.told == READY and not is_moving
+        is_connected = (
+            self._is_report_current() and self.channels.told == READY and not is_replacing_channel
+        )
         self._publish(is_connected)
-        now, review_at = time.monotonic(), math.inf
-        if is_connected and report["admission"] == _OPEN:
-            self._connections_offered = report["connections"]
-            self.calls.release(self._start_call)
-            channels.current.is_exposed = True
-            channels.open = channels.current
+        now, review_calls_at = time.monotonic(), math.inf
+        if is_connected and self.report["admission"] == _OPEN:
+            self._open_to_calls()
         else:
-            channels.open = None
-            review_at = self._review_calls(now, is_fresh)
-        self.wake_at = min(review_at, channels.next_look(now))
+            self.channels.open = None
+            review_calls_at = self._review_calls(now)
+        self.wake_at = min(review_calls_at, self.channels.next_look(now))
 
-    def _review_calls(self, now: float, is_fresh: bool) -> float:
+    def _is_report_current(self) -> bool:
+        """Whether the core made its latest report after it had heard of every change of state."""
+        return bool(self.report["states"] == self.channels.times_told)
+
+    def _open_to_calls(self) -> None:
+        """Starts the held calls, in their order, before any new call can go straight through."""
+        self._connections_offered = self.report["connections"]
+        self.calls.release(self._start_call)
+        self.channels.current.is_exposed = True
+        self.channels.open = self.channels.current
+
+    def _review_calls(self, now: float) -> float:
         """There is no connection open to calls. Returns the time at which to do this again."""
         report, channels = self.report, self.channels
-        cutoffs = report["cutoffs"] if is_fresh else _NO_CUTOFFS
+        cutoffs = report["cutoffs"] if self._is_report_current() else _NO_CUTOFFS
         if report["admission"] == _ENDED:
             cutoffs = _ALL_CUT_OFF
             self.calls.end_all(functools.partial(self.endings.describe, UNAVAILABLE))

@@ -1,0 +1,88 @@
+#include "dial/dial.h"
+
+namespace redial::internal {
+namespace {
+
+// A wake is lost on a gRPC that is still digesting its previous failure. So it is repeated, at
+// doubling intervals from this one, until the socket is taken.
+constexpr absl::Duration kFirstWakeInterval = absl::Milliseconds(1);
+
+}  // namespace
+
+Dial::Dial(World& world, Driver& driver, std::unique_ptr<Socket> socket, Time deadline,
+           bool follows_silence, Time now)
+    : world_(world),
+      driver_(driver),
+      socket_(std::move(socket)),
+      deadline_(deadline),
+      follows_silence_(follows_silence),
+      wake_interval_(kFirstWakeInterval) {
+  Begin(now);
+}
+
+void Dial::Begin(Time now) {
+  if (!driver_.IsClearToConnect()) {
+    wake_again_at_ = now + kFirstWakeInterval;
+    return;
+  }
+  wake_again_at_ = kNever;
+  state_before_ = driver_.State();
+  if (!socket_) return driver_.Wake(/*skip_backoff=*/!follows_silence_);
+  if (state_before_ == ChannelState::kFailed) world_.NoteFailed();
+  socket_->Offer();
+  Wake(now);
+}
+
+// A connection can come and begin to drain before it is seen. Calls may be under way on it.
+Dial::~Dial() {
+  if (!socket_ || socket_->fate() == Socket::Fate::kGivenUp) return;
+  const ChannelState state = driver_.State();
+  if (state == ChannelState::kConnecting || state == ChannelState::kFailed) socket_->ShutDown();
+}
+
+std::optional<Dial::Failure> Dial::Advance(Time now) {
+  if (!state_before_) Begin(now);
+  if (state_before_ && socket_) {
+    if (const std::optional<Failure> failure = FollowSocket(now)) return failure;
+  } else if (state_before_) {
+    // gRPC reports only the first failure of a run. Later ones have to be presumed.
+    const bool has_failed = state_before_ == ChannelState::kFailed
+                                ? !follows_silence_
+                                : driver_.State() == ChannelState::kFailed;
+    if (has_failed && now < deadline_) return Failure::kOther;
+  }
+  return now >= deadline_ ? std::optional(Failure::kSilent) : std::nullopt;
+}
+
+std::optional<Dial::Failure> Dial::FollowSocket(Time now) {
+  const Socket::Fate fate = socket_->fate();
+  const ChannelState state = driver_.State();
+  if (fate != Socket::Fate::kOnOffer && state == ChannelState::kFailed &&
+      state_before_ != ChannelState::kFailed)
+    has_seen_failure_ = true;
+  if (fate == Socket::Fate::kClosedWordless) return Failure::kWordless;
+  if (fate == Socket::Fate::kClosedUnused) return Failure::kOther;
+  if (fate == Socket::Fate::kSentAway || fate == Socket::Fate::kGivenUp)
+    return Failure::kCameAndWent;
+  if (fate == Socket::Fate::kClosed) {
+    // A handshake that fails leaves the channel failed, and a connection that ends leaves it idle.
+    if (has_seen_failure_ || state == ChannelState::kFailed) return Failure::kOther;
+    if (state == ChannelState::kIdle) return Failure::kCameAndWent;
+    wake_again_at_ = kNever;
+    return std::nullopt;
+  }
+  // A channel that is idle again has connected and begun to drain, unseen. Woken, it gives this up.
+  if (fate == Socket::Fate::kTaken && state != ChannelState::kIdle) {
+    wake_again_at_ = kNever;
+  } else if (now >= wake_again_at_ || wake_again_at_ == kNever) {
+    Wake(now);
+  }
+  return std::nullopt;
+}
+
+void Dial::Wake(Time now) {
+  driver_.Wake(/*skip_backoff=*/true);
+  wake_again_at_ = now + std::exchange(wake_interval_, 2 * wake_interval_);
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,167 @@
+#include "dial/hand_off.h"
+
+#include <fcntl.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+
+#include <array>
+
+#include "dial/dead_peer.h"
+#include "dial/reply.h"
+#include "dial/socket_calls.h"
+#include "dial/tcp_dial.h"
+#include "options/arguments.h"
+
+namespace redial::internal {
+namespace {
+
+// Even loopback is slower than at once where packets are steered to another core.
+constexpr int kWaitForNearPeerMs = 20;
+
+bool ConnectsAtOnce(TcpDial& dial) {
+  pollfd writable{dial.fd(), POLLOUT, 0};
+  if (!dial.Poll()) poll(&writable, 1, kWaitForNearPeerMs);
+  return dial.Poll() == 0;
+}
+
+// gRPC 1.83 can stay READY for ever, with no connection, if a GOAWAY is among the first frames.
+bool HasSaidGoaway(int fd) {
+  std::array<char, 1024> bytes{};
+  const ssize_t size = recv(fd, bytes.data(), bytes.size(), MSG_PEEK | MSG_DONTWAIT);
+  if (size <= 0) return false;
+  Http2Exchange exchange(/*try_large_frame=*/false);
+  exchange.Feed({bytes.data(), static_cast<size_t>(size)}, /*ended=*/false);
+  return exchange.fault() == Http2Fault::kOpeningRejected;
+}
+
+// By now gRPC has set the channel's options on the socket that it made.
+void CopyOptions(int from, int to) {
+  for (const auto& [level, name] :
+       {std::pair<int, int>(IPPROTO_TCP, TCP_NODELAY),
+        std::pair<int, int>(IPPROTO_TCP, TCP_USER_TIMEOUT), std::pair<int, int>(IPPROTO_IP, IP_TOS),
+        std::pair<int, int>(IPPROTO_IPV6, IPV6_TCLASS)}) {
+    if (const int value = GetOption<int>(from, level, name); value != 0)
+      SetOption(to, level, name, value);
+  }
+  // Setting this one ends the kernel's own tuning of it. The kernel doubles what it is given.
+  static const int kUsualBuffer = GetOption<int>(
+      Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)).get(), SOL_SOCKET, SO_RCVBUF);
+  if (const int buffer = GetOption<int>(from, SOL_SOCKET, SO_RCVBUF);
+      buffer != kUsualBuffer && kUsualBuffer != 0)
+    SetOption(to, SOL_SOCKET, SO_RCVBUF, buffer / 2);
+}
+
+}  // namespace
+
+std::string NowhereUri(int port) { return Address::FromIp("255.255.255.255", port)->ToUri(); }
+
+// An old gRPC gives this as a call's peer, so the truth is used where it is known.
+std::string PlaceholderUri(const Plan& plan) {
+  const std::vector<Address>& own = plan.route.addresses;
+  if (!own.empty() && (own[0].family() == AF_INET || GrpcDialsIpv6())) return own[0].ToUri();
+  return NowhereUri(plan.target.port);
+}
+
+HandOff::HandOff(const Plan& plan)
+    : hands_off_(plan.hands_off),
+      has_retry_policy_(plan.has_retry_policy),
+      is_direct_(!plan.route.needs_own_socket()),
+      sockets_(
+          std::make_shared<ChannelSockets>(plan.settings.dead_peer_timeout, PingTimeout(plan))) {}
+
+bool HandOff::Mutate(int fd, const std::function<bool()>& is_current) {
+  const MutexLock lock(mutex_);
+  // After a failure gRPC waits to be woken. It asks by itself only after a connection.
+  if (hands_off_ && sockets_->has_unproven()) sockets_->NoteUse();
+  if (ended_) return false;
+  if (hands_off_) {
+    if (has_retry_policy_ && offer_ < 0 && !asked_ && taken_address_) AwaitReplacement();
+    if (is_current && !is_current()) return false;
+    sent_away_ = offer_ >= 0 && (sent_away_ || HasSaidGoaway(offer_));
+    if (sent_away_) shutdown(offer_, SHUT_RDWR);  // which ends the attempt
+    if (offer_ >= 0) CopyOptions(fd, offer_);
+    asked_ = offer_ < 0 || sent_away_ || dup3(offer_, fd, O_CLOEXEC) != fd;
+    if (asked_) {
+      if (on_refused_) on_refused_();
+      return false;
+    }
+    offer_ = -1;
+    taken_address_ = offered_address_;
+  }
+  sockets_->Add(fd);
+  return true;
+}
+
+void HandOff::Refuse() {
+  const MutexLock lock(mutex_);
+  if (!hands_off_) return;
+  if (sockets_->has_unproven()) sockets_->NoteUse();
+  asked_ = true;
+  if (on_refused_) on_refused_();
+}
+
+// gRPC wants another connection in place of the one that it had. A refusal would cost a call one of
+// its retries and the pause before the next, so a server that is near gets a moment to accept.
+void HandOff::AwaitReplacement() {
+  if (OnLoop() || !on_refused_) return;
+  asked_ = true;
+  on_refused_();
+  const Time deadline = Now() + absl::Milliseconds(kWaitForNearPeerMs);
+  while (offer_ < 0 && offered_.WaitUntil(mutex_, deadline)) {
+  }
+}
+
+void HandOff::Offer(int fd, const Address& address) {
+  const MutexLock lock(mutex_);
+  offer_ = fd;
+  offered_address_ = address;
+  sent_away_ = false;
+  offered_.SignalAll();
+}
+
+void HandOff::Withdraw() {
+  const MutexLock lock(mutex_);
+  offer_ = -1;
+}
+
+void HandOff::RenewOffer() {
+  MutexLock lock(mutex_);
+  if (offer_ < 0 || !is_direct_ || !PeerMayHaveSpoken(offer_)) return;
+  TcpDial dial(offered_address_, /*unseen=*/false);
+  lock.Unlock();
+  if (!ConnectsAtOnce(dial)) return;
+  lock.Lock();
+  if (offer_ >= 0 && offered_address_ == dial.address()) dup3(dial.fd(), offer_, O_CLOEXEC);
+}
+
+bool HandOff::IsOnOffer() {
+  const MutexLock lock(mutex_);
+  return offer_ >= 0;
+}
+
+bool HandOff::OfferWasSentAway() {
+  const MutexLock lock(mutex_);
+  return sent_away_;
+}
+
+bool HandOff::WasAsked() {
+  const MutexLock lock(mutex_);
+  return asked_;
+}
+
+std::optional<Address> HandOff::LatestAddress() {
+  const MutexLock lock(mutex_);
+  return taken_address_;
+}
+
+void HandOff::Listen(Task on_refused) {
+  const MutexLock lock(mutex_);
+  on_refused_ = std::move(on_refused);
+}
+
+void HandOff::End() {
+  const MutexLock lock(mutex_);
+  ended_ = true;
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,57 @@
+#ifndef REDIAL_DIAL_ROUTE_DIAL_H_
+#define REDIAL_DIAL_ROUTE_DIAL_H_
+
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "dial/tcp_dial.h"
+#include "dial/tunnel_exchange.h"
+#include "options/destination.h"
+#include "runtime/loop.h"
+
+namespace redial::internal {
+
+// Opens a socket that leads to the server: a TCP connection from the route's source address and, if
+// the route has a proxy, a tunnel through that. It reads none of the server's bytes. Loop only.
+class RouteDial {
+ public:
+  // `address` is the proxy's if there is one. `unseen` is as in TcpDial. `on_news` runs later, when
+  // error() or tunnel() has changed, and may destroy this. `to` must outlive this.
+  RouteDial(const Destination& to, Address address, bool unseen, Task on_news);
+
+  // Of the TCP connection: zero once connected, an errno once failed, and unset until then.
+  std::optional<int> error() const { return error_; }
+  const Tunnel& tunnel() const { return tunnel_; }
+  bool done() const { return error_ && !tunnel_.pending(); }
+  bool open() const { return done() && error_ == 0 && !tunnel_.failed(); }
+  // It may change until done().
+  int fd() const { return dial_->fd(); }
+  const Address& address() const { return address_; }
+
+ private:
+  void Connect();
+  void OnConnecting();
+  void OnLookUp(const Lookup& lookup);
+  void AskForTunnel();
+  void OnProxyBytes();
+  void Send();
+  void Await(uint32_t events, void (RouteDial::*step)());
+
+  const Destination& to_;
+  const Address address_;
+  const bool unseen_;
+  const Task on_news_;
+  std::optional<int> error_;
+  Tunnel tunnel_;
+  // What to ask the proxy for. There are several if this machine has looked the server's name up.
+  std::deque<std::string> hosts_;
+  Job lookup_;
+  std::optional<TunnelExchange> exchange_;
+  std::optional<TcpDial> dial_;
+  FdWatch watch_;  // last, so that it ends before its descriptor is closed
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DIAL_ROUTE_DIAL_H_

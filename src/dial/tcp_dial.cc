@@ -1,0 +1,114 @@
+#include "dial/tcp_dial.h"
+
+#include <linux/tcp.h>
+#include <netinet/in.h>
+
+#include <cerrno>
+
+#include "dial/socket_calls.h"
+
+namespace redial::internal {
+namespace {
+
+const sockaddr* AsSockaddr(const std::string& bytes) {
+  return reinterpret_cast<const sockaddr*>(bytes.data());
+}
+
+// A closed local port in the ephemeral range can be picked as the source port, and then answers
+// itself.
+bool ConnectedToItself(int fd, const Address& peer) {
+  return peer.family() != AF_UNIX && OwnAddress(fd) == peer;
+}
+
+// TCP says EADDRNOTAVAIL both for no free port and for no source address. UDP has its own ports,
+// and its connect() sends nothing.
+bool HasSourceAddress(const Address& peer) {
+  const Fd udp(socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return connect(udp.get(), peer.data(), peer.size()) == 0;
+}
+
+// Gives an errno, or zero.
+int Bind(int fd, const Address& source, const Address& peer) {
+  if (source.family() != peer.family()) return EAFNOSUPPORT;
+  // Otherwise each socket takes a port of its own, whatever its peer.
+  SetOption(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  const std::string bytes = BytesAsGrpcDials(source);
+  return bind(fd, AsSockaddr(bytes), bytes.size()) == 0 ? 0 : errno;
+}
+
+}  // namespace
+
+bool GrpcDialsIpv6() {
+  static const bool kHasIpv6 = [] {
+    const Address loopback = *Address::FromIp("::1", 0);
+    const Fd fd(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    return bind(fd.get(), loopback.data(), loopback.size()) == 0;
+  }();
+  return kHasIpv6;
+}
+
+std::string BytesAsGrpcDials(const Address& address) {
+  if (address.family() != AF_INET || !GrpcDialsIpv6())
+    return {reinterpret_cast<const char*>(address.data()), address.size()};
+  constexpr size_t kIpv4At = 12;  // after ten zero bytes and two of 0xff
+  sockaddr_in6 mapped{};
+  mapped.sin6_family = AF_INET6;
+  mapped.sin6_port = htons(address.port());
+  mapped.sin6_addr.s6_addr[kIpv4At - 2] = mapped.sin6_addr.s6_addr[kIpv4At - 1] = 0xff;
+  std::copy(address.ip().begin(), address.ip().end(), mapped.sin6_addr.s6_addr + kIpv4At);
+  return {reinterpret_cast<const char*>(&mapped), sizeof(mapped)};
+}
+
+std::optional<Address> OwnAddress(int fd) {
+  sockaddr_storage own{};
+  socklen_t size = sizeof(own);
+  if (getsockname(fd, reinterpret_cast<sockaddr*>(&own), &size) != 0) return std::nullopt;
+  return Address(reinterpret_cast<sockaddr*>(&own), size);
+}
+
+TcpDial::TcpDial(const Address& address, bool unseen, const std::optional<Address>& source)
+    : address_(address) {
+  const std::string peer = BytesAsGrpcDials(address);
+  const int family = AsSockaddr(peer)->sa_family;
+  fd_ = Fd(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!fd_) {
+    error_ = errno;
+    return;
+  }
+  if (family != address.family()) SetOption(fd(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  // The server can then bind its port even in the instant that this socket holds it.
+  SetOption(fd(), SOL_SOCKET, SO_REUSEADDR, 1);
+  if (source && !address.is_loopback()) error_ = Bind(fd(), *source, address);
+  if (error_ != 0) return;
+  if (unseen) SetOption(fd(), IPPROTO_TCP, TCP_QUICKACK, 0);
+  if (connect(fd(), AsSockaddr(peer), peer.size()) != 0) error_ = errno;
+  if (error_ == EADDRNOTAVAIL && HasSourceAddress(address)) error_ = EADDRINUSE;
+  if (error_ != 0 && error_ != EINPROGRESS) return;
+  if (error_ == 0) CheckOpen();
+  // On loopback the outcome is already known.
+  if (Poll().value_or(0) == 0 && unseen) SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
+}
+
+std::optional<int> TcpDial::Poll() {
+  if (error_ != EINPROGRESS) return error_;
+  int error = GetOption<int>(fd(), SOL_SOCKET, SO_ERROR);
+  if (error == 0) {
+    const int events = PollNow(fd(), POLLOUT);
+    if (events == 0) return std::nullopt;
+    if ((events & POLLERR) != 0) error = GetOption<int>(fd(), SOL_SOCKET, SO_ERROR);
+  }
+  // A reset, unlike a refusal, comes from a peer that had accepted.
+  error_ = error == ECONNRESET || error == EPIPE ? 0 : error;
+  if (error_ == 0) CheckOpen();
+  return error_;
+}
+
+void TcpDial::CheckOpen() {
+  // gRPC makes a socket of its own before it takes this one.
+  if (!HasSpareDescriptors(1)) error_ = EMFILE;
+  if (!ConnectedToItself(fd(), address_)) return;
+  SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
+  error_ = ECONNREFUSED;
+}
+
+}  // namespace redial::internal

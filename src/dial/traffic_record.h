@@ -1,0 +1,49 @@
+#ifndef REDIAL_DIAL_TRAFFIC_RECORD_H_
+#define REDIAL_DIAL_TRAFFIC_RECORD_H_
+
+#include <cstdint>
+
+#include "diagnosis/observation.h"
+#include "dial/dead_peer.h"
+#include "runtime/system.h"
+
+namespace redial::internal {
+
+// What a keepalive ping on one socket would have had to wait behind. gRPC closes the socket when a
+// ping runs out of time, so this is noted before, several times in each `ping_timeout`.
+class TrafficRecord {
+ public:
+  TrafficRecord(absl::Duration ping_timeout, Time now)
+      : window_(ping_timeout / 2), clear_at_(now) {}
+
+  void Note(const PeerActivity& peer, Time now) {
+    if (!peer.is_connected || window_ == absl::InfiniteDuration()) return;
+    if (!peer.has_backlog) clear_at_ = now;
+    if (peer.has_backlog && peer.acknowledged > acknowledged_) uploaded_at_ = now;
+    acknowledged_ = peer.acknowledged;
+    // A server also speaks while it takes an upload.
+    traffic_ = now < uploaded_at_ + window_ ? Traffic::kUpload
+               : peer.since_data < window_  ? Traffic::kDownload
+                                            : Traffic::kNone;
+  }
+
+  // At the latest note.
+  Traffic traffic() const { return traffic_; }
+
+  // Whether silence or a backlog has lasted long enough to make a ping late. A download can do so
+  // too, but from here one that fills the link looks like one that does not.
+  bool MayHaveHeldUpPing(const PeerActivity& peer, Time now) const {
+    return peer.since_data >= window_ || now - clear_at_ >= window_;
+  }
+
+ private:
+  absl::Duration window_;
+  Time clear_at_;               // the latest note of no backlog
+  Time uploaded_at_ = -kNever;  // the latest of a backlog that the peer was taking
+  uint64_t acknowledged_ = 0;   // bytes
+  Traffic traffic_ = Traffic::kNone;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DIAL_TRAFFIC_RECORD_H_

@@ -1,0 +1,50 @@
+#ifndef REDIAL_DIAL_TUNNEL_EXCHANGE_H_
+#define REDIAL_DIAL_TUNNEL_EXCHANGE_H_
+
+#include <string>
+#include <utility>
+
+#include <absl/strings/string_view.h>
+
+#include "diagnosis/observation.h"
+#include "route/proxy.h"
+
+namespace redial::internal {
+
+// The client's side of asking a proxy for a tunnel, by HTTP's CONNECT or by SOCKS5. It does no I/O.
+class TunnelExchange {
+ public:
+  // `proxy` must outlive this. `host` is the server's name or IP address.
+  TunnelExchange(const Proxy& proxy, std::string host, int port);
+
+  // What is to be sent to the proxy now.
+  std::string TakeBytesToSend() { return std::exchange(to_send_, ""); }
+  // Reads what the proxy has sent, and gives how many of these bytes were the proxy's own. Any that
+  // follow those are the server's. `ended` means that no more will come.
+  size_t Read(absl::string_view bytes, bool ended);
+  // It is pending until the exchange is over.
+  const Tunnel& tunnel() const { return tunnel_; }
+
+ private:
+  enum class SocksStep { kGreeting, kLogin, kRequest };
+
+  size_t ReadHttp(absl::string_view bytes, bool ended);
+  size_t ReadSocks(absl::string_view bytes, bool ended);
+  // The length of the answer to the present step, as far as `received_` shows.
+  size_t SocksAnswerLength() const;
+  void OnSocksAnswer();
+  void SendSocksRequest();
+  void Finish(Socks outcome);
+
+  const Proxy& proxy_;
+  const std::string host_;
+  const int port_;
+  SocksStep step_ = SocksStep::kGreeting;
+  std::string to_send_;
+  std::string received_;  // of the answer that is awaited
+  Tunnel tunnel_;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DIAL_TUNNEL_EXCHANGE_H_

@@ -1,0 +1,48 @@
+#ifndef REDIAL_DNS_ADDRESS_ORDER_H_
+#define REDIAL_DNS_ADDRESS_ORDER_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "route/address.h"
+
+// The order in which a name's addresses are tried: the system's (RFC 6724), with the two families
+// by turns (RFC 8305).
+namespace redial::internal {
+
+// RFC 6724's table of precedences and labels.
+class AddressPolicy {
+ public:
+  // From the text of a gai.conf. As in the C library, any line of a kind replaces that kind's
+  // defaults.
+  explicit AddressPolicy(const std::string& text);
+  // The first call reads /etc/gai.conf. Thread-safe.
+  static const AddressPolicy& OfSystem();
+
+  // Higher for a destination that is to be tried sooner. `source` is this machine's address for
+  // it, and unset if there is no route.
+  std::vector<int> Rank(const Address& destination, const std::optional<Address>& source) const;
+
+ private:
+  struct Row {
+    Address prefix;
+    size_t bits;
+    int value;
+  };
+  static int Find(const std::vector<Row>& table, const Address& address);
+  void Read(const std::string& text);
+
+  std::vector<Row> precedences_;
+  std::vector<Row> labels_;
+};
+
+// Whether this machine ranks `a` above `b`. It sends nothing.
+bool GoesFirst(const Address& a, const Address& b);
+
+// The same addresses, up to the limit, with the two families by turns. The first stays first.
+std::vector<Address> Interleave(const std::vector<Address>& sorted);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DNS_ADDRESS_ORDER_H_

@@ -1,0 +1,31 @@
+#ifndef REDIAL_DNS_NAME_LOOKUP_H_
+#define REDIAL_DNS_NAME_LOOKUP_H_
+
+#include <functional>
+#include <string>
+
+#include "diagnosis/observation.h"
+#include "runtime/system.h"
+
+namespace redial::internal {
+
+enum class Sources {
+  kAll,     // c-ares, as gRPC does, and then the system's resolver if that might know more
+  kSystem,  // which asks the same name servers too
+};
+
+enum class Progress {
+  kPartial,
+  kDone,
+  kSystemInVain,  // done, and the system's resolver was asked and found no address
+};
+
+// Looks a name up once. c-ares asks for each address family separately, so that one cannot hold up
+// the other: `on_answer` may get what is known so far before the rest. It runs later, and may drop
+// the job. Under GRPC_DNS_RESOLVER=native, only the system is asked. Loop only.
+Job StartLookup(const std::string& name, int port, Sources sources,
+                std::function<void(const Lookup&, Progress)> on_answer);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_DNS_NAME_LOOKUP_H_

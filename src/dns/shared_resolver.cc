@@ -1,0 +1,152 @@
+#include "dns/shared_resolver.h"
+
+#include <map>
+#include <optional>
+
+#include "dns/name_lookup.h"
+#include "runtime/loop.h"
+
+namespace redial::internal {
+namespace {
+
+// An older look-up may have lost its packet, so a new question is not left to it.
+constexpr absl::Duration kJoinLookUpFor = absl::Seconds(1);
+// While a name is missing, a connection's question waits this long after another's.
+constexpr absl::Duration kSpaceLookUpsBy = absl::Milliseconds(500);
+
+// The look-ups of one name.
+class SharedName : public std::enable_shared_from_this<SharedName> {
+ public:
+  static std::shared_ptr<SharedName> Get(const std::string& text) {
+    std::weak_ptr<SharedName>& known = All()[text];
+    std::shared_ptr<SharedName> name = known.lock();
+    if (!name) known = name = std::make_shared<SharedName>(text);
+    return name;
+  }
+
+  explicit SharedName(std::string text) : text_(std::move(text)) {}
+  SharedName(const SharedName&) = delete;
+  SharedName& operator=(const SharedName&) = delete;
+  ~SharedName() { All().erase(text_); }
+
+  int64_t Subscribe(int port, std::function<void(const Lookup&)> on_answer) {
+    askers_[++last_asker_] = {port, std::move(on_answer)};
+    return last_asker_;
+  }
+  void Unsubscribe(int64_t id) { askers_.erase(id); }
+
+  void Ask(int64_t id) {
+    Asker& asker = askers_.at(id);
+    const Time now = Now();
+    const bool joins_newest = newest_.job && now < newest_began_ + kJoinLookUpFor;
+    const bool asked_for_newest = asker.last_wanted == started_;
+    asker.last_wanted = joins_newest ? started_ : started_ + 1;
+    if (!asker.first_wanted) asker.first_wanted = asker.last_wanted;
+    if (joins_newest) return;
+    // A connection that asks twice in a row is following its own backoff, which must be kept.
+    if (!is_missing_ || asked_for_newest || now >= newest_began_ + kSpaceLookUpsBy) return Start();
+    next_.Set(newest_began_ + kSpaceLookUpsBy, [this] { Start(); });
+  }
+
+ private:
+  // One connection. Look-ups are numbered from 1, in the order in which they start.
+  struct Asker {
+    int port;
+    std::function<void(const Lookup&)> on_answer;
+    // It gets the answers of look-ups from number `first_wanted` on, until the one numbered
+    // `last_wanted`, or a later one, has finished. `first_wanted` is unset while it awaits nothing.
+    std::optional<int64_t> first_wanted = {};
+    std::optional<int64_t> last_wanted = {};
+    bool was_told_missing = false;  // its latest answer had no address
+  };
+  struct RunningLookup {
+    int64_t number = 0;
+    Job job;  // null if there is none
+  };
+
+  static std::map<std::string, std::weak_ptr<SharedName>>& All() {
+    static auto* const kAll = new std::map<std::string, std::weak_ptr<SharedName>>;
+    return *kAll;
+  }
+
+  void Start() {
+    next_.Cancel();
+    // The last look-up is unanswered. If it asked only the system's resolver, which cannot be
+    // cancelled and is slow to ask again, this one asks c-ares too.
+    if (newest_.job) sources_ = Sources::kAll;
+    if (!oldest_.job) oldest_ = std::move(newest_);
+    newest_began_ = Now();
+    ++started_;
+    const auto on_answer = [this, number = started_, began = newest_began_](Lookup lookup,
+                                                                            Progress progress) {
+      lookup.asked_at = began;
+      OnAnswer(number, lookup, progress);
+    };
+    newest_ = {started_, StartLookup(text_, /*port=*/0, sources_, on_answer)};
+  }
+
+  void OnAnswer(int64_t number, const Lookup& lookup, Progress progress) {
+    const std::shared_ptr<SharedName> alive = shared_from_this();
+    const bool has_finished = progress != Progress::kPartial;
+    is_missing_ = lookup.kind != Lookup::Kind::kFound;
+    if (has_finished) {
+      (oldest_.number == number ? oldest_ : newest_).job.reset();
+      // If c-ares failed and the system's resolver had to be asked too, the next look-up asks only
+      // the system's. Both use the same name servers, which would otherwise hear each question
+      // twice.
+      sources_ = progress == Progress::kSystemInVain ? Sources::kSystem : Sources::kAll;
+    }
+    // A callback may add or remove any asker, so the next is found afresh each time.
+    for (auto next = askers_.begin(); next != askers_.end();) {
+      const int64_t id = next->first;
+      Asker& asker = next->second;
+      const bool is_wanted = asker.first_wanted && number >= *asker.first_wanted;
+      if (is_wanted && has_finished && number >= asker.last_wanted) asker.first_wanted.reset();
+      if (is_wanted || (asker.was_told_missing && !is_missing_)) Tell(asker, lookup);
+      next = askers_.upper_bound(id);
+    }
+  }
+
+  static void Tell(Asker& asker, Lookup lookup) {
+    asker.was_told_missing = lookup.kind != Lookup::Kind::kFound;
+    for (Address& address : lookup.addresses) address = address.WithPort(asker.port);
+    std::function{asker.on_answer}(lookup);
+  }
+
+  const std::string text_;
+  std::map<int64_t, Asker> askers_;
+  int64_t last_asker_ = 0;
+  // At most two look-ups run. A new one cancels the newest and not the oldest, so that a name
+  // server which is slower than the attempts still gets to answer.
+  RunningLookup oldest_;
+  RunningLookup newest_;
+  int64_t started_ = 0;  // how many look-ups have been
+  Time newest_began_;
+  bool is_missing_ = false;  // the latest answer had no address
+  Sources sources_ = Sources::kAll;
+  Timer next_;
+};
+
+class SharedResolver : public Resolver {
+ public:
+  SharedResolver(const std::string& name, int port, std::function<void(const Lookup&)> on_answer)
+      : name_(SharedName::Get(name)), id_(name_->Subscribe(port, std::move(on_answer))) {}
+  SharedResolver(const SharedResolver&) = delete;
+  SharedResolver& operator=(const SharedResolver&) = delete;
+  ~SharedResolver() override { name_->Unsubscribe(id_); }
+
+  void Ask() override { name_->Ask(id_); }
+
+ private:
+  const std::shared_ptr<SharedName> name_;
+  const int64_t id_;
+};
+
+}  // namespace
+
+std::unique_ptr<Resolver> OpenSharedResolver(const std::string& name, int port,
+                                             std::function<void(const Lookup&)> on_answer) {
+  return std::make_unique<SharedResolver>(name, port, std::move(on_answer));
+}
+
+}  // namespace redial::internal

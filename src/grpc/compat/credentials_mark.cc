@@ -1,0 +1,77 @@
+#include "grpc/compat/credentials_mark.h"
+
+#include <array>
+#include <string_view>
+
+#include <grpc/grpc_security.h>
+#include <grpcpp/security/credentials.h>
+
+#include "grpc/compat/private_fields.h"
+
+namespace redial::internal {
+namespace {
+
+// A call with less time than this may have run out of it anywhere.
+constexpr absl::Duration kShortestStuck = absl::Milliseconds(50);
+constexpr size_t kCounts = 256;
+
+std::atomic<int64_t>& CountOf(std::string_view method) {
+  static std::array<std::atomic<int64_t>, kCounts> counts;
+  return counts[std::hash<std::string_view>()(method.substr(method.rfind('/') + 1)) % kCounts];
+}
+
+// The C++ kind starts threads in an old gRPC, so it is used only where the call has one already.
+grpc_call_credentials* MarkAlone() {
+  static grpc_call_credentials* const kMark = [] {
+    grpc_metadata_credentials_plugin plugin{};
+    plugin.type = "redial";
+    plugin.get_metadata = [](void* /*state*/, grpc_auth_metadata_context call,
+                             grpc_credentials_plugin_metadata_cb /*later*/, void* /*argument*/,
+                             grpc_metadata* /*metadata*/, size_t* count, grpc_status_code* code,
+                             const char** error) {
+      ++CountOf(call.method_name);
+      *count = 0;
+      *code = GRPC_STATUS_OK;
+      *error = nullptr;
+      return 1;  // answered at once
+    };
+    return grpc_metadata_credentials_create_from_plugin(plugin, GRPC_SECURITY_NONE, nullptr);
+  }();
+  return kMark;
+}
+
+const std::shared_ptr<grpc::CallCredentials>& MarkToCompose() {
+  struct Plugin : grpc::MetadataCredentialsPlugin {
+    bool IsBlocking() const override { return false; }
+    grpc::Status GetMetadata(grpc::string_ref /*url*/, grpc::string_ref method,
+                             const grpc::AuthContext& /*channel*/,
+                             std::multimap<std::string, std::string>* /*metadata*/) override {
+      ++CountOf({method.data(), method.size()});
+      return grpc::Status::OK;
+    }
+  };
+  static const auto* const kMark =
+      new std::shared_ptr(grpc::experimental::MetadataCredentialsFromPlugin(
+          std::make_unique<Plugin>(), GRPC_SECURITY_NONE));
+  return *kMark;
+}
+
+}  // namespace
+
+CredentialsMark::CredentialsMark(absl::string_view method)
+    : times_reached_(CountOf({method.data(), method.size()})) {}
+
+void CredentialsMark::Set(grpc::ClientContext& context) {
+  before_ = times_reached_;
+  set_at_ = Now();
+  std::shared_ptr<grpc::CallCredentials> users = CredentialsOf(context);
+  if (!users) return void(grpc_call_set_credentials(context.c_call(), MarkAlone()));
+  context.set_credentials(grpc::CompositeCallCredentials(users, MarkToCompose()));
+  CredentialsOf(context) = std::move(users);
+}
+
+bool CredentialsMark::IsUnreached() const {
+  return times_reached_ == before_ && Now() - set_at_ >= kShortestStuck;
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,60 @@
+#ifndef REDIAL_GRPC_COMPAT_HELD_CALL_H_
+#define REDIAL_GRPC_COMPAT_HELD_CALL_H_
+
+#include <list>
+#include <memory>
+#include <thread>
+
+#include <grpcpp/support/client_interceptor.h>
+
+#include "runtime/mutex.h"
+
+namespace redial::internal {
+
+// The batches of a call that must not reach gRPC yet, or the user's interceptors. They are kept in
+// order. It ends the call by itself when the deadline passes, or the parent call ends. Thread-safe.
+class HeldCall {
+ public:
+  using Batch = grpc::experimental::InterceptorBatchMethods;
+
+  // `timeout` is the service config's.
+  static std::shared_ptr<HeldCall> Make(grpc::experimental::ClientRpcInfo& call,
+                                        absl::Duration timeout);
+  explicit HeldCall(grpc_call* call);
+  HeldCall(const HeldCall&) = delete;
+  HeldCall& operator=(const HeldCall&) = delete;
+  ~HeldCall();
+
+  void Submit(Batch* batch);
+  // The first of these two decides. Each runs the user's interceptors, so neither is for the loop.
+  void Release();
+  void End(grpc::StatusCode code, const char* message);
+  // If another thread is passing the batches on, blocks until gRPC has them. That lasts as long as
+  // the user's interceptors take, as starting the call would have on a plain channel.
+  void AwaitRelease();
+  // The call is being destroyed, with its batches outstanding or not. This blocks in the same way.
+  void Abandon();
+
+  // Whether it was ended before gRPC could send it.
+  bool ended() const;
+
+ private:
+  enum class Phase { kHeld, kReleasing, kReleased };
+
+  void PassOn() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AwaitOtherReleaser() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  grpc_call* const call_;
+  mutable Mutex mutex_;
+  CondVar released_;
+  Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kHeld;
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  std::thread::id releaser_ ABSL_GUARDED_BY(mutex_);
+  std::list<Batch*> batches_ ABSL_GUARDED_BY(mutex_);
+  Job deadline_ ABSL_GUARDED_BY(mutex_);
+  Job parent_watch_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_GRPC_COMPAT_HELD_CALL_H_

@@ -1,0 +1,26 @@
+#ifndef REDIAL_GRPC_COMPAT_PRIVATE_FIELDS_H_
+#define REDIAL_GRPC_COMPAT_PRIVATE_FIELDS_H_
+
+#include <grpcpp/client_context.h>
+#include <grpcpp/support/client_interceptor.h>
+
+// Fields in gRPC's installed headers that have a setter and no getter, or the reverse.
+namespace redial::internal {
+
+// As set_wait_for_ready leaves them.
+bool& WaitsForReady(grpc::ClientContext& context);
+bool& HasSetWaitForReady(grpc::ClientContext& context);
+// Changing them here does not change the call.
+std::shared_ptr<grpc::CallCredentials>& CredentialsOf(grpc::ClientContext& context);
+
+// Whether the context was made by FromServerContext.
+bool HasParent(grpc::ClientContext& context);
+// Makes `sibling` inherit from the same call as `context` does.
+void CopyParent(grpc::ClientContext& context, grpc::ClientContext& sibling);
+
+// From now on call.method() gives `method`.
+void ReplaceMethod(grpc::experimental::ClientRpcInfo& call, const char* method);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_GRPC_COMPAT_PRIVATE_FIELDS_H_

@@ -1,0 +1,43 @@
+#ifndef REDIAL_GRPC_COMPAT_QUEUE_H_
+#define REDIAL_GRPC_COMPAT_QUEUE_H_
+
+#include <memory>
+
+#include <absl/status/status.h>
+#include <grpcpp/channel.h>
+
+#include "runtime/system.h"
+
+// Brings gRPC's completions to the loop. One thread waits on one completion queue.
+//
+// Before gRPC 1.68 that thread is also what reads the sockets of a channel with no call under way,
+// and it would take reads away from a calling thread, at the price of a wake-up each. So there it
+// waits only while a completion is wanted soon, and otherwise looks in now and then.
+namespace redial::internal {
+
+// Starts the runtime and that thread, once. Thread-safe.
+absl::Status StartGrpcQueue();
+
+// The version of the gRPC that is linked: 1051 for 1.51.
+int GrpcRelease();
+
+grpc::CompletionQueue* GrpcQueue();
+// A tag for GrpcQueue() that runs `task` on the loop.
+void* Tag(Task task);
+// The same for a completion that may be long in coming.
+void* BackgroundTag(Task task);
+
+// Runs `task` on the loop once the channel has left `state`, or has been released. A watch cannot
+// be cancelled, so the task must own, or check, what it touches.
+void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task task);
+
+// Has gRPC read its sockets for the next moment. Thread-safe.
+void ReadSocketsNow();
+
+// Drops a reference to a channel, on a worker. gRPC 1.51 leaks the socket of a channel that goes in
+// mid-connect, so that is left to end first. Thread-safe.
+void Retire(std::shared_ptr<grpc::Channel> channel);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_GRPC_COMPAT_QUEUE_H_

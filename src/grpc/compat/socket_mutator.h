@@ -1,0 +1,18 @@
+#ifndef REDIAL_GRPC_COMPAT_SOCKET_MUTATOR_H_
+#define REDIAL_GRPC_COMPAT_SOCKET_MUTATOR_H_
+
+#include <functional>
+
+struct grpc_socket_mutator;
+
+// gRPC calls a channel's socket mutator on each new descriptor, just before its own connect().
+namespace redial::internal {
+
+// `mutate` gives false to refuse the dial, and runs on any thread. `next`, if there is one, is
+// called after it and must outlive it. The result has one reference, which gRPC is to take over.
+grpc_socket_mutator* MakeSocketMutator(std::function<bool(int fd)> mutate,
+                                       grpc_socket_mutator* next = nullptr);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_GRPC_COMPAT_SOCKET_MUTATOR_H_

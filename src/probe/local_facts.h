@@ -1,0 +1,13 @@
+#ifndef REDIAL_PROBE_LOCAL_FACTS_H_
+#define REDIAL_PROBE_LOCAL_FACTS_H_
+
+#include "diagnosis/observation.h"
+
+namespace redial::internal {
+
+// What this machine can add to the failures in `seen`. Loop only.
+LocalFacts ReadLocalFacts(const Observation& seen);
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_PROBE_LOCAL_FACTS_H_

@@ -1,0 +1,147 @@
+#include "supervisor/failure_account.h"
+
+#include "diagnosis/explain.h"
+
+namespace redial::internal {
+namespace {
+
+// Shorter silence may be no more than a slow network. It is told to those who ask, but not logged.
+constexpr absl::Duration kSilenceWorthLogging = absl::Seconds(1);
+// The explanation of a refusal lists this machine's open ports, which may have changed by then.
+constexpr absl::Duration kExplainUnchangedFailureEvery = absl::Seconds(1);
+
+bool SameOutcome(const AddressObservation& a, const AddressObservation& b) {
+  return a.address == b.address && a.connect_error == b.connect_error &&
+         a.tunnel.kind == b.tunnel.kind && a.tunnel.status == b.tunnel.status &&
+         a.tunnel.socks == b.tunnel.socks && a.grpc.kind == Verdict::Kind::kNotAsked &&
+         b.grpc.kind == Verdict::Kind::kNotAsked;
+}
+
+}  // namespace
+
+void FailureAccount::NoteFailedStep(Attempt::Step step, std::optional<Dial::Failure> how) {
+  run_.how = how;
+  if (std::exchange(run_.step, step) == step) return;
+  prober_.StartOver();
+  run_.hopeless_until = {};
+}
+
+void FailureAccount::SettleCounts() {
+  if (unsettled_failures_ == 0) return;
+  const Cause cause = report_.failure ? *report_.failure->cause : Cause::kUnknown;
+  report_.failed_attempts[cause] += std::exchange(unsettled_failures_, 0);
+}
+
+void FailureAccount::Record(const Observation& seen, Time now) {
+  Explanation explanation = ExplainFailure(context_.plan, seen, book_.barred());
+  run_.hopeless_until = now + explanation.hopeless_for;
+  run_.recorded_attempt.clear();
+  report_.failure = std::make_shared<const Diagnosis>(std::move(explanation.diagnosis));
+}
+
+void FailureAccount::RecordAttempt(Observation seen, Time now) {
+  const std::vector<AddressObservation>& before = run_.recorded_attempt;
+  if (!before.empty() && now < run_.recorded_attempt_at + kExplainUnchangedFailureEvery &&
+      std::equal(before.begin(), before.end(), seen.addresses.begin(), seen.addresses.end(),
+                 SameOutcome))
+    return;
+  seen.local = context_.world.ReadLocalFacts(seen);
+  Record(seen, now);
+  run_.recorded_attempt = std::move(seen.addresses);
+  run_.recorded_attempt_at = now;
+}
+
+void FailureAccount::RecordLoss(const std::optional<Address>& peer, Time now) {
+  Observation seen;
+  if (peer && context_.plan.route.has_name()) seen.lookup.kind = Lookup::Kind::kFound;
+  AddressObservation& one = seen.addresses.emplace_back();
+  one.address = peer;
+  if (peer) one.connect_error = 0;
+  one.grpc.kind = Verdict::Kind::kFailed;
+  Record(seen, now);
+}
+
+void FailureAccount::StartProbe(bool is_attempt, Time now) {
+  if (context_.plan.route.has_name() && book_.addresses().empty()) return;
+  run_.probe_is_attempt = is_attempt;
+  ExpectSilence(now);
+  prober_.Start({book_.addresses(), context_.plan.settings.attempt_timeout, /*thorough=*/false,
+                 /*expects_hang_up=*/is_attempt},
+                now, report_.total_attempts);
+}
+
+bool FailureAccount::ProbesTakeAttemptsPlace() const {
+  return context_.plan.settings.backoff && run_.how == Dial::Failure::kWordless;
+}
+
+void FailureAccount::ExpectSilence(Time now) {
+  run_.review_silence_at = std::min(run_.review_silence_at, now + kHeadStart);
+}
+
+void FailureAccount::StopExpectingSilence() {
+  if (!prober_.running()) run_.review_silence_at = kNever;
+}
+
+bool FailureAccount::ReviewSilence(const std::optional<StepUnderWay>& step, Time now) {
+  const std::optional<Silence> silence = FindSilence(step, now);
+  absl::Duration next_review = kSilenceWorthLogging;
+  if (silence && silence->length < kSilenceWorthLogging) next_review -= silence->length;
+  run_.review_silence_at = step || IsProbingHandshake(step) ? now + next_review : kNever;
+  const bool is_news = silence && RecordSilence(*silence, kSilenceWorthLogging, now);
+  if (step && step->is_handshake) ProbeSilentHandshake(*step, now);
+  return is_news;
+}
+
+void FailureAccount::Conclude(const std::optional<StepUnderWay>& step,
+                              const std::optional<Address>& lost_server, Time now) {
+  if (const std::optional<Silence> silence = FindSilence(step, now))
+    RecordSilence(*silence, kHeadStart, now);
+  if (!report_.failure) RecordLoss(lost_server, now);
+}
+
+bool FailureAccount::IsProbingHandshake(const std::optional<StepUnderWay>& step) const {
+  return prober_.running() &&
+         ((step && step->is_handshake) || run_.step == Attempt::Step::kHandshake);
+}
+
+std::optional<FailureAccount::Silence> FailureAccount::FindSilence(
+    const std::optional<StepUnderWay>& step, Time now) const {
+  // A probe sees more than the handshake that it examines, once it has had a moment.
+  if (IsProbingHandshake(step) && (!step || now - prober_.began() >= kHeadStart)) {
+    if (Observation probed = prober_.SeenSoFar(); !probed.empty())
+      return Silence{now - prober_.began(), [probed = std::move(probed)] { return probed; }};
+  }
+  if (!step) return std::nullopt;
+  // If gRPC has sent nothing, the silence is its own, and a probe may already have found out why.
+  const bool has_better_account = step->is_handshake && prober_.has_started() && report_.failure &&
+                                  !context_.world.WhoHasSpoken().grpc;
+  if (has_better_account) return std::nullopt;
+  return Silence{now - step->began, step->read};
+}
+
+bool FailureAccount::RecordSilence(const Silence& silence, absl::Duration least, Time now) {
+  const bool is_news = silence.length >= std::max(least, 2 * run_.time_to_fail);
+  if (is_news || !report_.failure) Record(silence.read(), now);
+  return is_news;
+}
+
+void FailureAccount::ProbeSilentHandshake(const StepUnderWay& handshake, Time now) {
+  // Where redial has no socket of its own, nothing at all is known until a probe has run.
+  const absl::Duration patience =
+      context_.plan.route.can_connect() ? kSilenceWorthLogging : kHeadStart;
+  if (prober_.running() || now - handshake.began < patience) return;
+  NoteFailedStep(Attempt::Step::kHandshake, Dial::Failure::kSilent);
+  if (prober_.IsDue(now, report_.total_attempts)) StartProbe(/*is_attempt=*/false, now);
+}
+
+bool FailureAccount::IsRefusedLocally() const {
+  return context_.plan.route.local &&
+         (HasCause(Cause::kRefused) || HasCause(Cause::kBoundElsewhere));
+}
+
+bool FailureAccount::IsHopeless(Time deadline, Time now) const {
+  return run_.step == Attempt::Step::kHandshake && run_.hopeless_until > now &&
+         run_.hopeless_until >= deadline;
+}
+
+}  // namespace redial::internal

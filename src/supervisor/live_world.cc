@@ -1,0 +1,185 @@
+#include "supervisor/live_world.h"
+
+#include <sys/epoll.h>
+
+#include "dial/dead_peer.h"
+#include "dial/listeners.h"
+#include "dial/route_dial.h"
+#include "dial/socket_calls.h"
+#include "dns/shared_resolver.h"
+#include "probe/grpc_verdict.h"
+#include "probe/local_facts.h"
+#include "probe/probe.h"
+#include "runtime/concurrency_limit.h"
+
+namespace redial::internal {
+namespace {
+
+// Each takes descriptors, which a process with many connections may be short of.
+constexpr int kMostProbesAtOnce = 256;
+
+// A loss that is noticed this soon after the process was stopped may be much older.
+constexpr absl::Duration kCatchUpAfterStop = absl::Seconds(1);
+
+int local_pollers = 0;
+
+// It keeps its own descriptor through gRPC's handshake, to see that fail and to cut it short.
+class LiveSocket : public Socket {
+ public:
+  LiveSocket(const Destination& to, HandOff& hand_off, const Address& address, bool unseen,
+             Task on_news)
+      : hand_off_(hand_off), dial_(to, address, unseen, on_news), on_news_(std::move(on_news)) {}
+  LiveSocket(const LiveSocket&) = delete;
+  LiveSocket& operator=(const LiveSocket&) = delete;
+  ~LiveSocket() override {
+    if (offered_) hand_off_.Withdraw();
+  }
+
+  std::optional<int> error() const override { return dial_.error(); }
+  Tunnel tunnel() const override { return dial_.tunnel(); }
+
+  void Offer() override {
+    offered_ = true;
+    hand_off_.Offer(dial_.fd(), dial_.address());
+    watch_.Set(dial_.fd(), EPOLLRDHUP, [this] {
+      closed_ = true;
+      Tell();
+    });
+  }
+
+  Fate fate() override {
+    const bool taken = !hand_off_.IsOnOffer();
+    const bool given_up = taken && hand_off_.WasAsked();
+    if (closed_ || (given_up && PollNow(dial_.fd(), POLLRDHUP) != 0)) {
+      // A peer's hang-up closes only its own direction, which is not yet POLLHUP.
+      const bool is_dropped_by_grpc = taken && !MayHaveSentBytes(dial_.fd()) &&
+                                      (PollNow(dial_.fd(), 0) & (POLLHUP | POLLERR)) == POLLHUP;
+      if (is_dropped_by_grpc) return Fate::kClosedUnused;
+      if (!PeerMayHaveSpoken(dial_.fd())) return Fate::kClosedWordless;
+      if (taken) return Fate::kClosed;
+      return hand_off_.OfferWasSentAway() ? Fate::kSentAway : Fate::kClosedUnused;
+    }
+    if (given_up) return Fate::kGivenUp;
+    return taken ? Fate::kTaken : Fate::kOnOffer;
+  }
+
+  void ShutDown() override { shutdown(dial_.fd(), SHUT_RDWR); }
+
+ private:
+  void Tell() {
+    watch_.Cancel();
+    Task{on_news_}();
+  }
+
+  HandOff& hand_off_;
+  RouteDial dial_;
+  const Task on_news_;
+  FdWatch watch_;
+  bool offered_ = false;
+  bool closed_ = false;
+};
+
+struct QueuedProbe : Probe {
+  Observation SeenSoFar() const override { return probe ? probe->SeenSoFar() : Observation{}; }
+
+  Job turn;
+  std::unique_ptr<Probe> probe;
+};
+
+}  // namespace
+
+LiveWorld::LiveWorld(std::shared_ptr<const Plan> plan, std::shared_ptr<const ProbeTools> tools,
+                     HandOff& hand_off, Driver& driver, std::function<bool()> has_waits)
+    : plan_(std::move(plan)),
+      tools_(std::move(tools)),
+      hand_off_(hand_off),
+      driver_(driver),
+      has_waits_(std::move(has_waits)) {}
+
+std::unique_ptr<Resolver> LiveWorld::OpenResolver(std::function<void(const Lookup&)> on_answer) {
+  return OpenSharedResolver(plan_->first_host(), plan_->first_port(), std::move(on_answer));
+}
+
+std::unique_ptr<Socket> LiveWorld::Connect(const Address& address, bool unseen, Task on_news) {
+  return std::make_unique<LiveSocket>(*plan_, hand_off_, address, unseen, std::move(on_news));
+}
+
+Job LiveWorld::AskGrpc(AddressObservation* seen, Depth depth, Task on_done) {
+  return AskGrpcOnRoute(plan_, tools_, seen, depth, std::move(on_done));
+}
+
+std::unique_ptr<Probe> LiveWorld::StartProbe(ProbeOrder order,
+                                             std::function<void(Observation)> on_done) {
+  static auto* const kLimit = new ConcurrencyLimit(kMostProbesAtOnce);
+  auto queued = std::make_unique<QueuedProbe>();
+  queued->turn = kLimit->Take(
+      [this, self = queued.get(), order = std::move(order), on_done = std::move(on_done)] {
+        self->probe = internal::StartProbe(plan_, tools_, order, on_done);
+      });
+  return queued;
+}
+
+LocalFacts LiveWorld::ReadLocalFacts(const Observation& seen) {
+  return internal::ReadLocalFacts(plan_->route.proxy ? Observation{} : seen);
+}
+
+std::optional<Address> LiveWorld::NoteConnected() {
+  ChannelSockets& sockets = hand_off_.sockets();
+  sockets.NoteUse();
+  connected_socket_ = sockets.latest();
+  end_seen_at_.reset();
+  sockets.WatchLatest(connection_end_, [this] {
+    NoteListenersAtEnd();
+    driver_.ReadSockets();
+  });
+  if (plan_->route.proxy) return std::nullopt;
+  if (plan_->hands_off) return hand_off_.LatestAddress();
+  if (plan_->route.addresses.size() == 1) return plan_->route.addresses[0];
+  return plan_->route.can_connect() ? sockets.Peer() : std::nullopt;
+}
+
+// Where gRPC dials for itself, another socket need not mean another connection.
+bool LiveWorld::HasNewAnswer() {
+  return plan_->hands_off && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
+}
+
+World::Speakers LiveWorld::WhoHasSpoken() {
+  const bool sees_sockets =
+      plan_->driver.calls_mutator && plan_->target.kind != Target::Kind::kUnix;
+  if (!sees_sockets) return {};
+  ChannelSockets& sockets = hand_off_.sockets();
+  return {sockets.MayHaveSentOnUnproven(),
+          !sockets.has_unproven() || sockets.UnprovenPeerHasSpoken()};
+}
+
+std::set<uint32_t> LiveWorld::LocalListeners(const Address& address) {
+  return ListenersOf(address);
+}
+
+// The sooner this runs, the less likely it is to find our own server, back on another address.
+void LiveWorld::NoteListenersAtEnd() {
+  if (end_seen_at_) return;
+  end_seen_at_ = Now();
+  listeners_at_end_.clear();
+  const Route& route = plan_->route;
+  for (size_t n = route.first_fallback; n < route.addresses.size(); ++n)
+    listeners_at_end_.emplace_back(route.addresses[n], ListenersOf(route.addresses[n]));
+}
+
+std::set<uint32_t> LiveWorld::ListenersAtLoss(const Address& address) {
+  NoteListenersAtEnd();
+  // The loop may learn of a stop only after another thread has reported the loss.
+  const std::optional<Time> resumed = LastResumed();
+  if (resumed && absl::AbsDuration(*resumed - *end_seen_at_) < kCatchUpAfterStop) return {};
+  for (const auto& [one, listeners] : listeners_at_end_) {
+    if (one == address) return listeners;
+  }
+  return {};
+}
+
+int LiveWorld::CountLocalPollers(bool polling) {
+  return local_pollers +=
+         static_cast<int>(polling) - static_cast<int>(std::exchange(polling_locally_, polling));
+}
+
+}  // namespace redial::internal

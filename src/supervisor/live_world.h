@@ -1,0 +1,57 @@
+#ifndef REDIAL_SUPERVISOR_LIVE_WORLD_H_
+#define REDIAL_SUPERVISOR_LIVE_WORLD_H_
+
+#include <memory>
+
+#include "dial/driver.h"
+#include "dial/hand_off.h"
+
+namespace redial::internal {
+
+// The real clock and network. Loop only.
+class LiveWorld : public World {
+ public:
+  // `hand_off` and `driver` must outlive it. `has_waits` gives the answer to HasWaits.
+  LiveWorld(std::shared_ptr<const Plan> plan, std::shared_ptr<const ProbeTools> tools,
+            HandOff& hand_off, Driver& driver, std::function<bool()> has_waits);
+  LiveWorld(const LiveWorld&) = delete;
+  LiveWorld& operator=(const LiveWorld&) = delete;
+  ~LiveWorld() override { LiveWorld::CountLocalPollers(false); }
+
+  Time Now() override { return internal::Now(); }
+  std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) override;
+  std::unique_ptr<Socket> Connect(const Address& address, bool unseen, Task on_news) override;
+  Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) override;
+  std::unique_ptr<Probe> StartProbe(ProbeOrder order,
+                                    std::function<void(Observation)> on_done) override;
+  LocalFacts ReadLocalFacts(const Observation& seen) override;
+  std::optional<Address> NoteConnected() override;
+  bool HasNewAnswer() override;
+  void NoteFailed() override { hand_off_.sockets().NoteFailure(); }
+  Ending LatestEnding() override { return hand_off_.sockets().LatestEnding(); }
+  bool GrpcHasAsked() override { return hand_off_.WasAsked(); }
+  Speakers WhoHasSpoken() override;
+  bool HasWaits() override { return has_waits_(); }
+  std::set<uint32_t> LocalListeners(const Address& address) override;
+  std::set<uint32_t> ListenersAtLoss(const Address& address) override;
+  int CountLocalPollers(bool polling) override;
+
+ private:
+  void NoteListenersAtEnd();
+
+  const std::shared_ptr<const Plan> plan_;
+  const std::shared_ptr<const ProbeTools> tools_;
+  HandOff& hand_off_;
+  Driver& driver_;
+  const std::function<bool()> has_waits_;
+  FdWatch connection_end_;
+  // When the latest connection was first seen to have ended, and each fallback address's listeners.
+  std::optional<Time> end_seen_at_;
+  std::vector<std::pair<Address, std::set<uint32_t>>> listeners_at_end_;
+  int64_t connected_socket_ = 0;  // its number
+  bool polling_locally_ = false;
+};
+
+}  // namespace redial::internal
+
+#endif  // REDIAL_SUPERVISOR_LIVE_WORLD_H_

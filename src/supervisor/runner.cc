@@ -1,0 +1,191 @@
+#include "supervisor/runner.h"
+
+#include <cassert>
+#include <future>
+
+#include <absl/time/clock.h>
+
+#include "diagnosis/finding.h"
+#include "dial/listeners.h"
+#include "supervisor/live_world.h"
+#include "supervisor/supervisor.h"
+#include "tls/renewal.h"
+
+namespace redial::internal {
+
+struct SupervisorRunner::Running {
+  Running(SupervisorRunner& owner, Parts given)
+      : parts(std::move(given)),
+        update([&owner] { owner.Update(); }),
+        world(owner.plan_, parts.tools, *owner.hand_off_, *parts.driver,
+              [&owner] { return owner.state_.has_subscribers(); }),
+        supervisor({*owner.plan_, world, *parts.driver, update}, owner.began_, FreshSeed()) {}
+
+  const Parts parts;
+  const Task update;
+  Job metrics;
+  Job certificate_news;
+  Timer timer;
+  LiveWorld world;
+  Supervisor supervisor;  // last, so that its jobs end first
+};
+
+SupervisorRunner::SupervisorRunner(std::shared_ptr<const Plan> plan, const Log& log,
+                                   EventLog::Callback on_event, Time began)
+    : plan_(std::move(plan)),
+      began_(began),
+      hand_off_(std::make_shared<HandOff>(*plan_)),
+      state_(plan_->target.text, began, [this] { Nudge(); }),
+      log_(log, std::move(on_event)) {}
+
+SupervisorRunner::~SupervisorRunner() = default;
+
+void SupervisorRunner::Start(Parts parts) {
+  hand_off_->Listen([weak = weak_from_this()] {
+    Post([weak] {
+      if (const auto self = weak.lock()) self->Update();
+    });
+  });
+  Job metrics = AddToMetrics(plan_->target.text,
+                             [this, calls = parts.count_calls] { return counters(calls()); });
+  Dispatch([this, self = shared_from_this(), parts = std::move(parts),
+            metrics = std::move(metrics)] {
+    running_ = std::make_unique<Running>(*this, parts);
+    running_->metrics = metrics;
+    if (parts.certificates) {
+      running_->certificate_news = parts.certificates->Subscribe([this](const std::string& why) {
+        Event event;
+        event.type = Event::Type::kCertificatesIgnored;
+        event.level = Event::Level::kWarning;
+        event.connections = state_.report().connections;
+        event.warning = "The renewed certificate files cannot be used (" + why +
+                        "). The last good set stays in use until they are mended.";
+        Emit(std::move(event));
+      });
+    }
+    Update();
+  });
+}
+
+void SupervisorRunner::Nudge() {
+  Post([self = shared_from_this()] { self->Update(); });
+}
+
+void SupervisorRunner::CatchUp() {
+  if (OnLoop()) return;
+  if (const Report report = state_.report(); report.ready || report.admission == Admission::kEnded)
+    return;
+  const auto updated = std::make_shared<std::promise<void>>();
+  const std::future<void> done = updated->get_future();
+  Post([self = shared_from_this(), updated] {
+    self->Update();
+    updated->set_value();
+  });
+  done.wait();
+}
+
+void SupervisorRunner::BeginClose() {
+  const MutexLock lock(announcing_);
+  if (!state_.Close()) return;
+  hand_off_->End();
+  Post([self = shared_from_this()] { self->running_.reset(); });
+}
+
+Diagnosis DiagnoseWithPort(const PublishedState& state) {
+  const Report report = state.report();
+  Diagnosis diagnosis = state.ToDiagnosis(report);
+  if (report.ready && report.peer && diagnosis.warning.empty())
+    diagnosis.warning = SharedPortWarning(*report.peer);
+  return diagnosis;
+}
+
+Counters SupervisorRunner::counters(const CallCounts& calls) const {
+  const Report report = state_.report();
+  const absl::Duration present = report.is_outage ? Now() - report.began : absl::ZeroDuration();
+  Counters counters{report.ready && !report.stopped ? 1 : 0,
+                    report.total_attempts,
+                    report.connections,
+                    report.outages,
+                    report.past_downtime + present,
+                    calls,
+                    report.failed_attempts,
+                    {}};
+  const MutexLock lock(calls_mutex_);
+  for (const auto& [cause, filter] : failed_calls_) counters.failed_calls[cause] = filter.total();
+  return counters;
+}
+
+std::optional<Diagnosis> SupervisorRunner::ExplainCall(FailedCall call, int64_t first_socket,
+                                                       bool channel_is_ready) {
+  ChannelSockets& sockets = hand_off_->sockets();
+  if (const std::optional<BreakText> text = ReadBreak(*plan_, call)) {
+    if (!Mentions(call.message, {"goaway"})) sockets.NoteCutCall();
+    call.loss = sockets.FindLoss(first_socket, *text, channel_is_ready);
+  }
+  std::optional<Diagnosis> why = ExplainFailedCall(*plan_, call);
+  if (!why) {
+    if (const char* const guess = GuessWhyCancelled(call))
+      LogFailedCall(Cause::kUnknown, guess, Event::Level::kWarning);
+    return why;
+  }
+  // A break is logged as `lost`, if it lasts.
+  const bool is_plain_break = call.loss && why->cause != Cause::kUnknown;
+  LogFailedCall(*why->cause, why->hint,
+                is_plain_break ? Event::Level::kInfo : Event::Level::kWarning);
+  return why;
+}
+
+void SupervisorRunner::LogFailedCall(Cause cause, const std::string& hint, Event::Level level) {
+  Event event;
+  event.type = Event::Type::kCallFailed;
+  event.level = level;
+  event.cause = cause;
+  event.hint = hint;
+  event.connections = state_.report().connections;
+  MutexLock lock(calls_mutex_);
+  const bool is_shown = failed_calls_[cause].Admit(event, Now());
+  lock.Unlock();
+  if (is_shown) Emit(std::move(event));
+}
+
+void SupervisorRunner::Update() {
+  if (!running_ || state_.closed()) return;
+  Supervisor& supervisor = running_->supervisor;
+  supervisor.Update();
+  assert(supervisor.FindBrokenInvariant() == nullptr);
+  running_->timer.Set(supervisor.wake_at(), running_->update);
+  const Report& report = supervisor.report();
+  if (report.admission == Admission::kEnded) hand_off_->End();
+  // Whoever hears of a connection can make calls, and whoever's call was ended finds the reason.
+  const bool opens = report.admission == Admission::kOpen;
+  if (!opens && state_.report().admission == Admission::kOpen) {
+    Report holding = report;  // whoever hears of a loss finds that calls wait
+    holding.admission = Admission::kWaiting;
+    holding.cutoffs = {};
+    running_->parts.on_report(holding);
+  }
+  if (!opens) Announce(supervisor);
+  running_->parts.on_report(report);
+  if (opens) Announce(supervisor);
+}
+
+void SupervisorRunner::Announce(Supervisor& supervisor) {
+  const Report& report = supervisor.report();
+  const MutexLock lock(announcing_);
+  state_.Set(report);
+  if (state_.closed()) return;
+  for (Event& event : supervisor.TakeEvents()) {
+    std::function<std::string()> find_warning;
+    if (report.peer && (event.type == Event::Type::kReady || event.type == Event::Type::kRecovered))
+      find_warning = [peer = *report.peer] { return SharedPortWarning(peer); };
+    Emit(std::move(event), std::move(find_warning));
+  }
+}
+
+void SupervisorRunner::Emit(Event event, std::function<std::string()> find_warning) {
+  event.time = absl::Now();
+  event.target = plan_->target.text;
+  log_.Emit(std::move(event), std::move(find_warning));
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,256 @@
+// When the supervisor's attempts begin, and what follows one that fails.
+#include <algorithm>
+
+#include "supervisor/supervisor.h"
+
+namespace redial::internal {
+namespace {
+
+// Each handshake that times out gets the next a longer timeout, which is at its limit after this
+// many.
+constexpr int kSilentHandshakesToFullTime = 3;
+
+// After a handshake has failed, calls are kept this long for a probe to find the cause.
+constexpr absl::Duration kKeepCallsForCause = absl::Seconds(1);
+
+}  // namespace
+
+void Supervisor::FollowDemand() {
+  if (ChooseAdmission() != Admission::kWaiting || !calls_.NoteNewCalls()) return;
+  owed_ = {};
+  owed_.silence_ends_at = now_ + context_.plan.silence_limit;
+  if (now_ < logins_.next_allowed_at) {
+    owed_.cause_due_at = now_;  // the latest attempt must do
+    return;
+  }
+  if (calls_.is_first()) delays_.StartOver();
+  if (IsBackingOff()) next_attempt_at_ = now_;
+}
+
+void Supervisor::HurryForNews() {
+  if (!IsBackingOff() || session_ || now_ >= next_attempt_at_) return;
+  // A call that began as the connection ended is in gRPC's queue, where the driver cannot see it.
+  const bool grpc_skips_delay = wait_.grpc_may_skip_delay && context_.world.GrpcHasAsked();
+  // Another connection's look-up, or a late answer, has found the name.
+  const bool name_is_back = failures_.failed_step() == Attempt::Step::kLookUp &&
+                            !settings_.backoff && !book_.addresses().empty();
+  if (grpc_skips_delay || name_is_back || (is_polling_slowly_ && IsAwaited()) ||
+      (unhealthy_address_ && CallsWouldTakeAnyServer()))
+    next_attempt_at_ = now_;
+}
+
+bool Supervisor::IsAwaited() {
+  return demand_.has_calls || demand_.has_watchers || context_.plan.driver.has_on_connect ||
+         context_.world.HasWaits();
+}
+
+// A C++ program can wait on the grpc::Channel itself, as WaitForConnected does. The only sign is
+// that gRPC asks for a socket, and there is none of the wait's end. So from then on the list of
+// this machine's listeners is watched at the quick pace, while the dialling stays slow.
+void Supervisor::LookForListener() {
+  if (!is_polling_slowly_ || !context_.world.GrpcHasAsked()) {
+    look_for_listener_at_ = kNever;
+    return;
+  }
+  if (look_for_listener_at_ != kNever && now_ < look_for_listener_at_) return;
+  // A listener that was there at the last refusal is behind a firewall, and is no news.
+  book_.LiftBars();
+  const std::vector<Address>& addresses = book_.addresses();
+  const bool has_listener =
+      std::any_of(addresses.begin(), addresses.end(),
+                  [&](const Address& one) { return !context_.world.LocalListeners(one).empty(); });
+  if (has_listener && !had_listener_at_last_look_) next_attempt_at_ = now_;
+  had_listener_at_last_look_ = has_listener;
+  look_for_listener_at_ =
+      now_ + delays_.Next(Delays::Reach::kRefusedLocally, context_.world.CountLocalPollers(true));
+}
+
+// Tells the calls that an attempt has failed, once there is a cause to give them.
+void Supervisor::ConcludeForCalls() {
+  // Where gRPC dials for itself, a failure is only presumed until a probe bears it out.
+  const bool awaits_cause = failures_.prober().running() ||
+                            (!context_.plan.hands_off && failures_.HasCause(Cause::kUnknown));
+  const bool has_failed =
+      owed_.cause_due_at != kNever && (!awaits_cause || now_ >= owed_.cause_due_at);
+  if (!has_failed && now_ < owed_.silence_ends_at) return;
+  owed_ = {};
+  if (ChooseAdmission() == Admission::kOpen) return;
+  if (!has_failed && session_) return;  // a health check or on_connect is under way
+  if (calls_.is_owed() && (!has_failed || awaits_cause || !report_.failure)) ConcludeFailure();
+  calls_.NoteFailure(has_failed && AttemptsAreFree());
+  FollowDemand();
+}
+
+// A call has no use for health, unless it was told to follow it.
+bool Supervisor::CallsWouldTakeAnyServer() {
+  return !context_.plan.calls_need_ready() && (demand_.has_calls || context_.world.GrpcHasAsked());
+}
+
+// Whether attempts cost no server anything, and the user has not chosen their pace.
+bool Supervisor::AttemptsAreFree() const {
+  return failures_.IsRefusedLocally() && !settings_.backoff;
+}
+
+void Supervisor::CountAttempt() {
+  ++report_.attempts;
+  ++report_.total_attempts;
+  attempt_began_ = now_;
+  wait_.grpc_may_skip_delay = false;
+  is_polling_slowly_ = false;
+  if (OutOfAttempts() && !wait_.suspended && now_ + settings_.attempt_timeout < wait_.deadline) {
+    wait_.deadline = now_ + settings_.attempt_timeout;
+    wait_.reason_at_deadline = StopReason::kAttemptLimit;
+  }
+}
+
+void Supervisor::BeginAttempt() {
+  CountAttempt();
+  if (session_) {
+    session_->Begin(now_);
+    failures_.ExpectSilence(now_);
+    return FollowSession();
+  }
+  StartAttempt();
+}
+
+void Supervisor::StartAttempt(std::optional<Address> chosen) {
+  book_.LiftBars();
+  Attempt::Orders orders;
+  orders.yields_to_probe = !chosen && !calls_.is_owed() && failures_.ProbesTakeAttemptsPlace() &&
+                           failures_.prober().IsDue(now_, report_.total_attempts);
+  orders.only_address = std::move(chosen);
+  orders.follows_refusal =
+      failures_.failed_step() == Attempt::Step::kConnect || failures_.IsRefusedLocally();
+  unhealthy_address_.reset();
+  failures_.ExpectSilence(now_);
+  attempt_.emplace(context_, book_, history_, std::move(orders), delays_.Longest(), wait_.deadline,
+                   now_);
+  history_.previous_server.reset();
+  FollowAttempt();
+}
+
+void Supervisor::FollowAttempt() {
+  if (!attempt_) return;
+  if (calls_.is_owed()) attempt_->AllowRedials();
+  if (failures_.HasCause(Cause::kMisconfigured)) attempt_->ExpectGrpcToFail();
+  if (calls_.is_decisive() && owed_.silence_ends_at != kNever)
+    attempt_->AllowSilenceUntil(owed_.silence_ends_at);
+  std::optional<Attempt::Failure> failure = attempt_->Advance(now_);
+  if (!failure) return;
+  const absl::Duration took = now_ - attempt_->step_began();
+  attempt_.reset();
+  if (failure->yielded) {
+    failures_.StartProbe(/*is_attempt=*/true, now_);
+    return BackOff(Delays::Reach::kNetwork);
+  }
+  if (failure->unhealthy && CallsWouldTakeAnyServer()) return StartAttempt(failure->unhealthy);
+
+  const bool silent = failure->how == Dial::Failure::kSilent;
+  history_.silent_handshakes = silent ? history_.silent_handshakes + 1 : 0;
+  std::vector<Address>& tried_last = history_.silent_addresses;
+  const auto is_dropped = [&](const Address& address) {
+    return !silent || address == failure->address || !Contains(book_.addresses(), address);
+  };
+  tried_last.erase(std::remove_if(tried_last.begin(), tried_last.end(), is_dropped),
+                   tried_last.end());
+  if (silent && failure->address) tried_last.push_back(*failure->address);
+
+  failures_.NoteFailedStep(failure->step, failure->how);
+  unhealthy_address_ = failure->unhealthy;
+  if (failure->step != Attempt::Step::kHandshake || silent) failures_.NoteTimeToFail(took);
+  if (failure->step == Attempt::Step::kHandshake) {
+    BackOff(Delays::Reach::kNetwork);
+    if (silent && history_.silent_handshakes <= kSilentHandshakesToFullTime)
+      next_attempt_at_ = now_;
+    if (silent) KeepCallsThroughSilence();
+    return ExplainHandshake(failure->seen);
+  }
+  const bool was_unanswered = failure->seen.has_silence();
+  SpaceOutLogins(failure->seen);
+  failures_.RecordAttempt(std::move(failure->seen), now_);
+  BackOff(failure->step == Attempt::Step::kLookUp ? Delays::Reach::kNoAddress
+          : failures_.IsRefusedLocally()          ? Delays::Reach::kRefusedLocally
+                                                  : Delays::Reach::kNetwork);
+  if (was_unanswered) KeepCallsThroughSilence();
+  LogFailure();
+}
+
+// An attempt cannot see why a handshake has failed, so this starts a probe if one is due.
+void Supervisor::ExplainHandshake(const Observation& seen) {
+  const Prober& prober = failures_.prober();
+  if (!OutOfAttempts() && failures_.ProbesTakeAttemptsPlace()) {
+    if (!prober.has_started()) failures_.Record(seen, now_);
+  } else if (OutOfAttempts() || prober.IsDue(now_, report_.total_attempts)) {
+    failures_.StartProbe(/*is_attempt=*/false, now_);
+  }
+  if (!prober.running() && report_.failure && !failures_.HasCause(Cause::kUnknown)) LogFailure();
+}
+
+void Supervisor::OnProbed(const Observation& seen) {
+  const auto works = [&](const AddressObservation& one) {
+    return one.grpc.kind == Verdict::Kind::kConnected &&
+           (!context_.plan.health_service || one.health.passes());
+  };
+  const auto working = std::find_if(seen.addresses.begin(), seen.addresses.end(), works);
+  const bool was_unexplained = failures_.HasCause(Cause::kUnknown);
+  // Attempts that cannot even connect explain themselves, and are more recent than the probe.
+  const bool is_best_account = failures_.failed_step() != Attempt::Step::kConnect ||
+                               (attempt_ && attempt_->step() == Attempt::Step::kHandshake);
+  if (working != seen.addresses.end()) {
+    failures_.Record(seen, now_);
+    // The first time that only a probe connects, the server may have only just started.
+    if (was_unexplained) LogFailure();
+    return OnProbeConnected(working->address);
+  }
+  if (is_best_account) {
+    failures_.Record(seen, now_);
+    failures_.NoteTimeToFail(now_ - failures_.prober().began());
+    // Where gRPC dials for itself, only a probe can tell silence from another failure.
+    if (!context_.plan.hands_off)
+      history_.silent_handshakes = failures_.HasCause(Cause::kTimedOut) ? 1 : 0;
+    // A server that is dying drops connections before it closes its port.
+    if (AttemptsAreFree()) next_attempt_at_ = now_;
+  }
+  if (report_.failure) LogFailure();
+}
+
+// Dials that address now, if the probe had an attempt's place or no attempt would follow it.
+void Supervisor::OnProbeConnected(std::optional<Address> address) {
+  if (!context_.plan.hands_off) history_.silent_handshakes = 0;
+  if (!context_.plan.route.can_connect()) address.reset();
+  if (attempt_ || session_ || (address && !Contains(book_.addresses(), *address))) return;
+  const bool no_attempt_left = OutOfAttempts() || next_attempt_at_ >= wait_.deadline;
+  if (failures_.latest_probe_is_attempt() ||
+      (no_attempt_left && !std::exchange(wait_.has_made_extra_attempt, true)))
+    StartAttempt(std::move(address));
+}
+
+// A plain channel would still be dialling, so calls that are owed an attempt get the next one too.
+void Supervisor::KeepCallsThroughSilence() {
+  owed_.cause_due_at = owed_.silence_ends_at == kNever ? now_ : kNever;
+}
+
+// The password is tried no more often than gRPC would try it, at the slow end of its jitter.
+void Supervisor::SpaceOutLogins(const Observation& seen) {
+  const auto refuses = [](const AddressObservation& one) { return one.tunnel.refuses_login(); };
+  if (std::none_of(seen.addresses.begin(), seen.addresses.end(), refuses)) return;
+  const Backoff grpcs = Backoff::GrpcSpec();
+  logins_.next_allowed_at = now_ + (1 + grpcs.jitter) * Delay(grpcs, logins_.count++, 0);
+}
+
+void Supervisor::BackOff(Delays::Reach reach) {
+  owed_.cause_due_at = std::min(owed_.cause_due_at, now_ + kKeepCallsForCause);
+  failures_.CountFailedAttempt();
+  CountOutage();
+  failures_.StopExpectingSilence();
+  is_polling_slowly_ =
+      reach == Delays::Reach::kRefusedLocally && !settings_.backoff && !IsAwaited();
+  if (is_polling_slowly_) reach = Delays::Reach::kNetwork;
+  const int pollers = context_.world.CountLocalPollers(reach == Delays::Reach::kRefusedLocally);
+  next_attempt_at_ =
+      std::max(attempt_began_ + delays_.Next(reach, pollers), logins_.next_allowed_at);
+  if (wait_.suspended && !report_.stopped && report_.attempts + 1 == wait_.max_attempts)
+    next_attempt_at_ = std::min(next_attempt_at_, now_);
+}
+
+}  // namespace redial::internal

@@ -1,0 +1,71 @@
+// A socket that has waited for gRPC to take it.
+#include "dial/hand_off.h"
+#include "dial/socket_calls.h"
+#include "dial/tcp_dial.h"
+#include "support/sockets.h"
+#include "support/testing.h"
+
+namespace redial::test {
+namespace {
+
+using internal::Fd;
+using internal::PollNow;
+
+constexpr std::string_view kSettings{"\0\0\0\4\0\0\0\0\0", 9};
+constexpr std::string_view kGoaway{"\0\0\10\7\0\0\0\0\0\x7f\xff\xff\xff\0\0\0\0", 17};
+
+internal::Plan HandingOff() {
+  internal::Plan plan;
+  plan.hands_off = true;
+  return plan;
+}
+
+// The server says `first_words` on its first connection, and SETTINGS alone on later ones.
+struct Offer {
+  explicit Offer(const std::string& first_words)
+      : server("127.0.0.1", port.number(), [this, first_words](int fd) {
+          Send(fd, is_first.exchange(false) ? first_words : std::string(kSettings));
+          StaySilent(fd);
+        }) {
+    const int awaited = first_words.empty() ? POLLOUT : POLLIN;
+    EXPECT_TRUE(Eventually([&] { return !is_first && PollNow(dial.fd(), awaited) != 0; }));
+    hand_off.Offer(dial.fd(), dial.address());
+  }
+
+  const Port port;
+  std::atomic<bool> is_first = true;
+  const TcpServer server;
+  internal::TcpDial dial{*internal::Address::FromIp("127.0.0.1", port.number()), false};
+  internal::HandOff hand_off{HandingOff()};
+  const Fd grpcs{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+};
+
+TEST(Offer, IsTakenUnlessTheServerHasSaidGoaway) {
+  Offer greeted{std::string(kSettings)};
+  EXPECT_TRUE(greeted.hand_off.Mutate(greeted.grpcs.get()));
+  EXPECT_EQ(Receive(greeted.grpcs.get()), kSettings);
+
+  Offer draining(std::string(kSettings).append(kGoaway));
+  EXPECT_FALSE(draining.hand_off.Mutate(draining.grpcs.get()));
+  EXPECT_NE(PollNow(draining.dial.fd(), POLLRDHUP) & POLLRDHUP, 0);
+}
+
+TEST(Offer, IsRenewedIfTheServerHasSpoken) {
+  Offer offer(std::string(kSettings).append(kGoaway));
+  offer.hand_off.RenewOffer();
+  ASSERT_TRUE(offer.hand_off.Mutate(offer.grpcs.get()));
+  ASSERT_TRUE(Eventually([&] { return PollNow(offer.grpcs.get(), POLLIN) != 0; }));
+  EXPECT_EQ(Receive(offer.grpcs.get()), kSettings);
+}
+
+TEST(Offer, IsKeptIfTheServerAwaitsTheClient) {
+  Offer offer("");
+  offer.hand_off.RenewOffer();
+  ASSERT_TRUE(offer.hand_off.Mutate(offer.grpcs.get()));
+  shutdown(offer.grpcs.get(), SHUT_WR);
+  ASSERT_TRUE(Eventually([&] { return PollNow(offer.grpcs.get(), POLLIN) != 0; }));
+  EXPECT_EQ(Receive(offer.grpcs.get()), "");
+}
+
+}  // namespace
+}  // namespace redial::test
