@@ -3,6 +3,7 @@ add_library(redial_core OBJECT
   supervisor/address_book.cc
   supervisor/attempt.cc
   supervisor/call_attempts.cc
+  supervisor/call_list.cc
   supervisor/failure_account.cc
   supervisor/live_world.cc
   supervisor/member_state.cc
@@ -124,7 +125,6 @@ endif()
 # The C++ driver, and the public entry points.
 add_library(redial_driver OBJECT
   grpc/call_gate.cc
-  grpc/call_list.cc
   grpc/call_status.cc
   grpc/channel_arguments.cc
   grpc/channel_driver.cc
@@ -138,7 +138,7 @@ add_library(redial_driver OBJECT
   grpc/grpc_probe.cc
   grpc/health_stub.cc
   grpc/open.cc
-  grpc/own_calls.cc
+  grpc/compat/own_calls.cc
   grpc/retry.cc
   grpc/sharing.cc
   grpc/compat/credentials_mark.cc

@@ -30,6 +30,7 @@ redial_add_tests(offline_tests
   supervisor/call_attempts_test.cc
   supervisor/fake_world.cc
   supervisor/simulation_test.cc
+  supervisor/threads_test.cc
   supervisor/timing_test.cc)
 target_compile_definitions(offline_tests PRIVATE
   "GRPC_HEADERS=\"$<JOIN:$<TARGET_PROPERTY:${redial_grpc},INTERFACE_INCLUDE_DIRECTORIES>,:>\"")
@@ -42,6 +43,7 @@ redial_add_tests(server_tests
   dial/other_job_test.cc
   grpc/socket_mutator_test.cc
   grpc/calls_that_do_not_wait_test.cc
+  grpc/cancellation_test.cc
   grpc/connect_test.cc
   grpc/create_channel_test.cc
   grpc/differential_test.cc

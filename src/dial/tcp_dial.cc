@@ -59,13 +59,6 @@ std::string BytesAsGrpcDials(const Address& address) {
   return {reinterpret_cast<const char*>(&mapped), sizeof(mapped)};
 }
 
-std::optional<Address> OwnAddress(int fd) {
-  sockaddr_storage own{};
-  socklen_t size = sizeof(own);
-  if (getsockname(fd, reinterpret_cast<sockaddr*>(&own), &size) != 0) return std::nullopt;
-  return Address(reinterpret_cast<sockaddr*>(&own), size);
-}
-
 TcpDial::TcpDial(const Address& address, bool unseen, const std::optional<Address>& source)
     : address_(address) {
   const std::string peer = BytesAsGrpcDials(address);

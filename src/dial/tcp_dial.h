@@ -13,8 +13,6 @@ namespace redial::internal {
 bool GrpcDialsIpv6();
 // The sockaddr that gRPC would give to connect(). Where it can, it maps IPv4 into IPv6.
 std::string BytesAsGrpcDials(const Address& address);
-// The address that `fd` is bound to.
-std::optional<Address> OwnAddress(int fd);
 
 // A connect() that does not block. It is called only once, because the hand-off needs the second.
 // The socket is of the family that gRPC would choose, since gVisor checks that of the second too.

@@ -8,7 +8,6 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
-#include "dial/tcp_dial.h"
 #include "route/target.h"
 #include "runtime/system.h"
 

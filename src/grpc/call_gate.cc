@@ -7,10 +7,12 @@
 #include "diagnosis/call_rules.h"
 #include "diagnosis/finding.h"
 #include "grpc/call_status.h"
+#include "grpc/channel_driver.h"
 #include "grpc/compat/credentials_mark.h"
+#include "grpc/compat/held_call.h"
+#include "grpc/compat/own_calls.h"
 #include "grpc/compat/private_fields.h"
 #include "grpc/connection_state.h"
-#include "grpc/own_calls.h"
 #include "runtime/process.h"
 
 namespace redial::internal {
@@ -24,6 +26,41 @@ using Hook = grpc::experimental::InterceptionHookPoints;
 Patience PatienceOf(bool wait_for_ready) {
   return wait_for_ready ? Patience::kDeadline : Patience::kOneAttempt;
 }
+
+// A call of gRPC's, as the connection's CallList sees it.
+class ListedCall : public CallList::Call {
+ public:
+  explicit ListedCall(ClientRpcInfo& info) : info_(info) {}
+
+  // The list may cancel the call while the program destroys its context, so a reference is held.
+  void AddTo(CallList& list, const CallList::Terms& terms,
+             const std::function<std::shared_ptr<HeldBatches>()>& hold) {
+    call_ = info_.client_context()->c_call();
+    channel_ = info_.channel();
+    grpc_call_ref(call_);
+    list.Add(*this, terms, hold);
+  }
+  CallList::Outcome RemoveFrom(CallList& list, bool failed) {
+    CallList::Outcome outcome = list.Remove(*this, failed);
+    grpc_call_unref(call_);
+    return outcome;
+  }
+
+  const char* method() const override { return info_.method(); }
+  ChannelState channel_state() const override { return StateOf(*channel_); }
+  Task PrepareToCancel(absl::StatusCode code, const char* message) override {
+    grpc_call_ref(call_);
+    return [call = call_, code, message] {
+      grpc_call_cancel_with_status(call, static_cast<grpc_status_code>(code), message, nullptr);
+      grpc_call_unref(call);
+    };
+  }
+
+ private:
+  ClientRpcInfo& info_;
+  grpc_call* call_ = nullptr;
+  grpc::ChannelInterface* channel_ = nullptr;
+};
 
 // The first interceptor of each of the program's calls. It decides how long the call may wait, puts
 // it in the connection's CallList, and words its status if it fails.
@@ -58,7 +95,7 @@ class Gate : public grpc::experimental::Interceptor {
   ~Gate() override {
     if (Forked()) return;
     if (held_) held_->Abandon();
-    if (phase_ == Phase::kListed) state_.calls().Remove(record_, /*failed=*/false);
+    if (phase_ == Phase::kListed) record_.RemoveFrom(state_.calls(), /*failed=*/false);
   }
 
   void Intercept(Batch* batch) override {
@@ -95,7 +132,7 @@ class Gate : public grpc::experimental::Interceptor {
     grpc::Status& status = *batch->GetRecvStatus();
     MutexLock lock(mutex_);
     const CallList::Outcome outcome = std::exchange(phase_, Phase::kEnded) == Phase::kListed
-                                          ? state_.calls().Remove(record_, !status.ok())
+                                          ? record_.RemoveFrom(state_.calls(), !status.ok())
                                           : CallList::Outcome{};
     if (status.ok()) {
       state_.sockets().NoteAnswer(outcome.first_socket);
@@ -145,7 +182,7 @@ class Gate : public grpc::experimental::Interceptor {
     if (!grpc_would_wait || (HasSetWaitForReady(context) && patience_ != Patience::kOneAttempt))
       patience_ = PatienceOf(grpc_would_wait);
     const bool in_on_connect = state_.IsInOnConnect();
-    std::function<std::shared_ptr<HeldCall>()> hold;
+    std::function<std::shared_ptr<HeldBatches>()> hold;
     if ((state_.holds_calls() || !grpc_would_wait) && !in_on_connect) {
       hold = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
         return held_ = HeldCall::Make(call_, rule_.timeout);
@@ -154,9 +191,9 @@ class Gate : public grpc::experimental::Interceptor {
     if (mark_) mark_->Set(context);
     const CallList::Terms terms{in_on_connect ? std::nullopt : std::optional(patience_),
                                 rule_.may_retry, state_.member()};
-    state_.calls().Add(record_, call_, terms, hold);
+    record_.AddTo(state_.calls(), terms, hold);
     phase_ = Phase::kListed;
-    if (held_ && cancelled_) held_->End(StatusCode::CANCELLED, "Cancelled");
+    if (held_ && cancelled_) held_->End(absl::StatusCode::kCancelled, "Cancelled");
   }
 
   // Gives false if the stream may have lost a message. A write that also closes the stream leaves
@@ -183,7 +220,7 @@ class Gate : public grpc::experimental::Interceptor {
     cancelled_ = true;
     const std::shared_ptr<HeldCall> held = held_;
     lock.Unlock();
-    if (held) held->End(StatusCode::CANCELLED, "Cancelled");
+    if (held) held->End(absl::StatusCode::kCancelled, "Cancelled");
     if (!has_explainer) AwaitRelease();
     batch->Proceed();
   }
@@ -243,7 +280,7 @@ class Gate : public grpc::experimental::Interceptor {
   const std::shared_ptr<grpc::Channel> keeps_connection_;
   const MethodRule rule_;
   std::string method_;
-  CallList::Call record_;
+  ListedCall record_{call_};
 
   Mutex mutex_;
   Patience patience_ ABSL_GUARDED_BY(mutex_);

@@ -6,7 +6,7 @@
 #include <grpcpp/channel.h>
 
 #include "dial/driver.h"
-#include "grpc/call_list.h"
+#include "supervisor/call_list.h"
 #include "supervisor/on_connect.h"
 
 namespace redial::internal {

@@ -9,11 +9,11 @@
 #include "diagnosis/call_rules.h"
 #include "dial/kernel_facts.h"
 #include "grpc/channel_arguments.h"
+#include "grpc/compat/own_calls.h"
 #include "grpc/compat/queue.h"
 #include "grpc/compat/self_test.h"
 #include "grpc/compat/socket_mutator.h"
 #include "grpc/compat/tls_credentials.h"
-#include "grpc/own_calls.h"
 #include "options/arguments.h"
 #include "tls/renewal.h"
 

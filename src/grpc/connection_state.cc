@@ -124,7 +124,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() tr
   *user_channel_ = user_channel;
   if (!has_started_) {
     channel_ = channel;
-    calls_->SetChannel(channel);
+    calls_->SetChannel([weak = std::weak_ptr(channel)] { return StateOf(weak); });
   }
   return user_channel;
 } catch (const std::exception& error) {

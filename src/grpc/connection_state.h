@@ -4,8 +4,8 @@
 #include <atomic>
 #include <memory>
 
-#include "grpc/call_list.h"
 #include "grpc/channel_maker.h"
+#include "supervisor/call_list.h"
 #include "supervisor/member_state.h"
 #include "supervisor/on_connect.h"
 #include "supervisor/runner.h"

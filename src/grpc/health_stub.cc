@@ -4,9 +4,9 @@
 #include <absl/time/clock.h>
 #include <grpcpp/generic/generic_stub.h>
 
+#include "grpc/compat/own_calls.h"
 #include "grpc/compat/queue.h"
 #include "grpc/health_messages.h"
-#include "grpc/own_calls.h"
 #include "runtime/workers.h"
 
 // Starting, cancelling and destroying a call all run the user's interceptors, which may block. So

@@ -150,4 +150,11 @@ HostPort SplitHostPort(absl::string_view text) {
   return {text.substr(0, colon), text.substr(colon + 1)};
 }
 
+std::optional<Address> OwnAddress(int fd) {
+  sockaddr_storage own{};
+  socklen_t size = sizeof(own);
+  if (getsockname(fd, reinterpret_cast<sockaddr*>(&own), &size) != 0) return std::nullopt;
+  return Address(reinterpret_cast<sockaddr*>(&own), size);
+}
+
 }  // namespace redial::internal

@@ -65,6 +65,9 @@ struct HostPort {
 // Splits at the colon after the host. A bare IPv6 address is all host.
 HostPort SplitHostPort(absl::string_view text);
 
+// The address that the socket `fd` is bound to.
+std::optional<Address> OwnAddress(int fd);
+
 }  // namespace redial::internal
 
 #endif  // REDIAL_ROUTE_ADDRESS_H_

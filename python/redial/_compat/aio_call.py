@@ -1,4 +1,9 @@
-"""A stand-in for cygrpc's asyncio call, beneath grpc.aio's own calls and errors."""
+"""A stand-in for cygrpc's asyncio call, beneath grpc.aio's own calls and errors.
+
+Relies on: the methods of cygrpc._AioCall, and its fields _status and _initial_metadata.
+Shown by: tests/python/aio_test.py and tests/python/differential_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
+"""
 
 from __future__ import annotations
 

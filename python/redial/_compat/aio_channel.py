@@ -1,6 +1,10 @@
 """A channel of grpc.aio's, with a Handle in the place of cygrpc's.
 
 This and the call beneath it rest on grpcio's private names. `check_grpcio` looks for them.
+
+Relies on: grpc.aio's Channel keeping cygrpc's in _channel and its loop in _loop.
+Shown by: tests/python/aio_test.py and tests/python/other_grpcio_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
 """
 
 from __future__ import annotations

@@ -1,4 +1,10 @@
-"""A channel of grpc.aio's own, as redial's threads use it."""
+"""A channel of grpc.aio's own, as redial's threads use it.
+
+Relies on: grpc.aio binding a channel to its maker's loop, and letting another thread read its
+state.
+Shown by: tests/python/aio_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
+"""
 
 from __future__ import annotations
 

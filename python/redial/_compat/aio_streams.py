@@ -1,4 +1,10 @@
-"""The messages of an asyncio call that streams its requests, its responses, or both."""
+"""The messages of an asyncio call that streams its requests, its responses, or both.
+
+Relies on: the streaming methods of cygrpc._AioCall. It also keeps a refused upload's status,
+which grpcio 1.83 can turn into INTERNAL.
+Shown by: tests/python/aio_test.py and tests/python/draining_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
+"""
 
 from __future__ import annotations
 

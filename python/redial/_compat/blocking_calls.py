@@ -1,4 +1,11 @@
-"""Stand-ins for cygrpc's calls, beneath grpcio's own futures, streams and errors."""
+"""Stand-ins for cygrpc's calls, beneath grpcio's own futures, streams and errors.
+
+Relies on: the batches and events of cygrpc's calls, and
+grpc._channel._channel_managed_call_management. It also ends a stream whose batches gRPC 1.51
+has lost.
+Shown by: tests/python/differential_test.py and tests/python/draining_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
+"""
 
 from __future__ import annotations
 

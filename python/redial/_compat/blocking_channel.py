@@ -1,6 +1,10 @@
 """A channel of grpcio's blocking kind, with a Handle in the place of cygrpc's.
 
 This and the calls beneath it rest on grpcio's private names. `check_grpcio` tries them out.
+
+Relies on: the fields of grpc._channel.Channel, and _managed_call in each of its callables.
+Shown by: tests/python/parity_test.py and tests/python/other_grpcio_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
 """
 
 from __future__ import annotations

@@ -2,6 +2,10 @@
 
 Tracing tools wrap grpc.insecure_channel and its fellows. Working beneath those functions, redial
 leaves each tool to see the program's channels, and none of its own.
+
+Relies on: the Channel classes of grpc._channel and grpc.aio._channel, and their parameters.
+Shown by: tests/python/install_test.py.
+Can go: when grpcio has a public way to replace the channels that it makes.
 """
 
 from __future__ import annotations

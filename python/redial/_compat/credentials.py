@@ -1,4 +1,10 @@
-"""Looks inside grpcio's credentials, for the diagnoses alone. What it cannot read, it leaves."""
+"""Looks inside grpcio's credentials, for the diagnoses alone. What it cannot read, it leaves.
+
+Relies on: the private fields of cygrpc's credentials. If they change, only the particulars of a
+TLS diagnosis are lost.
+Shown by: tests/python/causes_test.py and tests/python/misuse_test.py.
+Can go: when grpcio's credentials can be read through a public interface.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""The channels of grpcio's own that carry the calls. The user never holds one."""
+"""The channels of grpcio's own that carry the calls. The user never holds one.
+
+Relies on: a channel's _channel and _call_state, and grpcio passing an object with __int__ as a
+pointer. If that last changes, gRPC dials for itself.
+Shown by: tests/python/install_test.py and tests/python/process_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
+"""
 
 from __future__ import annotations
 

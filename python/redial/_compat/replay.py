@@ -1,4 +1,10 @@
-"""Keeps what grpcio has asked of a stream, so that the stream can be started again."""
+"""Keeps what grpcio has asked of a stream, so that the stream can be started again.
+
+Relies on: the operations of cygrpc's batches, and gRPC keeping no more than 256 KiB of a stream
+to send again.
+Shown by: tests/python/draining_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""redial's statuses, in the shapes in which grpcio reads gRPC's and shows them to the user."""
+"""redial's statuses, in the shapes in which grpcio reads gRPC's and shows them to the user.
+
+Relies on: what grpcio reads of cygrpc's events, and on an error keeping the very str that was
+its details.
+Shown by: tests/python/promises_test.py.
+Can go: when grpcio lets a channel be supplied through a public interface.
+"""
 
 from __future__ import annotations
 

@@ -9,6 +9,10 @@
 
 #include "runtime/system.h"
 
+// Relies on: gRPC asking a call's credentials after the channel's, and reading the context's at
+// the first batch. If that changes, stuck credentials are no longer named.
+// Shown by: tests/diagnosis/call_causes_test.cc.
+// Can go: when gRPC's status says that a call was waiting for its credentials.
 namespace redial::internal {
 
 // gRPC does not say that a call is waiting for its credentials. So this adds empty ones, which are

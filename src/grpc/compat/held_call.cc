@@ -5,9 +5,9 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include "dial/hand_off.h"
+#include "grpc/compat/own_calls.h"
 #include "grpc/compat/private_fields.h"
 #include "grpc/compat/queue.h"
-#include "grpc/own_calls.h"
 #include "runtime/workers.h"
 
 namespace redial::internal {
@@ -52,7 +52,8 @@ std::shared_ptr<HeldCall> HeldCall::Make(grpc::experimental::ClientRpcInfo& call
   const auto end = [weak = std::weak_ptr(held)](StatusCode code) {
     Workers::ForCalls().RunEvenIfStarved([weak, code] {
       if (const auto self = weak.lock())
-        self->End(code, code == StatusCode::CANCELLED ? "Cancelled" : "Deadline Exceeded");
+        self->End(absl::StatusCode{code},
+                  code == StatusCode::CANCELLED ? "Cancelled" : "Deadline Exceeded");
     });
   };
   const absl::Duration left = std::min(absl::FromChrono(context.deadline()) - absl::Now(), timeout);
@@ -78,7 +79,7 @@ void HeldCall::Release() {
   if (phase_ == Phase::kHeld) PassOn();
 }
 
-void HeldCall::End(StatusCode code, const char* message) {
+void HeldCall::End(absl::StatusCode code, const char* message) {
   const MutexLock lock(mutex_);
   if (phase_ != Phase::kHeld) return;
   ended_ = true;

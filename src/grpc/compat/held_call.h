@@ -8,12 +8,17 @@
 #include <grpcpp/support/client_interceptor.h>
 
 #include "runtime/mutex.h"
+#include "supervisor/call_list.h"
 
+// Relies on: gRPC's experimental interceptors letting a batch proceed later, on another thread,
+// and on the private fields that name a call's parent.
+// Shown by: tests/grpc/readiness_test.cc and tests/grpc/users_code_test.cc.
+// Can go: when gRPC lets a program delay its channel becoming READY.
 namespace redial::internal {
 
 // The batches of a call that must not reach gRPC yet, or the user's interceptors. They are kept in
 // order. It ends the call by itself when the deadline passes, or the parent call ends. Thread-safe.
-class HeldCall {
+class HeldCall : public HeldBatches {
  public:
   using Batch = grpc::experimental::InterceptorBatchMethods;
 
@@ -23,20 +28,18 @@ class HeldCall {
   explicit HeldCall(grpc_call* call);
   HeldCall(const HeldCall&) = delete;
   HeldCall& operator=(const HeldCall&) = delete;
-  ~HeldCall();
+  ~HeldCall() override;
 
   void Submit(Batch* batch);
-  // The first of these two decides. Each runs the user's interceptors, so neither is for the loop.
-  void Release();
-  void End(grpc::StatusCode code, const char* message);
+  void Release() override;
+  void End(absl::StatusCode code, const char* message) override;
   // If another thread is passing the batches on, blocks until gRPC has them. That lasts as long as
   // the user's interceptors take, as starting the call would have on a plain channel.
   void AwaitRelease();
   // The call is being destroyed, with its batches outstanding or not. This blocks in the same way.
   void Abandon();
 
-  // Whether it was ended before gRPC could send it.
-  bool ended() const;
+  bool ended() const override;
 
  private:
   enum class Phase { kHeld, kReleasing, kReleased };

@@ -5,6 +5,11 @@
 #include <grpcpp/support/client_interceptor.h>
 
 // Fields in gRPC's installed headers that have a setter and no getter, or the reverse.
+//
+// Relies on: the names and types of six private fields of ClientContext and ClientRpcInfo. If one
+// changes, this does not compile.
+// Shown by: tests/grpc/waiting_calls_test.cc and tests/grpc/own_settings_test.cc.
+// Can go: when gRPC lets an interceptor read these.
 namespace redial::internal {
 
 // As set_wait_for_ready leaves them.

@@ -13,6 +13,11 @@
 // Before gRPC 1.68 that thread is also what reads the sockets of a channel with no call under way,
 // and it would take reads away from a calling thread, at the price of a wake-up each. So there it
 // waits only while a completion is wanted soon, and otherwise looks in now and then.
+//
+// Relies on: which thread reads the sockets of an idle channel. If that changes, a lost connection
+// is noticed later.
+// Shown by: tests/grpc/supervision_test.cc, and for Retire tests/grpc/users_code_test.cc.
+// Can go: the looking in and Retire, when the oldest gRPC supported is 1.68.
 namespace redial::internal {
 
 // Starts the runtime and that thread, once. Thread-safe.

@@ -6,6 +6,11 @@
 struct grpc_socket_mutator;
 
 // gRPC calls a channel's socket mutator on each new descriptor, just before its own connect().
+//
+// Relies on: the layout of the struct grpc_socket_mutator, whose header gRPC does not install. A
+// change of layout fails the test below, and could crash a program.
+// Shown by: tests/grpc/socket_mutator_test.cc.
+// Can go: when gRPC can be given a connected socket for each reconnection.
 namespace redial::internal {
 
 // `mutate` gives false to refuse the dial, and runs on any thread. `next`, if there is one, is

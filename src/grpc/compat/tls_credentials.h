@@ -5,6 +5,11 @@
 
 #include "tls/memory_files.h"
 
+// Relies on: gRPC's experimental TlsCredentials, whose setters have had two sets of names, and
+// whose own check of a server's name is laxer than that of SslCredentials. If they are renamed
+// again, this does not compile.
+// Shown by: tests/tls/renewal_test.cc.
+// Can go: when gRPC has a stable way to renew certificates.
 namespace redial::internal {
 
 // A Certificates::MakeCredentials. The result is a grpc::ChannelCredentials.

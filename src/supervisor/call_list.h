@@ -1,5 +1,5 @@
-#ifndef REDIAL_GRPC_CALL_LIST_H_
-#define REDIAL_GRPC_CALL_LIST_H_
+#ifndef REDIAL_SUPERVISOR_CALL_LIST_H_
+#define REDIAL_SUPERVISOR_CALL_LIST_H_
 
 #include <atomic>
 #include <list>
@@ -8,9 +8,8 @@
 #include <string>
 #include <vector>
 
-#include <grpcpp/channel.h>
+#include <absl/status/status.h>
 
-#include "grpc/compat/held_call.h"
 #include "options/waiting.h"
 #include "supervisor/member_state.h"
 #include "supervisor/runner.h"
@@ -20,8 +19,20 @@ namespace redial::internal {
 // The message with which redial ends a waiting call. The caller gets the diagnosis in its place.
 inline constexpr const char* kEndedWhileWaiting = "redial ended this call while it waited";
 
-// The calls of one connection, from their first batch to their status. gRPC queues those that find
-// no connection, and this ends them when they have waited long enough.
+// The batches of a call that the driver keeps back from gRPC. Thread-safe.
+class HeldBatches {
+ public:
+  virtual ~HeldBatches() = default;
+
+  // The first of these two decides. Each runs the user's interceptors, so neither is for the loop.
+  virtual void Release() = 0;
+  virtual void End(absl::StatusCode code, const char* message) = 0;
+  // Whether the call was ended before gRPC could send it.
+  virtual bool ended() const = 0;
+};
+
+// The C++ driver's calls on one connection, from their first batch to their status. gRPC queues
+// those that find no connection, and this ends them when they have waited long enough.
 //
 // gRPC does not say whether it has sent a call, and one that is under way must never be cut. So a
 // call counts as waiting only if there was no connection when it began and has been none since, or
@@ -47,8 +58,19 @@ class CallList : public std::enable_shared_from_this<CallList> {
     int64_t first_socket = 0;                 // the earliest that could have carried it
   };
 
+  // One call. The driver implements the three methods, which run under the list's lock.
   class Call {
    public:
+    virtual ~Call() = default;
+
+    virtual const char* method() const = 0;
+    // Of the channel on which the call was made, which may not be the one that the supervisor
+    // works.
+    virtual ChannelState channel_state() const = 0;
+    // Gives a task that cancels the call in gRPC. It is run once, maybe after Remove() has
+    // returned.
+    virtual Task PrepareToCancel(absl::StatusCode code, const char* message) = 0;
+
     // The call's interceptor keeps these four up to date.
 
     // This changes with each batch, and is zero while none is outstanding.
@@ -89,16 +111,14 @@ class CallList : public std::enable_shared_from_this<CallList> {
       return terms_.may_retry && terms_.patience == Patience::kOneAttempt;
     }
 
-    // The list's mutex guards all that follow. The first five never change.
+    // The list's mutex guards all that follow. The first three never change.
     std::list<Call*>::iterator place_;
-    grpc_call* call_ = nullptr;  // with a reference
-    grpc::ChannelInterface* channel_ = nullptr;
     Terms terms_;
     int64_t first_socket_ = 0;  // the number of the earliest socket that could carry it
 
     Stage stage_ = Stage::kWithGrpc;
     Wait wait_;
-    std::shared_ptr<HeldCall> held_;             // set while its batches are kept from gRPC
+    std::shared_ptr<HeldBatches> held_;          // set while its batches are kept from gRPC
     std::shared_ptr<const Diagnosis> ending_;    // set once this list has ended it for waiting
     std::optional<int64_t> step_at_last_sweep_;  // set if it had no connection then
     bool write_failed_ = false;                  // see NoteFailedWrite
@@ -106,13 +126,15 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
   CallList(std::shared_ptr<const Plan> plan, std::shared_ptr<SupervisorRunner> runner)
       : plan_(std::move(plan)), runner_(std::move(runner)) {}
-  // Before the first call. `channel` is the one that the supervisor works.
-  void SetChannel(std::weak_ptr<grpc::Channel> channel) { channel_ = std::move(channel); }
+  // Before the first call. `read_state` is for the channel that the supervisor works.
+  void SetChannel(std::function<ChannelState()> read_state) {
+    channel_state_ = std::move(read_state);
+  }
 
   // Before the call's first batch goes on. If it cannot go through now and `hold` is set, that is
-  // to make its HeldCall.
-  void Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Terms& terms,
-           const std::function<std::shared_ptr<HeldCall>()>& hold);
+  // to keep its batches back.
+  void Add(Call& call, const Terms& terms,
+           const std::function<std::shared_ptr<HeldBatches>()>& hold);
   // The program has been told that a write failed, before any server had answered. gRPC may yet
   // start the stream again by itself, and wait for the rest of it for ever. This ends it then.
   void NoteFailedWrite(Call& call);
@@ -171,7 +193,7 @@ class CallList : public std::enable_shared_from_this<CallList> {
   const std::shared_ptr<const Plan> plan_;
   const std::shared_ptr<SupervisorRunner> runner_;
   ChannelSockets& sockets_ = runner_->hand_off()->sockets();
-  std::weak_ptr<grpc::Channel> channel_;
+  std::function<ChannelState()> channel_state_;
   Mutex mutex_;
   std::list<Call*> calls_ ABSL_GUARDED_BY(mutex_);  // in the order of arrival
   Report report_ ABSL_GUARDED_BY(mutex_);
@@ -186,4 +208,4 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
 }  // namespace redial::internal
 
-#endif  // REDIAL_GRPC_CALL_LIST_H_
+#endif  // REDIAL_SUPERVISOR_CALL_LIST_H_

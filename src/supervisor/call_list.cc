@@ -1,11 +1,8 @@
-#include "grpc/call_list.h"
+#include "supervisor/call_list.h"
 
 #include <map>
 #include <set>
 
-#include <grpcpp/client_context.h>
-
-#include "grpc/channel_driver.h"
 #include "runtime/workers.h"
 
 namespace redial::internal {
@@ -17,9 +14,9 @@ constexpr absl::Duration kSweepEvery = absl::Milliseconds(50);
 constexpr absl::Duration kSweepBeforeOnConnectEvery = absl::Milliseconds(10);
 constexpr absl::Duration kWarnAtMostEvery = absl::Milliseconds(500);
 
-grpc::StatusCode CodeOfEnding(const Diagnosis& why) {
-  return why.stopped == StopReason::kClosed ? grpc::StatusCode::CANCELLED
-                                            : grpc::StatusCode::UNAVAILABLE;
+absl::StatusCode CodeOfEnding(const Diagnosis& why) {
+  return why.stopped == StopReason::kClosed ? absl::StatusCode::kCancelled
+                                            : absl::StatusCode::kUnavailable;
 }
 
 std::shared_ptr<const Diagnosis> CouldNotBeHeldBack(const Plan& plan) {
@@ -36,15 +33,14 @@ std::shared_ptr<const Diagnosis> CouldNotBeHeldBack(const Plan& plan) {
 
 // What is to be done to calls once the list's lock has been released.
 struct CallList::Findings {
-  void Cancel(grpc_call* call, grpc::StatusCode code, const char* message) {
-    grpc_call_ref(call);
-    cancellations.push_back({call, code, message});
+  void Cancel(Call& call, absl::StatusCode code, const char* message) {
+    cancellations.push_back(call.PrepareToCancel(code, message));
   }
 
   void End(Call& call, std::shared_ptr<const Diagnosis> why) {
-    const grpc::StatusCode code = CodeOfEnding(*why);
+    const absl::StatusCode code = CodeOfEnding(*why);
     call.ending_ = std::move(why);
-    if (!call.held_) return Cancel(call.call_, code, kEndedWhileWaiting);
+    if (!call.held_) return Cancel(call, code, kEndedWhileWaiting);
     tasks.emplace_back([held = call.held_, code] { held->End(code, kEndedWhileWaiting); });
   }
 
@@ -54,43 +50,31 @@ struct CallList::Findings {
 
   void Cut(Call& call) {
     call.stage_ = Stage::kCut;
-    Cancel(call.call_, grpc::StatusCode::UNAVAILABLE, kStreamRemoved);
+    Cancel(call, absl::StatusCode::kUnavailable, kStreamRemoved);
   }
 
   void CarryOut() {
     for (Task& task : tasks) Workers::ForCalls().RunEvenIfStarved(std::move(task));
-    for (const auto& [call, code, message] : cancellations) {
-      grpc_call_cancel_with_status(call, static_cast<grpc_status_code>(code), message, nullptr);
-      grpc_call_unref(call);
-    }
+    for (const Task& cancel : cancellations) cancel();
   }
 
-  struct Cancellation {
-    grpc_call* call;  // with a reference
-    grpc::StatusCode code;
-    const char* message;
-  };
-  std::vector<Cancellation> cancellations;
+  std::vector<Task> cancellations;
   std::vector<Task> tasks;  // which run the user's interceptors
   // Shared by the calls of one channel that end for the outage.
   std::map<const MemberState*, std::shared_ptr<const Diagnosis>> diagnoses;
   bool has_stranded_calls = false;
 };
 
-void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Terms& terms,
-                   const std::function<std::shared_ptr<HeldCall>()>& hold) {
+void CallList::Add(Call& call, const Terms& terms,
+                   const std::function<std::shared_ptr<HeldBatches>()>& hold) {
   const int64_t uses = sockets_.times_used();  // first, so that a connection made meanwhile shows
   const int64_t latest_socket = sockets_.latest();
   // A channel that has joined a shared connection is idle until its first call.
-  const bool connected = StateOf(*info.channel()) == ChannelState::kReady ||
-                         (terms.member != nullptr && StateOf(channel_) == ChannelState::kReady);
-  grpc_call* const c_call = info.client_context()->c_call();
-  grpc_call_ref(c_call);
+  const bool connected = call.channel_state() == ChannelState::kReady ||
+                         (terms.member != nullptr && channel_state_() == ChannelState::kReady);
 
   MutexLock lock(mutex_);
   call.place_ = calls_.insert(calls_.end(), &call);
-  call.call_ = c_call;
-  call.channel_ = info.channel();
   call.terms_ = terms;
   call.first_socket_ =
       latest_socket +
@@ -111,7 +95,7 @@ void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Te
   ++calls_waited_;
   CountAsWaiting(call, Stage::kWaiting, uses);
   if (terms.patience == Patience::kBudget) {
-    call.wait_.method_to_warn_of = info.method();
+    call.wait_.method_to_warn_of = call.method();
     if (!next_warning_) WarnOfHeldCallsAt(call.wait_.since + kWarnOfHeldCallAfter);
   }
   if (hold && !is_too_late) {
@@ -125,8 +109,8 @@ void CallList::Add(Call& call, grpc::experimental::ClientRpcInfo& info, const Te
 
 CallList::Outcome CallList::Remove(Call& call, bool failed) {
   // The state comes first. If it is past a connection, gRPC has asked for the next, which counts.
-  const ChannelState state = failed ? StateOf(*call.channel_) : ChannelState::kReady;
-  MutexLock lock(mutex_);
+  const ChannelState state = failed ? call.channel_state() : ChannelState::kReady;
+  const MutexLock lock(mutex_);
   calls_.erase(call.place_);
   const bool was_refused = call.stage_ == Stage::kRefused;
   Outcome outcome{was_refused, was_refused, call.ending_, call.first_socket_};
@@ -142,8 +126,6 @@ CallList::Outcome CallList::Remove(Call& call, bool failed) {
                                             plan_->hands_off && cannot_have_connected);
     if (outcome.waiting) ++calls_failed_waiting_;
   }
-  lock.Unlock();
-  grpc_call_unref(call.call_);
   return outcome;
 }
 
@@ -194,7 +176,7 @@ bool CallList::IsClearToConnect() {
   if (!plan_->calls_need_ready()) return true;
   // While an old connection drains, a call that is queued cannot be told from one that is under
   // way.
-  const bool is_draining = MayBeSending(StateOf(channel_)) || sockets_.AnyUsedHasPeer();
+  const bool is_draining = MayBeSending(channel_state_()) || sockets_.AnyUsedHasPeer();
   const MutexLock lock(mutex_);
   // Until it has heard of the loss, this list would let a call through to the next connection.
   if (report_.admission == Admission::kOpen) return false;
@@ -282,7 +264,7 @@ void CallList::Review(Call& call, Findings& findings) {
     if (OwnBudgetOf(call) != nullptr) SweepLater();  // no report will mark the end of that budget
     return;
   }
-  const ChannelState state = StateOf(*call.channel_);
+  const ChannelState state = call.channel_state();
   if (!call.held_ && MayBeSending(state)) return;
   // On a connection that is not ready for calls, gRPC would send it instead of retrying it.
   if (call.IsLeftToGrpc() && admission != Admission::kEnded && state != ChannelState::kReady) {
@@ -304,7 +286,7 @@ bool CallList::Call::IsStuck(bool has_lost_connection) {
 }
 
 void CallList::Sweep() {
-  const ChannelState state = StateOf(channel_);
+  const ChannelState state = channel_state_();
   const Connectivity now{MayBeSending(state), AllSocketsHaveClosed(state)};
   Findings findings;
   MutexLock lock(mutex_);

@@ -1,4 +1,4 @@
-#include "grpc/own_calls.h"
+#include "grpc/compat/own_calls.h"
 
 #include <grpcpp/client_context.h>
 

@@ -1,5 +1,5 @@
-#ifndef REDIAL_GRPC_OWN_CALLS_H_
-#define REDIAL_GRPC_OWN_CALLS_H_
+#ifndef REDIAL_GRPC_COMPAT_OWN_CALLS_H_
+#define REDIAL_GRPC_COMPAT_OWN_CALLS_H_
 
 #include <memory>
 
@@ -7,6 +7,11 @@
 
 // redial's own calls pass through the user's interceptors, which may add a token that they need.
 // But they run on shared threads, where the user's code must neither block nor throw.
+//
+// Relies on: gRPC's experimental interceptors being made on the thread that starts the call, and
+// letting a batch proceed on another.
+// Shown by: tests/grpc/users_code_test.cc.
+// Can go: never, while redial's own calls pass through the user's interceptors.
 namespace redial::internal {
 
 // While one exists, a call that this thread makes is redial's own.
@@ -36,4 +41,4 @@ InterceptorFactories GuardInterceptors(InterceptorFactories factories);
 
 }  // namespace redial::internal
 
-#endif  // REDIAL_GRPC_OWN_CALLS_H_
+#endif  // REDIAL_GRPC_COMPAT_OWN_CALLS_H_
