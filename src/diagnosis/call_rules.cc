@@ -50,7 +50,8 @@ std::string HowToWait(const Plan& plan) {
   return StrCat(" To have calls wait for it, ", plan.reader.HowToFollowHealth(), ".");
 }
 
-// Envoy answers as a gRPC server would.
+// Whether Envoy wrote the status. Envoy answers with a gRPC status, as a server would, so only the
+// text identifies it.
 bool IsEnvoysText(const FailedCall& call) {
   if (call.code != StatusCode::kUnavailable) return false;
   if (call.message == "no healthy upstream") return true;
@@ -321,7 +322,8 @@ Why ConnectionBroke(const Plan& plan, const FailedCall& call) {
 
 }  // namespace
 
-// Frameworks look for gRPC's own words to tell a certificate fault from an outage.
+// Frameworks search the message for gRPC's own words, "TLS handshake failed", to tell a certificate
+// fault from an outage. So those words are appended.
 std::string DescribeWait(const Diagnosis& why) {
   const bool in_handshake =
       why.cause && why.cause != Cause::kTlsRequired && Name(*why.cause).substr(0, 4) == "tls_";

@@ -11,40 +11,44 @@
 #include "options/plan.h"
 #include "redial/diagnosis.h"
 
-// What the end of a call means, for either driver. The rules are pure.
+// Explains why a call failed, for both C++ and Python. The rules are pure functions. A "front" is a
+// proxy, load balancer or sidecar before the server, and a "stock" message is one that gRPC or a
+// front writes by itself.
 namespace redial::internal {
 
-// With which redial ends a stream that gRPC has started again, if it cannot be trusted to be whole.
+// The status message with which redial ends a stream that gRPC has restarted, if messages may have
+// been lost in the restart.
 inline constexpr const char* kStreamRemoved = "Stream removed by a GOAWAY or a closed connection";
 
 // How gRPC's text begins for a call that it has failed for want of a connection.
 inline constexpr const char* kGrpcFoundNoConnection = "failed to connect to all addresses";
 
-// A call that has failed, but not while it waited.
+// A call that has failed, other than while it was waiting for a connection.
 struct FailedCall {
   absl::StatusCode code = absl::StatusCode::kUnknown;
   std::string message;
   std::string debug;             // gRPC's own further text
-  size_t metadata_bytes = 0;     // that the program gave it
-  bool has_credentials = false;  // which may have added more
+  size_t metadata_bytes = 0;     // the size of the metadata that the program attached
+  bool has_credentials = false;  // call credentials may have added more metadata
   bool awaits_credentials = false;
   std::optional<Loss> loss;
-  bool may_be_cancelled_here = false;  // by the program, or through the call that it inherits from
+  // True if the program may have cancelled the call, directly or through a parent call.
+  bool may_be_cancelled_here = false;
 };
 
 // The message of a call that ended while it waited.
 std::string DescribeWait(const Diagnosis& why);
 
-// Set if the whole status is one that gRPC gives for a connection that broke. A server could send
-// the same, so only a `loss` makes it one.
+// If the whole status is one that gRPC gives for a broken connection, returns which kind. A server
+// could send the same status, so it proves a break only together with `call.loss`.
 std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call);
-// Nothing unless the status is a stock one of gRPC's or of a front.
+// Returns nullopt unless the status is a stock one, written by gRPC or by a front.
 std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& call);
 // The stock message, and then the cause.
 std::string AppendCause(const std::string& message, const Diagnosis& why);
 
-// A warning for the log, or null. It is for a status that the server's gRPC and its application
-// give alike, so the status itself must be left as it is.
+// Returns a warning for the log, or null. It concerns a status that either the server's gRPC or its
+// application may have sent, so it is only a guess and must not be added to the status.
 const char* GuessWhyCancelled(const FailedCall& call);
 
 // For a channel that gRPC has made unable to carry any call, because of its arguments.

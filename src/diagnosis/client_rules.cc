@@ -23,8 +23,8 @@ std::string HowToMendTls(const Destination& to) {
          " that any certificates and key are PEM text which it can load, not files' names.";
 }
 
-// gRPC leaves out an address for which it cannot make credentials. It was given this one as a
-// number, so no look-up can have emptied its list.
+// Whether gRPC discarded the address, as it does if it cannot make credentials for it. gRPC was
+// given a numeric address, so an empty list cannot be the result of a look-up.
 bool GrpcDroppedTheAddress(const Evidence& e) {
   return e.seen.address && absl::StartsWith(e.seen.grpc.text, "empty address list");
 }

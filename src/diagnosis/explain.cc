@@ -76,7 +76,7 @@ Explanation ExplainAddresses(const Destination& to, const Observation& seen) {
   Diagnosis diagnosis;
   diagnosis.target = to.target.text;
   MaybeFinding furthest;
-  // The least of them, over the addresses that accept connections.
+  // The smallest `hopeless_for` among the addresses that accept connections.
   std::optional<absl::Duration> hopeless_for;
   if (seen.addresses.empty()) {
     furthest = JudgeLookup(to, seen.lookup, seen.local);
@@ -143,7 +143,9 @@ Explanation ExplainFailure(const Destination& to, Observation seen,
   }
   const std::string working = std::exchange(diagnosis.address, "");
   diagnosis.warning.clear();
-  // A silent address holds up those after it. No other failure does.
+  // A probe found a working address, yet the channel has not connected. An address that timed out
+  // could explain that, by delaying those after it. No other failure could, so the cause is
+  // unknown.
   if (!working.empty() && diagnosis.cause != Cause::kTimedOut) {
     diagnosis.cause = Cause::kUnknown;
     diagnosis.hint = StrCat(working, " answered a probe, but the channel has not connected yet. ",

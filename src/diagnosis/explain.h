@@ -10,14 +10,14 @@ namespace redial::internal {
 struct Explanation {
   // If an address works, this has that address, and perhaps a warning, but no cause.
   Diagnosis diagnosis;
-  // How long waiting cannot help. Zero if it might at any moment.
+  // For how long further attempts are sure to fail. Zero if one might succeed at any moment.
   absl::Duration hopeless_for;
 };
 
-// The pure step from a whole observation to a diagnosis.
+// Turns what was observed at all addresses into a diagnosis. A pure function.
 Explanation Explain(const Destination& to, const Observation& seen);
 
-// The same for a channel that has not connected, so the result always has a cause.
+// Like Explain(), for a channel that has not connected, so the result always has a cause.
 // `other_job` is a fallback address that was not tried, because another job listens there.
 Explanation ExplainFailure(const Destination& to, Observation seen,
                            const std::optional<Address>& other_job = std::nullopt);

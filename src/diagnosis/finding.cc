@@ -13,7 +13,8 @@ namespace {
 
 using absl::StrCat;
 
-// Things changed between the probe and gRPC's own connection, or only gRPC reaches the server.
+// Applies when gRPC's TCP connection failed and the probe's did not. Either things changed between
+// the two, or the probe made none because only gRPC can reach the server.
 MaybeFinding GrpcCouldNotConnect(const Evidence& e) {
   if (e.seen.grpc.kind != Verdict::Kind::kFailed || e.seen.connect_error.value_or(0) != 0)
     return std::nullopt;
@@ -39,7 +40,8 @@ MaybeFinding GrpcCouldNotResolve(const Evidence& e) {
 
 MaybeFinding GrpcIsSilent(const Evidence& e) {
   if (e.seen.grpc.kind == Verdict::Kind::kFailed) return std::nullopt;
-  // gRPC's next transport stays silent through some rejections, which the probe has seen.
+  // gRPC's upcoming HTTP/2 transport reports nothing for some TLS rejections, so use what the
+  // probe's own handshake saw.
   const Handshake& handshake = e.seen.handshake;
   if (MaybeFinding finding =
           handshake.inner.kind == Reply::Kind::kClosed ? JudgeTls(e) : std::nullopt)
@@ -68,7 +70,8 @@ MaybeFinding GrpcMetAProtocolError(const Evidence& e) {
   return GrpcRejectedThePeer(e, "grpc");
 }
 
-// Under TLS that no probe has looked into, a hang-up could as well be a rejected certificate.
+// Under TLS this applies only if the probe finished a handshake. Otherwise the hang-up could as
+// well mean a rejected certificate.
 MaybeFinding GrpcWasHungUpOn(const Evidence& e) {
   const bool understood = e.to.security == Security::kPlaintext || e.seen.handshake.finished;
   if (!understood || !ShowsHangUp(e.seen.grpc)) return std::nullopt;
@@ -105,7 +108,7 @@ MaybeFinding Judge(const Evidence& e) {
                GrpcWasHungUpOn, GrpcGaveNoReason},
               e);
   if (!finding) return Unknown(e, "grpc", e.seen.grpc.text);
-  // A probe can be wrong, so only gRPC's own failure may end a wait.
+  // A probe can be wrong, so declare waiting hopeless only if gRPC itself has failed.
   if (e.seen.grpc.kind != Verdict::Kind::kFailed) finding->hopeless_for = absl::ZeroDuration();
   return finding;
 }
@@ -158,7 +161,8 @@ Finding Silent(const Evidence& e, const char* step) {
   } else if (reply.is_partial || reply.kind == Reply::Kind::kTls) {
     what = " begins to answer, and then goes silent.";
   }
-  // A plaintext greeting fits in a small packet, and a certificate does not.
+  // Suspect the MTU only under TLS to a remote server: a plaintext greeting fits in a small packet,
+  // and a certificate does not.
   return {Cause::kTimedOut, step, "connected, then no answer", StrCat(e.where, what),
           e.to.security == Security::kPlaintext || e.to.route.local
               ? "The server may be frozen or overloaded, or a front may be holding the connection "

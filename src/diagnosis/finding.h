@@ -30,7 +30,7 @@ struct Finding {
   std::string detail;   // a few words on what happened
   std::string problem;  // one sentence
   std::string remedy;   // one sentence
-  // Waiting cannot help for this long. Zero if it might at any moment.
+  // For how long further attempts are sure to fail. Zero if one might succeed at any moment.
   absl::Duration hopeless_for = {};
 };
 
@@ -44,7 +44,7 @@ inline MaybeFinding FirstOf(std::initializer_list<Rule> rules, const Evidence& e
   return std::nullopt;
 }
 
-// Unset if the address works.
+// Returns why the address failed, or nullopt if it works.
 MaybeFinding Judge(const Evidence& evidence);
 // Something amiss with an address that works. Empty if there is nothing.
 std::string Warn(const Evidence& evidence);
@@ -62,7 +62,7 @@ MaybeFinding JudgeHealth(const Evidence& evidence);
 // Whether `text` holds one of `phrases`, in any case. OpenSSL writes "certificate verify failed"
 // where BoringSSL writes "CERTIFICATE_VERIFY_FAILED".
 bool Mentions(absl::string_view text, std::initializer_list<const char*> phrases);
-// Whether it is gRPC's way to say that the peer hung up.
+// Whether `text` is one of gRPC's ways to say that the peer hung up.
 bool MentionsHangUp(absl::string_view text);
 // Whether gRPC says that it ended the connection itself, because of what it had received.
 bool MentionsProtocolError(absl::string_view text);
@@ -82,7 +82,7 @@ Finding ProxyFailed(const Destination& to, const std::string& what, const std::s
 
 // Whether the server has answered the HTTP/2 greeting that redial's own socket sent it.
 bool HasAnsweredProbe(const AddressObservation& seen);
-// One sentence, for a server that is there while gRPC has not spoken to it.
+// Returns a sentence on why gRPC may not yet have contacted a server that is reachable.
 const char* WhyGrpcMayBeLate(const Destination& to);
 
 // The names in a certificate, for a hint.

@@ -15,7 +15,8 @@ namespace {
 constexpr int kServing = 1;
 constexpr int kServiceUnknown = 3;
 
-// Envoy adds the second header only to an answer that has come from a server.
+// Whether Envoy wrote the status itself. Envoy adds x-envoy-upstream-service-time only to an answer
+// that has come from a server.
 bool IsWrittenByEnvoy(const HealthReply& reply) {
   const auto server = reply.trailers.find("server");
   return reply.message.empty() && server != reply.trailers.end() &&
@@ -23,16 +24,17 @@ bool IsWrittenByEnvoy(const HealthReply& reply) {
          reply.trailers.count("x-envoy-upstream-service-time") == 0;
 }
 
-// An old gRPC says only "Stream removed", as it does for some broken connections. Those seldom
-// break between a health call's response and its status.
+// Whether the response ended without trailers. For that an old gRPC says only "Stream removed", as
+// it does for some broken connections. But a connection seldom breaks between a health call's
+// response and its status, so the text counts if a response arrived.
 bool LacksTrailers(const HealthReply& reply) {
   return IsTextOfMissingTrailers(reply.code, reply.message) ||
          (reply.serving_status && reply.code == absl::StatusCode::kUnknown &&
           reply.message == "Stream removed");
 }
 
-// The connection ended just before the call, and redial refused gRPC's own dial. gRPC's words for
-// that say nothing of the server.
+// Whether the call failed because redial's socket mutator refused gRPC's dial, as happens if the
+// connection ended just before the call. gRPC's message then says nothing about the server.
 bool IsRedialsRefusal(const HealthReply& reply) {
   return Mentions(reply.message, {"grpc socket mutator"});
 }
@@ -53,7 +55,8 @@ std::string QuoteFailure(const Destination& to, const HealthReply& reply) {
 
 std::string HideValues(const std::vector<Header>& headers, absl::StatusCode code,
                        const std::string& message) {
-  // A short value could be part of gRPC's own words by chance.
+  // Leave the messages that gRPC itself writes as they are. A short header value could match part
+  // of one by chance.
   if (ReadHttpStatus(code, message) != 0 || ReadReset(code, message)) return message;
   std::vector<std::pair<std::string, std::string>> hidden;
   for (const Header& header : headers) {

@@ -152,8 +152,9 @@ MaybeFinding JudgeAnswer(const Evidence& e) {
 
 }  // namespace
 
-// Where the user did not ask for health, a good server may want a token or route only its own
-// paths. Only an answer that no call could get past counts against it.
+// If the user did not ask for health checks, a failed health call proves little: a good server may
+// want a token, or route only its own paths. Then only an answer that would stop every call counts
+// as a failure.
 MaybeFinding JudgeHealth(const Evidence& e) {
   const Health& health = e.seen.health;
   const bool stops_all = (health.reset && DescribeHttp2Error(*health.reset).cause) ||

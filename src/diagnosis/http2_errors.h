@@ -18,7 +18,8 @@ struct Http2Error {
 
 Http2Error DescribeHttp2Error(uint32_t code);
 
-// A server that stops sends a GOAWAY with no error or, if it is gRPC's own, with INTERNAL_ERROR.
+// Whether a GOAWAY's error code means more than that the server is shutting down. A server that
+// stops sends NO_ERROR (0) or, if it is gRPC's own, INTERNAL_ERROR (2).
 inline bool IsMoreThanStopping(uint32_t goaway) { return goaway != 0 && goaway != 2; }
 
 }  // namespace redial::internal

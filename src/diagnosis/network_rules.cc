@@ -138,7 +138,8 @@ MaybeFinding FirewallForbids(const Evidence& e) {
                 "Allow this port, on this machine and at the server.");
 }
 
-// The kernel reports a firewall's "prohibited" and a neighbour that does not answer alike.
+// The kernel gives the same error for a firewall's ICMP "prohibited" as for a host on the local
+// network that does not answer.
 MaybeFinding HostIsDownOrRejects(const Evidence& e) {
   if (!ErrorIs(e, {EHOSTUNREACH, EHOSTDOWN})) return std::nullopt;
   return Failed(e, Cause::kUnreachable,

@@ -29,7 +29,7 @@ struct Reply {
 
 // How far a SOCKS5 proxy has let a request for a tunnel go.
 enum class Socks {
-  kNoAnswer,  // in SOCKS5; the tunnel's `kind` says what came instead
+  kNoAnswer,  // no SOCKS5 answer came; Tunnel::kind says what came instead
   kOpen,
   kWantsPassword,  // or another way of signing in
   kRejectsPassword,
@@ -39,7 +39,7 @@ enum class Socks {
   kServerUnreachable,
   kFails,         // for another reason, or none
   kNameNotFound,  // the look-up of the server's name, on this machine, found no such name
-  kLookUpFailed,  // it had no answer
+  kLookUpFailed,  // that look-up failed or had no answer
 };
 
 // A proxy's answer to a request for a tunnel. Its own words are never kept: they could echo the
@@ -47,7 +47,8 @@ enum class Socks {
 struct Tunnel {
   Reply::Kind kind = Reply::Kind::kNotAsked;
   int status = 0;
-  std::string schemes;        // of the authentication that it offers, such as "NTLM or Negotiate"
+  // The authentication schemes that the proxy offers, such as "NTLM or Negotiate".
+  std::string schemes;
   bool unknown_name = false;  // it says that it cannot resolve the server's name
   Socks socks = Socks::kNoAnswer;
 
@@ -64,15 +65,16 @@ struct Tunnel {
 // What followed a peer's HTTP/2 greeting.
 enum class Http2Fault {
   kNone,
-  kOpeningRejected,  // it hung up instead of acknowledging our settings
-  kLargeFrameLost,   // it acknowledged those, and has not answered a ping behind a large frame
+  kOpeningRejected,  // the peer hung up instead of acknowledging our SETTINGS
+  kLargeFrameLost,   // it acknowledged SETTINGS, but not a PING sent after a large frame
 };
 
-// A certificate's failure to be in date.
+// Describes a certificate that has expired or is not yet valid.
 struct BadDate {
   std::string text;  // such as "expired on 2024-01-31 00:00 UTC"
   absl::Duration valid_in = absl::InfiniteDuration();
-  std::string authority = {};  // its subject, if it is not the first of the chain
+  // The certificate's subject, if it is an authority's certificate and not the leaf.
+  std::string authority = {};
   bool is_root = false;
 };
 
@@ -99,7 +101,8 @@ struct OwnCertificate {
   bool wrong_usage = false;
   bool weak = false;
   std::string issuer;
-  std::string wanted_issuers;  // those that the server lists, if ours is not among them
+  // The issuers that the server says it accepts. Empty if ours is among them.
+  std::string wanted_issuers;
 };
 
 // What a TLS handshake showed.
@@ -113,10 +116,10 @@ struct Handshake {
   std::string agreed;  // the version and the cipher
   std::string alert;   // from the server, in OpenSSL's words
   std::string error;   // why it broke off
-  Reply inner;         // the answer to HTTP/2, inside
+  Reply inner;         // the answer to the HTTP/2 preface, sent inside TLS
 };
 
-// What a gRPC channel to one address, with the user's credentials, made of it.
+// The result of connecting a gRPC channel, with the user's credentials, to one address.
 struct Verdict {
   enum class Kind { kNotAsked, kSilent, kFailed, kConnected };
   Kind kind = Kind::kNotAsked;
@@ -147,25 +150,27 @@ struct Health {
     kFailed,
   };
   Kind kind = Kind::kNotAsked;
-  std::string text;                    // for kDenied and kFailed: the code and the message
-  int http_status = 0;                 // if the answer was HTTP's, not gRPC's
-  std::optional<uint32_t> reset = {};  // the HTTP/2 error, if that was all the answer
-  bool lacks_trailers = false;         // the stream ended without the status that gRPC needs
-  bool is_envoys_own = false;          // Envoy wrote the status, and asked no server
+  std::string text;     // for kDenied and kFailed: the code and the message
+  int http_status = 0;  // if the answer was HTTP's, not gRPC's
+  // The error code, if the only answer was an RST_STREAM.
+  std::optional<uint32_t> reset = {};
+  bool lacks_trailers = false;  // the stream ended without the status that gRPC needs
+  bool is_envoys_own = false;   // Envoy wrote the status, and asked no server
 
   bool passes() const { return kind == Kind::kServing || kind == Kind::kNoHealthService; }
 };
 
 struct AddressObservation {
-  // The proxy's, if there is one. Unset if only gRPC knows it.
+  // The address that was dialled, which is the proxy's if there is one. Unset if only gRPC knows
+  // it.
   std::optional<Address> address;
   std::optional<int> connect_error;  // an errno; zero: open; unset: silent
   Tunnel tunnel;
-  Reply plaintext;  // to the HTTP/2 preface
-  Reply tls;        // to a TLS ClientHello
+  Reply plaintext;  // the answer to the HTTP/2 preface
+  Reply tls;        // the answer to a TLS ClientHello
   Handshake handshake;
   Http2Fault http2 = Http2Fault::kNone;
-  uint32_t goaway = 0;  // the HTTP/2 error, if that is how it rejected the opening
+  uint32_t goaway = 0;  // the error code, if the peer rejected our preface with a GOAWAY
   Verdict grpc;
   Health health;
   std::optional<std::string> on_connect_error;
@@ -191,7 +196,8 @@ struct LocalFacts {
   std::string search_list;            // the domains that are tried after a name
 };
 
-// What a connection was carrying: our backlog, which the peer was taking, or else the peer's data.
+// What a connection was carrying. kUpload: we had a backlog of data, which the peer was accepting.
+// kDownload: there was no upload, and the peer was sending data.
 enum class Traffic { kNone, kUpload, kDownload };
 
 // Which of gRPC's texts for a broken connection a call has ended with.

@@ -8,17 +8,17 @@
 #include "options/plan.h"
 #include "redial/diagnosis.h"
 
-// What the command, in either language, says of a diagnosis.
+// Formats a diagnosis for the redial command, in both its C++ and its Python form.
 namespace redial::internal {
 
-// Address by address and step by step, ending with the remedy.
+// Returns a report that goes address by address and step by step, and ends with the remedy.
 std::string ToReport(const Diagnosis& diagnosis, bool colour);
 // "::1" for "[::1]:80". A unix socket has no host, and stays whole.
 std::string HostOf(const std::string& address);
 // The ways in which a plain gRPC channel to the same target would not take the route that worked.
 std::vector<std::string> FindDetours(const Diagnosis& ready);
 
-// A list of names and values.
+// Returns `arguments` as a JSON list of names and values.
 Json ToPairs(const Arguments& arguments);
 Json RecipeToJson(const std::string& target, const Arguments& arguments,
                   const std::optional<Tls>& tls);

@@ -49,7 +49,8 @@ MaybeFinding TlsWithoutHttp2(const Evidence& e) {
                  "Turn HTTP/2 on in that front, or dial the server's own port."};
 }
 
-// A server greets before it reads, so it greets even a connection whose first bytes it rejects.
+// An HTTP/2 server sends its SETTINGS before it reads anything, so it greets even a client whose
+// preface it then rejects.
 MaybeFinding OpeningIsRejected(const Evidence& e) {
   if (e.seen.http2 != Http2Fault::kOpeningRejected || UsesTls(e) != e.seen.handshake.finished)
     return std::nullopt;
@@ -86,7 +87,8 @@ MaybeFinding TlsIsNotOffered(const Evidence& e) {
 
 MaybeFinding TlsIsRequired(const Evidence& e) {
   if (UsesTls(e) || !Either(e, Kind::kTls)) return std::nullopt;
-  // A front that takes both kinds, and has no server behind it yet, looks just like this.
+  // A proxy that accepts both TLS and plaintext, and has no server behind it yet, also looks as if
+  // it required TLS. Waiting may help in that case.
   const Handshake& handshake = e.seen.handshake;
   const bool no_server =
       handshake.finished && handshake.inner.kind == Kind::kClosed && !handshake.wants_certificate;
@@ -105,8 +107,8 @@ MaybeFinding SpeaksAnotherProtocol(const Evidence& e) {
   return std::nullopt;
 }
 
-// The channel may speak something that was not tried: TLS in a build without OpenSSL, or whatever
-// opaque credentials do. Then gRPC's verdict is the better evidence.
+// Whether the channel may use a protocol that the probe did not try: TLS in a build without
+// OpenSSL, or whatever the user's own credentials do. If so, gRPC's verdict is the better evidence.
 bool SpeaksSomethingUntried(const Evidence& e) {
   if (!UsesTls(e) || e.seen.grpc.kind == Verdict::Kind::kNotAsked) return false;
   if (e.seen.tls.kind == Kind::kNotAsked) return true;

@@ -38,7 +38,7 @@ struct Cutoffs {
   }
 };
 
-// All that a supervisor tells the other threads.
+// The state of one connection, as its supervisor publishes it for other threads.
 struct Report {
   Admission admission = Admission::kWaiting;
   Cutoffs cutoffs;
@@ -46,18 +46,21 @@ struct Report {
   std::optional<Address> peer;  // while connected, if it is known
   std::string warning;          // while ready
 
-  // The latest wait: the first, or the one that followed a lost connection.
+  // The fields in this group describe the latest wait for a connection: the first wait, or the one
+  // that followed a lost connection.
   Time began;
-  std::optional<Time> ended;  // by being ready, or by stopping
+  // When the wait ended, because the connection became ready or the wait was stopped.
+  std::optional<Time> ended;
   int64_t attempts = 0;
   int64_t attempts_until_stopped = 0;
   std::optional<StopReason> stopped;
   std::shared_ptr<const Diagnosis> failure;  // null until one is understood
-  bool is_outage = false;                    // it is counted in `outages`, and is not over
+  // True if this wait is counted in `outages`, and is not over.
+  bool is_outage = false;
 
-  // Since the connection was opened.
+  // The fields in this group are totals since the connection was opened.
   int64_t total_attempts = 0;
-  int64_t connections = 0;  // that calls were let through to
+  int64_t connections = 0;  // counts only those on which calls were allowed
   int64_t times_ready = 0;
   int64_t outages = 0;
   absl::Duration past_downtime;

@@ -15,7 +15,8 @@ std::string Summarize(const Diagnosis& diagnosis);
 
 // The status of a wait that failed. GetDiagnosis reads the diagnosis back from it.
 absl::Status ToStatus(const Diagnosis& diagnosis);
-// The same for a wait on several `targets`, and GetDiagnoses.
+// Like the above, for a wait on several `targets`, of which `missing` failed. GetDiagnoses reads
+// the diagnoses back from the status.
 absl::Status ToStatus(const std::vector<Diagnosis>& missing, size_t targets, absl::StatusCode code);
 
 }  // namespace redial::internal

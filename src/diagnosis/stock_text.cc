@@ -20,14 +20,14 @@ constexpr uint32_t kCancel = 8;
 constexpr uint32_t kEnhanceYourCalm = 11;
 constexpr uint32_t kInadequateSecurity = 12;
 
-// Takes off `opening`, and the bracket that closes it.
+// If `text` begins with `opening` and ends with ")", removes both and returns true.
 bool Unwrap(string_view& text, string_view opening) {
   if (!absl::EndsWith(text, ")") || !ConsumePrefix(&text, opening)) return false;
   text.remove_suffix(1);
   return true;
 }
 
-// A newer gRPC wraps what it has found itself in this.
+// A newer gRPC wraps the errors that it detects locally in "Stream removed (...)".
 bool UnwrapLocal(string_view& text) { return Unwrap(text, "Stream removed ("); }
 
 template <typename Number>
@@ -74,7 +74,8 @@ constexpr std::array kTextsOfBreaks = {"Socket closed",
                                        "Orphaned",
                                        "Too many pings",
                                        "Cancelling all calls"};
-// The same, for texts that go on with the system's error or the particulars of a GOAWAY.
+// Like kTextsOfBreaks, but these are prefixes, followed by the system's error or the details of a
+// GOAWAY.
 constexpr std::array kOpeningsOfBreaks = {"recvmsg:",
                                           "sendmsg:",
                                           "GOAWAY received; Error code: ",

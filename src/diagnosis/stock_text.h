@@ -7,13 +7,15 @@
 #include <absl/status/status.h>
 #include <absl/strings/string_view.h>
 
-// Reads the statuses that gRPC itself writes. Each function wants the whole text, and the code that
-// gRPC gives with it, so that an application's own words are not taken for them.
+// Recognizes the statuses that gRPC itself writes. Each function matches the whole message, and
+// requires the code that gRPC gives with it, so that an application's own status is not mistaken
+// for gRPC's.
 namespace redial::internal {
 
-// Zero unless the call was answered in plain HTTP.
+// Returns the HTTP status if the call was answered in plain HTTP, and otherwise zero.
 int ReadHttpStatus(absl::StatusCode code, absl::string_view message);
-// Whether the call was ended by an RST_STREAM whose error code gRPC's next transport does not give.
+// Whether the call was ended by an RST_STREAM, as reported by gRPC's upcoming HTTP/2 transport,
+// which omits the error code.
 bool IsResetWithoutCode(absl::StatusCode code, absl::string_view message);
 // Whether gRPC says that the response ended without the trailers that hold its status.
 bool IsTextOfMissingTrailers(absl::StatusCode code, absl::string_view message);
@@ -31,8 +33,8 @@ struct SizeLimit {
   enum class Of { kReceivedMessage, kSentMessage, kMetadata };
   enum class Side { kUnsaid, kClient, kServer };
   Of of = Of::kMetadata;
-  Side side = Side::kUnsaid;  // that has the limit
-  int64_t size = 0;           // these two are for a message
+  Side side = Side::kUnsaid;  // the side that has the limit
+  int64_t size = 0;           // `size` and `limit` are set only for a message
   int64_t limit = 0;
 };
 std::optional<SizeLimit> ReadSizeLimit(absl::StatusCode code, absl::string_view message);

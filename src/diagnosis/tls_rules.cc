@@ -1,5 +1,5 @@
-// Rules for TLS. gRPC has decided that the handshake fails; the probe's own supplies the
-// particulars.
+// Rules for TLS. gRPC's verdict decides that the handshake fails, and the probe's own handshake
+// supplies the details.
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -32,7 +32,7 @@ bool DialsAnAddress(const Evidence& e) {
 std::string TheCertificate(const Evidence& e) { return "The certificate of " + e.where; }
 std::string Dialled(const Evidence& e) { return Printable(e.to.verified_name); }
 
-// Blank if the probe saw none.
+// Returns the server's certificate, or an empty one if the probe saw none.
 const Certificate& Shown(const Evidence& e) {
   static const auto* const kNone = new Certificate;
   return e.seen.handshake.certificate ? *e.seen.handshake.certificate : *kNone;
@@ -64,7 +64,8 @@ Finding Untrusted(const Evidence& e, const std::string& more, std::string remedy
                   std::move(remedy));
 }
 
-// A root with the issuer's name and another key fails in the arithmetic, and gRPC quotes that.
+// If a trusted root has the issuer's name but another key, the signature check fails, and gRPC
+// quotes one of these low-level errors.
 bool SignatureFails(const Evidence& e) {
   return GrpcSays(e, {"evp lib", "invalid padding", "padding check", "block type is not",
                       "too large for modulus", "wrong signature length", "wrong public key type",
@@ -163,7 +164,8 @@ MaybeFinding HasAnotherFlaw(const Evidence& e) {
 
 MaybeFinding ChainIsRejected(const Evidence& e) {
   if (!GrpcSays(e, {"certificate verify failed"}) && !SignatureFails(e)) return std::nullopt;
-  // With no particulars, it could be a certificate that is about to become valid.
+  // If no rule finds the reason, the fallback does not declare waiting hopeless: the certificate
+  // could be about to become valid.
   return FirstOf({AuthorityWasMadeAgain, IsADefaultCertificate, ProxyMayInspectTls, IssuerIsUnknown,
                   HasTheWrongUsage, IsWeak, HasAnotherFlaw, IsOutOfDate},
                  e)
@@ -259,7 +261,7 @@ MaybeFinding NoVersionInCommon(const Evidence& e) {
 
 MaybeFinding NoCipherInCommon(const Evidence& e) {
   const Handshake& handshake = e.seen.handshake;
-  // Under TLS 1.2, "handshake failure" is also how a server misses a client certificate.
+  // Under TLS 1.2, a server also sends "handshake failure" when a client certificate is missing.
   if (handshake.wants_certificate && !handshake.accepted) return std::nullopt;
   if (!GrpcSays(
           e, {"alert handshake failure", "insufficient security", "wrong curve", "dh key too small",
@@ -284,7 +286,7 @@ Finding OwnIsRejected(const Evidence& e, const std::string& why, std::string rem
       StrCat(e.where, " rejected this client's certificate", why, "."), std::move(remedy));
 }
 
-// gRPC cannot even load it, so it fails against any server.
+// gRPC cannot even load a client certificate that is too weak, so it fails against any server.
 MaybeFinding OwnIsWeak(const Evidence& e) {
   if (!e.seen.handshake.own.weak || GrpcSays(e, {"handshake"})) return std::nullopt;
   return Finding{
@@ -345,13 +347,15 @@ MaybeFinding CertificateIsWanted(const Evidence& e) {
                 "Put one from the authority that it now trusts, followed by any intermediates, in ",
                 e.to.reader.client_certificate(), ".")));
   }
-  if (e.to.has_client_certificate) return std::nullopt;  // the probe withheld it, so proves nothing
+  // The probe did not send the client's certificate, so its rejection proves nothing.
+  if (e.to.has_client_certificate) return std::nullopt;
   Finding finding = Hopeless(
       Cause::kClientCertificateRequired, "the server requires a client certificate",
       StrCat(e.where, " requires a client certificate."),
       StrCat("Put one that is in date and that it trusts in ", e.to.reader.client_certificate(),
              IsOpaque(e) ? "; if there is one, the server behind this front may be down." : "."));
-  // A server that alerts the probe, and only hangs up on gRPC, has taken gRPC's certificate.
+  // If the server sent the probe an alert but only hung up on gRPC, it has accepted a certificate
+  // in the user's own credentials, so waiting may help.
   if (IsOpaque(e) && !handshake.alert.empty() &&
       !GrpcSays(e, {"alert", "unwrap", "tsi protocol"})) {
     finding.hopeless_for = absl::ZeroDuration();

@@ -14,13 +14,14 @@ namespace redial::internal {
 namespace {
 
 constexpr absl::Duration kTryToCutAgainAfter = absl::Seconds(1);
-// A server that ages a connection out says so just before the end. It may still end with a reset.
+// A server that closes a connection because of its age sends a GOAWAY just before, though it may
+// still end with a reset. So data received within this time of the end is taken as notice.
 constexpr absl::Duration kGoawayComesWithin = absl::Seconds(1);
 
 constexpr int kLooksPerPing = 6;
 constexpr absl::Duration kLookAtTrafficAtMostEvery = absl::Milliseconds(10);
 
-// Zero unless `fd` is a socket.
+// Returns the inode of `fd`, or zero if `fd` is not a socket.
 ino_t InodeOf(int fd) {
   struct stat status {};
   return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
@@ -31,7 +32,8 @@ ino_t InodeOf(int fd) {
 ChannelSockets::ChannelSockets(absl::Duration dead_peer_timeout, absl::Duration ping_timeout)
     : dead_peer_timeout_(dead_peer_timeout), ping_timeout_(ping_timeout) {}
 
-// What was read through `fd` just before this is true was read from the right socket.
+// gRPC may close `fd` at any time, and its number may be reused. So callers query `fd` first and
+// call this afterwards: if it returns true, the query reached the right socket.
 bool ChannelSockets::Entry::IsOpen() const { return InodeOf(fd) == inode; }
 
 void ChannelSockets::Add(int fd) {
@@ -40,7 +42,8 @@ void ChannelSockets::Add(int fd) {
   ForgetClosed();
   open_.push_back({++latest_, fd, InodeOf(fd), /*used=*/false, {ping_timeout_, Now()}});
   unproven_ = true;
-  // Only the first of a balancing policy's sockets changes the channel's state.
+  // NoteUse() normally starts the checks for dead peers. But under a balancing policy only the
+  // first socket changes the channel's state, so NoteUse() may never be called for this one.
   if (times_used_ > 0 && !next_check_) CheckPeersAfter(dead_peer_timeout_);
 }
 
@@ -76,7 +79,8 @@ void ChannelSockets::NoteCutCall() {
 }
 
 std::optional<Loss> ChannelSockets::FindLoss(int64_t first, BreakText text, bool channel_is_ready) {
-  // In this order, a socket that gRPC closes meanwhile is found by one or the other.
+  // Look at open sockets before ended ones, so that a socket which gRPC closes between the two
+  // searches is not missed.
   const auto held_up = text == BreakText::kTimeout ? FindHeldUp(first) : std::nullopt;
   const auto ended = FindEnded(first);
   const bool was_sent_away = text == BreakText::kGoaway && (latest() > first || !channel_is_ready);
@@ -120,7 +124,8 @@ bool ChannelSockets::AnyUsedHasPeer() { return AnyUsedIsOpenUpTo(latest(), POLLH
 bool ChannelSockets::AnyUsedIsOpenUpTo(int64_t last, int ending_events) {
   const MutexLock lock(mutex_);
   ForgetClosed();
-  // An old gRPC only shuts a socket down, for as long as the program keeps a call that was on it.
+  // An open descriptor is not enough. While the program holds a call that was on a socket, an old
+  // gRPC shuts the socket down without closing it.
   return std::any_of(open_.begin(), open_.end(), [&](const Entry& entry) {
     return entry.number <= last && entry.used &&
            (PollNow(entry.fd, POLLRDHUP) & ending_events) == 0;
@@ -208,7 +213,8 @@ void ChannelSockets::CheckPeers() {
   absl::Duration soonest = absl::InfiniteDuration();
   for (Entry& entry : open_) {
     const std::optional<PeerActivity> peer = ReadPeerActivity(entry.fd);
-    if (!peer) continue;  // the kernel itself ends a dead connection then
+    // Without TCP_INFO, KeepAsking() has told the kernel to end a dead connection by itself.
+    if (!peer) continue;
     entry.record.Note(*peer, Now());
     absl::Duration left = TimeUntilDead(*peer, dead_peer_timeout_);
     if (left == absl::ZeroDuration()) left = Cut(entry) ? dead_peer_timeout_ : kTryToCutAgainAfter;
@@ -217,14 +223,18 @@ void ChannelSockets::CheckPeers() {
   CheckPeersAfter(soonest);
 }
 
-// gRPC then sees the end of the stream. The copy cannot turn into another socket meanwhile.
+// Breaks the connection, so that gRPC reads the end of the stream. Returns false if the socket
+// could not be reached. Works on a duplicate of the descriptor, because gRPC may close the original
+// at any time and its number may be reused.
 bool ChannelSockets::Cut(const Entry& entry) {
   const Fd copy(fcntl(entry.fd, F_DUPFD_CLOEXEC, 0));
   if (!copy || InodeOf(copy.get()) != entry.inode) return false;
-  if ((PollNow(copy.get(), POLLRDHUP) & POLLRDHUP) != 0) return true;  // gRPC has yet to look
+  // The connection has already ended, and gRPC has yet to notice.
+  if ((PollNow(copy.get(), POLLRDHUP) & POLLRDHUP) != 0) return true;
   last_dead_ = entry.number;
   if (entry.number == latest_) last_broken_ = entry.number;
-  // This drops what is unsent. The kernel would go on sending a call that was reported as failed.
+  // Connecting to AF_UNSPEC discards unsent data. Otherwise the kernel would go on sending a call
+  // that has been reported as failed.
   const sockaddr disconnect{AF_UNSPEC, {}};
   std::ignore = connect(copy.get(), &disconnect, sizeof(disconnect));
   shutdown(copy.get(), SHUT_RDWR);

@@ -17,9 +17,10 @@
 
 namespace redial::internal {
 
-// Follows the sockets of one channel: which are open, which may have carried a call, and whose peer
-// is dead. The descriptors are gRPC's, and it closes them without notice, so each is known by its
-// inode too. Sockets are numbered from 1. Thread-safe.
+// Tracks the sockets of one channel: which are open, which may have carried a call, and which have
+// a dead peer. gRPC owns the descriptors and closes them without notice, so each socket is
+// identified by its inode as well. Sockets are numbered from 1, in the order in which they are
+// added. Thread-safe.
 class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
  public:
   static constexpr int64_t kNoSocket = 0;
@@ -30,7 +31,8 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // gRPC is about to shake hands on `fd`. Until NoteUse() or NoteFailure() is called, we do not
   // know whether that handshake has succeeded, and the socket is called unproven.
   void Add(int fd);
-  // The channel has connected, or may have. Every open socket now counts as used.
+  // Records that the channel has connected, or may have. Every open socket is marked as "used",
+  // which means that it may have carried calls.
   void NoteUse();
   // The handshake on the latest socket has failed, so no call was sent on it.
   void NoteFailure();
@@ -38,9 +40,11 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   void NoteAnswer(int64_t first);
   // A call has failed with the text that gRPC gives for a broken connection.
   void NoteCutCall();
-  // Set if a failed call, which could have been on any socket from number `first` on, has lost its
-  // connection. That socket may still be open: a GOAWAY can leave it for the other calls, and after
-  // a late ping gRPC fails the calls first, and closes it only once its write is done.
+  // Returns what is known of the lost connection, if a failed call has lost one; otherwise nullopt.
+  // The call could have been on any socket from number `first` on, and `text` classifies its status
+  // message. The socket may still be open: after a GOAWAY it can stay open for other calls, and
+  // after a keepalive timeout gRPC fails the calls first and closes the socket only once its write
+  // is done.
   std::optional<Loss> FindLoss(int64_t first, BreakText text, bool channel_is_ready);
 
   // The number of the latest socket, or kNoSocket.
@@ -55,7 +59,7 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   bool MayHaveSentOnUnproven();
   // Whether any used socket is open, so that a call could still be under way.
   bool AnyUsedIsOpen();
-  // The same, leaving out those whose peer has hung up, which gRPC is about to close.
+  // Like AnyUsedIsOpen(), but ignores sockets whose peer has hung up, which gRPC is about to close.
   bool AnyUsedHasPeer();
   // gRPC starts a stream again if the server never took it, and can then drop a message that is
   // written meanwhile, while reporting success. So a stream calls this after each write that
@@ -89,13 +93,16 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // Whether any socket up to number `last` is used and open. One that has any of poll()'s
   // `ending_events` does not count.
   bool AnyUsedIsOpenUpTo(int64_t last, int ending_events = POLLHUP);
-  // If a used socket from number `first` on has ended, gives what it was carrying.
+  // If a used socket from number `first` on has ended, returns the traffic that it was carrying.
   std::optional<Traffic> FindEnded(int64_t first);
-  // The same for one that is open, and whose traffic may have held up a keepalive ping.
+  // If a used socket from number `first` on is still open, and may have delayed a keepalive ping,
+  // returns the traffic that it is carrying.
   std::optional<Traffic> FindHeldUp(int64_t first);
   void ForgetClosed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const Entry* FindLatest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CheckPeersAfter(absl::Duration delay) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Samples each socket's traffic, cuts the sockets whose peer is dead, and schedules the next
+  // check.
   void CheckPeers();
   bool Cut(const Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -103,7 +110,8 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   const absl::Duration ping_timeout_;
   Mutex mutex_;
   std::vector<Entry> open_ ABSL_GUARDED_BY(mutex_);
-  bool unproven_ ABSL_GUARDED_BY(mutex_) = false;  // the latest socket is
+  // True if the outcome of the handshake on the latest socket is not known yet.
+  bool unproven_ ABSL_GUARDED_BY(mutex_) = false;
   Job next_check_ ABSL_GUARDED_BY(mutex_);
 
   // The last used socket to have been closed, and what it was carrying.
@@ -115,15 +123,16 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // The number of the last socket that was cut because its peer was dead.
   std::optional<int64_t> last_dead_ ABSL_GUARDED_BY(mutex_);
 
-  // Every call reads or writes these, so they need no lock. Each but the first is a socket's
-  // number.
+  // Every call reads or writes the members below, so they are atomic and take no lock. All but
+  // `times_used_` hold the number of a socket.
   std::atomic<int64_t> times_used_ = 0;
   std::atomic<int64_t> latest_ = kNoSocket;
-  // The last answer from the server came on one of the sockets from the first of these to the
-  // second.
+  // gRPC does not say which socket a call used. The server's most recent answer came on a socket
+  // whose number lies between these two, inclusive.
   std::atomic<int64_t> earliest_of_last_answer_ = kNoSocket;
   std::atomic<int64_t> latest_of_last_answer_ = kNoSocket;
-  // The last that ended without notice, went dead, or cut a call.
+  // The last socket that ended without notice from the server, had a dead peer, or made a call fail
+  // by ending.
   std::atomic<int64_t> last_broken_ = kNoSocket;
 };
 

@@ -12,7 +12,8 @@
 namespace redial::internal {
 namespace {
 
-// One question may be in flight to a live peer, after a silence that was none of its doing.
+// One unanswered probe proves nothing: the peer may have been silent because nothing was sent to
+// it, and the probe may still be in flight.
 constexpr int kLeastUnanswered = 2;
 constexpr absl::Duration kLookAgainWhenOverdue = absl::Milliseconds(250);
 // The first probe goes out after a third of the timeout, and the others a sixth of it apart.
@@ -42,7 +43,8 @@ std::optional<PeerActivity> ReadPeerActivity(int fd) {
   if (LacksTcpInfo()) return std::nullopt;
   const auto info = GetOption<tcp_info>(fd, IPPROTO_TCP, TCP_INFO);
   const uint32_t silence = std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
-  // The count of retransmissions outlasts an answer that acknowledges nothing new.
+  // The kernel does not reset its count of retransmissions on an ACK that acknowledges nothing new.
+  // So ignore the count if the peer has been heard from since we last sent data.
   const int retransmissions = info.tcpi_last_data_sent <= silence ? info.tcpi_retransmits : 0;
   return PeerActivity{absl::Milliseconds(silence),
                       std::max<int>(info.tcpi_probes, retransmissions),
@@ -68,7 +70,7 @@ void KeepAsking(int fd, absl::Duration timeout) {
   SetOption(fd, IPPROTO_TCP, TCP_KEEPINTVL, Seconds(timeout / 6, kMostKeepaliveSeconds));
   SetOption(fd, IPPROTO_TCP, TCP_KEEPCNT, LacksTcpInfo() ? kProbesInTimeout : kMostKeepaliveProbes);
   if (LacksTcpInfo()) LimitUnacknowledgedTime(fd, timeout);
-  // Otherwise the probes of a full window come to be two minutes apart.
+  // Cap the retransmission timeout. Otherwise zero-window probes back off to two minutes apart.
   SetOption(fd, IPPROTO_TCP, kTcpRtoMaxMs,
             1000 * Seconds(timeout / 3, kLongestRetransmissionSeconds));
 }

@@ -6,35 +6,42 @@
 
 #include <absl/time/time.h>
 
-// Tells a machine that has gone from a process that is paused or not reading, by asking its kernel.
-// TCP_USER_TIMEOUT would not do: it also ends a connection whose peer has only stopped reading. And
-// keepalive alone sends nothing while data is unacknowledged.
+// Detects a peer whose machine has gone. A process that is only paused or not reading does not
+// count, because its kernel still answers TCP probes. TCP_USER_TIMEOUT would not do: it also ends a
+// connection whose peer has only stopped reading. And TCP keepalive alone sends nothing while data
+// is unacknowledged.
 namespace redial::internal {
 
 // What the kernel knows of the peer of one TCP socket.
 struct PeerActivity {
-  absl::Duration silence;   // since it last sent or acknowledged anything
-  int unanswered = 0;       // probes or retransmissions since then
-  bool has_spoken = false;  // it has sent a byte
+  // Time since the peer last sent or acknowledged anything.
+  absl::Duration silence;
+  // The number of probes or retransmissions that we have sent during `silence`.
+  int unanswered = 0;
+  // True if the peer has sent at least one byte.
+  bool has_spoken = false;
+  // Time since the peer last sent data.
   absl::Duration since_data{};
   bool is_connected = false;
-  bool has_backlog = false;   // of ours, that could not be sent yet
-  uint64_t acknowledged = 0;  // bytes
+  // True if we have written data that the kernel could not send yet.
+  bool has_backlog = false;
+  // The number of our bytes that the peer has acknowledged.
+  uint64_t acknowledged = 0;
 };
 
-// Unset on a system that does not report it.
+// Returns nullopt on a system whose TCP_INFO is incomplete.
 std::optional<PeerActivity> ReadPeerActivity(int fd);
 // False only if the peer is known not to have sent a byte.
 bool PeerMayHaveSpoken(int fd);
-// False only if this side is known not to have sent one.
+// False only if this side is known not to have sent a byte.
 bool MayHaveSentBytes(int fd);
 
-// Has the kernel ask a silent peer often enough for `timeout`. Where ReadPeerActivity gives
-// nothing, the kernel must also be the one to give up, though it cannot tell a peer that has
-// stopped reading.
+// Makes the kernel probe a silent peer often enough that a dead one is detected within `timeout`.
+// Where ReadPeerActivity() is unavailable, the kernel is also told to end the connection itself,
+// though it cannot tell a dead peer from one that has stopped reading.
 void KeepAsking(int fd, absl::Duration timeout);
 
-// Zero if the peer is dead. Otherwise, how soon to look again.
+// Returns zero if the peer is dead, and otherwise the time after which to check again.
 absl::Duration TimeUntilDead(const PeerActivity& peer, absl::Duration timeout);
 
 }  // namespace redial::internal

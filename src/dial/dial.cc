@@ -3,8 +3,8 @@
 namespace redial::internal {
 namespace {
 
-// A wake is lost on a gRPC that is still digesting its previous failure. So it is repeated, at
-// doubling intervals from this one, until the socket is taken.
+// gRPC ignores a wake-up while it is still handling its previous failure. So the wake-up is
+// repeated until gRPC takes the socket, at intervals that double from this value.
 constexpr absl::Duration kFirstWakeInterval = absl::Milliseconds(1);
 
 }  // namespace
@@ -33,7 +33,8 @@ void Dial::Begin(Time now) {
   Wake(now);
 }
 
-// A connection can come and begin to drain before it is seen. Calls may be under way on it.
+// Shuts the socket down only if the handshake has not succeeded. A connection can be established
+// and begin to drain before we see it, and calls may then be under way on it.
 Dial::~Dial() {
   if (!socket_ || socket_->fate() == Socket::Fate::kGivenUp) return;
   const ChannelState state = driver_.State();
@@ -45,7 +46,8 @@ std::optional<Dial::Failure> Dial::Advance(Time now) {
   if (state_before_ && socket_) {
     if (const std::optional<Failure> failure = FollowSocket(now)) return failure;
   } else if (state_before_) {
-    // gRPC reports only the first failure of a run. Later ones have to be presumed.
+    // The channel's state shows only the first of consecutive failures. If it was already kFailed,
+    // presume that this dial has failed too, unless the previous one timed out.
     const bool has_failed = state_before_ == ChannelState::kFailed
                                 ? !follows_silence_
                                 : driver_.State() == ChannelState::kFailed;
@@ -71,7 +73,8 @@ std::optional<Dial::Failure> Dial::FollowSocket(Time now) {
     wake_again_at_ = kNever;
     return std::nullopt;
   }
-  // A channel that is idle again has connected and begun to drain, unseen. Woken, it gives this up.
+  // If gRPC has taken the socket and the channel is idle again, it connected and began to drain
+  // without our seeing it. Waking it makes gRPC ask for another socket, and give this one up.
   if (fate == Socket::Fate::kTaken && state != ChannelState::kIdle) {
     wake_again_at_ = kNever;
   } else if (now >= wake_again_at_ || wake_again_at_ == kNever) {

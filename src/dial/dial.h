@@ -8,12 +8,13 @@
 
 namespace redial::internal {
 
-// gRPC's handshake, from waking the channel until it fails. Success is not told here: the channel's
-// state shows it. It moves only in Advance. Destroying it ends a handshake on redial's socket.
+// Follows one gRPC handshake, from waking the channel until the handshake fails. Success is not
+// reported here: the caller sees it in the channel's state. Progress is made only in Advance().
+// Destroying a Dial aborts a handshake that is under way on a socket that redial supplied.
 class Dial {
  public:
   enum class Failure {
-    kSilent,    // it used up its time
+    kSilent,    // the deadline passed
     kWordless,  // the connection closed before the peer had sent a byte
     // The server spoke HTTP/2, and ended the connection before it was seen to be ready. A healthy
     // server whose connections are short does that to a busy machine.
@@ -21,19 +22,22 @@ class Dial {
     kOther,
   };
 
-  // gRPC gets `socket`. If that is null it dials for itself, and then, after a dial that was
-  // silent, its own backoff is left to grow: that is also the time which it allows a handshake.
+  // Offers `socket` to gRPC. If `socket` is null, gRPC connects by itself. In that case, if the
+  // previous dial timed out (`follows_silence`), gRPC's backoff is not reset, because gRPC also
+  // uses its backoff as the time allowed for a handshake.
   Dial(World& world, Driver& driver, std::unique_ptr<Socket> socket, Time deadline,
        bool follows_silence, Time now);
   Dial(const Dial&) = delete;
   Dial& operator=(const Dial&) = delete;
   ~Dial();
 
+  // Returns the failure, or nullopt if the handshake has not failed so far.
   std::optional<Failure> Advance(Time now);
   void PutOffDeadline(Time deadline) { deadline_ = std::max(deadline_, deadline); }
   // When Advance is next due.
   Time wake_at() const { return std::min(deadline_, wake_again_at_); }
-  // The channel has connected, so the socket is gRPC's alone.
+  // Call when the channel has connected. Leaves the socket to gRPC, so that the destructor does not
+  // shut it down.
   void Succeed() { socket_.reset(); }
 
  private:
@@ -46,8 +50,10 @@ class Dial {
   std::unique_ptr<Socket> socket_;
   Time deadline_;
   const bool follows_silence_;
-  std::optional<ChannelState> state_before_;  // unset until the channel has been woken
-  bool has_seen_failure_ = false;             // in the channel's state, of this handshake
+  // The channel's state just before it was woken. Unset until then.
+  std::optional<ChannelState> state_before_;
+  // True once the channel's state has shown that this handshake failed.
+  bool has_seen_failure_ = false;
   Time wake_again_at_ = kNever;
   absl::Duration wake_interval_;
 };

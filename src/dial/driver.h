@@ -8,7 +8,9 @@
 
 #include "dial/world.h"
 
-// The little that the core needs of a gRPC. The rules of World hold here too.
+// The interfaces through which the core works with gRPC. C++ and Python each implement them. As
+// with World, no method blocks or runs a callback before it returns, destroying a Job cancels it,
+// and methods are called only on the event loop unless they say otherwise.
 namespace redial::internal {
 
 class TlsClient;
@@ -17,21 +19,26 @@ enum class ChannelState {
   kIdle,
   kConnecting,
   kReady,
-  kFailed,  // it stays so through later dials, until one succeeds
+  // The channel stays in this state through later dials, until one succeeds.
+  kFailed,
 };
 
 using OnHealth = std::function<void(const Health&)>;
 
 // What the program wants of a channel that has no connection.
 struct Demand {
-  // The driver numbers the calls that find no connection, from 1. This is the latest number.
+  // The driver numbers the calls that find no connection, from 1. This is the highest number so
+  // far.
   int64_t latest_call = 0;
-  bool has_calls = false;            // some are waiting now
-  bool has_impatient_calls = false;  // some of those wait for only one attempt
-  bool has_watchers = false;         // something other than a call waits for the channel's state
+  // True if any call is waiting for a connection now.
+  bool has_calls = false;
+  // True if any waiting call is to fail after one failed attempt.
+  bool has_impatient_calls = false;
+  // True if something other than a call is waiting for the channel's state to change.
+  bool has_watchers = false;
 };
 
-// Works the connection's one channel.
+// Controls the gRPC channel of one connection.
 class Driver {
  public:
   virtual ~Driver() = default;
@@ -42,18 +49,19 @@ class Driver {
   virtual Job Watch(ChannelState state, Task on_left) = 0;
   // Takes the channel out of kIdle. With `skip_backoff`, it also ends a wait after a failure.
   virtual void Wake(bool skip_backoff) = 0;
-  // A socket has ended. An old gRPC does not notice that unless a thread reads for it.
+  // Call when a socket has ended. Makes a thread poll gRPC's sockets, without which an old gRPC
+  // would not notice the end.
   virtual void ReadSockets() = 0;
 
   // One call of grpc.health.v1's Check, which ends within the attempt timeout.
   virtual Job CheckHealth(OnHealth on_done) = 0;
-  // Reports each change, until one that fails.
+  // Reports each change in the server's health, and stops after a health check that fails.
   virtual Job FollowHealth(OnHealth on_change) = 0;
   virtual Job RunOnConnect(std::function<void(const absl::Status&)> on_done) = 0;
 
   virtual Demand ReadDemand() = 0;
-  // False while gRPC may hold a call that would go to a new connection ahead of on_connect. The
-  // driver sees to it that this does not last.
+  // False while gRPC may have queued a call that would be sent on a new connection before
+  // on_connect has run. The driver ends such calls, so the result soon becomes true.
   virtual bool IsClearToConnect() = 0;
 };
 
@@ -62,11 +70,13 @@ class ProbeTools {
  public:
   virtual ~ProbeTools() = default;
 
-  // Null in a build without OpenSSL. Slow at first, so not for the loop. Thread-safe.
+  // Returns null in a build without OpenSSL. The first call is slow, so do not call this on the
+  // event loop. Thread-safe.
   virtual std::shared_ptr<const TlsClient> GetTlsClient() const = 0;
-  // Tries the address in `seen` with a gRPC channel of its own, and fills in the verdict. Only gRPC
-  // can say whether the user's credentials accept a server, and only a channel with one address
-  // says it of the right one. `mutate`, if it is set, is to be that channel's socket mutator.
+  // Connects a separate gRPC channel to the address in `seen`, and records the outcome in `seen`.
+  // Only gRPC can say whether the user's credentials accept a server, and only a channel with a
+  // single address shows which server its result is about. `mutate`, if set, becomes that channel's
+  // socket mutator.
   virtual Job AskGrpc(AddressObservation* seen, Depth depth, std::function<bool(int fd)> mutate,
                       Task on_done) const = 0;
 };

@@ -15,7 +15,8 @@
 namespace redial::internal {
 namespace {
 
-// Even loopback is slower than at once where packets are steered to another core.
+// How long to wait for a nearby server to accept. Even on loopback, connect() may not finish at
+// once if the kernel steers packets to another core.
 constexpr int kWaitForNearPeerMs = 20;
 
 bool ConnectsAtOnce(TcpDial& dial) {
@@ -34,7 +35,7 @@ bool HasSaidGoaway(int fd) {
   return exchange.fault() == Http2Fault::kOpeningRejected;
 }
 
-// By now gRPC has set the channel's options on the socket that it made.
+// Copies the channel's socket options, which gRPC has already set on its own socket `from`.
 void CopyOptions(int from, int to) {
   for (const auto& [level, name] :
        {std::pair<int, int>(IPPROTO_TCP, TCP_NODELAY),
@@ -43,7 +44,8 @@ void CopyOptions(int from, int to) {
     if (const int value = GetOption<int>(from, level, name); value != 0)
       SetOption(to, level, name, value);
   }
-  // Setting this one ends the kernel's own tuning of it. The kernel doubles what it is given.
+  // Setting SO_RCVBUF turns off the kernel's auto-tuning, so copy it only if it is not the default.
+  // The kernel doubles the value that it is given, hence the halving.
   static const int kUsualBuffer = GetOption<int>(
       Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)).get(), SOL_SOCKET, SO_RCVBUF);
   if (const int buffer = GetOption<int>(from, SOL_SOCKET, SO_RCVBUF);
@@ -55,7 +57,7 @@ void CopyOptions(int from, int to) {
 
 std::string NowhereUri(int port) { return Address::FromIp("255.255.255.255", port)->ToUri(); }
 
-// An old gRPC gives this as a call's peer, so the truth is used where it is known.
+// An old gRPC reports the placeholder as a call's peer, so use the real address if it is known.
 std::string PlaceholderUri(const Plan& plan) {
   const std::vector<Address>& own = plan.route.addresses;
   if (!own.empty() && (own[0].family() == AF_INET || GrpcDialsIpv6())) return own[0].ToUri();
@@ -71,14 +73,15 @@ HandOff::HandOff(const Plan& plan)
 
 bool HandOff::Mutate(int fd, const std::function<bool()>& is_current) {
   const MutexLock lock(mutex_);
-  // After a failure gRPC waits to be woken. It asks by itself only after a connection.
+  // After a failed handshake gRPC waits to be woken. So if it asks for another socket while the
+  // outcome on the previous one is unknown, that handshake must have succeeded.
   if (hands_off_ && sockets_->has_unproven()) sockets_->NoteUse();
   if (ended_) return false;
   if (hands_off_) {
     if (has_retry_policy_ && offer_ < 0 && !asked_ && taken_address_) AwaitReplacement();
     if (is_current && !is_current()) return false;
     sent_away_ = offer_ >= 0 && (sent_away_ || HasSaidGoaway(offer_));
-    if (sent_away_) shutdown(offer_, SHUT_RDWR);  // which ends the attempt
+    if (sent_away_) shutdown(offer_, SHUT_RDWR);  // this ends the attempt
     if (offer_ >= 0) CopyOptions(fd, offer_);
     asked_ = offer_ < 0 || sent_away_ || dup3(offer_, fd, O_CLOEXEC) != fd;
     if (asked_) {
@@ -100,8 +103,9 @@ void HandOff::Refuse() {
   if (on_refused_) on_refused_();
 }
 
-// gRPC wants another connection in place of the one that it had. A refusal would cost a call one of
-// its retries and the pause before the next, so a server that is near gets a moment to accept.
+// Waits briefly for an offer, when gRPC asks to replace a connection that it had. Refusing the dial
+// would cost a call one of its retries and the pause before the next, so a nearby server is given a
+// moment to accept.
 void HandOff::AwaitReplacement() {
   if (OnLoop() || !on_refused_) return;
   asked_ = true;

@@ -14,30 +14,35 @@
 // names, so gRPC goes straight on to its handshake. It can reach only what it is given.
 namespace redial::internal {
 
-// A target that the kernel refuses at once, without sending anything.
+// Returns a gRPC target that the kernel refuses to connect to, at once and without sending
+// anything.
 std::string NowhereUri(int port);
 
 // The target of a channel that gets its sockets from redial. If the mutator should ever not run,
 // it leads to the target's own address, or nowhere.
 std::string PlaceholderUri(const Plan& plan);
 
-// One channel's side of that. Where gRPC dials for itself, it only follows the sockets.
-// Thread-safe.
+// Hands redial's sockets to one channel. If gRPC connects by itself for this channel, the class
+// only tracks gRPC's sockets. Thread-safe.
 class HandOff {
  public:
   explicit HandOff(const Plan& plan);
 
-  // For the channel's socket mutator. It may wait a moment for a socket, so a driver that can
-  // replace its channel meanwhile gives `is_current`, which says that it has not.
+  // Called by the channel's socket mutator. Replaces `fd` with the socket on offer, or returns
+  // false to refuse the dial. It may block briefly to wait for an offer. A driver that can replace
+  // its channel during that wait passes `is_current`, which returns false if it has done so.
   bool Mutate(int fd, const std::function<bool()>& is_current = nullptr);
-  // For the mutator of a channel that must not connect again. It counts as asking for a socket.
+  // Called in place of Mutate() for a channel that must not connect again. It counts as a request
+  // for a socket in WasAsked().
   void Refuse();
 
-  // Until it is taken or withdrawn, `fd` must stay open.
+  // Makes `fd` the socket for gRPC's next dial. `fd` must stay open until gRPC takes it or
+  // Withdraw() is called.
   void Offer(int fd, const Address& address);
   void Withdraw();
-  // For a gRPC that could not be woken, and so asks late. If the server has begun its side of the
-  // connection meanwhile, and is near, a new one takes the offer's place. This blocks for a moment.
+  // For use when gRPC could not be woken, and so asks for the socket late. If the server has
+  // already sent data on the offered socket, and accepts a new connection quickly, the new
+  // connection replaces the offered one. Blocks briefly.
   void RenewOffer();
   bool IsOnOffer();
   // Whether the latest offer was kept from gRPC because the server had already said GOAWAY on it.
@@ -46,7 +51,8 @@ class HandOff {
   bool WasAsked();
   std::optional<Address> LatestAddress();
 
-  // `on_refused` runs on gRPC's threads and under a lock, so it must only pass the news on.
+  // Sets a callback that runs whenever a dial is refused. It runs on gRPC's threads and under a
+  // lock, so it must do no more than post a notification.
   void Listen(Task on_refused);
   // Every later dial is refused.
   void End();
@@ -58,7 +64,8 @@ class HandOff {
 
   const bool hands_off_;
   const bool has_retry_policy_;
-  const bool is_direct_;  // with no tunnel and no source address
+  // True if the route has no proxy tunnel and no source address.
+  const bool is_direct_;
   const std::shared_ptr<ChannelSockets> sockets_;
   Mutex mutex_;
   CondVar offered_;

@@ -49,7 +49,8 @@ class LoopbackPair {
   Fd server_;
 };
 
-// Makes the call that gRPC would, to an IPv4 placeholder that leads nowhere.
+// Whether the client's socket stays connected after the connect() that gRPC would make on it, which
+// names an unreachable IPv4 placeholder.
 bool SurvivesSecondConnect(const LoopbackPair& pair) {
   const std::optional<Address> before = OwnAddress(pair.client());
   const std::string nowhere = BytesAsGrpcDials(*Address::FromIp("255.255.255.255", 1));
@@ -67,7 +68,7 @@ HandOffSupport FindHandOffSupport() {
                                                              : HandOffSupport::kFull;
 }
 
-// After a byte has gone each way, a full report shows both.
+// Sends a byte each way, and returns whether TCP_INFO shows both.
 bool ReportsTraffic(const LoopbackPair& pair) {
   if (send(pair.client(), "?", 1, MSG_NOSIGNAL) != 1 || !AwaitOnLoopback(pair.server(), POLLIN) ||
       send(pair.server(), "!", 1, MSG_NOSIGNAL) != 1 || !AwaitOnLoopback(pair.client(), POLLIN))

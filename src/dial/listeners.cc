@@ -26,7 +26,7 @@ struct Listener {
   Address address;
   uint32_t inode;
   bool dual_stack;
-  bool full;  // its accept queue
+  bool full;  // true if its accept queue is full
 };
 
 Listener ToListener(nlmsghdr* header) {
@@ -50,8 +50,9 @@ Listener ToListener(nlmsghdr* header) {
           message.idiag_inode, dual_stack, message.idiag_rqueue > message.idiag_wqueue};
 }
 
-// Netlink gives the listeners alone, where /proc/net/tcp would list every connection too. This
-// is the older form of the request, which covers both address families in one pass of the kernel's.
+// Appends the listeners on `port`, or on every port if it is 0. Netlink can return only listeners,
+// where /proc/net/tcp would list every connection too. The older form of the request is used
+// because it covers both address families in one pass.
 void ReadListeners(int netlink, int port, std::vector<Listener>& listeners) {
   struct {
     nlmsghdr header;
@@ -72,7 +73,7 @@ void ReadListeners(int netlink, int port, std::vector<Listener>& listeners) {
   }
 }
 
-// Those on the ports of `addresses`, and perhaps others.
+// Returns the listeners on the ports of `addresses`, and perhaps those on other ports too.
 std::vector<Listener> ListenersFor(const std::vector<Address>& addresses) {
   std::set<int> ports;
   for (const Address& address : addresses) {
@@ -114,7 +115,8 @@ std::vector<std::pair<Address, Listener>> ListenersBeside(const std::vector<Addr
   return beside;
 }
 
-// The kernel prefers the exact address, then the wildcard of its family, then a dual-stack one.
+// Ranks `listener` as the kernel would for a connection to `address`: highest for the exact
+// address, then the wildcard of its family, then a dual-stack wildcard. Zero if it does not match.
 int Fit(const Listener& listener, const Address& address) {
   if (listener.address.ip() == address.ip()) return 3;
   if (!listener.address.is_wildcard()) return 0;
@@ -122,8 +124,9 @@ int Fit(const Listener& listener, const Address& address) {
   return listener.dual_stack ? 1 : 0;
 }
 
-// One server may open a listener for each of its threads, and a process that cannot be inspected
-// may be that server.
+// Whether the `sockets` are known to belong to more than one process. One server may open a
+// listener for each of its threads, so the result is false if one process holds them all, or if
+// some belong to a process that cannot be inspected.
 bool HaveSeveralOwners(const std::set<std::string>& sockets) {
   namespace fs = std::filesystem;
   std::error_code error;
@@ -176,7 +179,8 @@ std::set<uint32_t> ListenersOf(const Address& address) {
 std::vector<Address> OpenElsewhere(const std::vector<Address>& refused) {
   std::vector<Address> others;
   for (const auto& [address, listener] : ListenersBeside(refused)) {
-    // It has only just started, or a firewall refuses on its behalf.
+    // The address refused us although it has a listener: either that has only just started, or a
+    // firewall refuses on its behalf. Other addresses would not explain the failure.
     if (Fit(listener, address) > 0) return {};
     if (!Contains(others, listener.address)) others.push_back(listener.address);
   }

@@ -8,20 +8,21 @@
 
 #include "route/address.h"
 
-// What this machine's listening sockets say about one of its own addresses. They say nothing about
-// another machine's. Thread-safe.
+// Queries about this machine's addresses and listening sockets. The functions that look at
+// listeners find nothing for another machine's address. Thread-safe.
 namespace redial::internal {
 
-// The kernel answers these from memory, so the loop may call them. No reading is kept: one
-// from before the failure that it is to explain could give the wrong cause.
+// The kernel answers these queries from memory, so the event loop may call them. Results are not
+// cached: one from before the failure that it is to explain could give the wrong cause.
 bool IsOwnAddress(const Address& address);
 // Whether this machine has an IPv6 address other than loopback and link-local ones.
 bool HasIpv6Network();
-// Whether any of these addresses has a listener that can accept no more.
+// Whether any of the `silent` addresses has a local listener whose accept queue is full.
 bool HasFullQueue(const std::vector<Address>& silent);
 // The inodes of the sockets that listen for connections to this address.
 std::set<uint32_t> ListenersOf(const Address& address);
-// Where else the ports of these addresses are open.
+// Returns the other local addresses that listen on the ports of the `refused` addresses. Empty if
+// one of the `refused` addresses has a listener itself.
 std::vector<Address> OpenElsewhere(const std::vector<Address>& refused);
 
 // A warning if several processes listen on `address`, and so split its clients; otherwise empty.

@@ -5,10 +5,12 @@
 namespace redial::internal {
 namespace {
 
-// RFC 8305's floor, which keeps a long list from flooding a path that is dropping packets.
+// RFC 8305's minimum delay between connection attempts, which keeps a long list from flooding a
+// path that is dropping packets.
 constexpr absl::Duration kShortestHeadStart = absl::Milliseconds(10);
 
-// As far as the floor allows, a long list starts within half of the limit.
+// Returns the delay between starting one address and the next. For a long list it is shortened,
+// down to kShortestHeadStart, so that all addresses start within half of the time limit.
 absl::Duration ChooseHeadStart(const Race::Order& order) {
   const auto gaps = static_cast<int64_t>(std::max<size_t>(order.addresses.size(), 2) - 1);
   return std::clamp(order.limit / 2 / gaps, kShortestHeadStart, kHeadStart);
@@ -39,7 +41,8 @@ void Race::Advance(Time now) {
   const auto is_busy = [this] {
     return std::any_of(entries_.begin(), entries_.end(), std::mem_fn(&Entry::busy));
   };
-  // A server that starts late must not have to wait for another address to time out.
+  // Retry the addresses that have failed while others are pending, so that a server which starts
+  // late is found without waiting for another address to time out.
   if (now >= repeat_at_ && is_busy()) {
     repeat_at_ = now + order_.repeat_after;
     for (Entry& entry : entries_) {
@@ -54,7 +57,8 @@ void Race::Advance(Time now) {
   if (awaits_tunnel) deadline_ = std::max(deadline_, latest_start_ + order_.tunnel_limit);
   const bool all_begun = awaits_tunnel || entries_.size() == order_.addresses.size();
   const bool out_of_time = all_begun && now >= deadline_;
-  // Where no handshake is quick, a slow one is better left to the real channel.
+  // If time runs out with no address shown to be healthy, choose one whose handshake is still
+  // pending. It may only be slow, and the real channel can wait for it.
   for (Entry& entry : entries_) {
     if (winner_ == nullptr && out_of_time && order_.proof == Proof::kHealth &&
         entry.seen.grpc.kind == Verdict::Kind::kSilent)

@@ -9,23 +9,30 @@
 
 namespace redial::internal {
 
-// Connects to addresses by turns, as RFC 8305 does, until one is open. It moves only in Advance.
-// Destroying it closes every socket that has not been taken from it.
+// Starts staggered connections to a list of addresses, as in Happy Eyeballs (RFC 8305), until one
+// is open. Progress is made only in Advance(). Destroying a Race closes every socket that has not
+// been taken from it.
 class Race {
  public:
-  // What an address must show, besides an open port, on a gRPC channel of its own.
+  // What an address must pass to win, besides accepting a TCP connection. The check is made on a
+  // separate gRPC channel.
   enum class Proof { kNone, kHandshake, kHealth };
 
   struct Order {
-    std::vector<Address> addresses;  // the most preferred first
-    absl::Duration limit;            // for an answer from any of them
-    absl::Duration repeat_after;     // for one that has refused, while another is still silent
+    // The addresses to try, the most preferred first.
+    std::vector<Address> addresses;
+    // How long to wait for any address to answer.
+    absl::Duration limit;
+    // How often to retry an address that has refused, while another has not answered yet.
+    absl::Duration repeat_after;
     Proof proof = Proof::kNone;
-    bool unseen = false;               // the winner's socket is not wanted
-    absl::Duration tunnel_limit = {};  // for a proxy that has accepted, to open its tunnel
+    // True to find out only whether a port is open. No socket is kept for the winner.
+    bool unseen = false;
+    // How long a proxy that has accepted the connection may take to open its tunnel.
+    absl::Duration tunnel_limit = {};
   };
 
-  // `on_news` asks for a call of Advance. It and `world` must outlive this.
+  // `on_news` runs when Advance() should be called again. `on_news` and `world` must outlive this.
   Race(World& world, Order order, const Task& on_news, Time now);
 
   void Advance(Time now);
@@ -36,9 +43,10 @@ class Race {
   bool wants_proof() const { return order_.proof != Proof::kNone; }
   bool over() const { return wake_at_ == kNever; }
   std::optional<Address> winner() const;
-  // Null if the order was for a proof, or for no socket.
+  // Returns the winner's socket, or null if the order has `proof` or `unseen` set. Requires a
+  // winner.
   std::unique_ptr<Socket> TakeSocket();
-  // Of the addresses that have had their turn.
+  // Returns what was observed at each address that has been tried so far.
   std::vector<AddressObservation> Seen() const;
 
  private:
@@ -60,7 +68,9 @@ class Race {
   const Order order_;
   const Task& on_news_;
   const absl::Duration head_start_;
-  std::vector<Entry> entries_;  // those begun; it never moves, since proofs point into it
+  // One entry for each address tried so far. Never reallocated, because running proofs hold
+  // pointers into it.
+  std::vector<Entry> entries_;
   Entry* winner_ = nullptr;
   Time latest_start_;
   Time repeat_at_;

@@ -32,7 +32,8 @@ std::string Frame(int type, size_t length) {
   return frame;
 }
 
-// SETTINGS or GOAWAY, on stream zero, of an ordinary length. `bytes` may be only part of it.
+// Whether `bytes` could begin a SETTINGS or GOAWAY frame on stream zero, shorter than 64 KiB.
+// `bytes` may hold only part of the frame header.
 bool CouldBeHttp2(absl::string_view bytes) {
   for (size_t i = 0; i < bytes.size() && i < kFrameHeader; ++i) {
     const bool free = i == 1 || i == 2 || i == 4;
@@ -42,7 +43,7 @@ bool CouldBeHttp2(absl::string_view bytes) {
   return true;
 }
 
-// A handshake or alert record.
+// Whether `bytes` could begin a TLS handshake or alert record.
 bool CouldBeTls(absl::string_view bytes) {
   return (bytes[0] == 0x15 || bytes[0] == 0x16) && (bytes.size() < 2 || bytes[1] == 3);
 }

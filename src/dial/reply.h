@@ -15,12 +15,14 @@ inline constexpr absl::string_view kHttp2Opening{
 // answer once the stream has `ended`.
 Reply ParseReply(absl::string_view bytes, bool ended);
 
-// The same for a proxy's answer to CONNECT. It needs the whole header.
+// Like ParseReply(), for a proxy's answer to CONNECT. The result stays pending until the whole HTTP
+// header has arrived.
 Tunnel ParseTunnelReply(absl::string_view bytes, bool ended);
 // The length of an HTTP header, with its blank line. Zero if it is not all there.
 size_t HeaderLength(absl::string_view bytes);
 
-// Follows a peer that has been sent kHttp2Opening, as far as a probe needs to.
+// Parses the frames of a peer that has been sent kHttp2Opening, until the peer acknowledges our
+// SETTINGS or rejects the connection. Does no I/O.
 class Http2Exchange {
  public:
   // With `try_large_frame`, it also finds out whether large packets get through.
@@ -31,7 +33,7 @@ class Http2Exchange {
   bool done() const { return done_; }
   const Reply& reply() const { return reply_; }
   Http2Fault fault() const { return fault_; }
-  // The error code of its GOAWAY, or zero.
+  // The error code of the peer's GOAWAY, or zero.
   uint32_t goaway() const { return goaway_; }
 
  private:

@@ -16,16 +16,18 @@ namespace redial::internal {
 // the route has a proxy, a tunnel through that. It reads none of the server's bytes. Loop only.
 class RouteDial {
  public:
-  // `address` is the proxy's if there is one. `unseen` is as in TcpDial. `on_news` runs later, when
-  // error() or tunnel() has changed, and may destroy this. `to` must outlive this.
+  // `address` is the proxy's if there is one. If `unseen`, the dial only tests whether the port is
+  // open (see TcpDial). `on_news` runs later, when error() or tunnel() has changed, and may destroy
+  // this object. `to` must outlive this object.
   RouteDial(const Destination& to, Address address, bool unseen, Task on_news);
 
-  // Of the TCP connection: zero once connected, an errno once failed, and unset until then.
+  // The result of the TCP connection: zero once connected, an errno once failed, and unset until
+  // then.
   std::optional<int> error() const { return error_; }
   const Tunnel& tunnel() const { return tunnel_; }
   bool done() const { return error_ && !tunnel_.pending(); }
   bool open() const { return done() && error_ == 0 && !tunnel_.failed(); }
-  // It may change until done().
+  // The descriptor may change until done() is true.
   int fd() const { return dial_->fd(); }
   const Address& address() const { return address_; }
 
@@ -44,7 +46,8 @@ class RouteDial {
   const Task on_news_;
   std::optional<int> error_;
   Tunnel tunnel_;
-  // What to ask the proxy for. There are several if this machine has looked the server's name up.
+  // The hosts that remain to be requested from the proxy. There can be several if this machine has
+  // resolved the server's name.
   std::deque<std::string> hosts_;
   Job lookup_;
   std::optional<TunnelExchange> exchange_;

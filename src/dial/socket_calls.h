@@ -23,7 +23,7 @@ T GetOption(int fd, int level, int name) {
   return value;
 }
 
-// Those of `events` that have happened, and any error or hang-up.
+// Polls `fd` without blocking. Returns those of `events` that are ready, and any error or hang-up.
 inline int PollNow(int fd, int16_t events) {
   pollfd one{fd, events, 0};
   return poll(&one, 1, 0) == 1 ? one.revents : 0;

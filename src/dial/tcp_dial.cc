@@ -14,14 +14,15 @@ const sockaddr* AsSockaddr(const std::string& bytes) {
   return reinterpret_cast<const sockaddr*>(bytes.data());
 }
 
-// A closed local port in the ephemeral range can be picked as the source port, and then answers
-// itself.
+// When a closed local port in the ephemeral range is dialled, the kernel can pick that same port as
+// the source, and the socket then connects to itself.
 bool ConnectedToItself(int fd, const Address& peer) {
   return peer.family() != AF_UNIX && OwnAddress(fd) == peer;
 }
 
-// TCP says EADDRNOTAVAIL both for no free port and for no source address. UDP has its own ports,
-// and its connect() sends nothing.
+// Whether this machine has a source address for `peer`. TCP gives EADDRNOTAVAIL both when it has
+// none and when no port is free. A UDP connect() tells the two apart, because UDP has its own
+// ports, and it sends nothing.
 bool HasSourceAddress(const Address& peer) {
   const Fd udp(socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
   return connect(udp.get(), peer.data(), peer.size()) == 0;
@@ -30,7 +31,8 @@ bool HasSourceAddress(const Address& peer) {
 // Gives an errno, or zero.
 int Bind(int fd, const Address& source, const Address& peer) {
   if (source.family() != peer.family()) return EAFNOSUPPORT;
-  // Otherwise each socket takes a port of its own, whatever its peer.
+  // Leave the choice of port to connect(). Otherwise each socket would reserve a port of its own,
+  // which sockets with different peers could not share.
   SetOption(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
   const std::string bytes = BytesAsGrpcDials(source);
   return bind(fd, AsSockaddr(bytes), bytes.size()) == 0 ? 0 : errno;
@@ -69,7 +71,8 @@ TcpDial::TcpDial(const Address& address, bool unseen, const std::optional<Addres
     return;
   }
   if (family != address.family()) SetOption(fd(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  // The server can then bind its port even in the instant that this socket holds it.
+  // This socket may happen to get a local server's port as its source port. SO_REUSEADDR lets the
+  // server bind that port all the same.
   SetOption(fd(), SOL_SOCKET, SO_REUSEADDR, 1);
   if (source && !address.is_loopback()) error_ = Bind(fd(), *source, address);
   if (error_ != 0) return;
@@ -78,7 +81,8 @@ TcpDial::TcpDial(const Address& address, bool unseen, const std::optional<Addres
   if (error_ == EADDRNOTAVAIL && HasSourceAddress(address)) error_ = EADDRINUSE;
   if (error_ != 0 && error_ != EINPROGRESS) return;
   if (error_ == 0) CheckOpen();
-  // On loopback the outcome is already known.
+  // A zero linger makes close() send a reset. Skip it if the connection has already failed, which
+  // on loopback is known by now.
   if (Poll().value_or(0) == 0 && unseen) SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
 }
 
@@ -97,7 +101,7 @@ std::optional<int> TcpDial::Poll() {
 }
 
 void TcpDial::CheckOpen() {
-  // gRPC makes a socket of its own before it takes this one.
+  // gRPC opens a socket of its own before it takes this one, so one more descriptor must be free.
   if (!HasSpareDescriptors(1)) error_ = EMFILE;
   if (!ConnectedToItself(fd(), address_)) return;
   SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});

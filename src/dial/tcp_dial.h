@@ -14,13 +14,14 @@ bool GrpcDialsIpv6();
 // The sockaddr that gRPC would give to connect(). Where it can, it maps IPv4 into IPv6.
 std::string BytesAsGrpcDials(const Address& address);
 
-// A connect() that does not block. It is called only once, because the hand-off needs the second.
-// The socket is of the family that gRPC would choose, since gVisor checks that of the second too.
+// A non-blocking TCP connect. It calls connect() only once, because the socket may be handed to
+// gRPC, whose own connect() succeeds only if it is the second. The socket has the address family
+// that gRPC would choose, since gVisor checks the family in that second call too.
 class TcpDial {
  public:
-  // One that is `unseen` only finds out whether the port is open. It withholds the last packet of
-  // the TCP handshake and then resets, so a Linux server never accepts it.
-  // It leaves from `source`, unless `address` is loopback.
+  // If `unseen`, the dial only finds out whether the port is open. It withholds the last packet of
+  // the TCP handshake and then resets, so a Linux server never accepts the connection. The socket
+  // is bound to `source`, if given, unless `address` is loopback.
   TcpDial(const Address& address, bool unseen, const std::optional<Address>& source = std::nullopt);
 
   // Zero once connected, an errno once failed, and unset until then. Ask again when fd() is

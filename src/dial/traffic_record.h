@@ -9,8 +9,9 @@
 
 namespace redial::internal {
 
-// What a keepalive ping on one socket would have had to wait behind. gRPC closes the socket when a
-// ping runs out of time, so this is noted before, several times in each `ping_timeout`.
+// Records the traffic on one socket that could delay a keepalive ping. gRPC closes the socket when
+// a ping times out, and it is then too late to look. So the owner calls Note() several times in
+// each `ping_timeout`.
 class TrafficRecord {
  public:
   TrafficRecord(absl::Duration ping_timeout, Time now)
@@ -21,13 +22,13 @@ class TrafficRecord {
     if (!peer.has_backlog) clear_at_ = now;
     if (peer.has_backlog && peer.acknowledged > acknowledged_) uploaded_at_ = now;
     acknowledged_ = peer.acknowledged;
-    // A server also speaks while it takes an upload.
+    // A server also sends data while it receives an upload, so test for an upload first.
     traffic_ = now < uploaded_at_ + window_ ? Traffic::kUpload
                : peer.since_data < window_  ? Traffic::kDownload
                                             : Traffic::kNone;
   }
 
-  // At the latest note.
+  // The traffic as of the latest call of Note().
   Traffic traffic() const { return traffic_; }
 
   // Whether silence or a backlog has lasted long enough to make a ping late. A download can do so
@@ -38,9 +39,12 @@ class TrafficRecord {
 
  private:
   absl::Duration window_;
-  Time clear_at_;               // the latest note of no backlog
-  Time uploaded_at_ = -kNever;  // the latest of a backlog that the peer was taking
-  uint64_t acknowledged_ = 0;   // bytes
+  // When Note() last found no backlog of unsent data.
+  Time clear_at_;
+  // When Note() last found a backlog while the peer was acknowledging new data.
+  Time uploaded_at_ = -kNever;
+  // The number of bytes that the peer had acknowledged at the latest Note().
+  uint64_t acknowledged_ = 0;
   Traffic traffic_ = Traffic::kNone;
 };
 

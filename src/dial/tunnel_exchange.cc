@@ -22,8 +22,8 @@ constexpr char kIpv4 = 1;
 constexpr char kName = 3;
 constexpr char kIpv6 = 4;
 
-// This is gRPC's request, which a proxy's rules may have been written for. As in gRPC, a password
-// in the proxy's address takes the place of the user's own headers.
+// Builds the same CONNECT request as gRPC, since a proxy's rules may have been written for that. As
+// in gRPC, a password in the proxy's address takes the place of the user's own headers.
 std::string MakeConnectRequest(const Proxy& proxy, const std::string& server) {
   std::string request = absl::StrCat("CONNECT ", server, " HTTP/1.1\r\nHost: ", server,
                                      "\r\nUser-Agent: grpc-httpcli/0.0\r\n");

@@ -22,7 +22,7 @@ class TunnelExchange {
   // Reads what the proxy has sent, and gives how many of these bytes were the proxy's own. Any that
   // follow those are the server's. `ended` means that no more will come.
   size_t Read(absl::string_view bytes, bool ended);
-  // It is pending until the exchange is over.
+  // The result, whose pending() is true until the exchange is over.
   const Tunnel& tunnel() const { return tunnel_; }
 
  private:
@@ -41,7 +41,8 @@ class TunnelExchange {
   const int port_;
   SocksStep step_ = SocksStep::kGreeting;
   std::string to_send_;
-  std::string received_;  // of the answer that is awaited
+  // The bytes received so far of the answer that is awaited.
+  std::string received_;
   Tunnel tunnel_;
 };
 

@@ -11,9 +11,9 @@
 #include "dns/shared_resolver.h"
 #include "runtime/system.h"
 
-// All that one connection's logic can do or know of the network, so that tests can make it up. No
-// method blocks, or runs a callback before it returns. Destroying what a method gave abandons the
-// work, and no callback follows. Loop only.
+// The interface between one connection's logic and the network, so that tests can substitute a
+// fake. No method blocks, or runs a callback before it returns. Destroying the object that a method
+// returned cancels the work, and no callback follows. For use only on the event loop.
 namespace redial::internal {
 
 // An address that is silent for this long no longer holds up the next (RFC 8305's connection
@@ -23,22 +23,24 @@ constexpr absl::Duration kHeadStart = absl::Milliseconds(250);
 // A TCP connection that redial has begun.
 class Socket {
  public:
+  // What has become of the socket since Offer() was called.
   enum class Fate {
     kOnOffer,
     kTaken,           // gRPC is shaking hands on it, or has connected
     kGivenUp,         // gRPC has asked for another, and this one is still open
-    kSentAway,        // the peer said GOAWAY before gRPC had taken it
-    kClosedWordless,  // before the peer had sent a byte
-    kClosedUnused,    // before gRPC had taken it, or by gRPC before it had sent a byte
-    kClosed,          // after the peer had spoken and gRPC had taken it
+    kSentAway,        // the peer sent a GOAWAY before gRPC had taken the socket
+    kClosedWordless,  // closed before the peer had sent a byte
+    kClosedUnused,    // closed before gRPC took it, or by gRPC before it sent a byte
+    kClosed,          // closed after gRPC had taken it and the peer had sent data
   };
 
-  // Withdraws the offer. Once gRPC has taken the socket, it stays open.
+  // Withdraws the offer. If gRPC has already taken the socket, the connection stays open.
   virtual ~Socket() = default;
 
   // Zero once connected, an errno once failed, and unset until then.
   virtual std::optional<int> error() const = 0;
-  // With a proxy, the socket leads to the server only once this is open.
+  // The state of the proxy's tunnel. With a proxy, the socket reaches the server only once the
+  // tunnel is open.
   virtual Tunnel tunnel() const { return {}; }
 
   // gRPC's next dial gets this socket.
@@ -54,18 +56,20 @@ struct ProbeOrder {
   absl::Duration limit;
   // Also find out whether a large packet gets through.
   bool thorough = false;
-  // The peer has hung up on gRPC without a word. One connection is enough if it does so again.
+  // True if the peer has closed gRPC's connection without sending a byte. If it does the same to
+  // the probe's first connection, the probe makes no more.
   bool expects_hang_up = false;
 };
 
-// A step-by-step examination of each address, to find the cause. The server sees it.
+// A step-by-step examination of each address, to find the cause of a failure. It makes real
+// connections, which the server sees.
 class Probe {
  public:
   virtual ~Probe() = default;
   virtual Observation SeenSoFar() const = 0;
 };
 
-// How far a gRPC channel of its own goes with one address.
+// How much AskGrpc() does on the separate gRPC channel that it opens to one address.
 enum class Depth {
   kConnect,  // only whether it connects
   kCall,     // a health call, which gives gRPC's reason if it does not connect
@@ -73,13 +77,15 @@ enum class Depth {
 
 class World {
  public:
-  // Of gRPC's latest connection.
+  // What is known of how gRPC's latest connection ended.
   struct Ending {
     bool answered = false;  // the server answered a call on it
-    bool broke = false;     // it ended without notice, it went dead, or it cut a call
+    // True if it ended without notice from the server, had a dead peer, or made a call fail.
+    bool broke = false;
   };
 
-  // Each is false only if that side is known not to have sent a byte.
+  // Which sides may have sent data. Each field is false only if that side is known not to have sent
+  // a byte.
   struct Speakers {
     bool grpc = true;
     bool peer = true;
@@ -89,12 +95,12 @@ class World {
 
   virtual Time Now() = 0;
 
-  // Besides the answers that it asked for, `on_answer` gets another connection's news that a name
-  // which was missing is there.
+  // `on_answer` gets the results of this resolver's look-ups. After a result with no address, it
+  // also runs if another connection's look-up finds the name.
   virtual std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) = 0;
-  // `on_news` runs when error(), tunnel() or fate() may have changed, except for the taking itself.
-  // A socket that is `unseen` only finds out whether the port is open, and the server never accepts
-  // it.
+  // Starts a TCP connection. `on_news` runs when error(), tunnel() or fate() may have changed, but
+  // not when gRPC takes the socket. If `unseen`, the socket only finds out whether the port is
+  // open, and the server never accepts it.
   virtual std::unique_ptr<Socket> Connect(const Address& address, bool unseen, Task on_news) = 0;
   // Fills in gRPC's verdict on the address in `seen`.
   virtual Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) = 0;
@@ -102,28 +108,30 @@ class World {
                                             std::function<void(Observation)> on_done) = 0;
   virtual LocalFacts ReadLocalFacts(const Observation& seen) = 0;
 
-  // gRPC has connected. Gives the peer, if that is known.
+  // Records that gRPC has connected. Returns the peer's address, if it is known.
   virtual std::optional<Address> NoteConnected() = 0;
   // Whether a call has been answered on a connection that NoteConnected was not told of.
   virtual bool HasNewAnswer() = 0;
-  // gRPC has failed, and has no socket of redial's on which it could still succeed.
+  // Records that gRPC's handshake has failed, and that gRPC holds no socket of redial's on which it
+  // could still succeed.
   virtual void NoteFailed() = 0;
   virtual Ending LatestEnding() = 0;
 
   // Whether gRPC has asked for a socket since it was last given one. It does that for a call which
   // it has queued, or for a program that waits on the channel itself.
   virtual bool GrpcHasAsked() = 0;
-  // In the handshake that gRPC has been asked to make now.
+  // Which sides may have sent data in the current handshake.
   virtual Speakers WhoHasSpoken() = 0;
-  // Whether a thread is in Connect, Wait or one of their fellows.
+  // Whether any thread is blocked in Connect, Wait or a similar function of the public API.
   virtual bool HasWaits() = 0;
   // The sockets that listen for connections to this loopback address, each by a number that no
   // later one will have. Nothing is dialled to find that out.
   virtual std::set<uint32_t> LocalListeners(const Address& address) = 0;
-  // The same for a fallback address, as of when the latest connection ended. Empty if that cannot
-  // be told, because the process was stopped.
+  // Like LocalListeners(), for a fallback address, at the time when the latest connection ended.
+  // Empty if that is unknown because the process was stopped.
   virtual std::set<uint32_t> ListenersAtLoss(const Address& address) = 0;
-  // Says whether this connection is polling a loopback port, and gives how many in the process are.
+  // Records whether this connection is polling a loopback port, and returns how many connections in
+  // the process are doing so.
   virtual int CountLocalPollers(bool polling) = 0;
 };
 

@@ -14,7 +14,7 @@
 namespace redial::internal {
 namespace {
 
-// The C library's, which predate RFC 6724 and keep IPv4 last.
+// The C library's default tables, which predate RFC 6724 and keep IPv4 last.
 constexpr const char* kDefaultPolicy = R"(
 precedence ::1/128 50
 precedence ::/0 40
@@ -31,7 +31,7 @@ label fc00::/7 6
 label 2001::/32 7)";
 constexpr int kUnlisted = 40;
 
-// The 16 bytes by which the table knows an address.
+// Returns the 16 bytes of `address`, mapping IPv4 into IPv6 as the policy tables do.
 std::string AsIpv6(const Address& address) {
   const std::string mapped = std::string(10, '\0') + "\xff\xff";
   return (address.family() == AF_INET ? mapped : "") + std::string(address.ip());
@@ -93,7 +93,8 @@ int AddressPolicy::Find(const std::vector<Row>& table, const Address& address) {
   return longest != nullptr ? longest->value : kUnlisted;
 }
 
-// Rules 1, 2, 5, 6 and 8: those that can tell one family from the other.
+// Applies rules 1, 2, 5, 6 and 8 of RFC 6724, which are those that can tell one family from the
+// other.
 std::vector<int> AddressPolicy::Rank(const Address& destination,
                                      const std::optional<Address>& source) const {
   return {static_cast<int>(source.has_value()),

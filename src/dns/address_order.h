@@ -7,21 +7,22 @@
 
 #include "route/address.h"
 
-// The order in which a name's addresses are tried: the system's (RFC 6724), with the two families
-// by turns (RFC 8305).
+// The order in which a name's addresses are tried: the system's order (RFC 6724), with IPv4 and
+// IPv6 alternating (RFC 8305).
 namespace redial::internal {
 
 // RFC 6724's table of precedences and labels.
 class AddressPolicy {
  public:
-  // From the text of a gai.conf. As in the C library, any line of a kind replaces that kind's
-  // defaults.
+  // Parses `text` as a gai.conf. As in the C library, any "precedence" line replaces all the
+  // default precedences, and any "label" line all the default labels.
   explicit AddressPolicy(const std::string& text);
   // The first call reads /etc/gai.conf. Thread-safe.
   static const AddressPolicy& OfSystem();
 
-  // Higher for a destination that is to be tried sooner. `source` is this machine's address for
-  // it, and unset if there is no route.
+  // Returns a sort key, which compares higher for a destination that is to be tried sooner.
+  // `source` is the local address that would be used for `destination`, and is unset if there is no
+  // route.
   std::vector<int> Rank(const Address& destination, const std::optional<Address>& source) const;
 
  private:
@@ -40,7 +41,8 @@ class AddressPolicy {
 // Whether this machine ranks `a` above `b`. It sends nothing.
 bool GoesFirst(const Address& a, const Address& b);
 
-// The same addresses, up to the limit, with the two families by turns. The first stays first.
+// Reorders `sorted` so that the two address families alternate, and keeps at most kMostAddresses.
+// The first address stays first.
 std::vector<Address> Interleave(const std::vector<Address>& sorted);
 
 }  // namespace redial::internal

@@ -19,11 +19,14 @@
 namespace redial::internal {
 namespace {
 
-// With one family's addresses in hand, the other gets this long (RFC 8305's resolution delay).
+// Once one family's addresses have arrived, how long to wait for the other's (RFC 8305's resolution
+// delay).
 constexpr absl::Duration kWaitForOtherFamily = absl::Milliseconds(50);
-// With none in hand, silence lasts this long before the system is asked, or "no such name" is told.
+// While no address has arrived, how long to wait for outstanding queries before asking the system's
+// resolver or reporting "no such name".
 constexpr absl::Duration kWaitForAnyAddress = absl::Seconds(1);
-// So that a second server, or a second packet, fits in one attempt.
+// Short enough that c-ares can retransmit, or try a second name server, within one connection
+// attempt.
 constexpr int kRetransmitAfterMs = 1000;
 
 // Whether the system has sources of names that c-ares lacks, such as mDNS or LDAP.
@@ -66,9 +69,9 @@ Lookup AskSystem(const std::string& name, int port) {
   return {Lookup::Kind::kFound, "", Interleave(ToAddresses(found, port))};
 }
 
-// The two questions, on a c-ares channel of their own: a fresh one has no cache, and sees changes
-// to the system's configuration. Making it reads files, so a worker does that; then it moves to the
-// loop.
+// The A and AAAA queries for one name, on a c-ares channel of their own: a fresh channel has no
+// cache, and sees changes to the system's configuration. The constructor reads files, so it runs on
+// a worker. After that the object is used only on the event loop.
 class Questions {
  public:
   struct Answer {
@@ -108,7 +111,8 @@ class Questions {
     if (channel_ != nullptr) ares_destroy(channel_);
   }
 
-  // `on_progress` may destroy this.
+  // Drives the queries from the event loop, and runs `on_progress` after each step. `on_progress`
+  // may destroy this object.
   void Follow(const Task& on_progress) {
     const auto step = [this, on_progress](int fd) {
       return [this, on_progress, fd] {
@@ -152,8 +156,8 @@ class Questions {
   Timer timer_;
 };
 
-// A name server that mishandles IPv6 questions is common, and one that mishandles IPv4 is broken.
-// So it is the IPv4 question that says whether the name exists.
+// Merges the answers for the two families. Name servers often mishandle AAAA queries but rarely A
+// queries, so if there is no address, the IPv4 answer decides whether the name exists.
 Lookup Combine(const Questions::Answer& v4, const Questions::Answer& v6) {
   // c-ares has sorted each family by itself.
   const bool v4_first = v4.found() && v6.found() && GoesFirst(v4.addresses[0], v6.addresses[0]);
@@ -169,12 +173,14 @@ Lookup Combine(const Questions::Answer& v4, const Questions::Answer& v6) {
   } else if (v4.status) {
     lookup.text = ares_strerror(*v4.status);
     lookup.kind = v4.none() ? Lookup::Kind::kNotFound : Lookup::Kind::kFailed;
-    // c-ares reports this as a server that refused, or as a hosts file without the name.
+    // c-ares reports a lack of descriptors as a server that refused, or as a hosts file without the
+    // name.
     if (!HasSpareDescriptors(1)) lookup.kind = Lookup::Kind::kNoDescriptors;
   }
   return lookup;
 }
 
+// One look-up of a name, which combines the answers of c-ares and the system's resolver.
 class NameLookup : public std::enable_shared_from_this<NameLookup> {
  public:
   NameLookup(std::string name, int port, std::function<void(const Lookup&, Progress)> on_answer)
@@ -183,7 +189,8 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
   void StartAskingCares() {
     Workers::ForFiles().Run([weak = weak_from_this(), name = name_, port = port_] {
       if (weak.expired()) return;
-      AddressPolicy::OfSystem();  // here it may read its file
+      // The first call reads /etc/gai.conf, so make it here and not on the event loop.
+      AddressPolicy::OfSystem();
       Post([weak, questions = std::make_shared<Questions>(name, port), more = SystemKnowsMore()] {
         if (const auto self = weak.lock()) self->OnAsked(questions, more);
       });
@@ -224,7 +231,8 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
       return timer_.Set(Now() + kWaitForOtherFamily, [this] { Update(/*overdue=*/true); });
     }
     if (!complete && !overdue_) return;
-    // The system also goes on through its search list after a failure, where c-ares stops.
+    // Ask the system's resolver if it has other sources of names, or if c-ares has failed: after a
+    // failure the system goes on through its search list, where c-ares stops.
     if (system_ == System::kNotAsked &&
         (system_knows_more_ || lookup.kind == Lookup::Kind::kFailed))
       StartAskingSystem();
@@ -249,7 +257,8 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
   std::shared_ptr<Questions> questions_;
   System system_ = System::kNotAsked;
   bool system_knows_more_ = false;
-  bool overdue_ = false;  // what is known may be told without waiting for more
+  // True once a partial result may be reported without waiting for more.
+  bool overdue_ = false;
   bool done_ = false;
   Timer timer_;
 };

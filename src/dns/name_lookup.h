@@ -11,7 +11,7 @@ namespace redial::internal {
 
 enum class Sources {
   kAll,     // c-ares, as gRPC does, and then the system's resolver if that might know more
-  kSystem,  // which asks the same name servers too
+  kSystem,  // only the system's resolver, which asks the same name servers as c-ares
 };
 
 enum class Progress {
@@ -21,8 +21,9 @@ enum class Progress {
 };
 
 // Looks a name up once. c-ares asks for each address family separately, so that one cannot hold up
-// the other: `on_answer` may get what is known so far before the rest. It runs later, and may drop
-// the job. Under GRPC_DNS_RESOLVER=native, only the system is asked. Loop only.
+// the other, and `on_answer` may get a partial result first. `on_answer` never runs before this
+// returns, and may destroy the Job. Under GRPC_DNS_RESOLVER=native, only the system's resolver is
+// asked. Loop only.
 Job StartLookup(const std::string& name, int port, Sources sources,
                 std::function<void(const Lookup&, Progress)> on_answer);
 

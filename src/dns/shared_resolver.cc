@@ -9,12 +9,13 @@
 namespace redial::internal {
 namespace {
 
-// An older look-up may have lost its packet, so a new question is not left to it.
+// A request joins a running look-up only if that began within this time. An older look-up may have
+// lost its packet.
 constexpr absl::Duration kJoinLookUpFor = absl::Seconds(1);
-// While a name is missing, a connection's question waits this long after another's.
+// While a name has no address, the minimum time between look-ups for different connections.
 constexpr absl::Duration kSpaceLookUpsBy = absl::Milliseconds(500);
 
-// The look-ups of one name.
+// Runs the look-ups of one name, and shares their results among the connections that use the name.
 class SharedName : public std::enable_shared_from_this<SharedName> {
  public:
   static std::shared_ptr<SharedName> Get(const std::string& text) {
@@ -43,7 +44,8 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
     asker.last_wanted = joins_newest ? started_ : started_ + 1;
     if (!asker.first_wanted) asker.first_wanted = asker.last_wanted;
     if (joins_newest) return;
-    // A connection that asks twice in a row is following its own backoff, which must be kept.
+    // Start at once if this connection also asked for the previous look-up: it is following its own
+    // backoff, which must not be stretched.
     if (!is_missing_ || asked_for_newest || now >= newest_began_ + kSpaceLookUpsBy) return Start();
     next_.Set(newest_began_ + kSpaceLookUpsBy, [this] { Start(); });
   }
@@ -53,8 +55,9 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
   struct Asker {
     int port;
     std::function<void(const Lookup&)> on_answer;
-    // It gets the answers of look-ups from number `first_wanted` on, until the one numbered
-    // `last_wanted`, or a later one, has finished. `first_wanted` is unset while it awaits nothing.
+    // The connection gets the answers of look-ups from number `first_wanted` on, until look-up
+    // `last_wanted`, or a later one, has finished. `first_wanted` is unset while it awaits no
+    // answer.
     std::optional<int64_t> first_wanted = {};
     std::optional<int64_t> last_wanted = {};
     bool was_told_missing = false;  // its latest answer had no address
@@ -116,11 +119,11 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
   const std::string text_;
   std::map<int64_t, Asker> askers_;
   int64_t last_asker_ = 0;
-  // At most two look-ups run. A new one cancels the newest and not the oldest, so that a name
-  // server which is slower than the attempts still gets to answer.
+  // At most two look-ups run at once. A third replaces `newest_` and not `oldest_`, so that a name
+  // server which is slower than the connection attempts still gets to answer.
   RunningLookup oldest_;
   RunningLookup newest_;
-  int64_t started_ = 0;  // how many look-ups have been
+  int64_t started_ = 0;  // the number of look-ups started so far
   Time newest_began_;
   bool is_missing_ = false;  // the latest answer had no address
   Sources sources_ = Sources::kAll;

@@ -17,9 +17,9 @@ class Resolver {
   virtual void Ask() = 0;
 };
 
-// Besides the answers that it asked for, `on_answer` gets another connection's news that a name
-// which was missing is there. All the resolvers for one name share their look-ups, so a name server
-// hears little more from a thousand connections than from one. Loop only.
+// `on_answer` gets the results of this resolver's look-ups. After a result with no address, it also
+// runs if another connection's look-up finds the name. All the resolvers for one name share their
+// look-ups, so a thousand connections send few more queries than one. Loop only.
 std::unique_ptr<Resolver> OpenSharedResolver(const std::string& name, int port,
                                              std::function<void(const Lookup&)> on_answer);
 

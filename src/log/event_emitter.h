@@ -12,12 +12,14 @@
 
 namespace redial::internal {
 
-// Decides which events tell one connection's story. It reads the report as it stands.
+// Turns the changes in one connection's state into events for the log and the user's callback. Each
+// method reads the current contents of `report`.
 class EventEmitter {
  public:
   EventEmitter(const Destination& to, const Report& report) : to_(to), report_(report) {}
 
-  // A lost connection is first mentioned here, so one that is replaced at once is not a failure.
+  // Call after a failed attempt. A lost connection is not reported until this is called, so one
+  // that is replaced at once is not logged as a failure.
   void Failed(Time now, std::optional<absl::Duration> delay);
   void GaveUp(Time now);
   void Ready(Time now);

@@ -12,13 +12,15 @@
 namespace redial::internal {
 namespace {
 
-// Behind a sink or a callback that is stuck, the oldest events are dropped.
+// Limits on the events queued behind a callback or a log sink that is stuck. Beyond these, the
+// oldest events are dropped.
 constexpr size_t kMostQueuedCalls = 1000;
 constexpr size_t kMostQueuedLines = 100000;
 constexpr absl::Duration kWaitForUsersCode = absl::Seconds(1);
 constexpr absl::Duration kWaitForStandardError = absl::Milliseconds(100);
 
-// So a stuck sink takes one thread, however many connections write to it.
+// Returns the queue shared by all connections that write to `logger`, so that a stuck sink ties up
+// only one thread.
 std::shared_ptr<SerialQueue> QueueFor(const spdlog::logger* logger) {
   static Mutex mutex;
   static auto* const kQueues = new std::map<const spdlog::logger*, std::weak_ptr<SerialQueue>>;
@@ -34,7 +36,7 @@ std::shared_ptr<SerialQueue> QueueFor(const spdlog::logger* logger) {
   return queue;
 }
 
-// Not through stdio: a thread stuck on a full pipe would hold the lock that exit() needs.
+// Avoids stdio, because a thread stuck on a full pipe would hold the lock that exit() needs.
 void WriteToStandardError(const std::string& line) {
   const std::string text = line + "\n";
   for (size_t done = 0; done < text.size();) {
@@ -57,7 +59,8 @@ void Write(const Log& log, const Event& event) {
   log.logger->log(kLevels[static_cast<size_t>(event.level)], spdlog::string_view_t(line));
 }
 
-// An event whose warning is worked out by whichever of its two readers comes first.
+// An event on its way to both the logger and the callback. Whichever of the two calls Get() first
+// computes the event's warning.
 class PendingEvent {
  public:
   PendingEvent(Event event, std::function<std::string()> find_warning)

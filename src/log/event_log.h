@@ -21,7 +21,7 @@ class EventLog {
 
   // `find_warning` may be slow. It runs on a worker, if the event has no warning yet.
   void Emit(Event event, std::function<std::string()> find_warning = nullptr);
-  // As the function of this name does, with this log's settings.
+  // Calls the free function WarnOnce() with this log's settings.
   void WarnOnce(const std::string& warning) const;
   // Waits a little, counted from `began`, for earlier events to be delivered. No callback starts
   // afterwards.

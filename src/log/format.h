@@ -6,15 +6,15 @@
 
 #include "redial/event.h"
 
-// One event as one line of printable ASCII.
+// Functions that format one event as one line of printable ASCII.
 namespace redial::internal {
 
 using Labels = std::map<std::string, std::string>;
 
 std::string FormatJson(const Event& event, const Labels& labels);
-// Without the time and the level, which a logger's pattern adds.
+// Omits the time and the level, which a logger's pattern adds.
 std::string FormatText(const Event& event, const Labels& labels);
-// The time and the level.
+// Returns the time and the level, to go before the result of FormatText().
 std::string FormatPrefix(const Event& event);
 
 // A whole line for a warning that belongs to no connection.

@@ -11,8 +11,8 @@
 
 namespace redial::internal {
 
-// Folds repeated failures. A new cause is always shown, and an old one each time the outage has
-// doubled in length. Pure: time comes from the events.
+// Suppresses repeated failures in the log. A new cause is always shown, and an unchanged one each
+// time the outage has doubled in length. Reads no clock: the time comes from the events.
 class RepeatFilter {
  public:
   // Whether to show `event`. If so, sets its count of repeats.
@@ -37,7 +37,8 @@ class RepeatFilter {
   absl::Duration due_;
 };
 
-// The same for the failed calls of one cause. The gap between two lines doubles while they go on.
+// Suppresses repeats among the failed calls that have one cause. While the failures go on, the
+// interval between log lines doubles.
 class CallRepeatFilter {
  public:
   bool Admit(Event& event, Time now) {

@@ -9,11 +9,14 @@ namespace {
 
 constexpr int kLastReleaseWithoutIdleTimeout = 1051;
 constexpr absl::Duration kShortestBackoffThatGrpcTakes = absl::Milliseconds(100);
-// gRPC jitters its backoff by a fifth, so this much more never ends before redial's own.
+// gRPC jitters its backoff by 20%. A backoff of this many times redial's never expires before
+// redial's does.
 constexpr double kPastJitter = 1.3;
-// gRPC's default is to notice a name's new address after 30 s.
+// The minimum time between gRPC's DNS look-ups. With its default of 30 s, gRPC would be slow to
+// notice a name's new address.
 constexpr int kLookUpAgainAfterMs = 100;
-// One dead replica makes a balancing policy ask for the name again and again.
+// A longer minimum for a balancing policy, which looks the name up again and again while any
+// replica is dead.
 constexpr int kBalancedLookUpAgainAfterMs = 1000;
 
 int Milliseconds(absl::Duration duration) {
@@ -76,7 +79,7 @@ GrpcBackoff ChooseBackoff(const Plan& plan, Pace pace) {
   return {RedialsBackoff(plan).initial, RedialsBackoff(plan).max, LongestHandshake(plan)};
 }
 
-// What redial's promises rest on.
+// Returns the arguments that redial depends on. They override the user's.
 Arguments Required(const Plan& plan, Pace pace) {
   const auto at_least_the_shortest = [](absl::Duration duration) {
     return Milliseconds(std::max(duration, kShortestBackoffThatGrpcTakes));
@@ -86,15 +89,15 @@ Arguments Required(const Plan& plan, Pace pace) {
       {"grpc.initial_reconnect_backoff_ms", at_least_the_shortest(backoff.initial)},
       {"grpc.max_reconnect_backoff_ms", at_least_the_shortest(backoff.max)},
       {"grpc.min_reconnect_backoff_ms", at_least_the_shortest(backoff.dial_timeout)},
-      // A shared pool would hand this channel another one's backoff.
+      // With the global subchannel pool, this channel could inherit another channel's backoff.
       {"grpc.use_local_subchannel_pool", 1}};
   const bool gets_tunnels = plan.route.tunnels && pace != Pace::kGrpc;
   if (plan.route.direct || gets_tunnels) required["grpc.enable_http_proxy"] = 0;
   return required;
 }
 
-// gRPC copies the arguments many times for each connection, so one that changes nothing is left
-// out.
+// Returns the arguments that apply unless the user has set them. gRPC copies the arguments many
+// times for each connection, so any that would change nothing is left out.
 Arguments Defaults(const Plan& plan, Pace pace) {
   const Settings& settings = plan.settings;
   Arguments defaults = {{"grpc.max_receive_message_length", settings.max_receive_message_bytes}};
@@ -140,7 +143,8 @@ Arguments MakeArguments(const Plan& plan, Pace pace) {
 
 Arguments MakeSupervisedArguments(const Plan& plan, Pace pace) {
   Arguments arguments = MakeArguments(plan, pace);
-  // The socket mutator is an argument too, so no foreign channel can match these in gRPC's pool.
+  // The global pool is safe here: the socket mutator is an argument too, so only redial's own
+  // channels can have equal arguments and share the subchannel.
   if (plan.is_shared) arguments.erase("grpc.use_local_subchannel_pool");
   return arguments;
 }
@@ -154,7 +158,7 @@ std::optional<Arguments> RecipeArguments(const Plan& plan) {
     return std::nullopt;
   Arguments arguments = MakeArguments(plan, Pace::kGrpc);
   arguments.insert(plan.driver.arguments.begin(), plan.driver.arguments.end());
-  // One names this language, and the others can hold a password.
+  // The user agent is specific to this language, and the other arguments can hold a password.
   for (const char* name : {"grpc.primary_user_agent", "grpc.http_proxy", "grpc.address_http_proxy",
                            "grpc.http_connect_headers"})
     arguments.erase(name);

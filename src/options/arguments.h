@@ -9,26 +9,31 @@ namespace redial::internal {
 
 // Who decides when a channel dials.
 enum class Pace {
-  kHandOff,              // redial, which gives it the socket
-  kHandOffWithoutReset,  // the same, but gRPC has to ask again by itself after a failure
-  kWoken,                // gRPC, and redial wakes it in between
-  kGrpc,                 // gRPC alone, as in a recipe
+  kHandOff,  // redial, which gives gRPC a connected socket
+  // As kHandOff, but gRPC's backoff cannot be reset, so after a failure gRPC must retry by itself.
+  kHandOffWithoutReset,
+  // gRPC, on its own backoff. redial also wakes the channel between those retries.
+  kWoken,
+  // gRPC alone, as on a plain channel made from RecipeArguments().
+  kGrpc,
 };
 
 // The arguments to set on a channel, each in place of any that the user gave.
 Arguments MakeArguments(const Plan& plan, Pace pace);
-// The same for the channels that carry the program's calls, which may share their subchannel.
+// Like MakeArguments(), for the channels that carry the program's calls. Those may share their
+// subchannel.
 Arguments MakeSupervisedArguments(const Plan& plan, Pace pace);
 
 // How long gRPC lets a keepalive ping go unanswered. Infinite if it sends none.
 absl::Duration PingTimeout(const Plan& plan);
 
-// Those for a recipe, with the user's. Unset if the route cannot be told without a secret.
+// The arguments, including the user's, for a "recipe": the settings with which a plain gRPC channel
+// would reach the same server. Unset if no recipe can be given, as when it would reveal a secret.
 std::optional<Arguments> RecipeArguments(const Plan& plan);
 
 // The target of a channel that dials for itself.
 std::string OwnDialUri(const Plan& plan);
-// The target of a channel that gives gRPC's verdict on `address`.
+// The target for a probe's channel, which tests whether gRPC can connect to `address`.
 std::string ProbeUri(const Plan& plan, const std::optional<Address>& address);
 
 }  // namespace redial::internal

@@ -15,7 +15,8 @@ struct BackoffChanges {
   std::optional<double> multiplier;
   std::optional<double> jitter;
 
-  // A bound that was not given makes way for one that was.
+  // Overwrites the given fields of `changed`. If only one of `initial` and `max` was given, the
+  // other is adjusted if necessary to keep initial <= max.
   void ApplyTo(std::optional<Backoff>& changed) const {
     if (!initial && !max && !multiplier && !jitter) return;
     Backoff& backoff = changed ? *changed : changed.emplace();

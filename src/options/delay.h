@@ -27,14 +27,15 @@ class Random {
   uint64_t state_;
 };
 
-// Delay number `n`, counted from zero. The jitter comes after the cap, so it still spreads clients
-// there. A power that overflows is infinite, which the cap absorbs.
+// Returns backoff delay number `n`, counted from zero. `uniform` is a random number in [0, 1).
+// Jitter is applied after the cap, so that clients at the cap are still spread out. If the power
+// overflows it is infinite, and the cap applies.
 inline absl::Duration Delay(const Backoff& backoff, int64_t n, double uniform) {
   const double growth = std::pow(backoff.multiplier, static_cast<double>(n));
   return std::min(backoff.max, backoff.initial * growth) * (1 - backoff.jitter * uniform);
 }
 
-// Never zero, which would spin.
+// A lower bound for delays, because a delay of zero would make a busy loop.
 constexpr absl::Duration kShortestDelay = absl::Microseconds(100);
 
 }  // namespace redial::internal

@@ -28,22 +28,23 @@ struct Destination {
   bool has_client_certificate = false;
   std::optional<std::string> health_service;
   Reader reader;
-  bool may_send_token = false;         // the channel's credentials may add one to each call
-  bool may_use_default_roots = false;  // it is not known to have root certificates of its own
+  bool may_send_token = false;  // the channel's credentials may add one to each call
+  // True unless the channel is known to have root certificates of its own.
+  bool may_use_default_roots = false;
   bool has_cipher_list = false;        // GRPC_SSL_CIPHER_SUITES is set
   bool reads_config_from_dns = false;  // gRPC looks up TXT or SRV records before it dials
   // What redial found wrong with the program's own credentials. gRPC may take them all the same.
   std::string credentials_fault;
 
-  // Whom redial's sockets connect to: the proxy, or else the server.
+  // The host that redial's sockets connect to: the proxy if there is one, and otherwise the server.
   const std::string& first_host() const { return route.proxy ? route.proxy->host : target.host; }
   int first_port() const { return route.proxy ? route.proxy->port : target.port; }
 
   // Makes text from gRPC fit to show: printable, and without the target's or the proxy's secrets.
   std::string Scrub(absl::string_view text) const;
-  // The same for a status that a server may have written, and which may echo this client's token.
-  // gRPC does not tell what that token is, so whatever could be one is left out. The result begins
-  // with the name of the code, unless that is kUnknown.
+  // Like Scrub(), for a status that a server may have written, and which may echo this client's
+  // token. gRPC does not reveal the token, so anything that could be one is left out. The result
+  // begins with the name of the code, unless that is kUnknown.
   std::string QuoteStatus(absl::StatusCode code, absl::string_view message) const;
 };
 

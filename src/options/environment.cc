@@ -18,7 +18,8 @@
 namespace redial::internal {
 namespace {
 
-// Each getter gives nothing for a variable that is unset, empty or bad.
+// Reads and parses environment variables. Each getter returns nullopt for a variable that is unset,
+// empty or invalid.
 class Variables {
  public:
   std::optional<absl::Duration> Limit(const char* name) {
@@ -81,7 +82,7 @@ class Variables {
     });
   }
 
-  // The text, and the patterns in it.
+  // Returns the variable's text together with the patterns parsed from it.
   std::optional<std::pair<std::string, Patterns>> PatternList(const char* name) {
     const std::optional<std::string> text = Name(name);
     if (!text) return std::nullopt;
@@ -94,7 +95,8 @@ class Variables {
   static bool IsOff(const char* name) { return Text(name) == "off"; }
 
   std::vector<std::string> errors;
-  std::vector<std::string> known = {"REDIAL_ADDRESS"};  // which the command sets
+  // The names of the valid variables. REDIAL_ADDRESS is not read here: the redial command sets it.
+  std::vector<std::string> known = {"REDIAL_ADDRESS"};
 
  private:
   static std::optional<std::string> AsTyped(const char* name) {
@@ -195,7 +197,8 @@ EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log) {
   // These two are read here only so that a bad value is reported.
   variables.PatternList("REDIAL_TARGETS");
   variables.Switch("REDIAL_HAND_OFF");
-  // To skip a bad one of these would be to go direct, so they are checked as options are.
+  // Ignoring a bad value of these two would silently bypass the proxy or the source address. So
+  // they are copied unchecked, and validated later as options are.
   settings.proxy = variables.Name("REDIAL_PROXY").value_or(settings.proxy);
   settings.source_address =
       variables.Name("REDIAL_SOURCE_ADDRESS").value_or(settings.source_address);

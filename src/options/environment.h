@@ -16,11 +16,12 @@ struct EnvironmentFaults {
   std::vector<std::string> AsWarnings() const;
 };
 
-// Lays the REDIAL_* variables over `settings` and `log`. The patterns of REDIAL_WAIT_FOR are put
-// after "*", so that a call which none of them matches still waits.
+// Overrides `settings` and `log` with the REDIAL_* variables. The patterns of REDIAL_WAIT_FOR are
+// put after "*", so that a call which none of them matches still waits.
 EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log);
 
-// What the variables say of the channels that redial takes over. A bad one counts as unset.
+// What the variables say about channels that the program made with plain gRPC and that redial takes
+// over. A variable with a bad value counts as unset.
 struct TakeOverVariables {
   std::vector<std::string> wait_for;  // REDIAL_WAIT_FOR, as it was written
   // True if the operator has set a variable that only makes sense if calls wait, and has not said
@@ -33,8 +34,8 @@ TakeOverVariables ReadTakeOverVariables();
 // it describes the machine.
 bool HandOffIsTurnedOff();
 
-// Every variable that can affect a plan, as one text. Only channels that were made under the same
-// text may share a connection.
+// Returns one string made from every variable that can affect a Plan. Channels may share a
+// connection only if this string was the same when each was made.
 std::string EnvironmentKey();
 
 // Whether REDIAL_TARGETS lets redial take over a channel to `target`.

@@ -17,8 +17,8 @@ namespace {
 
 using absl::string_view;
 
-// Brackets around a colon are those of an IPv6 address, and are escaped. Others are a set of
-// characters, as in "ps-[0-3]".
+// Converts `pattern` for fnmatch(). Brackets that contain a colon enclose an IPv6 address, and are
+// escaped. Other brackets are a set of characters, as in "ps-[0-3]".
 absl::StatusOr<std::string> ToGlob(string_view pattern) {
   if (pattern.empty() || pattern[0] == '!')
     return absl::InvalidArgumentError("one \"!\" must be followed by what it excludes");
@@ -46,8 +46,9 @@ bool Matches(const std::string& glob, const std::string& text, int flags = 0) {
   return fnmatch(glob.c_str(), text.c_str(), flags) == 0;
 }
 
-// Hosts ignore case and methods do not. A pattern's host ends at its first slash, unless a wildcard
-// stands for that slash, so the pattern is also tried as it was written.
+// Hosts are compared without case and methods with it, so the pattern is tried with the part before
+// its first slash in lower case. A wildcard may stand for that slash, so the pattern is also tried
+// as it was written.
 bool MatchesCall(const std::string& glob, const std::string& call) {
   if (Matches(glob, call)) return true;
   const size_t host_size = std::min(glob.find('/'), glob.size());

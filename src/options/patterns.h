@@ -24,7 +24,8 @@ class Patterns {
   static absl::StatusOr<Patterns> Parse(absl::string_view setting,
                                         const std::vector<std::string>& entries);
 
-  // Says which target the later questions are about. `typed` is the target as the user gave it.
+  // Sets the target that later calls of Includes() are about. `typed` is the target as the user
+  // gave it.
   void SetTarget(absl::string_view typed, const Target& target);
 
   // Whether the list includes or excludes the calls to `method` ("/service/method") of that target.
@@ -37,7 +38,8 @@ class Patterns {
   struct Pattern {
     std::string glob;  // for fnmatch
     bool includes = true;
-    bool matches_target = false;  // and therefore every call to it
+    // True if the pattern matches the target itself, and therefore every call to it.
+    bool matches_target = false;
   };
 
   std::vector<Pattern> patterns_;

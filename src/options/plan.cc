@@ -51,7 +51,7 @@ absl::StatusOr<Route> ChooseRoute(const Target& target, const Settings& settings
   };
   rules.localhost = LocalhostAddresses();
   Route route = MakeRoute(target, rules);
-  // These can send gRPC's sockets where ours would not go.
+  // The user's socket mutator or factory can send gRPC's sockets where redial's would not go.
   route.opaque = route.opaque || driver.has_socket_hooks;
   if (route.proxy) {
     route.proxy->headers =
@@ -65,7 +65,8 @@ absl::StatusOr<Route> ChooseRoute(const Target& target, const Settings& settings
   return route;
 }
 
-// What the program asked of gRPC's backoff, it gets from redial's.
+// If the user has set gRPC's reconnect backoff through channel arguments, applies those values to
+// redial's own settings.
 void AdoptReconnectBackoff(const Arguments& arguments, Settings& settings) {
   const auto given = [&](const char* name) -> std::optional<absl::Duration> {
     const std::optional<int> value = FindArgument<int>(arguments, name);
@@ -85,8 +86,9 @@ void AdoptReconnectBackoff(const Arguments& arguments, Settings& settings) {
   changes.ApplyTo(settings.backoff);
 }
 
-// gRPC allows a dial the longer of its first backoff and the argument that is misnamed as its
-// least. That argument is 20 s by default, which is also redial's longest with the default
+// Returns how long a plain channel would wait for an unanswered dial. gRPC allows the longer of its
+// initial backoff and grpc.min_reconnect_backoff_ms, which despite its name is a timeout. That
+// argument's default is 20 s, which is also redial's longest wait for a handshake under the default
 // settings.
 absl::Duration SilenceLimit(const Arguments& arguments, const Settings& settings) {
   const int dial_ms = FindArgument<int>(arguments, "grpc.min_reconnect_backoff_ms").value_or(0);
@@ -97,7 +99,8 @@ absl::Duration SilenceLimit(const Arguments& arguments, const Settings& settings
                   first_ms ? absl::Milliseconds(*first_ms) : Backoff::GrpcSpec().initial);
 }
 
-// A front may route by it, so it has a port only if a plain channel's would.
+// Returns the authority, with a port only if the user typed one, as on a plain channel. A proxy or
+// load balancer may route by the exact text.
 std::string AuthorityAsTyped(const Plan& plan) {
   const std::string& authority = plan.route.authority;
   return plan.target.port_typed ? authority : authority.substr(0, authority.rfind(':'));
@@ -122,7 +125,7 @@ bool ReadsConfigFromDns(const Route& route, const Arguments& arguments) {
   return wants_records && route.addresses.empty() && !route.proxy;
 }
 
-// Null if redial can give gRPC its sockets.
+// Returns the reason why gRPC must connect by itself, or null if redial can give it sockets.
 const char* WhyGrpcDials(const Plan& plan) {
   const Route& route = plan.route;
   if (HandOffIsTurnedOff()) return "REDIAL_HAND_OFF is off";
@@ -138,7 +141,8 @@ const char* WhyGrpcDials(const Plan& plan) {
   return nullptr;
 }
 
-// gRPC knows nothing of the options `proxy` and `source_address`, and would go direct.
+// Sets `plan.hands_off`. Fails if gRPC must connect by itself while `proxy` or `source_address`
+// applies, because gRPC knows nothing of those options and would bypass them.
 absl::Status ChooseWhoDials(Plan& plan) {
   const char* const reason = WhyGrpcDials(plan);
   plan.hands_off = reason == nullptr;
@@ -149,7 +153,8 @@ absl::Status ChooseWhoDials(Plan& plan) {
                    " cannot be honoured, because ", reason));
 }
 
-// Each channel that shares a connection is a real one, which gRPC leads to the common subchannel.
+// Whether other channels may join this connection. Each would be a real gRPC channel, and gRPC
+// would give them all the same subchannel.
 bool CanBeShared(const Plan& plan) {
   const Settings& settings = plan.settings;
   const bool wants_own_socket =

@@ -23,7 +23,7 @@ constexpr int kSlowHandshakeFactor = 4;
 // Channel arguments, by name.
 using Arguments = std::map<std::string, std::variant<int, std::string>, std::less<>>;
 
-// Unset if it is missing, or of the other type.
+// Returns the argument's value, or nullopt if it is missing or is not of type T.
 template <typename T>
 std::optional<T> FindArgument(const Arguments& arguments, absl::string_view name) {
   const auto found = arguments.find(name);
@@ -38,7 +38,7 @@ enum class HandOffSupport {
   kFull,
 };
 
-// What a driver knows, and the settings cannot say.
+// What the driver (the C++ or Python binding to gRPC) knows about a channel, beyond its Settings.
 struct DriverFacts {
   int grpc_release = 0;  // 1051 for 1.51
   Syntax syntax = Syntax::kStrict;
@@ -47,10 +47,12 @@ struct DriverFacts {
   bool has_call_credentials = false;
   bool has_on_connect = false;
   bool has_socket_hooks = false;  // the user's own socket mutator or factory
-  // What the self-tests have found. With the first alone, redial can follow gRPC's own sockets.
+  // The results of the start-up self-tests. If gRPC calls the socket mutator, redial can track
+  // gRPC's own sockets even where `hand_off` is kNone.
   bool calls_mutator = true;
   HandOffSupport hand_off = HandOffSupport::kFull;
-  bool reaches_ipv6 = true;  // beyond loopback; it is found out only under kIpv4Only
+  // Whether this machine has IPv6 beyond loopback. Tested only if `hand_off` is kIpv4Only.
+  bool reaches_ipv6 = true;
   bool lacks_tcp_info = false;
   // True for a channel that was made through gRPC's own signatures, on a gRPC that lets channels
   // with equal arguments share a subchannel.
@@ -59,13 +61,14 @@ struct DriverFacts {
   bool calls_wait_by_default = true;
   Reader reader;
   std::string credentials_fault;  // as in Destination
-  // What this user calls the setting `wait_for`.
+  // The name of the setting `wait_for` in this user's interface, for messages.
   std::string wait_for_name = "options.wait_for";
 };
 
 // A target and its options, checked and worked out. It never changes, so any thread may read it.
 struct Plan : Destination {
-  Settings settings;  // with what the user's arguments say of the backoff
+  // Includes any backoff that the user set through gRPC's channel arguments.
+  Settings settings;
   DriverFacts driver;
   ServiceConfig service_config;
   Patterns wait_for;
@@ -73,16 +76,17 @@ struct Plan : Destination {
   absl::Duration silence_limit = absl::Seconds(20);
   bool has_retry_policy = false;  // gRPC may retry the calls to some method
   std::string name_override;      // the name to verify, if it is not the one dialled
-  std::string authority;          // of each call; empty if gRPC decides
+  std::string authority;          // the :authority of each call; empty if gRPC decides
   bool balanced = false;          // the user's own policy spreads calls over the addresses
   bool hands_off = false;  // gRPC gets its sockets from redial; otherwise it dials for itself
   bool is_shared = false;  // further channels with the same settings may join this connection
 
-  // Whether calls need more than a connection.
+  // Whether calls must also wait for on_connect or a health check, once there is a connection.
   bool calls_need_ready() const { return driver.has_on_connect || settings.follow_health; }
 };
 
-// Reads the proxy variables. Fails with InvalidArgument.
+// Checks `target` and `settings`, and works out the Plan. Reads the proxy environment variables.
+// Fails with InvalidArgument.
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                                                      const Settings& settings, DriverFacts driver);
 

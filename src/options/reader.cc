@@ -90,9 +90,10 @@ const char* Reader::HowToFollowHealth() const {
 }
 
 std::string Reader::RenameSettings(absl::string_view error) const {
-  if (absl::StartsWith(error, "target")) return std::string(error);  // it quotes what was typed
+  // An error about the target quotes what the user typed, which must not be altered.
+  if (absl::StartsWith(error, "target")) return std::string(error);
   if (has_own_credentials) {
-    // Only grpcio's credentials can be read, so these are its names.
+    // redial can inspect only grpcio's credentials, so use the names of grpcio's parameters.
     return absl::StrReplaceAll(error, {{"tls.ca_pem", "root_certificates"},
                                        {"tls.cert_pem", "certificate_chain"},
                                        {"tls.key_pem", "private_key"}});

@@ -15,8 +15,9 @@ enum class Interface {
   kVariablesOnly,  // the channel was made through gRPC's own signatures, or was taken over
 };
 
-// Who will read a remedy. Each method gives a setting's name, or a clause that says what to do, in
-// terms of what this user has.
+// Describes the user who will read a diagnosis, so that its advice fits the interface that they
+// use. Each method returns the name of a setting in that interface, or a clause that says what to
+// do.
 struct Reader {
   Interface interface = Interface::kCppOptions;
   // True if the program has made the channel's credentials itself, with gRPC's functions.
@@ -40,7 +41,8 @@ struct Reader {
   const char* HowToTurnTlsOff() const;
   const char* HowToFollowHealth() const;
 
-  // Rewrites an error about a bad setting, which names the fields of redial::Options.
+  // Takes an error about a bad setting, which names the fields of redial::Options, and substitutes
+  // the names that this user knows.
   std::string RenameSettings(absl::string_view error) const;
 
  private:

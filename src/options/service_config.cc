@@ -9,7 +9,8 @@ namespace {
 
 using nlohmann::json;
 
-// gRPC reads null as absent, and so does this. It is null too if `object` is not one.
+// Returns object[key], or JSON null if the key is absent or `object` is not an object. gRPC also
+// treats null and absent alike.
 const json& Field(const json& object, const char* key) {
   static const auto* const kAbsent = new json;
   return object.contains(key) ? object[key] : *kAbsent;

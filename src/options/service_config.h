@@ -16,7 +16,7 @@ class ServiceConfig {
   static constexpr size_t kLongest = size_t{1} << 20;
   static constexpr int kDeepest = 64;
 
-  // Fails only beyond those limits.
+  // Fails only if `text` is longer than kLongest or nested deeper than kDeepest.
   static absl::StatusOr<ServiceConfig> Parse(const std::string& text);
 
   struct Method {

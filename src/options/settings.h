@@ -41,8 +41,8 @@ struct Settings {
   std::string source_address;
 };
 
-// Calls `visit` with the name of each of those, and that field of each of `all`. Whatever treats
-// every option alike goes through this list.
+// For each field of Settings, calls `visit` with the field's name and with that field of every
+// struct in `all`. Code that treats every option alike goes through this list.
 template <typename Visit, typename... Struct>
 void ForEachSetting(Visit visit, Struct&... all) {
   visit("timeout", all.timeout...);

@@ -11,7 +11,7 @@
 namespace redial::internal {
 namespace {
 
-// Keeps the first broken rule.
+// Checks a series of rules, and keeps the error for the first that is broken.
 class Rules {
  public:
   void Require(bool holds, const char* field, const absl::AlphaNum& value,

@@ -14,20 +14,22 @@ namespace redial::internal {
 // How long a call that finds no connection waits for one. Its own deadline always applies too.
 enum class Patience {
   kOneAttempt,  // it "does not wait": as on a plain channel, one failed attempt ends it
-  kBudget,      // until the wait has lasted `timeout`, or the outage `outage_timeout`
-  kDeadline,    // the program has set wait_for_ready
+  kBudget,      // until `timeout` runs out or, after a lost connection, `outage_timeout`
+  kDeadline,    // until its deadline, because the program has set wait_for_ready
 };
 
 // How the calls to one method are treated.
 struct MethodRule {
-  // Of a call that does not set wait_for_ready itself.
+  // Applies to a call that does not set wait_for_ready itself.
   Patience patience = Patience::kBudget;
-  // True if the call does not wait only because nobody has said that it should.
+  // True if the call fails fast only because that is this channel's default, and no setting says
+  // that it should wait. Its failure may then advise the user how to make calls wait.
   bool lacks_advice = false;
   // True if gRPC may run a retry policy for it. Then gRPC, not redial, must be the one to fail a
   // call that does not wait.
   bool may_retry = false;
-  // The service config's. gRPC applies it only once it has the call, so a held call applies it.
+  // The timeout from the service config. gRPC applies it only once it has the call, so redial must
+  // apply it while holding the call back.
   absl::Duration timeout = absl::InfiniteDuration();
 };
 
@@ -39,7 +41,7 @@ bool HasRetryPolicy(const Plan& plan);
 // A call that waits with Patience::kBudget earns a warning after this long.
 constexpr absl::Duration kWarnOfHeldCallAfter = absl::Seconds(5);
 std::string HeldCallWarning(const Plan& plan, absl::string_view method);
-// For the user of a call with `lacks_advice` that has failed for want of a server.
+// Returns the advice for a call with `lacks_advice` that has failed because there was no server.
 std::string HowToMakeCallsWait(const Plan& plan);
 
 }  // namespace redial::internal

@@ -21,12 +21,14 @@ namespace {
 
 using absl::string_view;
 
-// A longer name is no slip for any of these.
+// A longer name cannot be a misspelling of a known one.
 constexpr size_t kLongestName = 80;
-// gRPC's own names differ by more than this from one another.
+// The largest edit distance that counts as a misspelling. gRPC's own argument names differ from one
+// another by more than this.
 constexpr size_t kMostSlips = 2;
 
-// Those that people commonly type. A name that is close to none of them may be one that is new.
+// The channel arguments that people commonly type. A name that is close to none of them gets no
+// warning, since it may be an argument that is new to gRPC.
 constexpr std::array kCommonArguments = {"grpc.max_receive_message_length",
                                          "grpc.max_send_message_length",
                                          "grpc.max_metadata_size",
@@ -67,7 +69,7 @@ constexpr std::array kCommonArguments = {"grpc.max_receive_message_length",
                                          "grpc.dns_min_time_between_resolutions_ms",
                                          "grpc.so_reuseport"};
 
-// For the project's own scripts and tests.
+// Prefixes of variables that redial's own scripts and tests use, and that get no warning.
 constexpr std::array kOwnPrefixes = {"REDIAL_BUILD_", "REDIAL_TEST_", "REDIAL_PYTHON",
                                      "REDIAL_SEED",   "REDIAL_SOAK_", "REDIAL_CONDA_",
                                      "REDIAL_WHEEL_"};
@@ -85,7 +87,8 @@ size_t EditDistance(string_view from, string_view to) {
   return row.back();
 }
 
-// Without what people shorten, leave out or take from another language's gRPC.
+// Normalizes an argument's name for comparison: drops the words that people leave out, and unifies
+// abbreviations and the words of other languages' gRPC.
 std::string Gist(string_view name) {
   static const auto* const kSame = new std::map<std::string, std::string>{
       {"grpc", ""},        {"arg", ""},         {"http2", ""},        {"ms", ""},
@@ -97,18 +100,18 @@ std::string Gist(string_view name) {
     const std::string lower = absl::AsciiStrToLower(word);
     gist += kSame->count(lower) != 0 ? kSame->at(lower) : lower;
   }
-  // The C macro of that name stands for the limit on what is received.
+  // gRPC's C macro GRPC_ARG_MAX_MESSAGE_LENGTH stands for the limit on received messages.
   return gist == "maxmessagelength" ? "maxreceivemessagelength" : gist;
 }
 
-// Null unless `name` is a near miss.
+// Returns the common argument of which `name` is probably a misspelling, or null.
 const char* FindMeant(string_view name) {
   if (!absl::StartsWithIgnoreCase(absl::StripLeadingAsciiWhitespace(name), "grpc") ||
       name.size() > kLongestName ||
       std::count(kCommonArguments.begin(), kCommonArguments.end(), name) > 0)
     return nullptr;
   const std::string gist = Gist(name);
-  // A number marks a later version of something.
+  // A name with a digit is probably a later version of an argument, and not a misspelling.
   if (std::any_of(gist.begin(), gist.end(), absl::ascii_isdigit)) return nullptr;
   const char* meant = nullptr;
   size_t least = kMostSlips + 1;

@@ -6,7 +6,8 @@
 
 #include "options/plan.h"
 
-// Settings that would silently do nothing. Each function gives one sentence or two for each.
+// Functions that find settings which would silently do nothing. Each returns one warning, of a
+// sentence or two, for each such setting.
 namespace redial::internal {
 
 std::vector<std::string> FindUselessArguments(const Plan& plan);
@@ -14,7 +15,7 @@ std::vector<std::string> FindUselessArguments(const Plan& plan);
 // What redial cannot do for this plan on this system, through no choice of the user's.
 std::vector<std::string> FindLostAbilities(const Plan& plan);
 
-// Of the environment's, those that begin with REDIAL_ and are not `known`.
+// Warns of the environment variables that begin with REDIAL_ and are not in `known`.
 std::vector<std::string> FindUnknownVariables(const std::vector<std::string>& known);
 
 }  // namespace redial::internal

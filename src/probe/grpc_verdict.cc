@@ -9,7 +9,7 @@
 namespace redial::internal {
 namespace {
 
-// A connected socket, for the first dial of one channel. Thread-safe.
+// Lends a connected socket to the first dial of one gRPC channel. Thread-safe.
 class Loan {
  public:
   explicit Loan(int fd) : fd_(fd) {}
@@ -18,7 +18,7 @@ class Loan {
     const MutexLock lock(mutex_);
     return fd_ >= 0 && dup3(std::exchange(fd_, -1), grpcs_fd, O_CLOEXEC) == grpcs_fd;
   }
-  // The descriptor is about to be closed.
+  // Withdraws the socket. Call this before closing its descriptor.
   void End() {
     const MutexLock lock(mutex_);
     fd_ = -1;
@@ -29,6 +29,7 @@ class Loan {
   int fd_ ABSL_GUARDED_BY(mutex_);
 };
 
+// Connects a socket along the route, and then has a gRPC channel try its handshake on that socket.
 class VerdictOnOwnSocket {
  public:
   VerdictOnOwnSocket(std::shared_ptr<const Destination> to, std::shared_ptr<const ProbeTools> tools,
@@ -47,7 +48,8 @@ class VerdictOnOwnSocket {
   ~VerdictOnOwnSocket() {
     if (!loan_) return;
     loan_->End();
-    shutdown(dial_.fd(), SHUT_RDWR);  // gRPC 1.51 would leak it, if it is still shaking hands
+    // gRPC 1.51 would leak the socket if its handshake were still under way.
+    shutdown(dial_.fd(), SHUT_RDWR);
   }
 
  private:

@@ -8,8 +8,8 @@
 
 namespace redial::internal {
 
-// As ProbeTools::AskGrpc. If the route is one that gRPC would not take by itself, its channel is
-// given a socket that does take it. Loop only.
+// Like ProbeTools::AskGrpc(). If the route has a proxy tunnel or a source address, which gRPC would
+// not use by itself, redial connects the socket and hands it to gRPC's channel. Loop only.
 Job AskGrpcOnRoute(std::shared_ptr<const Destination> to, std::shared_ptr<const ProbeTools> tools,
                    AddressObservation* seen, Depth depth, Task on_done);
 

@@ -31,8 +31,8 @@ class TimedCheck {
   Timer limit_;
 };
 
-// A stream can end for reasons that say nothing of health, such as a front's idle timeout. So its
-// end is followed by a Check, and only that can fail.
+// Implements FollowHealth(). A Watch stream can end for reasons unrelated to health, such as a
+// proxy's idle timeout. So its end is not reported as a failure: a Check follows, and decides.
 class HealthFollower {
  public:
   HealthFollower(std::shared_ptr<const Plan> plan, std::shared_ptr<HealthStub> stub,

@@ -7,8 +7,9 @@
 #include "dial/driver.h"
 #include "options/plan.h"
 
-// Checks and follows a server's health, for either driver. Each callback runs later, and may drop
-// its job. Dropping a job cancels its call. Loop only.
+// Checks and follows a server's health, for both the C++ and the Python driver. No callback runs
+// before the function that was given it returns, and a callback may destroy its Job. Destroying a
+// Job cancels its call. Loop only.
 namespace redial::internal {
 
 using OnHealthReply = std::function<void(const HealthReply&)>;
@@ -19,7 +20,7 @@ class HealthStub {
   virtual ~HealthStub() = default;
 
   virtual bool IsConnected() = 0;
-  // Its deadline is the plan's attempt timeout.
+  // Calls Check, with the plan's attempt timeout as the deadline.
   virtual Job Check(OnHealthReply on_end) = 0;
   // `on_response` gets each message of the stream, as if it were the reply to a Check.
   virtual Job Watch(OnHealthReply on_response, OnHealthReply on_end) = 0;
@@ -28,8 +29,8 @@ class HealthStub {
 // One Check. It ends within the attempt timeout, even if one of the user's interceptors is stuck.
 Job CheckHealth(std::shared_ptr<const Plan> plan, HealthStub& stub, OnHealth on_done);
 
-// Reports each change, through Watch where the server has it and by polling elsewhere. Once a poll
-// has failed, it reports no more.
+// Reports each change in the server's health, through Watch if the server implements it and
+// otherwise by polling Check. Stops after a Check that fails.
 Job FollowHealth(std::shared_ptr<const Plan> plan, std::shared_ptr<HealthStub> stub,
                  OnHealth on_change);
 

@@ -19,7 +19,8 @@
 namespace redial::internal {
 namespace {
 
-// The test costs one more connect, which the address would see if it is not redirected.
+// How long RefusesInPlaceOf() remembers that an address is not redirected. The test costs one more
+// connect, which the remote host sees in that case.
 constexpr absl::Duration kTestForRedirectionEvery = absl::Minutes(1);
 
 std::string SearchList() {
@@ -48,8 +49,9 @@ std::map<std::string, int64_t> TcpCounters() {
   return counters;
 }
 
-// Reading the firewall's rules takes privileges. But a refusal that comes at once, while this
-// machine's own count of resets goes up, came from this machine.
+// Whether this machine itself refuses connections to the remote `address`, as when a firewall rule
+// redirects them to a closed local port. Reading the rules takes privileges. But a refusal that
+// comes at once, while this machine's count of sent resets goes up, came from this machine.
 bool RefusesInPlaceOf(const Address& address) {
   static auto* const kNotRedirected = new std::set<std::string>;
   static Time forget_at;

@@ -5,7 +5,7 @@
 
 namespace redial::internal {
 
-// What this machine can add to the failures in `seen`. Loop only.
+// Gathers the facts about this machine that may help to explain the failures in `seen`. Loop only.
 LocalFacts ReadLocalFacts(const Observation& seen);
 
 }  // namespace redial::internal

@@ -16,10 +16,12 @@ namespace {
 
 using Kind = Reply::Kind;
 
-// Each takes a socket and perhaps a channel. Those that time does not reach are left out.
+// Each address that is being probed takes a socket and perhaps a channel. Addresses that have not
+// been started when time runs out are left out of the result.
 constexpr size_t kMostAddressesAtOnce = 64;
 
-// Whether gRPC might connect where the bare socket got this far, or a verdict could end the wait.
+// Whether gRPC should be asked too, given what the bare socket has seen. True if gRPC might still
+// connect, or if its failure could show that further waiting is useless.
 bool LeavesQuestionOpen(const Destination& to, const AddressObservation& seen) {
   if (to.route.proxy && !seen.tunnel.open()) return false;
   const auto either = [&](Kind kind) {
@@ -116,7 +118,8 @@ class LiveProbe : public Probe {
                                                  });
     if (entry.socket->done()) return OnSocketDone(entry);
     entry.silence.Set(Now() + kHeadStart, [this, &entry] {
-      // A greeting is enough to go on with, whatever the rest of the exchange waits for.
+      // If the server has sent its HTTP/2 greeting, ask gRPC now, without waiting for the rest of
+      // the exchange on the bare socket.
       if (!entry.tls_only && HasAnsweredProbe(entry.seen)) AskGrpc(entry);
     });
   }
@@ -166,7 +169,9 @@ class LiveProbe : public Probe {
   const std::shared_ptr<const Destination> to_;
   const ProbeOrder order_;
   std::function<void(Observation)> on_done_;
-  std::shared_ptr<bool> alive_ = std::make_shared<bool>();  // for what comes back from a worker
+  // Tasks that come back from a worker hold a weak pointer to this, to see whether the probe has
+  // finished or been destroyed.
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   std::shared_ptr<const TlsClient> tls_;
   Lookup lookup_;
   Job resolver_;

@@ -11,13 +11,15 @@
 
 namespace redial::internal {
 
-// Observes each of a target's addresses, step by step. It contacts only those, or their proxy.
-// `on_done` runs later, within the order's limit, and may destroy the probe. Loop only.
+// Starts to examine each of a target's addresses, step by step. The probe contacts only those
+// addresses, or their proxy. `on_done` runs later, within `order.limit`, and may destroy the probe.
+// Loop only.
 std::unique_ptr<Probe> StartProbe(std::shared_ptr<const Destination> to,
                                   std::shared_ptr<const ProbeTools> tools, ProbeOrder order,
                                   std::function<void(Observation)> on_done);
 
-// For a check, which examines each address once and makes no other attempt.
+// Returns the probe's parameters for a one-off check, which examines each address once and makes no
+// other attempt to connect.
 ProbeOrder OrderCheck(const Settings& settings);
 Diagnosis ExplainCheck(const Destination& to, const Observation& seen, Time began);
 

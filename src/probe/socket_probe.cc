@@ -86,7 +86,8 @@ void SocketProbe::OnTlsBytes(absl::string_view bytes, bool ended) {
 
 void SocketProbe::Conclude(const Reply& reply) {
   const bool tls = tls_ != nullptr;
-  // Servers of either kind answer the other with a hang-up or an HTTP error.
+  // A TLS server answers plaintext with a hang-up or an HTTP error, and a plaintext server answers
+  // TLS likewise. So after such a reply, try the other protocol.
   const bool rejected = reply.kind == Kind::kClosed || reply.kind == Kind::kHttp1 ||
                         (!tls && reply.kind == Kind::kTls);
   if (!rejected || order_.tls_only || tls_client_ == nullptr || std::exchange(second_try_, true))

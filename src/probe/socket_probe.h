@@ -20,8 +20,9 @@ class SocketProbe {
  public:
   struct Order {
     bool try_large_frame = false;
-    bool tls_only =
-        false;  // whatever the channel would use; in a build without TLS, plaintext only
+    // True to try only TLS, whatever the channel would use. In a build without TLS, only plaintext
+    // is tried.
+    bool tls_only = false;
   };
 
   // Fills in `seen`. `tls` may be null. Unless done() when this returns, `on_done` runs later, and

@@ -120,7 +120,8 @@ std::string Address::ToUri() const {
   if (family() == AF_INET) return "ipv4:" + ToString();
   if (family() == AF_INET6) return "ipv6:" + absl::StrReplaceAll(ToString(), {{"%", "%25"}});
   const std::string path = Path();
-  // The empty authority keeps a path that begins with two slashes from being read as one.
+  // Write an empty authority, so that a path which begins with two slashes is not parsed as an
+  // authority.
   if (path[0] == '/') return "unix://" + PercentEncode(path);
   if (path[0] != '\0') return "unix:" + PercentEncode(path);
   return "unix-abstract:" + absl::StrReplaceAll(PercentEncode(path.substr(1)), {{"/", "%2F"}});

@@ -52,7 +52,7 @@ inline bool Contains(const std::vector<Address>& addresses, const Address& addre
   return std::find(addresses.begin(), addresses.end(), address) != addresses.end();
 }
 
-// Whether the first `bits` bits are the same, as far as both go.
+// Whether the first `bits` bits of `a` and `b` are equal. Bits beyond the shorter are ignored.
 bool SharePrefix(absl::string_view a, absl::string_view b, size_t bits);
 
 // "host:port", with brackets around an IPv6 host.

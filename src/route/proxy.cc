@@ -26,8 +26,9 @@ bool InBlock(absl::string_view host, absl::string_view block) {
          absl::SimpleAtoi(parts.second, &bits) && SharePrefix(address->ip(), base->ip(), bits);
 }
 
-// Blocks and spaces around entries are newer than gRPC 1.51. They work there too, because the
-// route switches gRPC's proxy off whenever this finds an exemption.
+// Whether the no_proxy `list` exempts `host`. gRPC 1.51 supports neither CIDR blocks nor spaces
+// around entries. They work with that release all the same, because redial switches gRPC's proxy
+// support off whenever this finds an exemption.
 bool IsExempt(absl::string_view host, const std::string& list) {
   for (absl::string_view entry : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
     entry = absl::StripAsciiWhitespace(entry);
@@ -41,7 +42,7 @@ constexpr std::array kProxyVariables = {"grpc.http_proxy", "grpc_proxy", "https_
 constexpr int kFirstReleaseWithAddressProxy = 1060;
 constexpr int kFirstReleaseWithAtInPassword = 1073;
 
-// The variable that gRPC reads, or null.
+// Returns the name of the proxy variable that gRPC reads, or null if none is set.
 const char* ChosenVariable(const ProxyRules& rules) {
   for (const char* name : kProxyVariables) {
     if (rules.variables(name)) return name;
@@ -59,7 +60,7 @@ std::string Authority(absl::string_view value) {
   return PercentDecode(value.substr(0, value.find_first_of("/?#")));
 }
 
-// Why gRPC takes no proxy from `value`, and what to do. Null if it takes one.
+// Says why gRPC ignores `value` as a proxy, and how to fix it. Returns null if gRPC accepts it.
 const char* Defect(absl::string_view value, const ProxyRules& rules) {
   if (value.empty()) return "is empty: unset it";
   if (!absl::StartsWith(value, "http://")) {

@@ -14,7 +14,7 @@ struct Proxy {
   enum class Kind {
     kHttp,
     kSocks5,         // this machine looks the server's name up
-    kSocks5WithDns,  // the proxy does
+    kSocks5WithDns,  // the proxy looks the server's name up
   };
 
   std::string variable;   // where the setting came from
@@ -42,8 +42,9 @@ struct ProxyRules {
 // variables count, the first that is set decides, and "*" exempts nothing.
 std::optional<Proxy> FindProxy(absl::string_view host, const ProxyRules& rules);
 
-// A sentence that names a variable which was plainly meant to change what FindProxy `found`, and
-// says why it does not. Empty if there is none. It never quotes a proxy's value.
+// If an environment variable was plainly meant to change the result of FindProxy() (`found`) but
+// does not, returns a sentence that names the variable and says why. Otherwise returns "". Never
+// quotes a proxy's value.
 std::string FindProxyMistake(absl::string_view host, const std::optional<Proxy>& found,
                              const ProxyRules& rules);
 

@@ -100,7 +100,7 @@ Route MakeRoute(const Target& target, const RouteRules& rules) {
   route.authority = target.kind == Target::Kind::kUnix
                         ? target.host
                         : JoinHostPort(target.host.substr(0, target.host.find('%')), target.port);
-  // A tunnel leads to one host, so of a list it takes the first.
+  // A proxy tunnel leads to a single host, so only the first address of a list is used.
   if (route.proxy) route.addresses.clear();
   route.uri = addresses.empty() ? "dns:///" + route.authority : ListUri(addresses);
   route.opaque = !route.local && !route.proxy && HasAddressProxy(rules.proxy);
@@ -117,7 +117,7 @@ void TakeOverTunnel(Route& route) {
   route.tunnels = true;
   if (const std::optional<Address> numeric = Address::FromIp(route.proxy->host, route.proxy->port))
     route.addresses = {*numeric};
-  // c-ares 1.18 would leak a little at each look-up of this name.
+  // Avoid looking up "localhost": c-ares 1.18 leaks a little memory each time.
   if (IsLocalhost(route.proxy->host))
     AddLocalhost(route.addresses, LocalhostAddresses(), route.proxy->port);
   route.first_fallback = route.addresses.size();

@@ -16,16 +16,16 @@ namespace redial::internal {
 struct Route {
   std::string uri;        // the target for a gRPC channel that dials for itself
   std::string authority;  // the host and port dialled; empty if gRPC decides
-  // In the order to try them. Empty for a name, and for a target that only gRPC understands. With a
-  // tunnel they are the proxy's.
+  // The addresses to connect to, in order. Empty for a name that must be looked up, and for a
+  // target that only gRPC understands. If `tunnels` is set, they are the proxy's addresses.
   std::vector<Address> addresses;
   size_t first_fallback = 0;  // addresses from here on are not the target's own
   std::optional<Proxy> proxy;
   // A sentence on a proxy variable that is not read as its writer meant. Usually empty.
   std::string proxy_note;
   bool local = false;  // every address is loopback or a unix socket
-  bool localhost =
-      false;            // the addresses are the spellings of this machine, not a choice of servers
+  // True if the addresses are alternative ways to reach this machine, and not a choice of servers.
+  bool localhost = false;
   bool direct = false;  // gRPC's proxy support must be switched off
   bool opaque = false;  // only gRPC can find, or reach, the addresses
 
@@ -34,9 +34,10 @@ struct Route {
 
   // Whether redial finds the addresses and reaches them as gRPC would.
   bool can_connect() const { return !opaque && (!proxy || tunnels); }
-  // Whether a socket that gRPC dialled for itself would go another way.
+  // Whether the route needs a socket that redial has connected, because gRPC's own would not use
+  // the tunnel or the source address.
   bool needs_own_socket() const { return tunnels || source; }
-  // Whether it finds them by looking a name up.
+  // Whether redial must look a name up to find the addresses.
   bool has_name() const { return can_connect() && addresses.empty(); }
 };
 
@@ -44,16 +45,18 @@ struct RouteRules {
   bool fallback = true;
   bool use_proxy = true;
   ProxyRules proxy;
-  std::optional<Proxy> chosen_proxy;  // which wins over the variables
-  std::vector<Address> localhost;     // what that name stands for
+  // A proxy given in the options. It overrides the environment variables.
+  std::optional<Proxy> chosen_proxy;
+  // The addresses that "localhost" stands for.
+  std::vector<Address> localhost;
 };
 
 Route MakeRoute(const Target& target, const RouteRules& rules);
 
-// Whether it is loopback, in any spelling, or a unix socket.
+// Whether `target` is a loopback address, in any spelling, or a unix socket.
 bool IsOnThisMachine(const Target& target);
 
-// From now on redial, not gRPC, connects to the route's proxy.
+// Changes `route` so that redial, not gRPC, connects to its proxy and asks for the tunnel.
 void TakeOverTunnel(Route& route);
 
 // A gRPC target for these addresses, which may be of both families.
@@ -62,7 +65,7 @@ std::string ListUri(const std::vector<Address>& addresses);
 // Whether gRPC has been told to use the system's resolver, and not c-ares.
 bool GrpcAsksOnlySystem();
 
-// What gRPC would find for "localhost". DNS has no say in where loopback is.
+// The addresses that gRPC would find for "localhost". No name server is asked.
 std::vector<Address> LocalhostAddresses();
 
 }  // namespace redial::internal

@@ -65,7 +65,8 @@ std::string Redact(string_view text, std::vector<std::string>& secrets) {
     }
     shown += "***";
   };
-  if (at != kNowhere && query < at) {  // either could be part of the other's secret
+  // With a '?' or '#' before the '@', either could be inside a password or a query. Hide it all.
+  if (at != kNowhere && query < at) {
     hide(text);
     return shown;
   }
@@ -80,12 +81,13 @@ absl::Status CheckName(string_view name) {
   name = absl::StripSuffix(name, ".");
   if (name.empty()) return InvalidArgumentError("the host is missing");
   if (name.size() > 253) return InvalidArgumentError("the host is over 253 bytes long");
-  // The last few can only come from a hosts file.
+  // The characters after '_' are not valid in DNS, but a name in a hosts file can have them.
   if (!IsMadeOf(name, ".-_~+!$&=*")) {
     return InvalidArgumentError("a host holds only ASCII letters, digits, '.', '-' and '_'");
   }
   const std::vector<string_view> labels = absl::StrSplit(name, '.');
-  // One number can be a host's name, as a container's often is. Several are a mistyped address.
+  // A single number can be a host's name, as a container's often is. Several numbers with dots
+  // between them are a mistyped IPv4 address.
   if (labels.size() > 1 && std::all_of(labels.begin(), labels.end(), IsDigits))
     return InvalidArgumentError("the host is not a valid IPv4 address");
   for (const string_view label : labels) {
@@ -96,7 +98,8 @@ absl::Status CheckName(string_view name) {
   return absl::OkStatus();
 }
 
-// Zero if it is neither a port's number nor a name that gRPC would take for one.
+// Returns the port, or zero if `text` is neither a port number nor a service name that gRPC
+// accepts.
 int ParsePort(string_view text, Syntax syntax) {
   if (int port = 0; IsDigits(text))
     return absl::SimpleAtoi(text, &port) && port <= 65535 ? port : 0;
@@ -124,7 +127,8 @@ std::optional<Address> ParseAddress(string_view host, int port, Syntax syntax) {
   return Address(reinterpret_cast<const sockaddr*>(&v4), sizeof(v4)).WithPort(port);
 }
 
-// "::1:80" is an IPv6 address too, but nobody has that one: it lacks its brackets.
+// Whether `host` is a plausible IPv6 address with no port. "::1:80" parses as an address too, but
+// no machine has it: it is "[::1]:80" without its brackets.
 bool IsBareIpv6(string_view host) {
   const std::optional<Address> address = Address::FromIp(host, 0);
   return address && (address->is_loopback() || address->is_wildcard() ||
@@ -316,14 +320,14 @@ std::string Guess(string_view text) {
                       scheme == "https://" ? "443" : "PORT");
 }
 
-// The guess, if it could work.
+// Returns Guess(text) if that is a valid target, and otherwise "".
 std::string Correct(string_view text) {
   std::string guess = Guess(text);
   return Parse(absl::StrReplaceAll(guess, {{":PORT", ":1"}}), Syntax::kStrict).ok() ? guess : "";
 }
 
-// Names the slip that leaves its mark on a target which was put together from variables. Null if
-// there is no such mark.
+// If `text` looks as if it was put together wrongly from variables, describes the mistake.
+// Otherwise returns null.
 const char* FindSlipWithVariables(string_view text) {
   if (absl::StrContains(text, ":tcp://"))
     return "Kubernetes sets NAME_PORT to a URL for each service, so use NAME_SERVICE_PORT";

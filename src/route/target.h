@@ -11,7 +11,7 @@
 
 namespace redial::internal {
 
-// A target as the user meant it.
+// A parsed target.
 struct Target {
   enum class Kind {
     kHost,   // one name or IP address, and a port
@@ -35,7 +35,7 @@ struct Target {
 constexpr size_t kLongestTarget = size_t{64} << 10;
 constexpr size_t kMostAddresses = 1000;
 
-// How much a target may leave unsaid. Each takes all that those before it do.
+// How lenient the parser is. Each value accepts everything that the earlier ones do.
 enum class Syntax {
   kStrict,
   kTls,   // no port means 443

@@ -7,13 +7,13 @@
 
 namespace redial::internal {
 
-// Limits how many of something go on at once. The rest wait, in order. Loop only.
+// Limits how many operations run at once. The rest wait, first in, first out. Loop only.
 class ConcurrencyLimit {
  public:
   explicit ConcurrencyLimit(int limit) : free_(limit) {}
 
-  // Runs `begin` when its turn comes, perhaps before this returns. Dropping the job ends the turn,
-  // or leaves the queue; `begin` must not do that.
+  // Runs `begin` when a slot is free, perhaps before this returns. Destroying the Job frees the
+  // slot, or leaves the queue. `begin` must not destroy the Job.
   Job Take(Task begin) {
     const auto place = waiting_.insert(waiting_.end(), {std::move(begin), false});
     Advance();

@@ -60,7 +60,8 @@ class Loop {
   }
 
   std::multimap<Time, Timer*> timers;
-  // By number, not by pointer: an event may outlive its watch.
+  // Keyed by an id and not by a pointer, because epoll may deliver an event after its watch has
+  // been destroyed.
   std::unordered_map<uint64_t, Task> watches;
   uint64_t last_watch = 0;
   static inline thread_local bool in_turn = false;
@@ -73,7 +74,7 @@ class Loop {
     std::array<epoll_event, kBatch> events;
     for (;;) {
       const int ready = epoll_wait(epoll_.get(), events.data(), kBatch, -1);
-      // This thread takes no signals, so only a stop interrupts it.
+      // This thread blocks signals, so EINTR means that the process was stopped and has resumed.
       if (ready < 0 && errno == EINTR) resumed_at_ns = absl::ToInt64Nanoseconds(Now());
       const MutexLock lock(turn_);
       for (int i = 0; i < ready; ++i) {
@@ -121,7 +122,8 @@ class Loop {
   Fd wake_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   Fd alarm_{timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
   Time alarm_at_ = kNever;
-  Mutex turn_;  // held by whichever thread is being the loop
+  // Held by the thread that is running the loop's tasks: the loop's own, or one in Dispatch().
+  Mutex turn_;
   Mutex queue_mutex_;
   std::vector<Task> queue_ ABSL_GUARDED_BY(queue_mutex_);
 };
@@ -180,7 +182,8 @@ void FdWatch::Set(int fd, uint32_t events, Task task) {
 
 void FdWatch::SetOnce(int fd, uint32_t events, Task task) {
   Set(fd, events | EPOLLONESHOT, std::move(task));
-  fd_ = -1;  // by the time of Cancel, the number may be another file's
+  // Cancel() must not use `fd`, whose number may belong to another file by then.
+  fd_ = -1;
 }
 
 void FdWatch::Cancel() {

@@ -11,18 +11,20 @@
 // state that only they touch needs no lock. It is never stopped: joining it at exit can hang.
 namespace redial::internal {
 
-// False, with errno set, if the system has no descriptor or thread to give. Not thread-safe.
+// Starts the loop's thread, unless it is running. Returns false, with errno set, if the system is
+// out of descriptors or threads. Not thread-safe.
 bool StartLoop();
 
 // Runs `task` on the loop, after those posted before it. Thread-safe.
 void Post(Task task);
-// The same, but if the loop is idle the calling thread stands in for it, which saves a wake-up.
+// Like Post(), but if the loop is idle, runs `task` at once on the calling thread, with the loop
+// locked out. This saves a wake-up.
 void Dispatch(Task task);
-// Whether the calling thread is the loop, or is standing in for it.
+// Whether the calling thread is the loop's, or is running a task inside Dispatch().
 bool OnLoop();
 
-// When the process last went on after being stopped, as by SIGSTOP. A stop that finds the loop at
-// work goes unseen. Thread-safe.
+// When the process last resumed after being stopped, as by SIGSTOP. A stop is detected only if the
+// loop was waiting for events at the time. Thread-safe.
 std::optional<Time> LastResumed();
 
 // Runs `task` on the loop at `at`. It may still run for a moment after the job is dropped, so it
@@ -57,7 +59,8 @@ class FdWatch {
 
   // `events` are epoll's. The task may destroy the watch.
   void Set(int fd, uint32_t events, Task task);
-  // For a descriptor that somebody else may close at any moment. The task runs at most once.
+  // Like Set(), for a descriptor that another thread may close at any moment. The task runs at most
+  // once.
   void SetOnce(int fd, uint32_t events, Task task);
   void Cancel();
 

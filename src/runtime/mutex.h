@@ -51,7 +51,8 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
 
 class CondVar {
  public:
-  // False once `deadline` has passed, which may be kNever. It can also return for no reason.
+  // Returns false, without waiting, if `deadline` has passed. Otherwise waits for a signal or the
+  // deadline, which may be kNever, and returns true. Spurious wake-ups are possible.
   bool WaitUntil(Mutex& mutex, Time deadline) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     const absl::Duration left = deadline - Now();
     if (left <= absl::ZeroDuration()) return false;

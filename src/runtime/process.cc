@@ -24,7 +24,7 @@ void OnExit() {
   exiting = true;
 }
 
-// gRPC aborts if it cannot get its first few.
+// gRPC aborts if it cannot open the first few descriptors that it needs.
 constexpr int kDescriptorsToStart = 8;
 
 // The threads run for ever, so a plugin that holds this code must stay loaded.

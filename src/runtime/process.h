@@ -5,14 +5,14 @@
 
 #include <absl/status/status.h>
 
-// The start and the end of redial's life in a process.
+// Process-wide state: start-up, fork() and exit.
 namespace redial::internal {
 
 // Starts the loop, once. Fails after fork(), or for lack of descriptors. Thread-safe.
 absl::Status StartRuntime();
 absl::Status NoThreadError();
 
-// Whether this process is a fork of one that had started. It has none of the threads.
+// Whether this process was forked after StartRuntime(). If so, it has none of redial's threads.
 bool Forked();
 absl::Status ForkedError();
 

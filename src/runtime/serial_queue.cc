@@ -7,7 +7,7 @@ namespace redial::internal {
 namespace {
 
 constexpr absl::Duration kStuckAfter = absl::Seconds(1);
-// A task that was taken from the queue this long ago has begun.
+// Close() assumes that a task which left the queue this long ago has begun to run.
 constexpr absl::Duration kSurelyBegunAfter = absl::Milliseconds(100);
 
 void RunContained(const Task& task) noexcept {

@@ -32,8 +32,10 @@ class SerialQueue : public std::enable_shared_from_this<SerialQueue> {
   CondVar progressed_;
   std::list<Task> waiting_ ABSL_GUARDED_BY(mutex_);
   uint64_t added_ ABSL_GUARDED_BY(mutex_) = 0;
-  uint64_t finished_ ABSL_GUARDED_BY(mutex_) = 0;   // or dropped
-  bool scheduled_ ABSL_GUARDED_BY(mutex_) = false;  // a worker has the queue
+  // The number of tasks that have run or have been dropped.
+  uint64_t finished_ ABSL_GUARDED_BY(mutex_) = 0;
+  // True while a call of RunNext() is queued or running on a worker.
+  bool scheduled_ ABSL_GUARDED_BY(mutex_) = false;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<Time> running_since_ ABSL_GUARDED_BY(mutex_);
   std::thread::id runner_ ABSL_GUARDED_BY(mutex_);

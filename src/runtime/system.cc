@@ -18,7 +18,8 @@ thread_local bool own_thread = false;
 uint64_t FreshSeed() {
   uint64_t seed = 0;
   if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) == sizeof(seed)) return seed;
-  return static_cast<uint64_t>(absl::ToInt64Nanoseconds(Now())) * getpid();  // early in a boot
+  // getrandom() can fail early in a boot, before the kernel has enough entropy.
+  return static_cast<uint64_t>(absl::ToInt64Nanoseconds(Now())) * getpid();
 }
 
 bool HasSpareDescriptors(int count) {
@@ -52,7 +53,8 @@ bool OnOwnThread() { return own_thread; }
 SignalMask::SignalMask() { pthread_sigmask(SIG_SETMASK, nullptr, &blocked_); }
 
 void SignalMask::Run(const Task& task) const {
-  // A write to a closed pipe may have left this pending on the thread.
+  // Discard a SIGPIPE that a write to a closed pipe may have left pending on this thread. It would
+  // be delivered when the mask changes.
   sigset_t broken_pipe;
   sigemptyset(&broken_pipe);
   sigaddset(&broken_pipe, SIGPIPE);

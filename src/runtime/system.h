@@ -32,14 +32,15 @@ bool HasSpareDescriptors(int count);
 
 // Starts a detached thread that takes no signals. False if the system has no thread to give.
 bool StartThread(const char* name, Task body);
-// Whether StartThread made the calling thread.
+// Whether the calling thread was started by StartThread().
 bool OnOwnThread();
 
-// The signals that the thread which made this object blocks.
+// Captures the signal mask of the thread that constructs it.
 class SignalMask {
  public:
   SignalMask();
-  // Runs the user's code under this mask, which any program that it starts inherits.
+  // Runs `task` under the captured mask. redial's threads block nearly all signals, and a program
+  // started by the user's code would otherwise inherit that.
   void Run(const Task& task) const;
 
  private:

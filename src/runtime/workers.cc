@@ -6,7 +6,8 @@ namespace {
 // A queue is stuck if each thread starts fewer than kTasksPerCheck tasks between two checks.
 constexpr absl::Duration kCheckEvery = absl::Milliseconds(20);
 constexpr size_t kTasksPerCheck = 4;
-// Each stuck callback keeps one thread, so any limit would let some starve the rest.
+// Each stuck callback keeps one thread, so with any limit on threads, stuck callbacks could starve
+// the rest.
 constexpr size_t kNoLimit = SIZE_MAX;
 constexpr size_t kMostFileThreads = 4;
 constexpr size_t kMostLookupThreads = 16;

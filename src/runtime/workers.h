@@ -20,7 +20,8 @@ class Workers {
   static Workers& ForSystemLookups();
 
   void Run(Task task);
-  // The same, but if the system will give no thread, the task runs on this one.
+  // Like Run(), but if the pool has no thread and none can be started, runs `task` on the calling
+  // thread.
   void RunEvenIfStarved(Task task);
   // Whether tasks are waiting because the system will give no thread.
   bool IsStarved();
@@ -42,7 +43,8 @@ class Workers {
   std::deque<Task> queue_ ABSL_GUARDED_BY(mutex_);
   size_t threads_ ABSL_GUARDED_BY(mutex_) = 0;
   size_t busy_ ABSL_GUARDED_BY(mutex_) = 0;
-  size_t started_ ABSL_GUARDED_BY(mutex_) = 0;  // tasks, since the check was planned
+  // The number of tasks started since the next Check() was scheduled.
+  size_t started_ ABSL_GUARDED_BY(mutex_) = 0;
   bool checking_ ABSL_GUARDED_BY(mutex_) = false;
   Timer check_;  // loop only
 };

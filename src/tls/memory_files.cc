@@ -13,8 +13,9 @@
 namespace redial::internal {
 namespace {
 
-// gRPC's watcher can outlive its credentials for a moment, and would read whatever else was given
-// the number of a closed descriptor. So these are kept for reuse.
+// A pool of descriptors for in-memory files. gRPC's watcher can outlive its credentials for a
+// moment. If a descriptor were closed, the watcher would read whatever file next got its number, so
+// descriptors are kept for reuse instead.
 class SpareDescriptors {
  public:
   static SpareDescriptors& Get() {
@@ -45,7 +46,8 @@ std::string PathOf(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
 
 bool Overwrite(int fd, const std::string& text) {
   const Fd fresh(memfd_create("redial-pem", MFD_CLOEXEC));
-  // gRPC compares times, in whole seconds, to tell whether a file changed while it was being read.
+  // gRPC compares modification times, in whole seconds, to tell whether a file changed while it was
+  // being read. So each version gets a different time.
   static std::atomic<time_t> version = 0;
   const std::array<timespec, 2> times = {{{0, UTIME_OMIT}, {++version, 0}}};
   return write(fresh.get(), text.data(), text.size()) == static_cast<ssize_t>(text.size()) &&

@@ -8,16 +8,18 @@
 
 namespace redial::internal {
 
-// PEM text under paths that gRPC's file watcher can follow. Nothing is written to a disk.
+// Holds PEM text in memory, under paths that gRPC's certificate file watcher can read. Nothing is
+// written to a disk.
 class MemoryFiles {
  public:
-  // Null if the system cannot provide them.
+  // Returns null if the system cannot provide in-memory files.
   static std::unique_ptr<MemoryFiles> Make(const Pems& pems);
   MemoryFiles(const MemoryFiles&) = delete;
   MemoryFiles& operator=(const MemoryFiles&) = delete;
   ~MemoryFiles();
 
-  // A reader sees the old text or the new, never a part.
+  // Replaces each file atomically: a reader sees the old text or the new, never a part. Returns
+  // false on failure.
   bool Replace(const Pems& pems);
   std::string roots_path() const;
   // The key and the chain share a file, so that they change together.

@@ -24,8 +24,8 @@ struct OpenSslFree {
 template <typename T>
 using Owned = std::unique_ptr<T, OpenSslFree>;
 
-// False if the machine's configuration leaves OpenSSL without its algorithms, as one does that
-// names a provider which cannot be loaded. redial then does without the particulars of TLS.
+// False if the machine's configuration leaves OpenSSL without its algorithms, for example by naming
+// a provider that cannot be loaded. redial's diagnoses then lack the details of TLS.
 inline bool OpenSslWorks() {
   static const bool kWorks = [] {
     const Owned<SSL_CTX> context(SSL_CTX_new(TLS_client_method()));

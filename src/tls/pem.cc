@@ -24,8 +24,9 @@ namespace redial::internal {
 namespace {
 
 #ifdef REDIAL_WITH_OPENSSL
-// A handshake may be under way while the process exits, and OpenSSL would free what it is using.
-// Only the first use of OpenSSL can prevent that, so this runs ahead of the program's own code.
+// OpenSSL's clean-up at exit would free memory that a handshake may still be using. The clean-up
+// can be turned off only by the first call into OpenSSL, so this runs ahead of the program's own
+// code.
 constexpr int kEarliestPriority = 101;
 [[gnu::constructor(kEarliestPriority)]] void KeepOpenSslAtExit() {
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
@@ -54,8 +55,9 @@ Source Roots(const Tls& tls) { return {"ca", "CERTIFICATE", tls.ca_file, tls.ca_
 Source Chain(const Tls& tls) { return {"cert", "CERTIFICATE", tls.cert_file, tls.cert_pem}; }
 Source Key(const Tls& tls) { return {"key", "PRIVATE KEY", tls.key_file, tls.key_pem}; }
 
-// PEM is ASCII, so dropping every other byte undoes a byte order mark and UTF-16. Trimming the
-// lines undoes other systems' line ends and the indentation of a YAML file.
+// Normalizes PEM text. PEM is ASCII, so dropping all bytes that are not ASCII text removes a byte
+// order mark and decodes UTF-16. Trimming the lines removes other systems' line ends and the
+// indentation of a YAML file.
 std::string Tidy(const std::string& bytes) {
   std::string ascii;
   for (const char c : bytes) {
@@ -75,7 +77,7 @@ size_t Count(const std::string& text, const std::string& part) {
   return count;
 }
 
-// Whether the last line is only the start of a BEGIN or END line. Needs tidy text.
+// Whether the last line is a truncated BEGIN or END line. `pem` must have been through Tidy().
 bool IsCutInAMarker(absl::string_view pem) {
   absl::ConsumeSuffix(&pem, "\n");
   const absl::string_view line = pem.substr(pem.rfind('\n') + 1);
@@ -83,7 +85,8 @@ bool IsCutInAMarker(absl::string_view pem) {
          !(absl::StartsWith(line, "-----END") && absl::EndsWith(line, "-----"));
 }
 
-// Opened without blocking, a pipe that has no writer yet is neither readable nor at its end.
+// Reads a file or a pipe into `bytes`. A pipe is opened without blocking, and while it has no
+// writer it is neither readable nor at its end, so poll() waits for one until `deadline`.
 absl::Status ReadFile(const Source& source, Time deadline, std::string& bytes) {
   if (absl::StrContains(source.path, "-----") || absl::StrContains(source.path, '\n')) {
     return absl::InvalidArgumentError(source.Field() + " holds PEM text: it must be a path");

@@ -14,7 +14,7 @@ namespace redial::internal {
 constexpr size_t kLargestPem = size_t{16} << 20;
 constexpr size_t kMostCertificates = 2000;
 
-// Tidy PEM text. What was not given is empty.
+// PEM text, with whitespace and encoding normalized. A part that was not given is empty.
 struct Pems {
   std::string roots;
   std::string chain;
@@ -25,13 +25,14 @@ struct Pems {
   }
 };
 
-// Reads and tidies what `tls` names or holds. A pipe gets `limit` to deliver its text.
+// Reads and normalizes the files or the text in `tls`. If a file is a pipe, waits up to `limit` for
+// its text.
 absl::StatusOr<Pems> ReadPems(const Tls& tls, absl::Duration limit);
 
-// Whether gRPC could use them. It would report a bad set only as a failure to connect.
+// Checks that gRPC could use `pems`. gRPC would report a bad set only as a failure to connect.
 absl::Status CheckPems(const Tls& tls, const Pems& pems);
 
-// Whether no file was cut short in the middle of a block, as one is while it is being written.
+// Fails if any file ends in the middle of a PEM block, as it may while it is being written.
 absl::Status CheckWhole(const Tls& tls, const Pems& pems);
 
 }  // namespace redial::internal

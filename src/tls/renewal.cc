@@ -12,7 +12,7 @@ namespace {
 constexpr absl::Duration kLeastTimeForAPipe = absl::Seconds(1);
 constexpr absl::Duration kMostTimeForAPipe = absl::Minutes(2);
 
-// So that a change of directory does not lose the files.
+// Makes the paths absolute, so that the files can still be reread after a change of directory.
 Tls WithAbsolutePaths(Tls tls) {
   std::error_code ignored;
   for (std::string* path : {&tls.ca_file, &tls.cert_file, &tls.key_file}) {
@@ -47,7 +47,8 @@ absl::StatusOr<std::shared_ptr<Certificates>> Certificates::Open(const Tls& tls,
   const MutexLock lock(mutex);
   std::weak_ptr<Certificates>& shared =
       (*kOpen)[{absolute.ca_file, absolute.cert_file, absolute.key_file}];
-  // Files that have only just changed get a new watcher, so that this connection starts with them.
+  // Share the existing object only if gRPC is already using the files' present contents. Files that
+  // have only just changed get a new object, so that this connection starts with the new ones.
   if (std::shared_ptr<Certificates> open = shared.lock(); open && open->IsUsing(*pems)) return open;
   if (absl::Status status = CheckPems(tls, *pems); !status.ok()) return status;
   auto fresh = std::make_shared<Certificates>(absolute, *std::move(pems), make);

@@ -16,36 +16,38 @@
 
 namespace redial::internal {
 
-// The shortest interval of gRPC's watcher. redial reads the real files as often.
+// The shortest refresh interval of gRPC's certificate file watcher. redial rereads the user's files
+// at the same interval.
 constexpr int kRereadSeconds = 1;
 
-// The credentials for a `Tls`, kept up to date with its files. gRPC's own watcher drops a good set
-// for a bad one, so it is shown only copies that have been checked. Connections with the same files
-// share one of these. Thread-safe.
+// The credentials for a `Tls`, kept up to date with its files. gRPC's own file watcher would
+// replace good certificates with bad ones, so it is shown only in-memory copies that have been
+// checked. Connections with the same files share one Certificates object. Thread-safe.
 class Certificates : public std::enable_shared_from_this<Certificates> {
  public:
-  // Makes a driver's credentials. They are to follow `copies`, unless that is null. A driver that
-  // reads pems() for each new connection gives no such function.
+  // Makes a driver's gRPC credentials, which are to watch the files in `copies` unless that is
+  // null. A driver that reads pems() for each new connection passes null in place of this function.
   using MakeCredentials = std::shared_ptr<void> (*)(const Pems& pems,
                                                     const std::shared_ptr<MemoryFiles>& copies);
 
-  // Fails with InvalidArgument. A pipe gets `limit`, within bounds, to deliver its text, and is
-  // read only once.
+  // Fails with InvalidArgument. If a file is a pipe, it is read only once, and is given `limit`
+  // (clamped to between 1 s and 2 minutes) to deliver its text.
   static absl::StatusOr<std::shared_ptr<Certificates>> Open(const Tls& tls, absl::Duration limit,
                                                             MakeCredentials make);
   Certificates(Tls tls, Pems pems, MakeCredentials make);
   Certificates(const Certificates&) = delete;
   Certificates& operator=(const Certificates&) = delete;
 
-  // A channel that uses these must keep this object alive.
+  // A channel that uses these credentials must keep this object alive.
   const std::shared_ptr<void>& credentials() const { return credentials_; }
   // True if the files may be renewed, and this system has no way to show gRPC the new ones.
   bool misses_renewals() const { return credentials_ && !copies_ && can_be_reread_; }
-  // The latest good set.
+  // The most recent certificates and key that passed the checks.
   std::shared_ptr<const Pems> pems();
-  // Slow after each change, so not for the loop.
+  // The first call after each renewal is slow, so do not call this on the event loop.
   std::shared_ptr<const TlsClient> GetTlsClient();
-  // Until the job is dropped, `on_ignored` learns why renewed files cannot be used. Loop only.
+  // Until the Job is destroyed, calls `on_ignored` with the reason when renewed files cannot be
+  // used. Loop only.
   Job Subscribe(std::function<void(const std::string&)> on_ignored);
 
  private:
@@ -64,7 +66,8 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
   Time in_use_from_ ABSL_GUARDED_BY(mutex_);  // when gRPC has surely picked `pems_` up
   std::shared_ptr<const TlsClient> tls_client_ ABSL_GUARDED_BY(mutex_);
 
-  absl::Status complaint_;                                          // Reread only
+  // The result of the previous Reread(), so that an error is reported once. Used only by Reread().
+  absl::Status complaint_;
   std::list<std::function<void(const std::string&)>> subscribers_;  // loop only
 };
 

@@ -12,7 +12,8 @@
 namespace redial::internal {
 namespace {
 
-// The first of the files from which gRPC would take its default roots.
+// Returns the contents of the first usable file among those from which gRPC takes its default
+// roots.
 std::string ReadDefaultRoots() {
   const char* chosen = std::getenv("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH");
   for (const char* path :
@@ -36,7 +37,8 @@ struct OpenSslClient : TlsClient {
       : given_roots(ParseCertificates(pems != nullptr ? pems->roots : "")),
         roots(pems != nullptr && pems->roots.empty() ? DefaultRoots() : given_roots) {
     X509_STORE* store = SSL_CTX_get_cert_store(context.get());
-    X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);  // as in gRPC: any link may be the root
+    // As in gRPC, any certificate of the chain may serve as the trust anchor.
+    X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
     for (const Owned<X509>& root : roots) X509_STORE_add_cert(store, root.get());
     if (pems != nullptr && !pems->chain.empty()) {
       chain = ParseCertificates(pems->chain);
@@ -47,7 +49,7 @@ struct OpenSslClient : TlsClient {
     ERR_clear_error();
   }
 
-  // False if OpenSSL refuses the certificate.
+  // Sets the client's certificate and key on `ssl`. Returns false if OpenSSL refuses them.
   bool Install(SSL* ssl) const {
     bool installed = !chain.empty() && SSL_use_certificate(ssl, chain[0].get()) == 1 &&
                      SSL_use_PrivateKey(ssl, key.get()) == 1;

@@ -11,15 +11,17 @@
 
 namespace redial::internal {
 
-// The client side of a TLS handshake, as bytes in and bytes out. It goes on past a bad certificate
-// in order to describe it, but shows the client's own only to a server that gRPC would accept.
+// The client side of a TLS handshake, as bytes in and bytes out. It continues past a bad server
+// certificate in order to describe it, but sends the client's certificate only to a server that
+// gRPC would accept.
 class TlsSession {
  public:
   virtual ~TlsSession() = default;
 
-  // Takes bytes from the peer, none at first, and gives the text inside them.
+  // Takes bytes from the peer, and returns the decrypted application data in them. Call it first
+  // with no bytes, to start the handshake.
   virtual std::string Read(absl::string_view received) = 0;
-  // Only after the handshake has finished.
+  // Encrypts `text` for sending. Call only after the handshake has finished.
   virtual void Write(absl::string_view text) = 0;
   virtual std::string TakeBytesToSend() = 0;
   // Whether the peer has closed the session, or the handshake has failed.
@@ -29,8 +31,8 @@ class TlsSession {
 // Parsed roots and a client certificate, for any number of sessions. Thread-safe.
 class TlsClient {
  public:
-  // Null in a build without OpenSSL. With no `pems` the roots are unknown, and with none in them
-  // they are gRPC's default. Slow, so not for the loop.
+  // Returns null in a build without OpenSSL. If `pems` is null, the trusted roots are unknown. If
+  // it has no roots, gRPC's default roots are used. Slow, so do not call this on the event loop.
   static std::shared_ptr<const TlsClient> Make(const Pems* pems);
   virtual ~TlsClient() = default;
 

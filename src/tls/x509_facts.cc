@@ -36,7 +36,8 @@ std::string Describe(absl::Time time) {
   return absl::FormatTime("%Y-%m-%d %H:%M UTC", time, absl::UTCTimeZone());
 }
 
-// Of several faults, the one that lasts longest is kept.
+// If `certificate` is expired or not yet valid, records that in `worst`, unless `worst` already has
+// a fault that will last at least as long. `is_first` is true for the leaf.
 void CheckDates(X509* certificate, bool is_first, std::optional<BadDate>& worst) {
   const absl::Time now = absl::FromTimeT(std::time(nullptr));  // the clock that OpenSSL reads
   const absl::Time from = ToTime(X509_get0_notBefore(certificate));

@@ -10,18 +10,20 @@
 // Reads facts from certificates. Include only where REDIAL_WITH_OPENSSL is defined.
 namespace redial::internal {
 
-// The issuer and the names, and whether gRPC would take one of them for `server_name`.
+// Returns the issuer and the names of `leaf`, and whether gRPC would accept one of the names for
+// `server_name`.
 Certificate DescribeCertificate(X509* leaf, const std::string& server_name);
 
 // Adds the fault that verification has just found.
 void AddFault(X509_STORE_CTX* verification, const std::vector<Owned<X509>>& roots,
               Certificate& certificate);
 
-// `chain` is not empty. `wanted` lists the issuers that the server names, if any.
+// Describes the client's own certificate. `chain` must not be empty. `wanted` lists the issuers
+// that the server says it accepts, if any.
 OwnCertificate DescribeOwn(const std::vector<Owned<X509>>& chain,
                            const STACK_OF(X509_NAME) * wanted);
 
-// All that is waiting in a memory BIO.
+// Removes and returns all the bytes in a memory BIO.
 std::string Drain(BIO* bio);
 
 }  // namespace redial::internal
