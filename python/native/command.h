@@ -6,17 +6,17 @@
 #include "command/results.h"
 #include "news.h"
 
-// The core's end of `python -m redial`, which runs one command in its process. The other end is
+// The C++ side of `python -m redial`. A process runs only one such command. The Python side is
 // redial/_command.py.
 namespace redial::python {
 
-// Answers each question whose name begins with "command_". Main thread only.
+// Answers each request from Python whose name, `what`, begins with "command_". Main thread only.
 Json AnswerForCommand(const std::string& what, const Json& question);
 
-// Valid once "command_parse" has given targets.
+// Returns the parsed command line. Valid only after "command_parse" has returned targets.
 const command::Request& ParsedCommand();
 
-// In the form that "command_finish" takes.
+// Converts one target's result to the JSON that "command_finish" takes.
 Json ToJson(const command::Result& result);
 
 }  // namespace redial::python

@@ -17,7 +17,7 @@
 namespace redial::python {
 namespace {
 
-// Python has its address.
+// Python refers to a Link by the address of a heap-allocated Handle.
 using Handle = std::shared_ptr<Link>;
 
 Json Failure(const absl::Status& status) {
@@ -36,14 +36,14 @@ Json Plan(const Json& question) {
   return answer;  // NOLINT(*NewDeleteLeaks): Python frees it
 }
 
-// Fails if the setting of this name has a bad pattern.
+// Returns an error that names the setting if any of its patterns is malformed, or else null.
 Json CheckPatterns(const Json& question) {
   const auto patterns =
       internal::Patterns::Parse(question.at("setting").get<std::string>(), question.at("patterns"));
   return patterns.ok() ? Json() : Failure(patterns.status());
 }
 
-// Gives the events that have happened so far a moment to reach the news.
+// Waits briefly for the events so far to reach the queue that Python reads (news.h).
 void DrainEvents() {
   constexpr absl::Duration kLongestWait = absl::Milliseconds(200);
   const auto turn_has_ended = std::make_shared<std::promise<void>>();
@@ -61,7 +61,8 @@ bool VariablesSetRoute(const std::string& target) {
                      ParseTarget(target, internal::Syntax::kGrpc).value_or(internal::Target{}));
 }
 
-// A mutator that refuses every dial, and how often gRPC has called it.
+// For Python's self-test. Returns a URI to dial, a socket mutator that refuses every dial, and the
+// number of times that gRPC has called that mutator.
 Json TestHandOff() {
   static std::atomic<int> dials = 0;
   static const auto* const kMutator = internal::MakeSocketMutator([](int /*fd*/) {
@@ -140,7 +141,9 @@ Json AnswerOrFail(void* handle, const char* what, const char* text) try {
 #pragma GCC visibility push(default)
 extern "C" {
 
-// `handle` is null for a question to the process. The answer is to be given to RedialFree.
+// Answers the request named `what`, whose arguments are the JSON in `question`. `handle` selects a
+// Link, or is null for a request about the whole process. The caller must pass the result to
+// RedialFree.
 char* RedialAsk(void* handle, const char* what, const char* question) {
   return strdup(
       redial::internal::Dump(redial::python::AnswerOrFail(handle, what, question)).c_str());
@@ -148,12 +151,15 @@ char* RedialAsk(void* handle, const char* what, const char* question) {
 
 void RedialFree(char* answer) { std::free(answer); }
 
-// Each call asks these, so they are not JSON.
+// Returns whether the connection's socket has ended. This and RedialNoteWrite are on the path of
+// the user's RPCs, so they avoid the cost of JSON.
 bool RedialHasEnded(const void* handle) {
   return (*static_cast<const redial::python::Handle*>(handle))->HasEnded();
 }
 
-// Gives the stream's new `first`, or -1 if it must be ended.
+// Records a successful write on a stream. `first` is the number of the socket that took the
+// stream's first write, or 0 if there was none before. Returns the new value of `first`, or -1 if
+// the stream may have lost a message and must be ended.
 int64_t RedialNoteWrite(const void* handle, int64_t first) {
   return (*static_cast<const redial::python::Handle*>(handle))->NoteWrite(first) ? first : -1;
 }

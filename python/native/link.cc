@@ -34,10 +34,11 @@ bool Link::Mutate(int64_t mutator, int fd) {
   const std::shared_ptr<internal::SupervisorRunner> started = runner();
   if (!started || !is_current()) return false;
   internal::HandOff& hand_off = *started->hand_off();
-  // Python looks only now and then, and could miss the gap between two connections.
+  // Python only polls the channel's state, and could miss the gap between two connections. So it is
+  // told when a channel that seems ready dials again.
   const bool replaces = state_ == ChannelState::kReady && !plan_.balanced;
-  // The mutator is about to wait for a socket, and may be doing so with the interpreter's lock
-  // held.
+  // The mutator is about to wait for a socket, perhaps with Python's GIL held. Python could not
+  // then report the change of state, so the state is changed here.
   if (replaces && plan_.has_retry_policy && !plan_.calls_need_ready())
     internal::Post([self = shared_from_this()] { self->ChangeState(ChannelState::kConnecting); });
   if (replaces) Say("dials_again", {{"mutator", mutator}});
@@ -49,15 +50,18 @@ bool Link::Mutate(int64_t mutator, int fd) {
     dials = hand_off.Mutate(fd, is_current);
     if (dials && plan_.hands_off && ChannelsAreSingleUse(plan_)) spent_mutator_ = mutator;
   }
-  // Python expects what follows a wake, and a channel that has failed asks again and again.
+  // "stirred" makes Python poll the channel's state at once. It is left out where Python already
+  // expects the change, after Wake(), and for the repeated refused dials of a failed channel.
   const bool had_failed = state_ == ChannelState::kFailed;
   if (dials ? had_failed || !plan_.hands_off : !had_failed) Say("stirred");
   return dials;
 }
 
-// A spent channel cannot take the socket that is on offer, so Python has to replace it.
+// Asks Python to make its channel dial. A channel that has had its one connection is "spent", and
+// cannot take the socket on offer, so Python is told to replace it.
 void Link::Wake(bool /*skip_backoff*/) {
-  const int64_t spent = spent_mutator_;  // first, or the offer could be the one that spends it
+  // Read before IsOnOffer(). Otherwise the channel might become spent by taking this very offer.
+  const int64_t spent = spent_mutator_;
   Say("wake", {{"spent_mutator", runner()->hand_off()->IsOnOffer() ? spent : 0}});
 }
 
@@ -101,7 +105,8 @@ void Link::Start(bool wants_ready) {
 }
 
 void Link::Check() {
-  GetTlsClient();  // here it is not counted against the limit
+  // Made now, so that the time this takes does not count against the check's time limit.
+  GetTlsClient();
   internal::Post([self = shared_from_this(), began = internal::Now()] {
     self->check_ = StartProbe(
         self->request_.plan, self, OrderCheck(self->plan_.settings),
@@ -117,8 +122,8 @@ void Link::Check() {
   });
 }
 
-// Closing cancels every call, so a dial that is under way may then be cut, as it is for a channel
-// that is still connecting. gRPC 1.51 would leak its socket.
+// A closed link reports kConnecting, which allows a dial under way to be cut short. That is safe
+// because closing cancels every call, and needed because gRPC 1.51 would leak the socket.
 ChannelState Link::State() { return is_closed_ ? ChannelState::kConnecting : state_.load(); }
 
 void Link::Close() {
@@ -233,14 +238,14 @@ std::shared_ptr<const internal::Pems> Link::pems() const {
   return request_.certificates ? request_.certificates->pems() : request_.pems;
 }
 
-// The state changes only on the loop, so it is `state` now.
+// The state changes only on the event loop, where this runs, so it still equals `state`.
 Job Link::Watch(ChannelState /*state*/, Task on_left) {
   const auto job = std::make_shared<Task>(std::move(on_left));
   watch_ = job;
   return job;
 }
 
-// Has Python make the calls, on the channel that is current.
+// A HealthStub that asks Python to make the health calls, on the current grpcio channel.
 class Link::HealthOrders : public internal::HealthStub {
  public:
   explicit HealthOrders(Link& link) : link_(link) {}
@@ -353,7 +358,8 @@ internal::HealthReply Link::ReadHealthAnswer(const Json& answer) const {
   return reply;
 }
 
-// Most updates are one more refused attempt, which is not worth waking Python for.
+// Passes the supervisor's report to Python if it has changed in a way that matters there. Most
+// reports only add one more refused attempt, which is not worth waking Python for.
 void Link::OnReport(const internal::Report& report) {
   const std::tuple news(report.admission, report.cutoffs, report.ready, report.stopped,
                         report.failure != nullptr, report.times_ready, states_);

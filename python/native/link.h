@@ -11,34 +11,43 @@
 
 namespace redial::python {
 
-// The core's end of the grpcio driver, for one connection. What the supervisor wants of gRPC goes
-// to Python as news, and Python answers. redial/_supervised/connection.py is the other end.
+// The C++ side of one connection made from Python. The supervisor cannot call grpcio, so this class
+// queues its requests as messages for Python (news.h), and Python calls back with the answers. The
+// Python side is redial/_supervised/connection.py.
 class Link : public internal::Driver,
              public internal::ProbeTools,
              public std::enable_shared_from_this<Link> {
  public:
   Link(int64_t id, Request request) : id_(id), request_(std::move(request)) {}
 
-  // These are for Python, and are thread-safe.
+  // Python calls the methods from here to pems(). They are thread-safe.
 
-  // Gives the number and the address of a mutator for a new channel. Those made before refuse every
-  // dial from now on.
+  // Returns the number and the address of a socket mutator for a new channel. From now on, this
+  // link's earlier mutators refuse every dial.
   Json MakeMutator();
-  // One of these two is called, once.
+  // Python calls either Start() or Check(), once. Start() begins to supervise the connection, and
+  // `wants_ready` asks for the event of a connection made without trouble. Check() examines each
+  // address once.
   void Start(bool wants_ready);
   void Check();
   void Close();
-  // After Close. Its last events are in the news when this returns.
+  // Call this after Close(). When it returns, the connection's last events are queued for Python.
   void Flush() const;
+  // Records the state of grpcio's channel. `answered` is true if the server answered a call on the
+  // connection that has just ended.
   void SetState(internal::ChannelState state, bool answered);
-  // How many calls wait now, and how many more have waited or failed since the last time.
+  // Records how many calls wait now, and how many more have waited or failed since the previous
+  // NoteCalls().
   void NoteCalls(const Json& calls);
   void SetHasWatchers(bool has_watchers);
+  // Delivers Python's answer to a job that Order() began.
   void Answer(Json answer);
-  // `first_wait` is null, or else when a member's own began and the report's `times_ready` then.
+  // Returns a message and a diagnosis that say why there is no connection. `first_wait` is null,
+  // except for a channel that joined a shared connection late. It is then a pair: the time at which
+  // that channel began to wait, and the report's `times_ready` at that time.
   Json DescribeFailure(const Json& first_wait) const;
   Json DescribeCounters() const;
-  // For the command, when its wait is over.
+  // Returns this target's result for `python -m redial wait`, once the wait is over.
   command::Result ResultOfWait() const;
   Json ExplainCall(const Json& facts) const;
   bool AnySocketIsOpen() const { return sockets().AnyUsedIsOpen(); }
@@ -48,7 +57,7 @@ class Link : public internal::Driver,
     return !plan_.hands_off || !runner() || sockets().NoteWrite(first);
   }
   const Request& request() const { return request_; }
-  // Null without TLS.
+  // Returns the current certificates and key, or null without TLS.
   std::shared_ptr<const internal::Pems> pems() const;
 
   internal::ChannelState State() override;
@@ -69,8 +78,10 @@ class Link : public internal::Driver,
   class HealthOrders;
   using OnAnswer = std::function<void(const Json&)>;
 
+  // Queues a message of the kind `what` for Python.
   void Say(const char* what, Json message = Json::object()) const;
-  // Until the job is dropped, `on_answer` gets each of Python's answers.
+  // Asks Python to do the job `what`. `on_answer` gets each of Python's answers until the returned
+  // Job is destroyed, which cancels the work.
   internal::Job Order(const char* what, Json order, OnAnswer on_answer) const;
   internal::HealthReply ReadHealthAnswer(const Json& answer) const;
   Diagnosis FindFailure(const Json& first_wait) const;
@@ -91,7 +102,8 @@ class Link : public internal::Driver,
   std::shared_ptr<internal::SupervisorRunner> runner_ ABSL_GUARDED_BY(mutex_);
   internal::CallCounts calls_ ABSL_GUARDED_BY(mutex_);
   internal::Demand demand_ ABSL_GUARDED_BY(mutex_);
-  std::unique_ptr<Event> arrival_ ABSL_GUARDED_BY(mutex_);  // the latest, kept only for the command
+  // The latest "ready" or "recovered" event. It is kept only for `python -m redial`.
+  std::unique_ptr<Event> arrival_ ABSL_GUARDED_BY(mutex_);
   std::atomic<internal::ChannelState> state_ = internal::ChannelState::kIdle;
   std::atomic<bool> is_closed_ = false;
   std::atomic<int64_t> latest_mutator_ = 0;
@@ -100,8 +112,9 @@ class Link : public internal::Driver,
 
   // Loop only.
   std::weak_ptr<internal::Task> watch_;
-  int64_t states_ = 0;  // that Python has set
-  // What Python was told of the last report, or assumes before the first.
+  int64_t states_ = 0;  // how many times Python has called SetState()
+  // The fields of the last report that was sent to Python. The initial value is what Python assumes
+  // before the first report.
   std::tuple<internal::Admission, internal::Cutoffs, bool, std::optional<StopReason>, bool, int64_t,
              int64_t>
       told_{internal::Admission::kWaiting, {}, false, std::nullopt, false, 0, 0};

@@ -9,7 +9,8 @@
 namespace redial::python {
 namespace {
 
-// This keeps the last dial of a closed channel from being taken for the next borrower's.
+// A returned mutator is not lent again for this long, so that a late dial by its closed channel is
+// not mistaken for a dial by the next borrower.
 constexpr absl::Duration kRestBetweenLoans = absl::Seconds(60);
 
 struct Pool {
@@ -20,7 +21,7 @@ struct Pool {
 
   internal::Mutex mutex;
   std::map<grpc_socket_mutator*, std::function<bool(int)>> lent ABSL_GUARDED_BY(mutex);
-  // Each with the time of its return, the earliest first.
+  // The returned mutators, each with the time of its return, the earliest first.
   std::deque<std::pair<internal::Time, grpc_socket_mutator*>> resting ABSL_GUARDED_BY(mutex);
 };
 

@@ -10,6 +10,7 @@
 // They are lent from a pool instead. Thread-safe.
 namespace redial::python {
 
+// Lends a mutator that calls `mutate` for each socket. If `mutate` returns false, the dial fails.
 grpc_socket_mutator* BorrowMutator(std::function<bool(int fd)> mutate);
 // Call this when the mutator's channel has been closed. The mutator then refuses every dial, until
 // it is lent again at least a minute later.

@@ -3,16 +3,17 @@
 
 #include "diagnosis/json.h"
 
-// What the core has to tell Python. No thread of the core ever enters the interpreter: Python waits
-// on a descriptor, and takes the news. Thread-safe.
+// The queue of messages ("news") from the C++ core to Python. No thread of the core ever enters the
+// interpreter. Instead Python waits on a descriptor, and then takes the messages. Thread-safe.
 namespace redial::python {
 
 using internal::Json;
 
 // An eventfd, which is readable when there is news.
 int NewsFd();
+// Appends `message` to the queue.
 void Tell(Json message);
-// An array, the oldest first.
+// Empties the queue, and returns its messages as an array, the oldest first.
 Json TakeNews();
 
 }  // namespace redial::python

@@ -18,10 +18,11 @@ namespace {
 
 using internal::Pace;
 
-// A bundle of public authorities takes a tenth of a second to parse, and is seldom at fault.
+// Root certificates larger than this are not checked. A bundle of public authorities takes a tenth
+// of a second to parse, and is seldom at fault.
 constexpr size_t kLargestRootsToCheck = size_t{32} << 10;
 
-// From the JSON of each type of setting. Durations are seconds.
+// Each overload of Assign() sets one type of setting from its JSON value. Durations are seconds.
 template <typename Field>
 void Assign(Field& field, const Json& value) {
   field = value.get<Field>();
@@ -44,7 +45,7 @@ void Assign(Keepalive& field, const Json& value) {
   Assign(field.while_idle, value.at("while_idle"));
 }
 
-// In base64, since neither a path nor a PEM file need be UTF-8.
+// The fields arrive in base64, since neither a path nor a PEM file need be UTF-8.
 void Assign(Tls& field, const Json& value) {
   size_t next = 0;
   for (std::string* text : {&field.ca_file, &field.cert_file, &field.key_file, &field.server_name,
@@ -81,7 +82,8 @@ internal::DriverFacts ReadFacts(const Json& json) {
   return facts;
 }
 
-// The patterns that hold for the whole process are install()'s, or else the variable's.
+// Applies the process-wide `wait_for` patterns: those passed to redial.install(), or else those in
+// REDIAL_WAIT_FOR.
 void ApplyProcessPatterns(const Json& json, internal::Settings& settings,
                           internal::DriverFacts& facts) {
   const Json& installed = json.at("installed_wait_for");
@@ -96,13 +98,16 @@ void ApplyProcessPatterns(const Json& json, internal::Settings& settings,
   }
 }
 
-// A new channel would read the proxy variables again, or lose what a policy has learnt.
+// Whether Python may replace a grpcio channel with a new one. Where gRPC dials for itself that can
+// be wrong: a new channel would read the proxy variables again, or lose what a load-balancing
+// policy has learnt.
 bool ChannelsAreReplaceable(const internal::Plan& plan) {
   return plan.hands_off || (plan.route.can_connect() && !plan.balanced);
 }
 
-// gRPC names its target in the status of a call that it could not send. No server can guess this
-// one, so such a status is certain to be this gRPC's own. TCP cannot reach a multicast address.
+// Returns a random multicast address, which TCP cannot reach, to give to gRPC as its target. gRPC
+// names its target in the status of a call that it could not send. No server can guess this
+// address, so a status that names it is certain to come from the local gRPC.
 std::string RandomPlaceholderUri() {
   internal::Random random(internal::FreshSeed());
   const auto between = [&](int low, int high) {
@@ -136,7 +141,7 @@ absl::Status OpenCertificates(const Tls& tls, Request& request) {
   return absl::OkStatus();
 }
 
-// The variables first, and then the keywords, which win.
+// Reads the REDIAL_* environment variables, and then the Python keywords, which override them.
 internal::Settings ReadSettings(const Json& json, internal::DriverFacts& facts, Request& request) {
   internal::Settings settings;
   request.warnings = ApplyEnvironment(settings, request.log).AsWarnings();

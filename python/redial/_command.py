@@ -1,6 +1,6 @@
 """`python -m redial wait|check TARGET...`: the redial command, on this Python's grpcio.
 
-The core reads the flags and prints everything. This opens the channels.
+The C++ core parses the flags and prints all output. This module opens the channels.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ Result = dict[str, Any]  # what became of one target, in the form that the core 
 
 
 def main(words: list[str]) -> int:
-    """Gives the exit code, unless the command after -- takes this process's place."""
+    """Runs the redial command and returns its exit code, unless it execs the words after --."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     core = service.current().core
     encoded = [base64.b64encode(os.fsencode(word)).decode() for word in words]
@@ -42,7 +42,8 @@ def main(words: list[str]) -> int:
     except (ValueError, RuntimeError) as error:
         is_bad_input = isinstance(error, ValueError)
         return int(core.ask("command_refuse", message=str(error), is_bad_input=is_bad_input))
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a command would too
+    # Python ignores SIGPIPE, and the command that is executed would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     return int(core.ask("command_finish", blocks=True, results=results))
 
 
@@ -62,7 +63,11 @@ def _check(everything: list[Settings]) -> list[Result]:
 
 
 class _Target(Opening):
-    """It counts as ready only once the event has come, since the result is made from that."""
+    """One target of `wait`.
+
+    It counts as ready only once its "ready" or "recovered" event has arrived, because the printed
+    result is made from that event.
+    """
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, {"on_event": self._on_event})
@@ -87,7 +92,7 @@ def _wait(core: Core, everything: list[Settings], any_one: bool) -> list[Result]
     targets = [_Target(settings) for settings in everything]
 
     def tick() -> bool:
-        """Gives whether the command has been interrupted."""
+        """Redraws the status line, and returns whether the command has been interrupted."""
         if missing := [one for one in targets if not one.was_ready()]:
             first = missing[0].connection.link.ask("failure")["diagnosis"]
             core.ask("command_draw_status", blocks=True, first=first, others=len(missing) - 1)

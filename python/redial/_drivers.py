@@ -19,7 +19,7 @@ _has_warned = False
 
 @functools.cache
 def why_no_core() -> str | None:
-    """None if the core has loaded."""
+    """Returns the reason why the C++ core cannot be loaded, or None if it has loaded."""
     if sys.platform != "linux":
         return "its core runs only on Linux"
     try:
@@ -31,7 +31,7 @@ def why_no_core() -> str | None:
 
 @functools.cache
 def why_unsupervised(is_asyncio: bool = False) -> str | None:
-    """None if the core can supervise this kind of channel."""
+    """Returns the reason why the core cannot supervise this kind of channel, or None if it can."""
     # An asyncio channel's probes and self-test use blocking ones.
     if reason := why_unsupervised() if is_asyncio else why_no_core():
         return reason
@@ -45,6 +45,7 @@ def why_unsupervised(is_asyncio: bool = False) -> str | None:
 
 @functools.cache
 def load(is_asyncio: bool = False) -> ModuleType:
+    """Returns the driver for this kind of channel. Warns once if it must do without the core."""
     if not (reason := why_unsupervised(is_asyncio)):
         return _import_supervised(is_asyncio)
     _warn(reason)

@@ -106,7 +106,7 @@ def check(
     credentials: grpc.ChannelCredentials | None = None,
     **keywords: Unpack[Keywords],
 ) -> Diagnosis:
-    """Examines each address once. A server that is down is a diagnosis, not an error."""
+    """Examines each address once, and returns a Diagnosis. Does not raise if the server is down."""
     _drivers.require_core("redial.check")
     from ._supervised.check import Check
 
@@ -117,9 +117,9 @@ def check(
 
 
 def counters(channel: grpc.Channel | grpc.aio.Channel) -> Counters | None:
-    """Of a channel of redial's, also through grpc.intercept_channel.
+    """Returns the counters of a redial channel, even one wrapped by grpc.intercept_channel.
 
-    None for a plain one, and without the core.
+    Returns None for a plain channel, or if redial is running without its C++ core.
     """
     if not isinstance(channel, (grpc.Channel, grpc.aio.Channel)):
         raise TypeError(

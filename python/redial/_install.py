@@ -44,7 +44,7 @@ def install(wait_for: str | Sequence[str] | None = None) -> None:
 
 
 def check_patterns(setting: str, patterns: list[str]) -> None:
-    """Raises ValueError, naming `setting`, for a bad one."""
+    """Raises ValueError if any of `patterns` is malformed. The message names `setting`."""
     if _drivers.why_no_core():
         from ._without_core.patterns import Patterns
 
@@ -56,9 +56,11 @@ def check_patterns(setting: str, patterns: list[str]) -> None:
 
 
 def _wrap(theirs: Callable[..., Any], name: str, is_asyncio: bool) -> Callable[..., Any]:
-    """Lets redial's keywords pass through grpcio's function, and any wrapper, to the hook.
+    """Returns a wrapper of grpcio's function `theirs` that also accepts redial's keywords.
 
-    Without the core there is no hook, and the channel is taken over here.
+    The keywords travel in a context variable, past any other tool's wrapper, to the hook in the
+    channel's constructor (_compat/take_over.py). Without the C++ core there is no such hook, and
+    the wrapper takes the channel over itself.
     """
 
     @functools.wraps(theirs)

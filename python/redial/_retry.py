@@ -107,8 +107,9 @@ class _Schedule:
         return Attempt(self._attempts)
 
     def delay_after(self, attempt: Attempt, error: Any) -> float | None:
-        """None if `error` is the last."""
-        # The caller would take never_sent to hold for every attempt.
+        """Returns the seconds until the next attempt, or None if `error` is to be raised."""
+        # The caller will take never_sent(error) to cover every attempt, so it is cleared if any
+        # attempt may have been sent.
         self._may_have_sent |= not never_sent(error)
         if self._may_have_sent:
             forget_never_sent(error)
@@ -135,7 +136,10 @@ class _Schedule:
 
 
 def _read_pushback(error: Any) -> float | None:
-    """Infinite if the server asks for no retry, which it does with anything but a whole number."""
+    """Returns the server's grpc-retry-pushback-ms in seconds, or None if it sent none.
+
+    Any value but a whole number means "do not retry", and gives infinity.
+    """
     for key, value in getattr(error, "trailing_metadata", tuple)() or ():
         if key == "grpc-retry-pushback-ms":
             return float(value) / 1000 if value.isascii() and value.isdigit() else math.inf
@@ -143,6 +147,7 @@ def _read_pushback(error: Any) -> float | None:
 
 
 def _run_in_time(function: Callable[[Attempt], Result], attempt: Attempt, seconds: float) -> Result:
+    """Runs one attempt, and ends its calls on redial's channels after `seconds`."""
     if seconds > threading.TIMEOUT_MAX:
         return function(attempt)
     timer = threading.Timer(seconds, attempt._run_out_of_time)
@@ -152,7 +157,8 @@ def _run_in_time(function: Callable[[Attempt], Result], attempt: Attempt, second
     try:
         return function(attempt)
     except (grpc.RpcError, grpc.FutureCancelledError) as error:
-        # Without the core, grpcio lets a call be cut only by cancelling it.
+        # Without redial's C++ core, a call can be ended early only by cancelling it. That
+        # cancellation is reported as the timeout that it was.
         was_cancelled = (
             not isinstance(error, grpc.Call) or error.code() == grpc.StatusCode.CANCELLED
         )

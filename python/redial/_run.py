@@ -40,7 +40,8 @@ def main() -> int:
     try:
         if os.name == "nt":  # where exec would return to the shell before the command has ended
             return subprocess.call(command)
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a command would too
+        # Python ignores SIGPIPE, and the command that is executed would inherit that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execvp(command[0], command)
     except OSError as error:
         print(f"redial-run: cannot run {command[0]!r}: {error.strerror}", file=sys.stderr)
@@ -48,7 +49,10 @@ def main() -> int:
 
 
 def _set_patterns(wait_for: list[str]) -> None:
-    """Raises ValueError for a bad one, which the command itself would only warn of."""
+    """Exports --wait-for as REDIAL_WAIT_FOR, and checks the patterns in the environment.
+
+    Raises ValueError for a bad pattern, of which the command itself would only warn.
+    """
     if wait_for:
         if not all(one.replace(",", " ").split() for one in wait_for):
             raise ValueError("--wait-for needs a pattern, such as 'aggregator:*'")

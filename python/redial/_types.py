@@ -19,7 +19,10 @@ class Backoff:
 
 @dataclass(frozen=True)
 class Tls:
-    """The files may be renewed while a channel is open. Each `_pem` stands in for its file."""
+    """TLS settings. The files may be renewed while a channel is open.
+
+    Each `_pem` field gives the contents directly, in place of the matching `_file`.
+    """
 
     ca_file: str | os.PathLike[str] = ""  # the roots to trust; empty: gRPC's default roots
     cert_file: str | os.PathLike[str] = ""  # our certificate chain, for mutual TLS
@@ -32,7 +35,7 @@ class Tls:
 
 @dataclass(frozen=True)
 class Keepalive:
-    """These defaults are the fastest that a stock server allows."""
+    """Settings for HTTP/2 pings. The defaults are the fastest that a stock server allows."""
 
     interval: float = 300.0  # silence before a ping
     timeout: float = 20.0  # an unanswered ping breaks the connection
@@ -80,7 +83,7 @@ class Diagnosis:
     """What is known of a connection. It holds no secret."""
 
     target: str
-    address: str  # the one that answered; empty unless ready
+    address: str  # the address that answered; empty unless ready
     cause: str | None  # None when ready
     hint: str  # what to do about `cause`
     warning: str  # something amiss with a server that does answer
@@ -106,7 +109,8 @@ class Counters:
 class ConnectError(ConnectionError):
     """The wait for a server ended without a connection.
 
-    After a wait for several, `diagnoses` has each missing one, and the other fields the first.
+    After a wait for several targets, `diagnoses` has an entry for each missing target, and the
+    other fields describe the first of them.
     """
 
     def __init__(self, message: str, diagnosis: Diagnosis, *others: Diagnosis) -> None:
@@ -121,7 +125,7 @@ class ConnectError(ConnectionError):
 
 
 def read_event(time: float, fields: dict[str, Any]) -> Event:
-    """From a line of the JSON log."""
+    """Builds an Event from a parsed line of the JSON log."""
     texts: dict[str, Any] = {
         name: fields[name] or "" for name in ("target", "address", "hint", "warning")
     }
@@ -130,7 +134,7 @@ def read_event(time: float, fields: dict[str, Any]) -> Event:
 
 
 def read_diagnosis(fields: dict[str, Any]) -> Diagnosis:
-    """From the JSON that the command prints."""
+    """Builds a Diagnosis from its JSON form, which is the one that the redial command prints."""
     return Diagnosis(
         target=fields["target"],
         address=fields["address"] or "",

@@ -119,7 +119,7 @@ async def check(
     credentials: grpc.ChannelCredentials | None = None,
     **keywords: Unpack[Keywords],
 ) -> Diagnosis:
-    """Examines each address once. A server that is down is a diagnosis, not an error."""
+    """Examines each address once, and returns a Diagnosis. Does not raise if the server is down."""
     _drivers.require_core("redial.aio.check")
     from ._supervised.check import Check
 

@@ -1,1 +1,1 @@
-"""What both ways of opening a channel use. It runs on any platform, and needs no core."""
+"""Code shared by channels with and without redial's C++ core. It runs on any platform."""

@@ -37,13 +37,14 @@ class Attempt:
         self._has_progressed = True
 
     def _add_call(self, call: Cuttable) -> None:
+        """Registers a call to be ended when time runs out. Raises if time has already run out."""
         with self._lock:
             if self._is_out_of_time:
                 raise EndedCall(grpc.StatusCode.DEADLINE_EXCEEDED, OUT_OF_TIME)
             self._calls.add(call)
 
     def _run_out_of_time(self) -> bool:
-        """False if the attempt has made progress, and so goes on."""
+        """Ends the attempt's calls and returns True, or returns False if it has made progress."""
         with self._lock:
             self._is_out_of_time = not self._has_progressed
             calls = list(self._calls) if self._is_out_of_time else []

@@ -9,7 +9,7 @@ import grpc
 
 
 class EndedCall(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[misc]
-    """It is the error, the future and the stream of responses at once, as grpcio's own are."""
+    """A call that has already failed. Like grpcio's, it is error, future and iterator in one."""
 
     def __init__(self, code: grpc.StatusCode, details: str) -> None:
         super().__init__(f"{code.name}: {details}")

@@ -14,11 +14,13 @@ from .settings import require
 from .threads import Signal, call_on
 
 _MOST_TARGETS = 100_000
-# Once one target is beyond cure, the rest get this long to show their causes.
+# Once one target has a fault that waiting cannot cure, the other targets get this many seconds to
+# show their own causes.
 _WAIT_FOR_OTHER_CAUSES = 1.0
 # A target that has not failed yet gets this long to overtake a later one that is ready.
 _WAIT_FOR_EARLIER_TARGET = 0.25
-# Those two times, and a budget without the core, end with no signal from a channel.
+# The wait also polls this often, because no channel signals the end of the two periods above, nor
+# the end of `timeout` when redial runs without its C++ core.
 _LOOK_EVERY = 0.05
 
 
@@ -30,19 +32,21 @@ class Opening(Protocol):
     def start(self) -> None: ...
 
     def watching(self, watcher: Callable[[], object]) -> contextlib.AbstractContextManager[None]:
-        """Meanwhile `watcher` is called at each change, on any thread."""
+        """Within this context, `watcher` is called at each change of state, on any thread."""
 
     def was_ready(self) -> bool: ...
 
     def has_failed(self) -> bool:
-        """Whether any attempt has."""
+        """Whether an attempt to connect has failed."""
 
     def has_stopped(self) -> bool:
         """Whether the wait has ended without a connection."""
 
-    def is_incurable(self) -> bool: ...
+    def is_incurable(self) -> bool:
+        """Whether the wait has ended on a fault that more attempts cannot cure."""
 
-    def failure(self) -> tuple[str, Diagnosis]: ...
+    def failure(self) -> tuple[str, Diagnosis]:
+        """Returns the message and the diagnosis that say why there is no connection."""
 
 
 def read_targets(targets: Iterable[str], needs_one: bool) -> list[str]:
@@ -67,7 +71,7 @@ class Group:
         self._give_up_at = math.inf
 
     def wait(self, is_interrupted: Callable[[], object] = bool) -> None:
-        """`is_interrupted` is asked now and then, and may end the wait."""
+        """Dials every target, and blocks until the wait is over or `is_interrupted()` is true."""
         changed = Signal()
         with self._dialling(changed.set):
             while not self._is_over() and not is_interrupted():
@@ -83,7 +87,7 @@ class Group:
                 changed.clear()
 
     def chosen(self) -> Sequence[Opening]:
-        """After the wait: those whose channels the caller gets. Empty if it has failed."""
+        """After the wait, returns the openings whose channels the caller gets. Empty on failure."""
         ready = [one for one in self.openings if one.was_ready()]
         if self._needs_all:
             return ready if len(ready) == len(self.openings) else []

@@ -1,4 +1,4 @@
-"""Events, as records of logging.getLogger("redial"). One thread writes those of every channel."""
+"""Writes events to logging.getLogger("redial"). One thread writes the events of every channel."""
 
 from __future__ import annotations
 
@@ -35,18 +35,18 @@ def warn_once(warning: str, log_format: str = "text") -> None:
 
 
 def format_from_environment() -> str:
-    """For where there is no core to read REDIAL_LOG."""
+    """Returns the value of REDIAL_LOG. Used where the C++ core is not there to read it."""
     return os.environ.get("REDIAL_LOG", "").strip().lower()
 
 
 def least_level(log_format: str, level_name: str | None) -> float:
-    """The arguments come from REDIAL_LOG and REDIAL_LOG_LEVEL."""
+    """Returns the lowest level that is logged, given REDIAL_LOG and REDIAL_LOG_LEVEL."""
     least: int = getattr(logging, level_name.upper()) if level_name else LOGGER.getEffectiveLevel()
     return math.inf if log_format == "off" else max(least, LOGGER.manager.disable + 1)
 
 
 def log_event(event: Event, line: str, log_format: str, level_name: str | None) -> None:
-    """`line` is the event as the core has written it, in that format."""
+    """Queues `event` for the log. `line` is its text, which the core has put in `log_format`."""
     level: int = getattr(logging, event.level.upper())
     if level < least_level(log_format, level_name):
         return
@@ -72,11 +72,15 @@ def after_all(task: Callable[[], object]) -> None:
 
 
 def is_logging() -> bool:
+    """Whether the caller is running on the thread that writes the log."""
     return _queue.is_current()
 
 
 def await_room(timeout: float | None) -> bool:
-    """A write to a full pipe would block with the locks that the interpreter needs to exit."""
+    """Waits until every log handler's stream is writable. Returns False on timeout.
+
+    A write to a full pipe would block while holding locks that the interpreter needs to exit.
+    """
     for handler in _handlers():
         with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
             poller = select.poll()
@@ -110,7 +114,8 @@ def flush() -> None:
     if await_room(0):
         flushed.wait(LONGEST_FLUSH)
     _queue.clear()
-    # logging is about to take each handler's lock, which one that is stuck would never give up.
+    # At exit, logging takes each handler's lock. A handler that is stuck in a write would never
+    # release its lock, so it is given a new one.
     for handler in _handlers():
         if handler.lock and handler.lock.acquire(timeout=_LONGEST_WRITE):
             handler.lock.release()

@@ -1,4 +1,4 @@
-"""From keywords and grpcio's arguments to a request that the core can read."""
+"""Checks redial's keywords and grpcio's arguments, and makes a JSON request for the C++ core."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ ChannelOptions = Optional[Iterable[tuple[str, Any]]]
 _INT_RANGE = range(-(2**31), 2**31)
 _SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
 _STARTUP_FOLDER = os.path.join("redial", "_startup")  # which redial-run puts on the path
-# 1051 for 1.51
+# grpcio's version as one number, such as 1051 for 1.51.
 _GRPC_RELEASE = sum(map(operator.mul, map(int, re.findall(r"\d+", grpc.__version__)), (1000, 1)))
 
 
@@ -55,19 +55,23 @@ class Keywords(TypedDict, total=False):
 
 
 class TakeOver(NamedTuple):
-    """What install() was told."""
+    """The arguments that were passed to redial.install()."""
 
     wait_for: list[str] | None
 
 
 def require(name: str, value: Any, kind: Any, expected: str) -> Any:
+    """Returns `value` if it is a `kind`, or raises TypeError. A bool does not count as a number."""
     if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
         raise TypeError(f"{name} must be {expected}, not {type(value).__name__}")
     return value
 
 
 def read_number(name: str, value: Any) -> float:
-    """JSON has no infinity, so this gives the largest float, which the core reads as that."""
+    """Checks `value` and returns it as a float.
+
+    JSON has no infinity, so infinity becomes the largest float, which the core reads as infinity.
+    """
     if require(name, value, numbers.Real, "a number") != value:
         raise ValueError(f"{name} is nan: it must be a number")
     return float(max(-sys.float_info.max, min(value, sys.float_info.max)))
@@ -101,7 +105,7 @@ def _backoff(name: str, value: Any) -> dict[str, float]:
 
 
 def check_backoff(backoff: Backoff) -> None:
-    """For where the core does not see it."""
+    """Raises ValueError for a bad Backoff. Used where the core does not do the checking."""
     fields = _backoff("backoff", backoff)
     largest = sys.float_info.max  # which stands for infinity
     for name, holds, rule in (
@@ -131,7 +135,7 @@ def _or_none(convert: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
     return lambda name, value: None if value is None else convert(name, value)
 
 
-# Each converts its value for the core.
+# For each keyword, the function that checks its value and converts it for the core.
 _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
     "timeout": read_number,
     "outage_timeout": read_number,
@@ -157,9 +161,10 @@ _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
 
 
 class Settings:
-    """Raises TypeError or ValueError for what can be seen to be wrong without the core.
+    """The checked arguments of one channel. `request` has them in the form that the core reads.
 
-    It holds no callback, since a connection keeps it and a callback may hold the channel.
+    This holds none of the user's callbacks. A connection keeps its Settings, and a callback may
+    refer to the channel, which could then never be garbage-collected.
     """
 
     def __init__(
@@ -174,7 +179,11 @@ class Settings:
         like_grpcio: bool = False,
         take_over: TakeOver | None = None,
     ) -> None:
-        """With `like_grpcio`, whatever gRPC can dial will do, and no scheme turns TLS on."""
+        """Raises TypeError or ValueError for what can be seen to be wrong without the core.
+
+        With `like_grpcio`, any target that gRPC can dial is accepted, and a scheme such as https://
+        does not turn TLS on.
+        """
         self.target = _as_text("target", target)
         self.credentials = credentials
         self.compression = compression
@@ -209,7 +218,7 @@ class Settings:
             "settings": values,
             "lax": like_grpcio,
             "credentials": "plaintext" if like_grpcio and kind is None and tls is None else kind,
-            # Of two with one name, gRPC takes the first.
+            # If two options have the same name, gRPC uses the first.
             "arguments": {
                 name: int(value) if isinstance(value, int) else _as_text(name, value)
                 for name, value in reversed(self.options)
@@ -231,7 +240,10 @@ class Settings:
         }
 
     def sharing_key(self) -> Hashable:
-        """Among the settings that `may_share`, equal keys mean equal settings."""
+        """Returns a key that is equal for equal settings.
+
+        Meaningful only if `may_share` is true.
+        """
         request = self.request
         patterns = request["installed_wait_for"]
         return (
@@ -246,7 +258,7 @@ class Settings:
 
 
 def _name_wait_for(keywords: Keywords, take_over: TakeOver | None) -> str:
-    """Where this user can change which of the channel's calls wait."""
+    """Names, for use in messages, the setting with which this user can choose which calls wait."""
     if "wait_for" in keywords:
         return "the keyword wait_for"
     if take_over and take_over.wait_for is not None:
@@ -295,7 +307,7 @@ def _read_keywords(keywords: Keywords) -> dict[str, Any]:
 def _read_security(
     credentials: grpc.ChannelCredentials | None, tls: Tls | None
 ) -> tuple[str | None, Tls | None]:
-    """The kind of credentials, if there are any, and what is known of TLS."""
+    """Returns the kind of credentials ("ssl", "opaque" or None), and the known TLS settings."""
     if tls is not None:
         require("tls", tls, Tls, "a redial.Tls")
     if credentials is None:

@@ -1,4 +1,7 @@
-"""Ways to wait and to run the user's code that hold no lock while they do."""
+"""Helpers for waiting and for running tasks on background threads.
+
+They block on no lock that a finalizer or a signal handler could find held.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,8 @@ import threading
 import time
 from collections.abc import Callable
 
-# A signal that another thread takes does not interrupt a wait.
+# An OS signal that is delivered to another thread does not interrupt a wait on a lock. So waits
+# wake this often, to let Python run its signal handlers.
 _CHECK_SIGNALS_EVERY = 0.2
 LONGEST_FLUSH = 1.0
 
@@ -37,7 +41,7 @@ def is_exiting() -> bool:
 
 
 def log_error(what: str) -> None:
-    """For the exception that is being handled."""
+    """Logs `what` with the traceback of the exception that is being handled."""
     with contextlib.suppress(Exception):
         logging.getLogger("redial").exception("redial: %s", what)
 
@@ -50,7 +54,10 @@ def run_logging_errors(function: Callable[..., object], *arguments: object) -> N
 
 
 class Signal:
-    """Ends one wait, now or later. Unlike threading.Event, a signal handler can use it."""
+    """An event that resets itself: `set` ends the current `wait`, or else the next one.
+
+    Unlike threading.Event, it is safe to use in a signal handler.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -74,12 +81,15 @@ class Serial:
     def __init__(self, name: str, most_queued: int | None = None) -> None:
         self._name = name
         self._tasks: collections.deque[Callable[[], object]] = collections.deque(maxlen=most_queued)
-        self._running = threading.Lock()  # only ever tried
+        self._running = threading.Lock()  # held while the thread runs; nobody blocks on it
         self._busy_since = 0.0
         self._thread: int | None = None
 
     def add(self, task: Callable[[], object]) -> bool:
-        """False if the system has no thread to give. The next task then tries again."""
+        """Queues `task`.
+
+        Returns False if no thread could be started; the next `add` tries again.
+        """
         self._tasks.append(task)
         if self._running.acquire(blocking=False):
             self._busy_since = time.monotonic()

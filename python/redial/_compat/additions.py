@@ -1,4 +1,4 @@
-"""Passes on to grpcio's real objects what a later grpcio adds to them.
+"""Forwards to grpcio's real objects any methods and arguments that a later grpcio adds.
 
 Relies on: a registered method's handle being only passed along by grpcio's Python code, and on
 cygrpc's channels having `get_registered_call_handle` if grpcio asks for one.
@@ -13,7 +13,10 @@ from typing import Any
 
 
 class RegisteredMethod(int):
-    """Stands for a registered method's handle, since a real one points into one real channel."""
+    """Stands in for a registered method's handle.
+
+    A real handle is valid for only one real channel, and redial replaces its real channels.
+    """
 
     method: bytes
 
@@ -24,18 +27,22 @@ class RegisteredMethod(int):
 
 
 def for_real_channel(value: Any, channel: Any) -> Any:
-    """An argument of grpcio's for a new call, as cygrpc's `channel` must be given it."""
+    """Returns a call's argument `value`, with a RegisteredMethod turned into `channel`'s handle."""
     if type(value) is RegisteredMethod:
         return channel.get_registered_call_handle(value.method)
     return value
 
 
 class PassesOnAdditions:
-    """For a stand-in of one of cygrpc's calls, whose real call is `_real`, once it has one."""
+    """A mixin for redial's stand-ins for cygrpc's calls. Forwards unknown attributes to `_real`.
+
+    `_real` is cygrpc's own call, or None while there is none.
+    """
 
     _real: Any = None
     _real_class: Any = None
-    # The added methods that grpcio called while there was no real call. Each real one gets them.
+    # The unknown methods that grpcio called while there was no real call. They are called again on
+    # each real call that is made.
     _added_calls: tuple[Callable[[Any], object], ...] = ()
 
     def __getattr__(self, name: str) -> Any:

@@ -34,19 +34,20 @@ from .status import Result
 
 
 class AioCallBase(Call, PassesOnAdditions):
-    """How a call begins and ends. AioCall adds the messages of streams.
+    """Begins and ends an asyncio call. The subclass AioCall adds the messages of streams.
 
-    cygrpc's real call is made once there is a connection, and made again if gRPC refuses it. Other
-    threads may use only the methods that are inherited from Call.
+    Until there is a connection the call is "held" in Python. cygrpc's real call is then made, and
+    is made again if gRPC "refuses" it: fails it unsent because the connection has just ended.
+    Threads other than the event loop's may use only the methods that are inherited from Call.
     """
 
     _real_class = getattr(cygrpc, "_AioCall", None)
     _status: Any = None
-    _may_restart = False  # if gRPC refuses the real call
+    _may_restart = False  # True if a new real call may be made when gRPC refuses this one
     _is_cancelled_here = False
     _is_held = False
-    _alarm: asyncio.TimerHandle | None = None  # its deadline, while it is held
-    _cause: BaseException | None = None  # from the user's request iterator
+    _alarm: asyncio.TimerHandle | None = None  # fires at the deadline, while the call is held
+    _cause: BaseException | None = None  # what the user's request iterator raised, if anything
 
     def __init__(
         self,
@@ -126,7 +127,9 @@ class AioCallBase(Call, PassesOnAdditions):
         return self._status is not None and self._status.code() == CANCELLED
 
     def is_locally_cancelled(self) -> bool:
-        if self._cause:  # grpcio asks this only to raise the same, with no cause
+        # If this returned True, grpcio would raise CancelledError with no cause. Raising it here
+        # lets the iterator's exception be attached.
+        if self._cause:
             raise asyncio.CancelledError from self._cause
         return self._is_cancelled_here
 
@@ -157,7 +160,10 @@ class AioCallBase(Call, PassesOnAdditions):
         return repr(self._real) if self._real else "<_AioCall object>"
 
     async def _open_stream(self, metadata: Any, open_real: Callable[[Any], Any]) -> Any:
-        """If gRPC refuses the real call, `open_real` returns only once that has its status."""
+        """Runs `open_real` on each real call until one is not refused, and returns its result.
+
+        If gRPC refuses a real call, `open_real` must not return before that call has its status.
+        """
         self._may_restart = True
         try:
             while self._route(metadata) or await self._await_real():
@@ -169,7 +175,10 @@ class AioCallBase(Call, PassesOnAdditions):
             self._may_restart = False
 
     def _route(self, metadata: Any) -> bool:
-        """Returns whether there is a real call now."""
+        """Makes the real call, or holds or ends this one.
+
+        Returns whether there is a real call now.
+        """
         if self._status:
             return False
         self.metadata = metadata
@@ -203,6 +212,7 @@ class AioCallBase(Call, PassesOnAdditions):
             self.inner.calls.discard(self)
 
     def _settle(self, fate: Inner | Ending) -> None:
+        """Makes the real call on the channel `fate`, or ends this call if `fate` is a status."""
         if isinstance(fate, Ending):
             return self._show(fate)
         credentials = self._credentials
@@ -216,7 +226,8 @@ class AioCallBase(Call, PassesOnAdditions):
         self._adopt_real(
             channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
         )
-        # It never drops a callback, so this one lets go of the call by itself.
+        # cygrpc's call never releases its callbacks, so this callback drops its own reference to
+        # `self` when it runs.
         once = [self._on_done]
         self._real.add_done_callback(lambda: once and once.pop()())
         if self._waiters:
@@ -246,6 +257,7 @@ class AioCallBase(Call, PassesOnAdditions):
         self._wake()
 
     def _show(self, ending: Ending, trailing_metadata: Any = ()) -> None:
+        """Ends the call with a status that redial has made or explained."""
         self._stop_waiting()
         if self.inner:
             self.inner.calls.discard(self)
@@ -261,6 +273,7 @@ class AioCallBase(Call, PassesOnAdditions):
             callback()
 
     async def _await_real(self) -> bool:
+        """Waits until there is a real call or a status. Returns whether there is a real call."""
         while not self._real and not self._status:
             await self._next_change()
         return self._real is not None

@@ -1,6 +1,6 @@
-"""A channel of grpc.aio's, with a Handle in the place of cygrpc's.
+"""A grpc.aio channel in which redial's Handle takes the place of the Cython (cygrpc) channel.
 
-This and the call beneath it rest on grpcio's private names. `check_grpcio` looks for them.
+This module and aio_call.py use grpcio's private names. `check_grpcio` checks that they exist.
 
 Relies on: grpc.aio's Channel keeping cygrpc's in _channel and its loop in _loop.
 Shown by: tests/python/aio_test.py and tests/python/other_grpcio_test.py.
@@ -57,7 +57,7 @@ class AioHandle(Handle):
             ).result()
 
     def model(self) -> Any:
-        """A channel of grpc.aio's own, with the user's interceptors."""
+        """Returns a plain grpc.aio channel with the user's interceptors, for Channel to copy."""
         if self.connection and not self.has_joined:
             return self.connection.channels.current.channel
         with contextlib.closing(self._open_inner("unix:/", [], None)) as unused:
@@ -84,7 +84,8 @@ class AioHandle(Handle):
             and self.connection
             and self._settings.request["credentials"] == "plaintext"
         ):
-            # Some versions refuse that at once. A call that is never started dials nothing.
+            # Some versions of grpcio raise at once for call credentials on a plaintext channel, so
+            # a real call is made to let them. It is never started, and so dials nothing.
             real = self.real_channel().core
             real.call(
                 method,
@@ -166,7 +167,7 @@ class Channel(_channel.Channel):  # type: ignore[misc]
         await self.close()
 
     def __del__(self) -> None:
-        """The handle closes the connection, once the last call has ended too."""
+        """Does nothing. The handle closes the connection once the last call has ended too."""
 
 
 def open_channel(settings: Settings, keywords: Keywords, blank: Any = None) -> grpc.aio.Channel:
@@ -179,10 +180,10 @@ class Opening(SupervisedOpening):
 
 
 def check_grpcio() -> None:
-    """Raises unless each kind of call that redial ends comes out as it should.
+    """Raises unless this grpcio reports redial's status correctly for each kind of asyncio call.
 
-    No real call is tried, since that would tie grpc.aio to a second event loop. For those it is
-    checked that the names which redial uses are still there.
+    No real call is tried, since that would tie grpc.aio to a second event loop. For real calls,
+    this checks only that the private names which redial uses still exist.
     """
     for owner, names in (
         (cygrpc, "EOF"),

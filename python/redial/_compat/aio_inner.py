@@ -1,4 +1,4 @@
-"""A channel of grpc.aio's own, as redial's threads use it.
+"""Wraps a real grpc.aio channel so that redial's background threads can use it.
 
 Relies on: grpc.aio binding a channel to its maker's loop, and letting another thread read its
 state.
@@ -36,7 +36,9 @@ class AioInner(Inner):
         options: Options,
         credentials: grpc.ChannelCredentials | None,
     ) -> AioInner:
-        # grpc.aio binds a channel to the loop of the thread that makes it.
+        """Opens a plain grpc.aio channel that is bound to `loop`."""
+        # grpc.aio binds a channel to the loop of the thread that makes it. redial's background
+        # thread has no loop, so it borrows the user's for a moment.
         is_borrowed = _service.current().is_current()
         if is_borrowed:
             asyncio.set_event_loop(loop)
@@ -50,10 +52,13 @@ class AioInner(Inner):
         return inner
 
     def may_be_locked(self) -> bool:
-        return False  # it has no lock
+        return False  # a grpc.aio channel has no lock
 
     def wait(self, state: int, seconds: float = PAUSE) -> bool:
-        """grpc.aio has a thread of its own that reads the sockets."""
+        """Returns whether the channel leaves `state` within `seconds`.
+
+        Polling is enough, because grpc.aio has a thread of its own that reads the sockets.
+        """
         deadline = time.monotonic() + seconds
         while (stays := self.state() == state) and time.monotonic() < deadline:
             time.sleep(_LOOK_EVERY)
@@ -71,7 +76,7 @@ class AioInner(Inner):
                     return answers.put(await self.channel.unary_unary(method)(request, **keywords))
                 async for answer in self.channel.unary_stream(method)(request, **keywords):
                     answers.put(answer)
-            except Exception as error:  # asyncio would log one that came after a cancellation
+            except Exception as error:  # if raised after a cancellation, asyncio would log it
                 answers.put(error)
 
         def take() -> Iterator[bytes]:

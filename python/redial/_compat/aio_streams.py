@@ -33,7 +33,8 @@ class _Requests:
 
     def __init__(self) -> None:
         self.unsent: collections.deque[_Send] = collections.deque()
-        # What the real call has taken, for as long as another might have to be given it again.
+        # The messages that cygrpc's real call has accepted. They are kept for as long as the stream
+        # might be restarted on a new real call.
         self.sent: list[_Send] = []
         self.bytes_sent = 0
         self.real: Any = None  # the real call, once it has sent its metadata and can take messages
@@ -42,7 +43,11 @@ class _Requests:
 
 
 class AioCall(AioCallBase):
-    """Its public methods are as in cygrpc."""
+    """Stands in for cygrpc._AioCall, and has the same public methods.
+
+    It makes a real cygrpc call once there is a connection, and makes another if gRPC "refuses" that
+    one: fails it unsent because the connection has just ended.
+    """
 
     _requests: _Requests | None = None
     _streams_responses = False
@@ -106,13 +111,19 @@ class AioCall(AioCallBase):
         await self._send(_Send(None, rest, named))
 
     def done(self) -> bool:
-        """As on a plain channel, the end does not show while responses are left to read."""
+        """Whether the call has ended.
+
+        As on a plain channel, False while responses are left to read.
+        """
         if self._read_ahead and self._read_ahead[0] is not cygrpc.EOF:
             return False
         return self._status is not None
 
     def _observer(self, on_sent: Callable[[], object]) -> Callable[[], None]:
-        """What the present real call is to run when it has sent its metadata, or failed to."""
+        """Returns the callback for when the current real call has sent its metadata, or failed to.
+
+        The callback resends any messages that an earlier real call had accepted.
+        """
         real = self._real
 
         def observe() -> None:
@@ -139,7 +150,7 @@ class AioCall(AioCallBase):
             await self._next_change()
 
     async def _send_unsent(self, requests: _Requests) -> None:
-        """Does nothing if another task is doing this."""
+        """Writes the queued messages to the real call, unless another task is already doing so."""
         if requests.is_sending:
             return
         requests.is_sending = True
@@ -165,7 +176,10 @@ class AioCall(AioCallBase):
                 self._wake()
 
     def _note_sent(self, requests: _Requests) -> bool:
-        """False if the stream may have lost a message, and is being ended for that."""
+        """Records that the first queued message has been written.
+
+        Returns False if the stream may have lost a message, and is therefore being cancelled.
+        """
         if self.stays_in_grpc and self.is_writing and (connection := self._channel.connection):
             connection.note_write(self)
             if self.first_written_on < 0:
@@ -181,7 +195,7 @@ class AioCall(AioCallBase):
         return True
 
     async def _await_true_status(self, real: Any) -> None:
-        """A write has failed, which means that the call has ended and its status is on its way.
+        """Waits for the call's status after a failed write, which means that the call has ended.
 
         grpcio would report the failed write instead, as INTERNAL.
         """
@@ -197,7 +211,10 @@ class AioCall(AioCallBase):
             alarm.cancel()
 
     async def _read_the_rest(self, real: Any) -> None:
-        """gRPC gives the status only after the last response, which the program may not read."""
+        """Reads all remaining responses into `_read_ahead`.
+
+        gRPC gives the status only after the last response, which the program might never read.
+        """
         responses: collections.deque[Any] = collections.deque()
         self._read_ahead = responses
         try:

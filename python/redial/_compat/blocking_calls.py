@@ -53,15 +53,19 @@ _CLOSED = "Cannot invoke RPC on closed channel!"
 
 
 class _Call(Call, PassesOnAdditions):
-    """One call of the user's, which may take more than one real call if gRPC refuses it."""
+    """One call of the user's, which stands in for the Cython (cygrpc) call.
+
+    Until there is a connection the call is "held" in Python. cygrpc's real call is then made, and
+    is made again if gRPC "refuses" it: fails it unsent because the connection has just ended.
+    """
 
     _heard = False
     _is_cancelled = False
-    _is_stream = False  # of requests, of responses, or of both
-    _replay: Replay | None = None  # of a stream, until it is established
-    _lock: threading.RLock  # which a blocking unary call does without
+    _is_stream = False  # True if the requests, the responses or both are streamed
+    _replay: Replay | None = None  # a stream's batches, kept while it might be restarted
+    _lock: threading.RLock  # not set for a blocking unary call, which needs no lock
     _on_real_event: Callable[[Any], bool] | None = None
-    _handle: Handle | None  # until it has ended
+    _handle: Handle | None  # None once the call has ended
     _opening: list[Batch]  # the batches with which each real call is made
     _operate_rest: tuple[Any, ...] = ()  # any further arguments that grpcio gives to `operate`
     _first: Any  # the operation that sends its metadata
@@ -124,7 +128,7 @@ class _Call(Call, PassesOnAdditions):
     def _prepare(
         self, carrier: Inner, credentials: Any, rest: tuple[Any, ...], named: dict[str, Any]
     ) -> tuple[Batch, Any, tuple[Any, ...], dict[str, Any]]:
-        """The first batch, the credentials and the last arguments of a real call on `carrier`."""
+        """Returns the first batch, credentials and extra arguments for a real call on `carrier`."""
         first, sends = self._opening[0], self._first
         flags = sends._flags & ~(_IS_SET | _WAITS) | _FLAGS[self.real_wait_for_ready()]
         if flags != sends._flags:
@@ -176,7 +180,7 @@ class _Call(Call, PassesOnAdditions):
         self._real, self._opening = None, [renew(batch) for batch in self._opening]
 
     def _follow(self, event: Any) -> Any:
-        """Returns the event as grpcio is to see it."""
+        """Records what `event` shows, and returns it for grpcio, with any failure explained."""
         last = event.batch_operations[-1]
         kind = last.type()
         if kind != STATUS:
@@ -208,7 +212,7 @@ class _Call(Call, PassesOnAdditions):
         inner.answered_at = time.monotonic()
 
     def _make_last_event(self) -> Any:
-        """Answers every batch of a call that has ended while gRPC did not have it."""
+        """Returns one event that completes every batch of a call that ended outside gRPC."""
         assert self.ending
         batches = [*self._opening, *(self._replay.unanswered() if self._replay else ())]
         self._opening, self._replay, self._handle = [], None, None
@@ -222,7 +226,10 @@ class _Call(Call, PassesOnAdditions):
 
 
 class BlockingCall(_Call):
-    """One that its caller waits for. It has one request or a stream of them, and one response."""
+    """A call that its caller waits for.
+
+    It has one request or a stream of them, and one response.
+    """
 
     _real_class = getattr(cygrpc, "SegregatedCall", None)
     _fate: Inner | Ending | None = None
@@ -366,7 +373,7 @@ class BlockingCall(_Call):
 
 
 class BackgroundCall(_Call):
-    """One behind a future or a stream of responses."""
+    """The call behind a future or a stream of responses. Its events go to a callback."""
 
     _real_class = getattr(cygrpc, "IntegratedCall", None)
     _alarm = 0  # the ticket of its deadline in the connection's timetable, while it is held
@@ -477,7 +484,10 @@ class BackgroundCall(_Call):
             self._begin_replay()
 
     def _on_real_event(self, event: Any) -> bool:  # type: ignore[override]
-        """Returns whether the real call has had its last event."""
+        """Handles an event of the real call.
+
+        Returns whether that was the real call's last event.
+        """
         events: list[Any] | None = [event]
         if self._is_stream:
             events = self._take_stream_event(event)

@@ -1,6 +1,6 @@
-"""A channel of grpcio's blocking kind, with a Handle in the place of cygrpc's.
+"""A blocking grpcio channel in which redial's Handle takes the place of the Cython channel.
 
-This and the calls beneath it rest on grpcio's private names. `check_grpcio` tries them out.
+This module and blocking_calls.py use grpcio's private names. `check_grpcio` tries them out.
 
 Relies on: the fields of grpc._channel.Channel, and _managed_call in each of its callables.
 Shown by: tests/python/parity_test.py and tests/python/other_grpcio_test.py.
@@ -67,7 +67,10 @@ class BlockingHandle(Handle):
         self._on_connects.add(run)
 
     def close(self, *_: object) -> None:
-        """It takes no lock of redial's, so a signal handler or a finalizer may call it."""
+        """Closes the channel.
+
+        This takes no lock of redial's, so a signal handler or a finalizer may call it.
+        """
         was_closed, self.is_closed = self.is_closed, True
         connection = self.own_connection()
         if not connection or was_closed or self._is_finalizing():
@@ -84,7 +87,9 @@ class Channel(_channel.Channel):  # type: ignore[misc]
         self._target = handle.target().decode()
         self._call_state = None
         self._connectivity_state = _channel._ChannelConnectivityState(handle)
-        self._single_threaded_unary_stream = False  # its call could not wait in the background
+        # A single-threaded stream has no background thread, so it could not wait for a connection
+        # in the background.
+        self._single_threaded_unary_stream = False
         if handle.on_connect:
             handle.channel = self
 
@@ -107,7 +112,7 @@ class Channel(_channel.Channel):  # type: ignore[misc]
     _close = close
 
     def __getattr__(self, name: str) -> Any:
-        """A field that a later grpcio has added."""
+        """Forwards to the real channel any field that a later grpcio has added."""
         if name.startswith("__") or "_channel" not in vars(self):
             raise AttributeError(name)
         return getattr(self._channel.real_channel().channel, name)
@@ -115,7 +120,9 @@ class Channel(_channel.Channel):  # type: ignore[misc]
     def _adopt(
         self, make: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
-        if not _HAS_REGISTERED_METHODS:  # stubs from a newer protoc pass this
+        """Makes a multi-callable with `make`, and routes its futures and streams to redial."""
+        # Stubs from a newer protoc pass _registered_method, which an older grpcio does not accept.
+        if not _HAS_REGISTERED_METHODS:
             arguments = arguments[:3]
             keywords.pop("_registered_method", None)
         method = make(*arguments, **keywords)
@@ -123,14 +130,17 @@ class Channel(_channel.Channel):  # type: ignore[misc]
         return method
 
 
-_PATIENCE = 5.0  # of the self-test
+_PATIENCE = 5.0  # seconds that check_grpcio waits for a call
 _NOWHERE = "unix:/"
 _OPTIONS_OF_TEST = [("grpc.initial_reconnect_backoff_ms", 100)]
 _HAS_REGISTERED_METHODS = hasattr(cygrpc.Channel, "get_registered_call_handle")
 
 
 class _Requests:
-    """grpcio logs an exception from the user's iterator. This makes it the error's cause too."""
+    """Wraps the user's request iterator, so that its exception becomes the RpcError's __cause__.
+
+    grpcio by itself only logs that exception.
+    """
 
     def __init__(self, requests: Iterator[Any]) -> None:
         self._requests = requests
@@ -207,7 +217,7 @@ class _HandleOfTest(BlockingHandle):
 
 
 def check_grpcio() -> None:
-    """Raises unless calls come out as they should, whether redial or gRPC ends them."""
+    """Raises unless this grpcio correctly reports calls that redial or gRPC has failed."""
     settings = Settings("", None, None, {})
     for handle in (BlockingHandle(settings, {}), _HandleOfTest(settings, {})):
         real = handle._unused_channel = Inner.open(_NOWHERE, _OPTIONS_OF_TEST, None)
@@ -229,7 +239,8 @@ def _fail_calls(channel: Channel) -> list[grpc.RpcError]:
         try:
             call()  # type: ignore[no-untyped-call]
         except grpc.RpcError as error:
-            errors.append(error.with_traceback(None))  # which would keep the first channel alive
+            # The traceback would keep the first channel alive.
+            errors.append(error.with_traceback(None))
         else:
             raise AttributeError("a call that had nowhere to go has succeeded")
     return errors

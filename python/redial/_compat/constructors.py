@@ -1,7 +1,8 @@
-"""The two classes behind grpcio's channels, which install() hooks and redial makes its own from.
+"""Gives access to grpcio's two Channel classes, blocking and asyncio.
 
-Tracing tools wrap grpc.insecure_channel and its fellows. Working beneath those functions, redial
-leaves each tool to see the program's channels, and none of its own.
+install() hooks their constructors, and redial makes its real channels from them. Tracing tools wrap
+grpc.insecure_channel and the similar functions. Because redial works beneath those functions, such
+a tool sees the program's channels and none of redial's internal ones.
 
 Relies on: the Channel classes of grpc._channel and grpc.aio._channel, and their parameters.
 Shown by: tests/python/install_test.py.
@@ -17,7 +18,7 @@ from typing import Any
 
 import grpc
 
-# The module of each.
+# The modules that define the two Channel classes.
 BLOCKING, ASYNCIO = "grpc._channel", "grpc.aio._channel"
 
 
@@ -28,14 +29,14 @@ def channel_class(module: str) -> Any:
 
 @functools.cache
 def plain_initializer(module: str) -> Any:
-    """The class's own __init__, as it was when this was first asked."""
+    """Returns the Channel class's original __init__, cached so that later hooks do not hide it."""
     return inspect.unwrap(channel_class(module).__init__)
 
 
 def open_plain(
     module: str, target: str, options: Any, credentials: grpc.ChannelCredentials | None, *rest: Any
 ) -> Any:
-    """A channel of grpcio's own. `rest` is its compression and, for asyncio, its interceptors."""
+    """Returns a plain grpcio channel. `rest` is its compression and, for asyncio, interceptors."""
     channel, initialize = object.__new__(channel_class(module)), plain_initializer(module)
     initialize(channel, target, options, credentials and credentials._credentials, *rest)
     return channel

@@ -1,4 +1,6 @@
-"""Looks inside grpcio's credentials, for the diagnoses alone. What it cannot read, it leaves.
+"""Reads the private fields of grpcio's credentials, only to improve diagnoses.
+
+Credentials that cannot be read are used unchanged.
 
 Relies on: the private fields of cygrpc's credentials. If they change, only the particulars of a
 TLS diagnosis are lost.
@@ -21,7 +23,10 @@ from .._types import Tls
 
 
 def read_tls(credentials: grpc.ChannelCredentials) -> Tls | None:
-    """None for any but those of grpc.ssl_channel_credentials, with a PEM key or no key."""
+    """Returns the certificates and key inside `credentials`, or None if they cannot be read.
+
+    Only the result of grpc.ssl_channel_credentials can be read, with a PEM key or no key.
+    """
     try:
         inner = credentials._credentials
         while _kind(inner) == "CompositeChannelCredentials":
@@ -37,14 +42,17 @@ def read_tls(credentials: grpc.ChannelCredentials) -> Tls | None:
 
 @functools.cache
 def default_roots_file() -> str:
-    """grpcio trusts a bundle of its own, unless this variable names another."""
+    """Returns the path of the root certificates that grpcio trusts by default, or else ""."""
     bundle = Path(grpc.__file__).parent / "_cython/_credentials/roots.pem"
     paths = (os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", ""), str(bundle))
     return next(filter(os.path.isfile, paths), "")
 
 
 class TimedPlugin:
-    """gRPC does not say that a call is waiting for its credentials, so the plugin is watched."""
+    """Wraps a metadata plugin, and records when it is called and when it answers.
+
+    gRPC does not otherwise show that a call is waiting for its credentials.
+    """
 
     def __init__(self, plugin: Callable[..., object]) -> None:
         self._plugin = plugin
@@ -62,11 +70,15 @@ class TimedPlugin:
         return self._plugin(url, method, answer)
 
     def is_stuck_since(self, moment: float) -> bool:
+        """Whether the plugin has been called since `moment`, and has not answered since then."""
         return self._answered_at < moment <= self._asked_at
 
 
 def with_timed_plugins(inner: Any, timed: list[TimedPlugin]) -> Any:
-    """The same credentials of cygrpc's, for a channel or a call. Their plugins go in `timed`."""
+    """Returns cygrpc's credentials `inner` with each metadata plugin wrapped in a TimedPlugin.
+
+    They may be a channel's or a call's. The new wrappers are appended to `timed`.
+    """
     try:
         if _kind(inner) == "MetadataPluginCallCredentials":
             timed.append(TimedPlugin(inner._metadata_plugin))

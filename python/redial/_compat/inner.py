@@ -1,4 +1,4 @@
-"""The channels of grpcio's own that carry the calls. The user never holds one.
+"""Wraps the real grpcio channels that carry the calls. The user never holds one of these.
 
 Relies on: a channel's _channel and _call_state, and grpcio passing an object with __int__ as a
 pointer. If that last changes, gRPC dials for itself.
@@ -38,22 +38,28 @@ class Pointer:
 
 
 class Inner:
-    """A blocking channel, and the user's calls that are on it."""
+    """A real grpcio channel, and the user's calls that are on it. AioInner adapts it to asyncio."""
 
     def __init__(self, channel: Any) -> None:
         self.channel = channel
         self.calls: set[Call] = set()
         self.core = channel._channel
-        self.answered_at = 0.0  # when a call last was, on the latest connection
-        # The number of its socket mutator. Without one this is 0, and its sockets are unseen.
+        self.answered_at = 0.0  # when the server last answered a call on the current connection
+        # The number of the channel's socket mutator. It is 0 if the channel has no mutator, in
+        # which case redial cannot see the channel's sockets.
         self.mutator = 0
-        self.borrowed: Pointer | None = None  # the mutator goes back once no channel holds this
-        # For the channels that share its connection: see _member.py. Their calls count as its own.
+        # Keeps the mutator on loan. It returns to the core's pool once no channel refers to it.
+        self.borrowed: Pointer | None = None
+        # A twin is a further real channel on the same socket, made for another of the user's
+        # channels that shares this connection: see _supervised/member.py. Calls on a twin are
+        # listed in this object's `calls`.
         self.make_twin: Callable[[], Inner] | None = None
         self.twins: dict[object, Inner] = {}
         self.has_service_config = False
-        self.is_exposed = False  # to the user's calls
-        self.errands = Serial("channel")  # what the service's thread needs done under its lock
+        self.is_exposed = False  # True once the user's calls may have used this channel
+        # Runs tasks that need the channel's lock, so that redial's main background thread never
+        # blocks on that lock.
+        self.errands = Serial("channel")
         self._is_open = [True]
 
     @classmethod
@@ -67,7 +73,7 @@ class Inner:
         return cls(_grpcio.open_plain(_grpcio.BLOCKING, uri, options, credentials, compression))
 
     def may_be_locked(self) -> bool:
-        """Whether a thread might wait for ever for its lock, which every method here takes.
+        """Whether a thread might wait for ever for the channel's lock, which its methods all take.
 
         A KeyboardInterrupt in the middle of a call can leave that lock with the main thread.
         """
@@ -81,7 +87,10 @@ class Inner:
             return SHUTDOWN
 
     def wait(self, state: int, seconds: float = PAUSE) -> bool:
-        """Whether it leaves `state` in that time. An old gRPC reads its sockets only meanwhile."""
+        """Returns whether the channel leaves `state` within `seconds`.
+
+        An old gRPC reads the channel's sockets only while a thread waits like this.
+        """
         try:
             return bool(self.core.watch_connectivity_state(state, time.time() + seconds).success)
         except ValueError:
@@ -90,14 +99,18 @@ class Inner:
     def call(
         self, method: str, request: bytes, timeout: float | None, metadata: Options
     ) -> tuple[Iterator[bytes], Callable[[], object]]:
-        """A call of redial's own: its answers, and how to cancel it. With no timeout, a stream."""
-        # Otherwise closing would wait for the thread of the user's callbacks, and could be on it.
+        """Starts one of redial's own calls. Returns its responses, and a function that cancels it.
+
+        A call with no timeout may have a stream of responses.
+        """
+        # This keeps the call off the thread that runs the user's callbacks. Otherwise closing the
+        # channel would wait for that thread, and might itself be running on it.
         self.channel._single_threaded_unary_stream = True
         stream = self.channel.unary_stream(method)(request, timeout, metadata, wait_for_ready=False)
         return stream, stream.cancel
 
     def is_unused(self) -> bool:
-        """Then closing it waits for nothing."""
+        """Whether no call is under way here or on a twin, so that closing would not block."""
         return not self.calls and not any(
             one.channel._call_state.managed_calls for one in self.with_twins()
         )
@@ -114,7 +127,10 @@ class Inner:
             self._close_channel()
 
     def _close_channel(self) -> None:
-        """This waits for the thread that runs the callbacks of its calls, if any is under way."""
+        """Closes the grpcio channel.
+
+        If a call is under way, waits for the thread of its callbacks.
+        """
         self.channel.close()
 
 

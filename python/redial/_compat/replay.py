@@ -25,19 +25,23 @@ Batch = Sequence[Any]
 
 
 def renew(batch: Batch) -> Batch:
-    """An operation that receives still points to what it received, so it cannot be used twice."""
+    """Returns a copy of `batch` with fresh receive operations.
+
+    A receive operation still points to what it received, so it cannot be used twice.
+    """
     receives = (STATUS, INITIAL_METADATA, _READ)
     return tuple(type(one)(0) if one.type() in receives else one for one in batch)
 
 
 class Replay:
-    """Stands between grpcio and each real call of one stream, until the stream is established.
+    """Stands between grpcio and each real call of one stream, until no restart is possible.
 
-    grpcio expects one event for each batch of operations. So the events of a real call that fails
-    are withheld until its status shows whether gRPC refused it. If so they are dropped, and the
-    next real call is given the same batches. Those that had succeeded are not reported twice.
+    gRPC "refuses" a real call when it fails the call unsent, for want of a connection. grpcio
+    expects one event for each batch of operations. So the events of a real call that fails are
+    withheld until its status shows whether gRPC refused it. If so they are dropped, and the next
+    real call is given the same batches. Batches that had succeeded are not reported twice.
 
-    It is not thread-safe.
+    This class is not thread-safe.
     """
 
     def __init__(self) -> None:
@@ -47,7 +51,7 @@ class Replay:
         self._sends: list[Batch] = []  # each write, and the one that closes the stream
         self._sends_reported = 0
         self._bytes_reported = 0
-        self._read: Batch | None = None  # that grpcio is waiting for
+        self._read: Batch | None = None  # the read that grpcio is waiting for, if any
         self._forget_real_call()
 
     def _forget_real_call(self) -> None:
@@ -69,7 +73,10 @@ class Replay:
     def begin(
         self, operate: Callable[[Batch], bool], opening_batches: int, may_restart: bool
     ) -> None:
-        """A real call has been made, with that many batches. `operate` gives it another."""
+        """Starts to feed a new real call, which was made with `opening_batches` batches.
+
+        `operate` gives that call one more batch.
+        """
         self._operate, self._events_due, self.may_restart = operate, opening_batches, may_restart
         self._issue()
 
@@ -91,7 +98,7 @@ class Replay:
         return events if self.may_restart else [*events, *self._flush()]
 
     def _sort(self, event: Any) -> list[Any]:
-        """Returns the event back if it can be reported at once."""
+        """Records `event`. Returns [event] if grpcio may have it at once, and otherwise []."""
         operation = event.batch_operations[-1]
         kind = operation.type()
         if kind == STATUS:
@@ -117,6 +124,7 @@ class Replay:
         return [event]
 
     def _issue(self) -> None:
+        """Gives the real call the pending read and the next write, if it can take them."""
         if not self._operate or self._status:
             return
         if self._read and not self._read_is_issued and self._operate(renew(self._read)):
@@ -135,7 +143,8 @@ class Replay:
         if any(event.batch_operations[0].type() == _READ for event in events):
             self._read, self._read_is_issued = None, False
         is_repeating = self._is_sending and self._sends_issued <= self._sends_reported
-        # grpcio would stop reading events at the status, and miss that of the repeated batch.
+        # grpcio stops reading events once it has the status, and would leave the event of the
+        # repeated write unread. So the status is withheld until that event has come.
         if is_repeating:
             return events
         self.is_over = True
@@ -146,6 +155,6 @@ class Replay:
 
 
 def _fail(batch: Batch) -> Any:
-    """The event of a batch that the real call ended too soon to take."""
+    """Returns a failure event for a batch that the real call ended too soon to take."""
     operation = SimpleNamespace(type=batch[0].type, message=lambda: None)
     return SimpleNamespace(batch_operations=(operation,), success=False)

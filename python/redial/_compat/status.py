@@ -64,11 +64,15 @@ def never_sent(error: object) -> bool:
 
 
 def forget_never_sent(error: object) -> None:
+    """Makes `never_sent(error)` return False from now on."""
     _find_note(error).never_sent = False
 
 
 def _find_note(error: object) -> Note:
-    """It reads no property and calls no method, since those of a future can block."""
+    """Returns the Note that redial attached to `error`, or an empty Note if there is none.
+
+    This reads no property and calls no method of `error`, since those of a future can block.
+    """
     fields = getattr(error, "__dict__", {})
     call = fields.get("_call") or fields.get("_cython_call")
     if isinstance(call, Call) and call.shown:

@@ -1,7 +1,7 @@
 """Turns the channels that a program makes into redial's, from inside grpcio's constructors.
 
-Tracing tools wrap grpc.insecure_channel and its fellows. The constructors lie beneath those, so a
-channel is taken over whichever came first.
+Tracing tools wrap grpc.insecure_channel and the similar functions. The constructors lie beneath
+those functions, so a channel is taken over whether redial or the tool was installed first.
 
 Relies on: the two classes in constructors.py, whose __init__ has parameters named as those of
 grpc.secure_channel, and takes cygrpc's credentials.
@@ -25,26 +25,28 @@ from .._base.log import warn_once
 from .._base.settings import Settings, TakeOver
 from . import constructors
 
-# Those of redial's that were given to the grpcio function which is running.
+# The redial keywords that were passed to the grpcio function now running, such as
+# grpc.insecure_channel.
 KEYWORDS: contextvars.ContextVar[dict[str, Any] | None] = contextvars.ContextVar(
     "keywords", default=None
 )
 
 
 def hook(is_asyncio: bool, find_take_over: Callable[[], TakeOver | None]) -> None:
-    """From now on, a channel of that kind of grpcio's turns into one of redial's as it is made."""
+    """Patches the constructor of grpcio's blocking or asyncio Channel to make redial's channels."""
     module = constructors.ASYNCIO if is_asyncio else constructors.BLOCKING
     try:
         kind = constructors.channel_class(module)
     except (ImportError, AttributeError):  # this grpcio is served without the core
         return
     plain_init = kind.__init__
-    # This also keeps the original, before the hook and any later wrapper can hide it.
+    # plain_initializer() also caches the original __init__, before this hook or any later wrapper
+    # can hide it.
     signature = inspect.signature(constructors.plain_initializer(module))
 
     @functools.wraps(plain_init)
     def __init__(self: Any, *arguments: Any, **keywords: Any) -> None:
-        # A subclass is the program's own.
+        # An instance of a subclass that the program has defined is left alone.
         if type(self) is not kind or _drivers.why_unsupervised(is_asyncio):
             plain_init(self, *arguments, **keywords)
             return
@@ -65,7 +67,10 @@ def hook(is_asyncio: bool, find_take_over: Callable[[], TakeOver | None]) -> Non
 def _convert(
     blank: Any, given: dict[str, Any], is_asyncio: bool, take_over: TakeOver | None
 ) -> str | None:
-    """Turns `blank` into redial's channel, if that is wanted. Returns the reason if it cannot."""
+    """Turns the uninitialized grpcio channel `blank` into redial's, if its target is chosen.
+
+    Returns the reason if that cannot be done, and otherwise None.
+    """
     from .._supervised.opening import forbids_plain
 
     if not {"target", "credentials"} <= given.keys():
@@ -90,6 +95,7 @@ def _convert(
 
 
 def _is_chosen(target: object) -> bool:
+    """Whether `target` matches REDIAL_TARGETS, or that variable is unset."""
     from .._supervised import service
 
     if not isinstance(target, (str, bytes)):

@@ -21,7 +21,8 @@ def _install() -> None:
     try:
         if "redial" not in sys.modules and importlib.util.find_spec("redial") is None:
             _import_from(os.path.dirname(_HERE))  # this interpreter has not got the package
-        # The program may be in the middle of importing the package, which then lacks the name.
+        # The program may be in the middle of importing redial, in which case redial.install is not
+        # defined yet. So the submodule is imported directly.
         importlib.import_module("redial._install").install()
     except Exception as error:
         sys.modules.pop("redial", None)
@@ -38,7 +39,7 @@ def _import_from(folder: str) -> None:
 
 
 class _InstallAfterLoading:
-    """Stands in for a module's loader, once."""
+    """Wraps the loader of the grpc package, to call redial.install() once grpc has been loaded."""
 
     def __init__(self, loader: Any) -> None:
         self._loader = loader
@@ -58,6 +59,8 @@ class _InstallAfterLoading:
 
 
 class _Finder:
+    """An import hook that gives the grpc package an _InstallAfterLoading as its loader."""
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         for finder in sys.meta_path if name == "grpc" else ():
             spec = None if finder is _FINDER else finder.find_spec(name, path, target)

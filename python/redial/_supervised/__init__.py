@@ -1,4 +1,5 @@
-"""Channels that redial's core supervises: it connects their sockets and explains their failures.
+"""Channels that redial's C++ core supervises: it connects their sockets and explains failures.
 
-This package decides where each call goes. _compat fits that into grpcio's own classes.
+This package decides whether each call is sent, held or failed. The _compat package fits those
+decisions into grpcio's own classes.
 """

@@ -1,4 +1,8 @@
-"""A call of the user's as a connection sees it, and the statuses that redial can give one."""
+"""The record that a connection keeps of each user's call, and the statuses that redial makes.
+
+An `Inner` wraps a real grpcio channel that carries calls. A call is "held" while redial keeps it in
+Python, unsent, until there is a connection.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +19,12 @@ from .._compat.inner import Inner
 from .._types import Diagnosis
 from .member import Member
 
-# How long a call that finds no connection waits for one. These are the core's Patience.
+# How long a call that finds no connection waits for one: until one attempt has failed, until
+# `timeout` or `outage_timeout` runs out, or until the call's own deadline. The values match the C++
+# enum Patience.
 ONE_ATTEMPT, BUDGET, OWN_DEADLINE = range(3)
-# With which gRPC ends a call that it has queued. The caller gets the diagnosis in its place.
+# The text with which redial cancels a call that is waiting in gRPC's queue. The caller gets the
+# diagnosis in place of this text.
 ENDED_WHILE_WAITING = "redial ended this call while it waited"
 CHANNEL_CLOSED = "Channel closed!"  # grpcio's own text
 STREAM_REMOVED = "Stream removed by a GOAWAY or a closed connection"
@@ -25,16 +32,21 @@ OK, CANCELLED, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE = (
     grpc.StatusCode[name].value[0]
     for name in ("OK", "CANCELLED", "DEADLINE_EXCEEDED", "INTERNAL", "UNAVAILABLE")
 )
-# By default gRPC starts a stream again only if it has written less than this. So no more of a
-# stream's messages need be kept for the case that the new start is refused.
+# By default gRPC restarts a stream only if the stream has written fewer bytes than this. redial
+# keeps a stream's messages in case such a restart fails for want of a connection, so it need keep
+# no more than this either.
 MOST_BYTES_KEPT = 256 << 10
-# After a failed write, gRPC may start an unanswered stream again and wait for the rest for ever.
+# After a failed write, gRPC may restart an unanswered stream and then wait for ever for the
+# remaining messages. So such a stream is cancelled if it has no status after this many seconds.
 AWAIT_STATUS_OF_UNANSWERED_STREAM_FOR = 1.0
 _KEY, _VALUE = re.compile(r"[0-9a-z_.-]+"), re.compile(r"[ -~]*")
 
 
 class Note(str):
-    """An error's debug_error_string. No server can send one, so it marks a status as redial's."""
+    """An error's debug_error_string, with redial's findings attached.
+
+    A server cannot send an instance of this subclass, so it marks a status as redial's.
+    """
 
     diagnosis: Diagnosis | None = None
     never_sent = False
@@ -70,11 +82,11 @@ class Rule(NamedTuple):
 
 
 class Call:
-    """One of the user's. Each kind of channel has its own way to start it and to end it.
+    """One call made by the user. Subclasses start and end it, for blocking or asyncio channels.
 
-    Most calls are given to gRPC only when there is a connection, and are told not to wait there.
-    If that connection has just ended, gRPC refuses the call, which is then held and made again. The
-    exceptions are marked `stays_in_grpc`.
+    Most calls are given to gRPC only when there is a connection, with wait_for_ready off. If that
+    connection has just ended, gRPC fails the call unsent, and redial holds it and makes it again.
+    The exceptions are marked `stays_in_grpc`.
     """
 
     method: bytes
@@ -82,66 +94,81 @@ class Call:
     wait_for_ready: bool | None
     metadata: Sequence[tuple[Any, Any]] | None = None
     plugins: Sequence[TimedPlugin] = ()  # of the credentials that were passed to this call
-    member: Member  # its channel's part in the connection
-    inner: Inner | None = None  # the supervised channel. The call itself may be on a twin of that
+    # Represents the user's channel within the connection, which several channels may share.
+    member: Member
+    # The real channel that the call was routed to. The call itself may be made on a second real
+    # channel that shares this one's socket: see `carrier`.
+    inner: Inner | None = None
     socket = 0  # the serial number of the earliest socket that can have carried it
     sent_at = 0.0
     is_supervised = True
-    ending: Ending | None = None  # that redial has chosen for it
-    shown: Ending | None = None  # to the user, once that is certain
+    ending: Ending | None = None  # the status that redial has chosen to end the call with
+    shown: Ending | None = None  # redial's status, once the user is certain to see it
 
-    # These are set when it first has to wait, or if it stays in gRPC.
+    # The next five fields are set when the call first has to wait, or if it stays in gRPC.
     rule: Rule | None = None
     patience = BUDGET
-    number = 0  # its sequence number among calls that have waited: see _waiting.Cutoffs
+    number = 0  # its sequence number among calls that have waited: see Cutoffs in waiting.py
     times_numbered = 0
     warn_at = math.inf  # as from time.monotonic()
 
     # True if gRPC, once it has the call, keeps it through a lost connection. That is so for a call
     # with a retry policy, and where gRPC dials for itself. The fields below are only for those.
     stays_in_grpc = False
-    waits_in_grpc = False  # it is sent with wait_for_ready, so redial must end its wait
+    waits_in_grpc = False  # if so, it is sent with wait_for_ready, and redial must end its wait
     first_written_on = 0  # the serial number of the socket that took its first write, if any has
     is_writing = False
+    # How many checks in a row have found the call unanswered with no socket open.
     looks_without_socket = 0
 
     def start(self, inner: Inner) -> None:
-        """Its wait is over. It is in `inner.calls` until it has ended. This must not block."""
+        """Sends this held call on `inner`. Must not block.
+
+        The call stays in `inner.calls` until it has ended.
+        """
         raise NotImplementedError
 
     def end(self, ending: Ending) -> None:
-        """gRPC does not have it. This must not block."""
+        """Ends this call, which gRPC does not have, with the status `ending`. Must not block."""
         raise NotImplementedError
 
     def cancel_in_grpc(self, message: str) -> None:
-        """This may block on the lock of its channel."""
+        """Cancels the real call with UNAVAILABLE and `message`. May block on the channel's lock."""
         raise NotImplementedError
 
     def cancel_for_close(self) -> None:
-        """Its channel is being closed. This may block on the lock of that channel."""
+        """Cancels this call because its channel is closing. May block on the channel's lock."""
         raise NotImplementedError
 
     def has_heard(self) -> bool:
+        """Whether gRPC has delivered the initial metadata of the response."""
         raise NotImplementedError
 
     def cut_if_unanswered(self) -> None:
-        """For a stream whose write failed a while ago."""
+        """Cancels a stream that gRPC keeps and no server has answered.
+
+        Runs after a failed write.
+        """
         if self.stays_in_grpc and not self.has_heard():
             self.cancel_in_grpc(STREAM_REMOVED)
 
     def put_on(self, inner: Inner, socket: int) -> Inner:
+        """Records that this call is about to be sent on `inner`, and returns `inner`."""
         inner.calls.add(self)
         inner.is_exposed = True
         self.inner, self.socket, self.sent_at = inner, socket, time.monotonic()
         return inner
 
     def carrier(self) -> Inner:
-        """The real channel that it is on, or is about to be made on."""
+        """Returns the real channel that this call is on, or is about to be made on."""
         assert self.inner
         return self.member.carrier(self.inner)
 
     def real_wait_for_ready(self) -> bool | None:
-        """What gRPC is to be told. A call that redial can hold must not wait in gRPC's queue."""
+        """Returns the wait_for_ready to give to gRPC, which may differ from the user's.
+
+        A call that redial can hold must not wait in gRPC's queue.
+        """
         assert self.inner
         if self.waits_in_grpc and self.inner.mutator:
             return True
@@ -157,7 +184,10 @@ class Call:
         return sum(len(part) for part in parts if isinstance(part, (str, bytes)))
 
     def has_bad_metadata(self) -> bool:
-        """grpcio refuses such a call at once, so it is not kept waiting."""
+        """Whether the metadata is malformed.
+
+        grpcio refuses such a call at once, so it is not held.
+        """
         try:
             for key, value in self.metadata or ():
                 key = key.decode() if isinstance(key, bytes) else key

@@ -1,4 +1,8 @@
-"""Works grpcio's channels for one connection, and tells the core of their state."""
+"""Manages the real grpcio channels of one connection, and reports their state to the C++ core.
+
+Each real channel is wrapped in an `Inner`, and gets its sockets from the core through a numbered
+socket mutator. "The service" is the one background thread that runs every connection (service.py).
+"""
 
 from __future__ import annotations
 
@@ -18,20 +22,21 @@ from .service import Service
 _SHARE_OF_QUIET_TIME = 0.1
 _SHORTEST_SLEEP = 0.001
 _LOOK_AT_LEAST_EVERY = 0.25
-_LOOKS_EACH_SECOND = 1000  # of all the connections that are quiet
+_LOOKS_EACH_SECOND = 1000  # the limit for all quiet connections together
 # A channel is given up if it has not answered a look in this long, or if it stays READY this long
 # after its socket has ended. gRPC 1.83 can do that for ever, if a GOAWAY came in the handshake.
 _STUCK_AFTER = 1.0
 
 
 class Channels:
-    """The channel that takes new calls, and any earlier ones that still carry some.
+    """The real channel that takes new calls, and any retired ones that still carry calls.
 
-    grpcio cannot cut a channel's backoff short, but a new channel has none. So one that has failed,
-    or has lost its connection, is replaced. The exception is one in which gRPC may be keeping a
-    call for the next connection. That one asks for a socket ten times a second.
+    grpcio cannot cut a channel's backoff short, but a new channel has no backoff. So a channel that
+    has failed, or has lost its connection, is replaced. The exception is a channel in which gRPC
+    may be keeping a call for the next connection. That channel stays, and asks for a socket ten
+    times a second.
 
-    `close` is for any thread, and the other methods for the service's.
+    Any thread may call `close`. The other methods are for the service's thread.
     """
 
     def __init__(self, service: Service, maker: Maker, open_inner: OpenInner) -> None:
@@ -44,20 +49,25 @@ class Channels:
         self.open: Inner | None = None  # `current`, while calls may go straight to it
         self._retired: dict[Inner, float] = {}  # each with the time at which it counts as stuck
         self.told, self.times_told = IDLE, 0  # the last state told to the core
-        self._is_woken = False  # asked to dial, since that state was told
+        # True if the channel has been asked to dial since `told` last changed.
+        self._is_woken = False
         self._wake_is_due = False
-        self._is_in_doubt = False  # READY was told, and no look has followed a sign of loss
+        # True if there has been a sign that the connection is lost, while the core still believes
+        # it READY and no look has checked since.
+        self._is_in_doubt = False
         self._stirred_at = 0.0
         self._look_at = math.inf
-        self._look_began: float | None = None  # while one is under way
-        # Set while the channel is READY, as far as is known, although its socket has ended.
+        self._look_began: float | None = None  # None unless a look is under way
+        # When the channel will count as stuck. This is finite only while the channel seems to be
+        # READY although its socket has ended.
         self._stuck_at = math.inf
 
     def wake(self, spent_mutator: int) -> None:
         """Makes the current channel dial, as the core has asked.
 
-        Most channels are allowed one connection. `spent_mutator` is the number of the mutator whose
-        channel has had that, and such a channel is replaced first.
+        Most channels are allowed only one connection. `spent_mutator` is the mutator number of a
+        channel that has already had its connection, or 0. If that is the current channel, it is
+        replaced first.
         """
         is_spent = 0 < spent_mutator == self.current.mutator
         is_at_rest = self.told in (IDLE, FAILED) and not self._is_woken
@@ -71,7 +81,7 @@ class Channels:
         self._stirred_at = self._look_at = time.monotonic()
 
     def note_loss(self, inner: Inner) -> None:
-        """That channel's connection has ended, or takes no more calls."""
+        """Handles a sign that the connection of `inner` has ended, or takes no more calls."""
         if inner is not self.current or self.told != READY:
             return
         if self._try_to_free():
@@ -80,14 +90,20 @@ class Channels:
         self.stir()
 
     def note_new_dial(self, mutator: int) -> None:
-        """A connected channel has begun to dial, and may be READY again at the next look."""
+        """Handles a new dial by the channel with this mutator, which was thought to be connected.
+
+        The channel may be READY again by the next look, so the core is told of the gap now.
+        """
         if mutator == self.current.mutator:
             self.note_loss(self.current)
         if mutator == self.current.mutator and self.told == READY:
             self._tell(CONNECTING)
 
     def follow(self) -> bool:
-        """Tells the core if the state has changed. Returns whether it is about to change again."""
+        """Polls the channel if a look is due, and tells the core if the state has changed.
+
+        Returns whether the state is expected to change again soon.
+        """
         now = time.monotonic()
         if self.told != READY or not self._maker.link.has_ended():
             self._stuck_at = math.inf
@@ -102,12 +118,13 @@ class Channels:
         return self._is_moving()
 
     def next_look(self, now: float) -> float:
+        """Returns the time at which `follow` should next be called."""
         if self._look_began is not None:  # the tick finds out whether that look is stuck
             return self.next_tick(now)
         return min(self._look_at, self.next_tick(now)) if self._retired else self._look_at
 
     def next_tick(self, now: float) -> float:
-        """When quiet connections are next looked at, which is the same for all of them."""
+        """Returns the time of the next periodic look, which all quiet connections share."""
         period = max(_LOOK_AT_LEAST_EVERY, len(self._service.listeners) / _LOOKS_EACH_SECOND)
         return (now // period + 1) * period
 
@@ -116,7 +133,7 @@ class Channels:
         self._service.run_apart(inner.errands, task) if inner.may_be_locked() else task()
 
     def may_have_socket(self) -> bool:
-        """Whether a call could still be under way."""
+        """Whether a socket may still be open, so that a call could still be under way."""
         return (
             self.told == READY
             or not self.current.mutator
@@ -139,7 +156,9 @@ class Channels:
     def _look(self, now: float) -> None:
         inner, is_moving = self.current, self._is_moving()
         if not is_moving and not inner.calls and self._plan["hands_off"]:
-            return self._plan_look(now)  # without calls, its socket would end with its connection
+            # The look can be skipped. On a channel without calls, the socket ends when the
+            # connection does, and that is noticed without asking grpcio.
+            return self._plan_look(now)
         wakes, self._wake_is_due = self._wake_is_due, False
         may_pause = is_moving and (inner.may_be_locked() or self._service.take_pause())
         look = functools.partial(_read_state, inner, self.told, wakes, may_pause)
@@ -193,6 +212,7 @@ class Channels:
         self._maker.link.ask("state", state=state, answered=answered)
 
     def _is_moving(self) -> bool:
+        """Whether the state is expected to change soon, so that looks should be frequent."""
         if self.told == READY:
             return self._is_in_doubt or self._stuck_at < math.inf
         return self.told != IDLE or self._is_woken
@@ -205,12 +225,15 @@ class Channels:
         return bool(self._plan["is_replaceable"]) and now > self._stuck_at
 
     def _try_to_free(self) -> bool:
-        """Stops new calls from going to the current channel, and says if it may be replaced."""
-        self.open = None  # first, so that a call which is being added is either seen or sent back
+        """Keeps new calls off the current channel, and returns whether it may be replaced."""
+        # This is cleared first. A call that another thread is adding is then either seen by
+        # kept_by_grpc(), or finds `open` cleared and backs out.
+        self.open = None
         return bool(self._plan["is_replaceable"]) and not self.kept_by_grpc()
 
     def _replace(self) -> None:
-        # The new channel comes first: from then on, the old one is given no socket.
+        # The new channel is made first, because that stops the core from giving sockets to the old
+        # one.
         fresh = self._maker.make(self._open_inner)
         self._retired[self.current] = self._stuck_at
         self._tell(IDLE)
@@ -231,6 +254,10 @@ class Channels:
 
 
 def _read_state(inner: Inner, last_state: int, wakes: bool, may_pause: bool) -> int:
+    """Returns the channel's state, after asking it to dial if `wakes` is set.
+
+    With `may_pause`, this blocks for a moment to let the state change.
+    """
     if wakes:
         inner.state(wake=True)
     state = inner.state()

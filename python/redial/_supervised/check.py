@@ -1,4 +1,4 @@
-"""One look at each of a target's addresses."""
+"""Runs `redial.check`, which examines each of a target's addresses once."""
 
 from __future__ import annotations
 
@@ -14,6 +14,11 @@ from .self_test import find_abilities
 
 
 class Check:
+    """One examination of a target. The C++ core directs it, and this class runs its gRPC probes.
+
+    It is a Listener: see service.py.
+    """
+
     wake_at = math.inf
 
     def __init__(self, settings: Settings) -> None:
@@ -24,6 +29,7 @@ class Check:
         self.result: dict[str, Any] = {}  # the diagnosis, as the command prints it
 
     def start(self, on_done: Callable[[], object]) -> None:
+        """Begins the examination. A background thread calls `on_done` once `result` is set."""
         self._on_done = on_done
         self._service.start()
         self._service.post(self._start)

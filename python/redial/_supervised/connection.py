@@ -1,4 +1,10 @@
-"""One supervised connection. The core decides when to dial, and this where each call goes."""
+"""One supervised connection. The C++ core decides when to dial, and this module routes each call.
+
+Several of the user's channels may share a connection, and each is then a `Member` of it. Calls
+travel on real grpcio channels, each wrapped in an `Inner`. While there is no connection a call is
+"held": kept in Python, unsent. "The service" is the one background thread that runs every
+connection (service.py).
+"""
 
 from __future__ import annotations
 
@@ -33,7 +39,7 @@ from .self_test import Abilities
 from .service import Service
 from .waiting import Cutoffs, WaitingCalls, is_stranded
 
-# Whether calls go through, wait, or all fail. These are the core's Admission.
+# Whether calls go through, wait, or all fail. The values match the C++ enum Admission.
 _OPEN, _WAITING, _ENDED = range(3)
 _NO_CUTOFFS, _ALL_CUT_OFF = (0, 0), (2**63, 2**63)
 _REPORT_BEFORE_START: dict[str, Any] = {
@@ -42,18 +48,19 @@ _REPORT_BEFORE_START: dict[str, Any] = {
     **dict.fromkeys(("ready", "stopped", "failing", "is_incurable"), False),
     **dict.fromkeys(("connections", "states", "times_ready"), 0),
 }
-# The job of the on_connect that is running in this context, and its connection.
+# While the user's on_connect runs in this context, this holds its connection and its job.
 IN_ON_CONNECT: contextvars.ContextVar[tuple[object, Job] | None] = contextvars.ContextVar(
     "in_on_connect", default=None
 )
 
 _LOOK_FOR_STRANDED_EVERY = 0.05
-# So soon after an answer, the socket is not worth a system call: it could as well break just after.
+# For this many seconds after the server has answered a call, a new call skips the system call that
+# tests the socket. The socket could just as well break right after the test.
 _JUST_ANSWERED = 0.0005
 
 
 class Owner(Protocol):
-    """What holds the user's callbacks."""
+    """The object that holds the user's callbacks, which is the Handle of the user's channel."""
 
     on_event: Callable[[Event], object] | None
 
@@ -61,7 +68,10 @@ class Owner(Protocol):
 
 
 class Connection:
-    """The methods from `hear` on are for the service's thread. The others are for any."""
+    """Routes the user's calls according to the core's reports on the connection.
+
+    The methods from `hear` on are for the service's thread. Any thread may call the earlier ones.
+    """
 
     def __init__(
         self,
@@ -84,26 +94,28 @@ class Connection:
         self._owner = owner
         self.endings = Endings(self.link)
         self.calls = WaitingCalls(self.link, self.endings)
-        # It ends the futures and streams that gRPC does not have, which runs the user's callbacks.
+        # The timetable's thread ends the futures and streams that gRPC does not have. Ending one
+        # runs the user's callbacks, which must not block the service's thread.
         self.timetable = Timetable("calls")
         plan = self.link.plan
         self._every_call_needs_rule = plan["has_retry_policy"] or not plan["hands_off"]
         self._events = Events(self.link.plan, lambda: getattr(owner(), "on_event", None))
-        self._watchers: set[Callable[[], object]] = set()  # each is told of each change
+        self._watchers: set[Callable[[], object]] = set()  # each is called at every change of state
         self.is_closed = self.was_ready = self.has_stopped = False
         self.wake_at = math.inf
         self._state = IDLE  # as the user sees it
         self._jobs: dict[int, Job] = {}
-        self.report = _REPORT_BEFORE_START  # the core's latest
+        self.report = _REPORT_BEFORE_START  # the latest report from the core
         self.members: set[Member] = set()
-        self.sharing_key: Hashable | None = None  # while more may join
-        self._connections_offered = 0  # how many of the core's the held calls have met
-        self._socket = 0  # the number of the latest
+        self.sharing_key: Hashable | None = None  # set while other channels may join
+        # The core's count of connections when the held calls were last released or renumbered.
+        self._connections_offered = 0
+        self._socket = 0  # the serial number of the latest socket
         self._has_been_ready = False
         self._find_stranded_at = 0.0
 
     def start(self) -> None:
-        """Raises RuntimeError if there is no thread for it."""
+        """Begins to connect, if not begun yet. Raises RuntimeError if no thread can be started."""
         if self._start_quietly():
             self.service.wake()
 
@@ -111,22 +123,25 @@ class Connection:
         return self._state != IDLE
 
     def state_for(self, member: Member) -> int:
+        """Returns the connectivity state that the user's channel `member` is to show."""
         if self.is_closed:
             return SHUTDOWN
         if not member.has_been_used:
             return IDLE
         if self._state != READY:
             return self._state
-        # The supervised channel's lock belongs to another of the user's channels than a twin's.
+        # A member that uses twins has real channels of its own (see member.py). It must not take
+        # the lock of the supervised channel, which another member uses, so it tests the socket.
         if self.link.has_ended() if member.uses_twins else self.channels.current.state() != READY:
             self.service.post(self._stir)
             return CONNECTING
         return READY
 
     def route(self, call: Call) -> Inner | Ending | None:
-        """Where the call is to go now, or how it ends. With None, it is held and is told later.
+        """Returns the real channel to send `call` on, or the status to end it with, or None.
 
-        A held call keeps its own deadline, and gives it to `expire`.
+        None means that the call is now held, and that its `start` or `end` will be called later. A
+        held call must watch its own deadline, and call `expire` when that passes.
         """
         if self._every_call_needs_rule and not call.rule:
             self.calls.prepare(call)
@@ -136,7 +151,8 @@ class Connection:
             inner.calls.add(call)
             call.inner, call.socket, call.sent_at = inner, self._socket, now
             try:
-                # A twin is idle until it has a call, so its state would say nothing.
+                # A member's own real channel (its twin) is idle until it has a call, so its state
+                # would say nothing about the connection.
                 if (
                     not call.member.uses_twins
                     and inner.core.check_connectivity_state(False) != READY
@@ -144,7 +160,7 @@ class Connection:
                     self.service.post_quietly(channels.note_loss, inner)
                 elif channels.open is inner:
                     return inner
-            except ValueError:  # it has been closed meanwhile
+            except ValueError:  # the real channel has been closed meanwhile
                 pass
             except BaseException:
                 inner.calls.discard(call)
@@ -153,12 +169,15 @@ class Connection:
         return self._route_without_connection(call)
 
     def withdraw(self, call: Call) -> None:
-        """A held call has been cancelled or interrupted."""
+        """Stops holding a call that has been cancelled or interrupted."""
         self.calls.withdraw(call)
         self.service.post(self._look_soon)
 
     def expire(self, call: Call) -> Ending:
-        """A held call's deadline has passed. This needs none of redial's threads."""
+        """Stops holding a call whose deadline has passed, and returns the status to end it with.
+
+        This does not depend on any of redial's threads.
+        """
         self.withdraw(call)
         return self.endings.describe_deadline(call)
 
@@ -191,12 +210,13 @@ class Connection:
         fate = self._find_shortcut(call)
         if not fate:
             self.calls.hold(call)
-            if call.member.has_left:  # meanwhile
+            if call.member.has_left:  # another thread has closed the channel meanwhile
                 self.calls.end_those_of(call.member)
         self.service.post(self._note_call)
         return fate
 
     def _start_quietly(self) -> bool:
+        """Queues the connection's start without waking the service. True only the first time."""
         self.service.start()
         if is_first := self._state == IDLE:
             self._state = CONNECTING
@@ -204,7 +224,11 @@ class Connection:
         return is_first
 
     def _find_shortcut(self, call: Call) -> Inner | Ending | None:
-        """For a call that finds no connection open to it, and yet must not wait."""
+        """Returns the channel or status for a call that must not be held, or None to hold it.
+
+        That covers calls from on_connect, calls with bad metadata or a deadline already past, and
+        calls made on the service's thread.
+        """
         inner, running = self.channels.current, IN_ON_CONNECT.get()
         if running and running[0] is self and not running[1].has_returned:
             call.waits_in_grpc = False
@@ -217,19 +241,20 @@ class Connection:
             return self.endings.describe(
                 DEADLINE_EXCEEDED, "Deadline Exceeded before the call began, for "
             )
-        if self.service.is_current():  # a finalizer, which would be waiting for itself
+        # A finalizer has made this call on the service's thread, which would wait for itself.
+        if self.service.is_current():
             return self.endings.describe(UNAVAILABLE)
         return None
 
     def take_back(self, call: Call, code: int, message: str) -> bool:
-        """The call has failed in gRPC. True if no server has seen it, so it may be made again."""
+        """Returns True if no server has seen this failed call, so that it may be made again."""
         if call.stays_in_grpc or not call.inner or not self.endings.is_refusal(code, message):
             return False
         self.service.post_quietly(self.channels.note_loss, call.inner)
         return True
 
     def explain(self, call: Call, code: int, message: str, debug: str) -> Ending | None:
-        """The call has failed in gRPC. Returns the status to show in place of gRPC's, if any."""
+        """Returns the status to show for a call that has failed in gRPC, or None to keep gRPC's."""
         assert call.inner is not None
         call.inner.calls.discard(call)
         if not call.is_supervised:
@@ -258,7 +283,7 @@ class Connection:
         return ending
 
     def note_write(self, call: Call) -> None:
-        """A write has succeeded. Ends the stream if gRPC has since moved it to another socket.
+        """Records a successful write. Cancels the stream if gRPC has moved it to another socket.
 
         gRPC can lose a message as it sends a stream again, and still report success.
         """
@@ -272,7 +297,10 @@ class Connection:
         return Counters(*self.link.ask("counters"))
 
     def leave(self, member: Member, on_flushed: Callable[[], object] | None = None) -> bool:
-        """Cancels the calls of one channel. If it is the last, this goes on as `close` does."""
+        """Removes one of the user's channels from this connection, and cancels its calls.
+
+        If that channel was the last member, this returns `close(on_flushed)`, and otherwise False.
+        """
         member.has_left = True
         is_last = self.service.shared.remove(self, member)
         for inner in self.channels.all():
@@ -290,7 +318,7 @@ class Connection:
         return False
 
     def leave_soon(self, member: Member) -> None:
-        """For a finalizer, which may run on the very thread that leaving would wait for."""
+        """Like `leave`, but for a finalizer, which may run on a thread that `leave` waits for."""
         leave = functools.partial(self.leave, member)
         if not self.has_started():
             leave()
@@ -300,7 +328,10 @@ class Connection:
             self.service.post(leave)
 
     def close(self, on_flushed: Callable[[], object] | None = None) -> bool:
-        """Cancels the calls. Returns whether events may be left. `on_flushed` then follows them."""
+        """Closes the connection and cancels its calls. Returns whether events may be undelivered.
+
+        If so, `on_flushed` is called once they have been delivered.
+        """
         was_open = self.channels.open is not None
         was_closed, self.is_closed, self.channels.open = self.is_closed, True, None
         is_running = self._state != IDLE and not was_closed
@@ -318,9 +349,11 @@ class Connection:
         return has_events
 
     def is_in_callback(self) -> bool:
+        """Whether this thread delivers events, and so must not wait for their delivery."""
         return self.service.is_current() or self._events.is_delivering_here()
 
     def hear(self, what: str, message: Any) -> None:
+        """Handles one message from the core. `what` names the kind of message."""
         if what == "event":
             self._events.add(message)
         elif self.is_closed:
@@ -396,7 +429,10 @@ class Connection:
         call.start(call.put_on(self.channels.current, self._socket))
 
     def _start_retries(self, call: Call) -> None:
-        if self.channels.told == READY:  # but not for calls, and gRPC would send it all the same
+        """Gives a held call to gRPC without a connection, so that gRPC runs its retry policy."""
+        # The real channel may be connected but not yet open to calls. gRPC would send the call all
+        # the same, so it is ended instead.
+        if self.channels.told == READY:
             return call.end(self.endings.describe_no_server(call))
         self._start_call(call)
         self.channels.stir()
@@ -404,9 +440,11 @@ class Connection:
     def _start(self) -> None:
         if not self.is_closed and self.link.number not in self.service.listeners:
             self.service.listeners[self.link.number] = self
-            self.calls.number_new_calls()  # so that the first attempt counts as theirs
+            # Calls that are already held are numbered first, so that the first attempt counts
+            # towards their wait.
+            self.calls.number_new_calls()
             self.link.ask("start", wants_ready=self._events.expect_ready())
-            if self.is_closed:  # meanwhile, when there was nothing in the core to close
+            if self.is_closed:  # close() ran meanwhile, before the core had anything to close
                 self.link.ask("close")
             self._tell_watchers()
 
@@ -424,6 +462,7 @@ class Connection:
         self.wake_at = 0
 
     def _publish(self, is_connected: bool) -> None:
+        """Updates the state that the user sees, and calls the watchers if it has changed."""
         report = self.report
         state = FAILED if report["failing"] or report["stopped"] else CONNECTING
         if report["ready"] and is_connected:
@@ -438,7 +477,10 @@ class Connection:
             watcher()
 
     def _find_stranded(self, now: float, cutoffs: Cutoffs) -> float:
-        """Returns the time at which it is to look again."""
+        """Cancels the calls that must wait no longer in gRPC's queue.
+
+        Returns when to check again.
+        """
         channels = self.channels
         if now >= self._find_stranded_at:
             self._find_stranded_at = now + _LOOK_FOR_STRANDED_EVERY
@@ -462,7 +504,7 @@ class Connection:
     def _close(self, on_flushed: Callable[[], object] | None) -> None:
         if self.link.number in self.service.listeners:
             self.link.ask("flush", blocks=True)
-            self.service.take_news()  # for its last events
+            self.service.take_news()  # to receive the connection's last events
             self.calls.end_all(self.endings.describe_closed)
             del self.service.listeners[self.link.number]
         for job in self._jobs.values():

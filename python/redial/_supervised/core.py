@@ -1,4 +1,4 @@
-"""redial's core: a C++ library with no gRPC in it. native/interface.cc is its other end."""
+"""Loads redial's core, a C++ library with no gRPC in it. native/interface.cc is the C++ side."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ _NUMBERS = itertools.count(1)
 
 
 class Core:
-    """Thread-safe. It never calls Python, so only a question that blocks gives up the GIL."""
+    """The loaded library. Thread-safe.
+
+    The library never calls Python, so the GIL is released only for requests that block.
+    """
 
     def __init__(self, path: str = str(_LIBRARY)) -> None:
         self.has_threads = False
-        self.is_inherited = False  # by a forked child, without those threads
+        self.is_inherited = False  # True in a forked child, which lacks the library's threads
         self._quick, self._slow = ctypes.PyDLL(path), ctypes.CDLL(path)
         for library in (self._quick, self._slow):
             library.RedialAsk.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
@@ -34,7 +37,10 @@ class Core:
 
     @classmethod
     def load_again(cls) -> Core:
-        """A copy with a state of its own. The file stays open, so that its name is not reused."""
+        """Loads a second copy of the library, with its own global state, for a forked child.
+
+        The copy's file stays open, so that its path under /proc is not reused.
+        """
         # Some builds of Python lack os.memfd_create.
         copy = ctypes.CDLL(None).memfd_create(b"redial-core", _CLOSE_ON_EXEC)
         if copy < 0:
@@ -44,17 +50,24 @@ class Core:
         return cls(f"/proc/self/fd/{copy}")
 
     def environment(self) -> str:
-        """A text that changes whenever a variable that bears on channels does."""
+        """Returns a text that changes with any environment variable that affects channels."""
         return str(self.ask("environment"))
 
     def free(self, handle: int) -> None:
-        """It uses no module's name, since those may be gone as the interpreter exits."""
+        """Frees a Link's C++ object.
+
+        Uses no globals, which may be gone as the interpreter exits.
+        """
         self._quick.RedialFree(self._quick.RedialAsk(handle, b"free", b"{}"))
 
     def ask(
         self, what: str, handle: int | None = None, blocks: bool = False, **question: Any
     ) -> Any:
-        """Raises ValueError for bad input, and RuntimeError for any other failure."""
+        """Sends the request `what` to the library, with `question` as JSON, and returns the answer.
+
+        `handle` selects a Link, and None addresses the library as a whole. Pass `blocks` to release
+        the GIL. Raises ValueError for bad input, and RuntimeError for any other failure.
+        """
         library = self._slow if blocks else self._quick
         text = _ENCODE(question).encode(errors="replace") if question else b"{}"
         address = library.RedialAsk(handle, what.encode(), text)
@@ -67,7 +80,7 @@ class Core:
 
 
 class Link:
-    """A target and its settings, which the core has checked and can supervise."""
+    """Owns the core's C++ object for one target. `plan` is the core's reading of the settings."""
 
     _handle: int | None = None
 
@@ -78,7 +91,7 @@ class Link:
         core.has_threads |= reads_files
         self.plan: dict[str, Any] = core.ask("plan", None, reads_files, id=self.number, **request)
         self._handle = self.plan["handle"]
-        # Whether the server has hung up, which gRPC may not know yet.
+        # has_ended() returns whether the server has hung up, which gRPC may not know yet.
         self.has_ended = functools.partial(core.has_ended, ctypes.c_void_p(self._handle))
         self.note_write = functools.partial(core.note_write, self._handle)
 

@@ -1,4 +1,4 @@
-"""Words the statuses of one connection's calls, with the core's diagnosis. Thread-safe."""
+"""Builds the statuses of one connection's calls from the C++ core's diagnosis. Thread-safe."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class _Failure(NamedTuple):
     """The core's latest account of why there is no connection."""
 
     read_at: float
-    first_wait: FirstWait | None  # of the channel that asked
+    first_wait: FirstWait | None  # the `wait` that was passed to describe()
     message: str
     diagnosis: Diagnosis
 
@@ -45,13 +45,17 @@ class Endings:
         self._failure: _Failure | None = None
 
     def forget_failure(self) -> None:
-        """The core has news."""
+        """Drops the cached diagnosis, because the core has sent a new report."""
         self._failure = None
 
     def describe(
         self, code: int, prefix: str = "", never_sent: bool = True, wait: FirstWait | None = None
     ) -> Ending:
-        """A status that says why there is no connection. `wait` is the channel's own, if any."""
+        """Returns a status whose message is `prefix` and then the reason for having no connection.
+
+        `wait` is given for a channel that joined a shared connection late, and so times its first
+        wait separately.
+        """
         now, failure = time.monotonic(), self._failure
         if not failure or now > failure.read_at + _REUSE_FAILURE_FOR or failure.first_wait != wait:
             answer = self._link.ask("failure", first_wait=wait)
@@ -63,14 +67,16 @@ class Endings:
         return self.describe(CANCELLED, f"{CHANNEL_CLOSED} ")
 
     def describe_deadline(self, call: Call, never_sent: bool = True) -> Ending:
-        # On a plain channel it would have failed at once, with a code that retry wrappers know.
+        """Returns the status of a call whose deadline passed while it waited for a connection."""
+        # A call that waits only because redial holds it would have failed at once on a plain
+        # channel, with UNAVAILABLE. Retry wrappers expect that code, so it is kept.
         code = UNAVAILABLE if call.patience == BUDGET else DEADLINE_EXCEEDED
         return self.describe(
             code, "deadline passed waiting for ", never_sent, call.member.first_wait
         )
 
     def describe_no_server(self, call: Call, never_sent: bool = True) -> Ending:
-        """The call has waited as long as it may."""
+        """Returns the status of a call that has waited for a connection as long as it may."""
         ending = self.describe(UNAVAILABLE, "", never_sent, call.member.first_wait)
         advice = call.rule.advice if call.rule else ""
         if not advice or call.patience != ONE_ATTEMPT or call.wait_for_ready is not None:
@@ -80,7 +86,10 @@ class Endings:
         return make_ending(UNAVAILABLE, message, ending.note.diagnosis, never_sent)
 
     def is_refusal(self, code: int, message: str) -> bool:
-        """Whether this status is certain to be this gRPC's own, for want of a connection."""
+        """Whether the local gRPC certainly made this status itself, for want of a connection.
+
+        Such a status names the placeholder address, which no server can know.
+        """
         return (
             code == UNAVAILABLE
             and message.startswith(_NO_CONNECTION)
@@ -91,11 +100,12 @@ class Endings:
     def explain(
         self, call: Call, code: int, message: str, debug: str, awaits_credentials: bool
     ) -> Ending | None:
-        """For a call that has failed in gRPC. None if there is nothing to add."""
+        """Returns a failed call's status with its cause added, or None if no cause is known."""
         if self.is_refusal(code, message):  # an earlier try of a retry policy may have been sent
             return self.describe_no_server(call, never_sent=False)
         state = call.carrier().state()
-        # Where gRPC dials for itself, a server could have relayed the same words. So they stay.
+        # Where gRPC dials for itself there is no placeholder, so a server could have relayed this
+        # same message. The message is therefore kept, and the diagnosis is appended.
         has_failed_to_dial = state == FAILED and not self._placeholder
         if has_failed_to_dial and code == UNAVAILABLE and message.startswith(_NO_CONNECTION):
             why = self.describe_no_server(call, never_sent=False)
@@ -116,7 +126,11 @@ class Endings:
         return make_ending(code, found["message"], diagnosis, False, self._name_target(debug))
 
     def hide_placeholder(self, code: int, message: str, debug: str) -> Ending | None:
-        """gRPC names its peer in the debug text of any status. None if that is as it should be."""
+        """Returns the status with the target in place of the placeholder address in its debug text.
+
+        gRPC names its peer in the debug text of any status. Returns None if nothing needs
+        replacing.
+        """
         shown = self._name_target(debug)
         return None if shown == debug else make_ending(code, message, None, False, shown)
 

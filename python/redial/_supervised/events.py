@@ -1,4 +1,4 @@
-"""Takes one connection's events to the log and to on_event."""
+"""Delivers one connection's events to the log and to the user's on_event callback."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ class Events:
         self._log_settings = plan["log_format"], plan["log_level"]
         self._find_callback = find_callback
         self._queue = Serial("events", _MOST_QUEUED)
-        self.are_expected = False  # so that closing should wait for them
+        self.are_expected = False  # True if closing should wait for events to be delivered
 
     def expect_ready(self) -> bool:
-        """Whether anybody wants to hear of a clean connection."""
+        """Returns whether the log or on_event wants the "ready" event of an untroubled start."""
         logs_it = _log.least_level(*self._log_settings) <= logging.INFO
         self.are_expected = logs_it or self._find_callback() is not None
         return self.are_expected
@@ -43,6 +43,7 @@ class Events:
             self._queue.add(functools.partial(self._deliver, event))
 
     def after_all(self, task: Callable[[], object]) -> None:
+        """Runs `task` once the events so far are delivered and logged, unless delivery is stuck."""
         self._queue.after_all(lambda: _log.after_all(task))
 
     def is_delivering_here(self) -> bool:
@@ -55,7 +56,10 @@ class Events:
 
 @atexit.register
 def _take_last_events() -> None:
-    """Without this, a short program could exit before its warnings. The log is flushed after it."""
+    """Collects the core's pending events at exit, so that a short program still logs its warnings.
+
+    The log's own exit handler runs after this one, and flushes them.
+    """
     service, taken = _service.current(), Signal()
     if service.listeners:
         service.core.ask("drain_events", blocks=True)

@@ -1,4 +1,7 @@
-"""What a channel and its calls hold. The connection lasts until its last is closed or dropped."""
+"""The object through which a user's channel and its calls reach their Connection.
+
+A connection lasts until its last Handle has been closed or garbage-collected.
+"""
 
 from __future__ import annotations
 
@@ -26,18 +29,21 @@ from .service import Service
 
 
 class Handle:
-    """It stands in for the channel of cygrpc's inside one of grpcio's."""
+    """Stands in for the Cython (cygrpc) channel inside the grpcio channel that the user holds."""
 
     connection: Connection | None = None
     member: Member = None  # type: ignore[assignment]  # it is set with `connection`
     _unused_channel: Inner | None = None
-    has_joined = False  # a connection that another channel opened
-    uses_twins = False  # if it joins one
-    _is_finalizing = staticmethod(sys.is_finalizing)  # a module's names may be gone by then
+    has_joined = False  # True if it shares a connection that another channel opened
+    # True if, after joining a shared connection, it makes calls on real channels of its own. See
+    # member.py.
+    uses_twins = False
+    # Kept on the class because module globals may be gone while the interpreter exits.
+    _is_finalizing = staticmethod(sys.is_finalizing)
 
     def __init__(self, settings: Settings, keywords: Keywords, open_inner: OpenInner) -> None:
         self.on_event, self.on_connect = keywords.get("on_event"), keywords.get("on_connect")
-        self.channel: Any = None  # the user's, if on_connect needs it
+        self.channel: Any = None  # the user's channel, kept only if on_connect needs it
         self.refusal: Exception | None = None  # why there is no connection
         self.is_closed = False
         self._settings = settings
@@ -45,7 +51,10 @@ class Handle:
         self._service = _service.current()
 
     def open(self) -> None:
-        """It never raises. After a refusal each call fails, and says why."""
+        """Makes or joins a connection. Never raises.
+
+        On failure the error is kept in `refusal`, and each call then fails with its text.
+        """
         service, opened = _service.current(), None
         try:
             opened = self._join_or_make(service)
@@ -78,16 +87,16 @@ class Handle:
         return made, member
 
     def _sharing_scope(self) -> object:
-        """Only channels with the same one can share a connection."""
+        """Returns a value that must be equal for two channels to share a connection."""
         return None
 
     def open_plain(self) -> Any:
-        """The channel that grpcio would have made."""
+        """Returns the channel that grpcio would have made without redial."""
         settings = self._settings
         return self._open_inner(settings.target, settings.options, settings.credentials).channel
 
     def real_channel(self) -> Inner:
-        """The grpcio channel that would carry a call now, or else one that leads nowhere."""
+        """Returns the grpcio channel that would carry a call now, or a dummy if there is none."""
         if connection := self.own_connection():
             return self.member.carrier(connection.channels.current)
         if not self._unused_channel:
@@ -100,13 +109,16 @@ class Handle:
         return RegisteredMethod(method)
 
     def __getattr__(self, name: str) -> Any:
-        """A name that a later grpcio has added."""
+        """Forwards to the real Cython channel any attribute that a later grpcio has added."""
         if name.startswith("__") or "_open_inner" not in vars(self):
             raise AttributeError(name)
         return getattr(self.real_channel().core, name)
 
     def own_connection(self) -> Connection | None:
-        """A forked child gets one of its own."""
+        """Returns the connection, if any.
+
+        In a forked child, first replaces the parent's with a new one.
+        """
         if self._service.is_inherited:
             _inherited.append(self.connection)
             if self.is_closed or self.refusal:
@@ -116,13 +128,14 @@ class Handle:
         return self.connection
 
     def start(self) -> None:
-        """Begins to connect. Raises RuntimeError if there is no thread for that."""
+        """Begins to connect. Raises RuntimeError if the background thread cannot be started."""
         assert self.connection
         if not self.member.has_been_used:
             self.member.note_first_use()
         self.connection.start()
 
     def route(self, call: Call) -> Inner | Ending | None:
+        """As Connection.route. If no connection could be made, returns a status that says why."""
         if connection := self.own_connection() if self._service.is_inherited else self.connection:
             member = call.member = self.member
             if not member.has_been_used:
@@ -156,7 +169,7 @@ class Handle:
 
     @contextlib.contextmanager
     def watching(self, watcher: Callable[[], object]) -> Iterator[None]:
-        """Meanwhile `watcher` is called at each change of the connection, on any thread."""
+        """Within this context, `watcher` is called on any thread when the connection changes."""
         connection = self.own_connection()
         try:
             if connection:
@@ -171,7 +184,7 @@ class Handle:
 
     @contextlib.contextmanager
     def _in_on_connect(self, job: Job) -> Iterator[None]:
-        """Lets this context's calls through, and tells the core how the body ended."""
+        """Surrounds on_connect: lets its calls through, and reports its result to the core."""
         token = IN_ON_CONNECT.set((self.connection, job))
         code, message = grpc.StatusCode.OK, ""
         try:

@@ -1,6 +1,7 @@
-"""Carries out the core's orders that need grpcio: health calls, and probes of one address.
+"""Does the work for which the C++ core needs grpcio: health calls, and probes of one address.
 
-Each runs on a thread of its own, and only reports what happened. The core draws the conclusions.
+Each job runs on a thread of its own, and only reports what happened. The core draws the
+conclusions.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ Answer = dict[str, Any]
 
 
 class Job:
-    """One order of the core's, which takes its answers until it cancels the job."""
+    """One task that the core has ordered. The core accepts answers until it cancels the job."""
 
     def __init__(self, link: Link, number: int) -> None:
         self._link = link
@@ -69,7 +70,10 @@ class Job:
             self.answer(**reply, is_connected=inner.state() == READY)
 
     def _connects(self, inner: Inner) -> bool:
-        """Waits for the outcome. A channel that is idle again has lost a short connection."""
+        """Dials, and returns whether the channel becomes READY.
+
+        A channel that goes back to IDLE has lost a short-lived connection, which counts as failure.
+        """
         state, has_begun = inner.state(wake=True), False
         while not self.is_cancelled and (state == CONNECTING or (state == IDLE and not has_begun)):
             has_begun |= inner.wait(state, _CHECK_FOR_CANCEL_EVERY)
@@ -129,12 +133,12 @@ def _describe(
 
 
 def _decode_response(response: bytes) -> int:
-    """A HealthCheckResponse: the status is field 1, and fits in a byte. Zero is left out."""
+    """Returns the status in a HealthCheckResponse: field 1, one byte, and absent if zero."""
     return response[1] if len(response) >= 2 and response[0] == 0x08 else 0
 
 
 def _encode_request(service: str) -> bytes:
-    """A HealthCheckRequest: the name is field 1, after its length in groups of seven bits."""
+    """Serializes a HealthCheckRequest: the service name is field 1, with a varint length."""
     name, head = service.encode(), bytearray(b"\n")
     length = len(name)
     while length > 0x7F:

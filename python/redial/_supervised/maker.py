@@ -21,7 +21,7 @@ _AWAIT_REASON_FOR = 1.0
 
 
 class UnusableChannelError(ValueError):
-    """On a plain channel with the same arguments, gRPC fails every call with `code`."""
+    """The arguments are such that even a plain channel would fail every call, with `code`."""
 
     def __init__(self, code: grpc.StatusCode, message: str) -> None:
         super().__init__(message)
@@ -38,7 +38,10 @@ def _release_mutator(core: Core, address: int) -> None:
 
 
 class Maker:
-    """Raises ValueError for a bad target or setting."""
+    """Makes the real grpcio channels for one target.
+
+    The constructor raises ValueError for a bad target or setting.
+    """
 
     def __init__(self, service: Service, settings: Settings, abilities: Abilities) -> None:
         self._service = service
@@ -56,11 +59,17 @@ class Maker:
             warn_once(warning, self.link.plan["log_format"])
 
     def has_new_certificates(self) -> bool:
-        """Whether the files of `tls` have been renewed. grpcio takes them only in a new channel."""
+        """Whether the files of `tls` have been renewed.
+
+        Only a new grpcio channel can use new ones.
+        """
         return bool(self.link.plan["has_tls_files"]) and self.link.ask("pems") != self._pems
 
     def make(self, open_inner: OpenInner) -> Inner:
-        """From now on, those made before are refused each dial."""
+        """Returns a new real channel.
+
+        From now on the core refuses every dial by the earlier ones.
+        """
         if self.link.plan["has_tls_files"] and (pems := self.link.ask("pems")) != self._pems:
             self._pems, self._credentials = pems, self._prepare(_tls_credentials(pems))
         options = self._options(self.link.plan["arguments"])
@@ -89,9 +98,14 @@ class Maker:
         return supervised
 
     def make_probe(self, uri: str, mutator: int) -> Inner:
-        """`mutator` is the address of one that gives the channel its socket, or else 0."""
+        """Returns a channel for probing one address.
+
+        `mutator` is the memory address of the socket mutator that supplies its socket, or 0 for
+        none.
+        """
         credentials = self._credentials
-        if self.link.plan["has_tls_files"]:  # this is another thread, so nothing is noted
+        # A probe runs on a thread of its own, so it must not update the cached credentials.
+        if self.link.plan["has_tls_files"]:
             credentials = self._with_token(_tls_credentials(self.link.ask("pems")))
         options = self._options(self.link.ask("probe_arguments"))
         if mutator:
@@ -99,9 +113,10 @@ class Maker:
         return Inner.open(uri, options, credentials)
 
     def explain_unusable_channel(self) -> ValueError:
-        """For when gRPC has made redial's channel one that fails every call.
+        """Returns the error to raise when gRPC has made a channel that fails every call.
 
-        The result is an UnusableChannelError if it does the same to a plain channel.
+        The result is an UnusableChannelError if a plain channel with the user's arguments fails
+        too.
         """
         settings = self._settings
         plain = Inner.open(settings.target, settings.options, settings.credentials)
@@ -129,6 +144,7 @@ class Maker:
     def _prepare(
         self, credentials: grpc.ChannelCredentials | None
     ) -> grpc.ChannelCredentials | None:
+        """Adds the user's call credentials, and wraps each metadata plugin so that it is timed."""
         if credentials is None:
             return None
         credentials, self.plugins = self._with_token(credentials), []

@@ -18,13 +18,15 @@ if TYPE_CHECKING:
 
 
 class FirstWait(NamedTuple):
-    """That of a channel which is first used after its connection has begun to wait."""
+    """The first wait of a channel that is first used while its connection is already waiting."""
 
     began: float  # as from time.monotonic()
     times_ready: int  # how often the connection had been ready by then
 
 
 class Member:
+    """Represents one of the user's channels within a Connection."""
+
     def __init__(self, connection: Connection, uses_twins: bool = False) -> None:
         self._connection = connection
         self.uses_twins = uses_twins
@@ -38,7 +40,7 @@ class Member:
             self.first_wait = FirstWait(time.monotonic(), report["times_ready"])
 
     def own_budget_end(self) -> float | None:
-        """When the channel's own first wait ends. None if the connection's budget applies."""
+        """Returns when this channel's own `timeout` ends, or None if the connection's applies."""
         wait, report = self.first_wait, self._connection.report
         if not wait or report["times_ready"] != wait.times_ready or report["is_incurable"]:
             return None
@@ -46,7 +48,10 @@ class Member:
         return math.inf if timeout is None else wait.began + float(timeout)
 
     def has_spent_own_budget(self) -> bool:
-        """A wait never ends without a cause, so this also needs the connection to have failed."""
+        """Whether this channel's own `timeout` has run out, and the connection has had a failure.
+
+        The failure is required so that a wait never ends without a cause to report.
+        """
         end = self.own_budget_end()
         return end is not None and time.monotonic() >= end and self._connection.report["failing"]
 
@@ -59,7 +64,7 @@ class Member:
         made = supervised.make_twin()
         made.is_exposed = True
         twin = supervised.twins.setdefault(self, made)
-        if twin is not made or self.has_left:  # another thread has come between
+        if twin is not made or self.has_left:  # another thread made a twin, or closed the channel
             made.close()
         if self.has_left:
             supervised.twins.pop(self, None)

@@ -1,4 +1,7 @@
-"""Which channel the user gets, of either kind: redial's, one whose calls fail, or grpcio's own."""
+"""Decides which channel the user gets: redial's, one whose calls all fail, or grpcio's own.
+
+This serves both blocking and asyncio channels.
+"""
 
 from __future__ import annotations
 
@@ -18,15 +21,17 @@ from .self_test import ForkError
 
 
 def forbids_plain(target: object) -> bool:
-    """Whether the operator has chosen a route to this target, which a plain channel would skip."""
+    """Whether environment variables set a route to `target`, which a plain channel would ignore."""
     text = os.fsdecode(target) if isinstance(target, (str, bytes)) else ""
     return bool(service.current().core.ask("variables_set_route", target=text))
 
 
 def open_like_grpcio(handle: Handle, channel_class: Any, keywords: Keywords, blank: Any) -> Any:
-    """`blank` is grpcio's unfinished channel, if that is being taken over.
+    """Opens a channel without blocking, as grpc.insecure_channel does.
 
-    It then becomes the result. Where a plain channel is to be used instead, this raises the reason.
+    Under install(), `blank` is the object that grpcio's constructor is initializing, and it becomes
+    the result. Otherwise `blank` is None. If redial cannot serve the channel and a plain one is to
+    be used in place of `blank`, this raises the reason.
     """
     handle.open()
     refusal = handle.refusal
@@ -45,7 +50,7 @@ def open_like_grpcio(handle: Handle, channel_class: Any, keywords: Keywords, bla
 
 
 def _is_left_to_calls(handle: Handle, keywords: Keywords, is_taken_over: bool) -> bool:
-    """Whether a channel is made in spite of its refusal, so that each call says what is wrong."""
+    """Whether to return a channel despite `handle.refusal`, and let each call report the error."""
     refusal = handle.refusal
     setting = str(refusal).split(" ")[0]  # the core's messages begin with the setting at fault
     if isinstance(refusal, ForkError) or (
@@ -60,7 +65,10 @@ def _is_left_to_calls(handle: Handle, keywords: Keywords, is_taken_over: bool) -
 
 
 class SupervisedOpening:
-    """The Opening of _base/groups.py. Raises ValueError for a bad target or setting."""
+    """Implements the Opening protocol of _base/groups.py for a channel that the core supervises.
+
+    The constructor raises ValueError for a bad target or setting.
+    """
 
     def __init__(self, handle: Handle, channel_class: Any) -> None:
         handle.open()

@@ -1,4 +1,4 @@
-"""Whether this grpcio calls a socket mutator, and lets channels that have one share a socket."""
+"""Tests whether this grpcio calls a socket mutator, and lets channels with one share a socket."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from .service import Service
 _PATIENCE = 5.0
 _PATIENCE_AFTER_FORK = 1.5
 _BACKOFF_MS = 100  # the least that gRPC takes
-# Until its backoff ends, an old gRPC keeps a failed channel, and cannot restart in a child.
+# An old gRPC keeps a failed channel alive until its backoff ends, and cannot restart in a child
+# that is forked meanwhile. So a fork is delayed until this long after the test.
 _CHANNEL_LINGERS_FOR = 0.15
 _FORKED = (
     "grpcio does not work in this process, which was forked while its parent was using gRPC. Fork "
@@ -22,6 +23,8 @@ _FORKED = (
 
 
 class ForkError(RuntimeError):
+    """grpcio does not work in this process, which was forked while its parent was using gRPC."""
+
     pass
 
 
@@ -33,7 +36,10 @@ class Abilities(NamedTuple):
 
 
 def find_abilities(service: Service) -> Abilities:
-    """It takes a few milliseconds, once. Raises ForkError where grpcio would hang."""
+    """Returns the self-test's result. The first call runs the test, in a few milliseconds.
+
+    Raises ForkError in a forked child where grpcio would hang.
+    """
     if service.abilities is None:
         service.abilities = _test_in_child(service) if service.is_forked else _test(service)
     if isinstance(service.abilities, Exception):
@@ -42,7 +48,10 @@ def find_abilities(service: Service) -> Abilities:
 
 
 def _test(service: Service) -> Abilities:
-    """Two channels dial with one mutator, which refuses. If it is not called, the kernel does."""
+    """Makes two channels dial with one mutator, and counts how often gRPC calls the mutator.
+
+    The mutator refuses each dial. If gRPC never calls it, the kernel refuses the dial instead.
+    """
     test = service.core.ask("test_hand_off")
     options = [
         ("grpc.socket_mutator", Pointer(test["mutator"])),
@@ -59,7 +68,7 @@ def _test(service: Service) -> Abilities:
     dials = service.core.ask("test_hand_off")["dials"] - test["dials"]
     may_have_redialled = time.monotonic() - began > _BACKOFF_MS / 2000
     if service.is_forked:
-        both[0].wait(FAILED)  # which ends only if gRPC's timers run
+        both[0].wait(FAILED)  # this hangs unless gRPC's timers survived the fork
     for inner in both:
         inner.close()
     service.may_fork_at = time.monotonic() + _CHANNEL_LINGERS_FOR
@@ -83,6 +92,6 @@ def _test_in_child(service: Service) -> Abilities | Exception:
         results.append(_test(service))
         done.set()
 
-    service.core.ask("version")  # so that a failure to load it is raised here
+    service.core.ask("version")  # so that a failure to load the core is raised on this thread
     start_thread("self-test", run)
     return results[0] if done.wait(_PATIENCE_AFTER_FORK) else ForkError()

@@ -1,9 +1,12 @@
-"""The one thread that takes the core's news, and looks at grpcio's channels for it.
+"""The one background thread that receives the C++ core's messages and polls grpcio's channels.
 
-Whatever changes a connection runs here, so none of it needs a lock. Other threads post tasks, which
-a finalizer or a signal handler can do too. Under gevent it is a greenlet.
+The core's queued messages are called "news". One pass of the thread's loop is a "turn".
 
-It serves every connection, so it must never wait for anything that belongs to one of them.
+Everything that changes a connection runs on this thread, so none of it needs a lock. Other threads
+post tasks, which is safe even in a finalizer or a signal handler. Under gevent the thread is a
+greenlet.
+
+The thread serves every connection, so it must never wait for anything that belongs to one of them.
 """
 
 from __future__ import annotations
@@ -36,18 +39,22 @@ _LOOK_AGAIN_AFTER_ERROR = 1.0
 
 
 class Listener(Protocol):
-    wake_at: float  # as from time.monotonic()
+    """A connection or a check, as the service's thread sees it."""
 
-    def hear(self, what: str, message: Any) -> None: ...
+    wake_at: float  # when `look` is next due, as from time.monotonic()
 
-    def look(self) -> None: ...
+    def hear(self, what: str, message: Any) -> None:
+        """Handles one message from the core."""
+
+    def look(self) -> None:
+        """Does the periodic work, and sets `wake_at`."""
 
 
 class Service:
     def __init__(self, core: Core | None, is_forked: bool = False) -> None:
         self._core = core
         self.is_forked = is_forked
-        self.is_inherited = False  # by a forked child, which has another
+        self.is_inherited = False  # True in a forked child, which makes a new Service
         self.channels: weakref.WeakSet[Inner] = weakref.WeakSet()  # those that have a mutator
         self.inherited_channels = False
         self.abilities: Abilities | Exception | None = None  # None: not tested yet
@@ -58,9 +65,10 @@ class Service:
         self._news: int | None = None
         self._thread: int | None = None
         self._starting = threading.RLock()
-        self._turn = threading.RLock()  # only a fork competes for it
+        self._turn = threading.RLock()  # held during each turn, and across a fork
         self._may_pause = False
-        self._errands: dict[object, float] = {}  # those of run_apart, and when each was ordered
+        # The unfinished tasks of run_apart, each with the time at which it was queued.
+        self._errands: dict[object, float] = {}
 
     @property
     def core(self) -> Core:
@@ -72,7 +80,10 @@ class Service:
         return self._core
 
     def start(self) -> None:
-        """Raises RuntimeError if there is no thread or descriptor to be had."""
+        """Starts the thread if need be.
+
+        Raises RuntimeError if no thread or descriptor is available.
+        """
         if sys.is_finalizing():
             raise RuntimeError("the interpreter is exiting")
         with self._starting:
@@ -91,7 +102,7 @@ class Service:
         self.wake()
 
     def post_quietly(self, function: Callable[..., object], *arguments: object) -> None:
-        """It runs in the next turn, whenever that is."""
+        """Queues `function` for the thread's next turn, without waking the thread."""
         self._tasks.append((function, *arguments))
 
     def wake(self) -> None:
@@ -99,10 +110,11 @@ class Service:
             os.write(self._news, _ONE)
 
     def is_current(self) -> bool:
+        """Whether the caller is running on the service's thread."""
         return self._thread == threading.get_ident()
 
     def take_pause(self) -> bool:
-        """Whether the caller may block for a moment. One in each turn may."""
+        """Whether the caller may block for a moment. Only the first to ask in each turn may."""
         may_pause, self._may_pause = self._may_pause, False
         return may_pause
 
@@ -135,7 +147,9 @@ class Service:
         poller.register(self._news, select.POLLIN)
         while True:
             wake_at = min((one.wake_at for one in self.listeners.values()), default=math.inf)
-            if self._tasks:  # taking the news has cleared their signal
+            # Tasks signal the same descriptor as news, so take_news() may have cleared their
+            # signal.
+            if self._tasks:
                 wake_at = 0
             has_news = poller.poll(1000 * max(0, min(wake_at - time.monotonic(), _LONGEST_SLEEP)))
             if self.is_inherited:  # a greenlet outlives a fork
@@ -146,7 +160,7 @@ class Service:
     def _take_turn(self, has_news: bool) -> None:
         for _ in range(len(self._tasks)):
             run_logging_errors(*self._tasks.popleft())
-        if has_news:  # with the core's answers to those tasks
+        if has_news:  # the news now includes the core's answers to those tasks
             self.take_news()
         self._may_pause = True
         now = time.monotonic()
@@ -156,7 +170,10 @@ class Service:
             run_logging_errors(listener.look)
 
     def before_fork(self) -> None:
-        """gRPC prepares for a fork only if no other thread is inside it."""
+        """Waits briefly for redial's threads to leave gRPC.
+
+        gRPC prepares for a fork only if no other thread is inside it.
+        """
         if (left := self.may_fork_at - time.monotonic()) > 0:
             time.sleep(left)
         self._turn.acquire(timeout=_LONGEST_TURN)
@@ -181,7 +198,8 @@ class Service:
         return child
 
 
-# The last is this process's. The others are kept, since their threads are not here to free them.
+# The last entry is this process's Service. Earlier ones were inherited through a fork, and are
+# never freed, because their threads do not exist in this process.
 _services = [Service(Core())]
 
 

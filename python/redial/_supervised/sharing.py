@@ -15,14 +15,19 @@ if TYPE_CHECKING:
 
 
 class SharedConnections:
-    """Those of one process, by a key that holds all that their channels were made with."""
+    """The process's shareable connections, keyed by everything their channels were made with."""
 
     def __init__(self) -> None:
         self._by_key: dict[Hashable, Connection] = {}
 
     def join(self, key: Hashable, uses_twins: bool) -> tuple[Connection, Member] | None:
+        """Adds a new member to the connection under `key`.
+
+        Returns None if there is none to join.
+        """
         connection = self._by_key.get(key)
-        # One that has met an incurable fault would end a new channel's wait before it had begun.
+        # A connection that has stopped on an incurable fault is not joined, because it would end
+        # the new channel's wait before that had begun.
         if not connection or connection.report["is_incurable"]:
             return None
         member = Member(connection, uses_twins)
@@ -45,7 +50,8 @@ class SharedConnections:
         connection.members.discard(member)
         if connection.members:
             return False
-        # From here on join() sends a newcomer back. One that came just before keeps it open.
+        # Once sharing_key is None, join() turns new members away. A member that joined just before
+        # keeps the connection open, so `members` is tested again below.
         key, connection.sharing_key = connection.sharing_key, None
         if self._by_key.get(key) is connection:
             self._by_key.pop(key, None)

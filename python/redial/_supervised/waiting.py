@@ -1,4 +1,9 @@
-"""The calls of one connection that wait for it, and when each must stop waiting."""
+"""Keeps the calls that are waiting for one connection, and decides when each must stop waiting.
+
+A call's "patience" says how long it waits: for one attempt, for the "budget" (`timeout` or
+`outage_timeout`), or until its own deadline. "The service" is redial's background thread
+(service.py).
+"""
 
 from __future__ import annotations
 
@@ -31,7 +36,8 @@ Cutoffs = Sequence[int]
 # A call that misses a connection gets a new number, and so a new attempt, up to this many times.
 # After that the server is taken to be flapping, and the call must not keep redial dialling it.
 _MOST_NUMBERS = 10
-# A call that was on a socket which has closed ends by itself within this many looks.
+# A call whose socket has closed ends by itself within this many runs of find_stranded(). A call
+# that lasts longer must be in gRPC's queue.
 _LOOKS_UNTIL_STRANDED = 2
 _MOST_RULES_KEPT = 1000
 _WARN_AT_MOST_EVERY = 0.5
@@ -43,14 +49,17 @@ def is_stranded(call: Call) -> bool:
 
 
 class WaitingCalls:
-    """`prepare`, `hold` and `withdraw` are for any thread, and the rest for the service's.
+    """The held calls and the stranded calls of one connection.
 
     A held call is kept from gRPC, so it is certain not to have been sent. Whichever thread takes it
     out of `_held` decides what becomes of it.
 
-    A call that stays in gRPC is queued there if the connection ends as it begins, and gRPC does not
-    say so. It is called stranded if it is still unanswered when every socket that could have
+    A call marked `stays_in_grpc` is silently queued by gRPC if the connection ends as the call
+    begins. Such a call is "stranded" if it is still unanswered when every socket that could have
     carried it has closed.
+
+    Any thread may call `prepare`, `hold`, `withdraw` and `end_those_of`. The other methods are for
+    the service's thread.
     """
 
     def __init__(self, link: Link, endings: Endings) -> None:
@@ -63,7 +72,8 @@ class WaitingCalls:
         self._latest_number = 0
         self._warn_at = math.inf
         self._told_waiting = 0
-        # The soonest end of a budget that a held call's channel has for itself.
+        # A channel that joined this connection late has a budget of its own. This is the soonest
+        # time at which such a budget ends for a held call.
         self.own_budget_ends_at = math.inf
 
     def prepare(self, call: Call) -> None:
@@ -133,7 +143,10 @@ class WaitingCalls:
             self._end(calls, lambda _: describe())
 
     def end_those_of(self, member: Member) -> None:
-        """For a channel that has been closed. Any thread may call this."""
+        """Ends the held calls of `member`, whose channel has been closed.
+
+        Any thread may call this.
+        """
         if calls := [call for held in self._held for call in list(held) if call.member is member]:
             self._end(calls, lambda _: self._endings.describe_closed())
 
@@ -170,7 +183,10 @@ class WaitingCalls:
     def find_stranded(
         self, unanswered: list[Call], has_socket: bool, cutoffs: Cutoffs
     ) -> list[tuple[Call, str]]:
-        """Looks once at the calls that stay in gRPC. Returns those to cancel, each with a text."""
+        """Checks once which `unanswered` calls are stranded.
+
+        Returns (call, text) for each to cancel.
+        """
         ended = self._stranded.difference(unanswered)
         self._stranded -= ended
         waited = 0
@@ -197,7 +213,7 @@ class WaitingCalls:
             return None
         if call.patience == BUDGET and is_exiting():
             call.patience = ONE_ATTEMPT
-        # gRPC would send it the moment that it had a connection.
+        # gRPC would send a queued call as soon as it had a connection, ahead of on_connect.
         would_overtake_on_connect = self._link.plan["calls_need_ready"] and not call.rule.may_retry
         if not would_overtake_on_connect and not _has_waited_enough(call, cutoffs):
             return None
@@ -288,5 +304,8 @@ def _has_waited_enough(call: Call, cutoffs: Cutoffs) -> bool:
 
 
 def _is_left_to_retry_policy(call: Call) -> bool:
-    """gRPC runs a policy for want of a connection only if it is the one to fail the call."""
+    """Whether the call is to be given to gRPC to fail, so that gRPC runs its retry policy.
+
+    gRPC retries a call that found no connection only if gRPC itself has failed the call.
+    """
     return call.rule is not None and call.rule.may_retry and call.patience == ONE_ATTEMPT

@@ -22,7 +22,7 @@ _WAIT_FOR_REASON = 0.5
 
 
 class _Gate:
-    """What the four interceptors of one channel share."""
+    """Holds calls until the channel is ready. The four interceptors of a channel share one gate."""
 
     # Held strongly, since grpc.aio closes a channel that is dropped while an interceptor runs.
     channel: grpc.aio.Channel
@@ -94,19 +94,22 @@ def _open(plan: Plan, settings: Settings, theirs: Callable[..., Any] | None) -> 
 def open_channel(
     settings: Settings, keywords: Keywords, theirs: Callable[..., Any] | None = None
 ) -> grpc.aio.Channel:
-    """`theirs` is the function of grpcio's that the program called, if it is being taken over."""
+    """Opens an asyncio channel whose calls wait for the server.
+
+    Under install(), `theirs` is the grpcio function that the program called.
+    """
     return _open(Plan(settings, keywords), settings, theirs)
 
 
 class Opening:
-    """As in _base/groups.py."""
+    """An asyncio channel on its way to its first connection. See Opening in _base/groups.py."""
 
     def __init__(self, settings: Settings, keywords: Keywords) -> None:
         self._plan = Plan(settings, keywords)
         self.channel = _open(self._plan, settings, None)
         self._began = time.monotonic()
         self._was_ready = False
-        self._reason: str | None = None  # gRPC's, for its latest failure
+        self._reason: str | None = None  # gRPC's text for the latest failure to connect
 
     def start(self) -> None:
         self.channel.get_state(try_to_connect=True)

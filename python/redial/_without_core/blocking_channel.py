@@ -71,7 +71,10 @@ class Channel(grpc.Channel):  # type: ignore[misc]
         self.close()
 
     def __del__(self) -> None:
-        """Otherwise the thread that follows the state would keep the real channel for ever."""
+        """Unsubscribes from the real channel's state.
+
+        Otherwise grpcio's thread that follows the state would keep the real channel alive for ever.
+        """
         self._gate.close()
 
 
@@ -83,8 +86,10 @@ class _Method:
     def _read_arguments(
         self, given: tuple[Any, ...], named: dict[str, Any]
     ) -> tuple[Any, float | None]:
-        """Moves all but the request into `named`. The second result is the deadline of a call that
-        must be held, and None for one that is to be made now."""
+        """Moves every argument but the request into `named`, and returns (request, deadline).
+
+        The deadline is None if the call is to be made now, and not held.
+        """
         channel = self._channel
         if channel._gate.is_closed:
             raise ValueError("Cannot invoke RPC on closed channel!")
@@ -124,7 +129,7 @@ class _Method:
     def _make_late(
         self, make: Any, request: Any, named: dict[str, Any], timeout: float | None
     ) -> Any:
-        """While the call is held, this method keeps its channel alive."""
+        """Makes a call that was held. As a bound method, it keeps the channel alive until then."""
         return make(request, **{**named, "timeout": timeout})
 
 
@@ -198,14 +203,17 @@ class _StreamStream(_StreamOfResponses, grpc.StreamStreamMultiCallable):  # type
 def open_channel(
     settings: Settings, keywords: Keywords, theirs: Callable[..., Any] | None = None
 ) -> grpc.Channel:
-    """`theirs` is the function of grpcio's that the program called, if it is being taken over."""
+    """Opens a blocking channel whose calls wait for the server.
+
+    Under install(), `theirs` is the grpcio function that the program called.
+    """
     plan = Plan(settings, keywords)
     real = plan.open(grpc, theirs)
     return Channel(plan, real) if plan.changes_calls() or not theirs else real
 
 
 class Opening:
-    """As in _base/groups.py."""
+    """A blocking channel on its way to its first connection. See Opening in _base/groups.py."""
 
     def __init__(self, settings: Settings, keywords: Keywords) -> None:
         self._plan = Plan(settings, keywords)

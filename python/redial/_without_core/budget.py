@@ -16,7 +16,10 @@ _HAS_HAD_CONNECTION = (grpc.ChannelConnectivity.READY, grpc.ChannelConnectivity.
 
 
 class Budget:
-    """An outage is counted from the first call that meets it."""
+    """Tracks when `timeout`, or after the first connection `outage_timeout`, runs out.
+
+    The time is counted from the first call that finds no connection.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -40,5 +43,5 @@ class Budget:
 
 
 def time_left(deadline: float) -> float | None:
-    """As the timeout of a call that has been held."""
+    """Returns the seconds until `deadline` as a grpcio timeout, which is None for no deadline."""
     return None if deadline == math.inf else max(0, deadline - time.monotonic())

@@ -19,14 +19,14 @@ _SHORTEST_PAUSE = 0.005  # so that many different deadlines do not each cost a p
 
 
 class Gate:
-    """Thread-safe."""
+    """Holds calls until the channel is READY or they may wait no longer. Thread-safe."""
 
     def __init__(self, plan: Plan, channel: grpc.Channel) -> None:
         self._channel = channel
         self.budget = Budget(plan)
-        self.state: State | None = None  # until grpcio has first told it
+        self.state: State | None = None  # None until grpcio first reports the state
         self.has_been_ready = self.is_closed = False
-        self.watchers: set[Callable[[], object]] = set()  # each is told of each change
+        self.watchers: set[Callable[[], object]] = set()  # each is called at every change of state
         self._unsubscribed = [True]
         self._held: dict[Callable[[], object], float] = {}  # each with its release time
         self._changed = Signal()
@@ -44,7 +44,10 @@ class Gate:
                 self._channel.unary_unary(HEALTH_CHECK).future(b"").cancel()
 
     def hold(self, release: Callable[[], object], deadline: float) -> None:
-        """Calls `release` on another thread, once the call should be made. It must not block."""
+        """Calls `release` on another thread once the call should be made.
+
+        `release` must not block.
+        """
         release_at = self._held[release] = self.budget.release_time(deadline)
         self.dial()
         if release_at < self._next_pass_at or self.state == State.READY or self.is_closed:
@@ -53,7 +56,7 @@ class Gate:
             release()  # the system has no thread to give
 
     def withdraw(self, release: Callable[[], object]) -> bool:
-        """False if it has been released already."""
+        """Stops holding a call. Returns False if the call has been released already."""
         return self._held.pop(release, None) is not None
 
     def close(self) -> None:

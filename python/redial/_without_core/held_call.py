@@ -16,10 +16,10 @@ from .gate import Gate
 
 
 class HeldCall(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[misc]
-    """Once the gate has let it go, each method is that of grpcio's own call."""
+    """Stands in for a call that waits for a connection, and then forwards to grpcio's real call."""
 
     def __init__(self, gate: Gate, make: Callable[[float | None], Any], deadline: float) -> None:
-        """`make` takes the timeout that is left."""
+        """`make` makes the real call, and is passed the timeout that is then left."""
         self._gate, self._make, self._deadline = gate, make, deadline
         self._context = contextvars.copy_context()
         self._made: concurrent.futures.Future[Any] = concurrent.futures.Future()
@@ -36,7 +36,7 @@ class HeldCall(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[misc]
         self._made.set_result(call)
 
     def _when_made(self, name: str, timeout: float | None) -> Any:
-        """Calls that method of the real call, with what is then left of `timeout`."""
+        """Waits for the real call, and calls its method `name` with what is left of `timeout`."""
         began = time.monotonic()
         try:
             call = self._made.result(timeout)

@@ -14,7 +14,10 @@ _IPV6_BRACKET = re.compile(r"\[(?=[^\]]*:)")
 
 class Patterns:
     def __init__(self, setting: str, entries: Iterable[str]) -> None:
-        """Raises ValueError, naming `setting`, for a bad one."""
+        """Parses `entries`.
+
+        Raises ValueError for a bad pattern, with a message that names `setting`.
+        """
         typed = [one for entry in entries for one in entry.replace(",", " ").split()]
         if len(typed) > _MOST:
             raise ValueError(f"{setting} has over {_MOST} patterns")
@@ -23,7 +26,7 @@ class Patterns:
         self.has_positive = any(includes for _, includes in self._all)
 
     def include(self, target: Target, method: str = "") -> bool | None:
-        """What the last pattern that matches says. None if none does."""
+        """Returns False if the last pattern to match has a "!", else True. None if none match."""
         authority = target.authority()
         spellings = filter(None, (target.text, authority, target.host, target.host.strip("[]")))
         texts = [one.lower() for one in spellings]

@@ -29,7 +29,8 @@ _DEFAULT_ATTEMPT_TIMEOUT = 5.0
 _LARGEST_INT = 2**31 - 1
 _GRPCS_SHORTEST_BACKOFF_MS = 100
 _LOOK_UP_AGAIN_AFTER_MS = 1000  # gRPC's default is to notice a name's new address after 30 s
-# Each of these keywords is taken only with the value that asks for nothing.
+# These keywords need redial's C++ core. Each is accepted only with the value given here, which asks
+# for nothing that a plain channel lacks.
 _NEED_THE_CORE = {
     "max_attempts": 0,
     "stop_on_tls_error": False,
@@ -43,7 +44,10 @@ _NEED_THE_CORE = {
 
 
 class Plan:
-    """Raises ValueError for a bad setting, or for a keyword that only the core can honour."""
+    """One channel's settings, worked out for running without redial's C++ core.
+
+    The constructor raises ValueError for a bad setting, or for a keyword that needs the core.
+    """
 
     def __init__(self, settings: Settings, keywords: Keywords) -> None:
         self._settings = settings
@@ -53,7 +57,8 @@ class Plan:
         _check_keywords(keywords)
         self.timeout = float(self._values.get("timeout", _DEFAULT_BUDGET))
         self.outage_timeout = float(self._values.get("outage_timeout", _DEFAULT_BUDGET))
-        # Why every call must fail: a route has been chosen that a plain channel would not take.
+        # If not None, every call fails with this text. That happens when a proxy or source address
+        # is set, which a plain channel would ignore.
         self.refusal = self._find_refusal(keywords)
         self._credentials = self._choose_credentials()
         if not settings.like_grpcio:
@@ -95,19 +100,28 @@ class Plan:
         return matched
 
     def shorten(self, method: str, timeout: float | None) -> float:
-        """The service config's timeout counts the time for which a call is held, too."""
+        """Returns the lesser of `timeout` and the service config's timeout for `method`.
+
+        The time for which a call is held must count against the service config's timeout too.
+        """
         configured = str(self._find_config(method).get("timeout", "inf")).rstrip("s")
         return min(math.inf if timeout is None else timeout, float(configured))
 
     def is_out_of_time(self, began: float, has_failed: bool) -> bool:
-        """For `connect`. A timeout of zero allows one attempt."""
+        """Whether a `connect` that started at `began` must give up.
+
+        A zero timeout allows one attempt.
+        """
         if self.timeout == 0 and has_failed:
             return True
         limit = self.timeout or self._values.get("attempt_timeout", _DEFAULT_ATTEMPT_TIMEOUT)
         return bool(time.monotonic() >= began + limit)
 
     def describe_failure(self, reason: str, elapsed: float) -> tuple[str, Diagnosis]:
-        """For a wait that has run out of time. `reason` is gRPC's own."""
+        """Returns the message and diagnosis of a wait that timed out.
+
+        `reason` is gRPC's own text.
+        """
         target = self.target.authority() if self.target.host else "the target"
         hint = f"gRPC says: {ascii(reason)[1:-1]}" if reason else "gRPC has had no answer."
         diagnosis = Diagnosis(target, "", "unknown", hint, "", (), 0, elapsed, "timeout")
@@ -147,7 +161,8 @@ class Plan:
     def _choose_arguments(self) -> tuple[str, list[tuple[str, Any]]]:
         values, given = self._values, self._settings.options
         names = {name for name, _ in given}
-        # A policy would spread calls over the fallback addresses.
+        # A load-balancing policy would spread calls over the fallback addresses, so with a policy
+        # there is no fallback.
         balances = "grpc.lb_policy_name" in names or any(
             "loadBalancing" in str(value)
             for value in (dict(given).get("grpc.service_config"), values.get("service_config"))
@@ -247,7 +262,10 @@ def _read_pem(tls: Tls, part: str) -> bytes | None:
 
 
 def _read_method_configs(arguments: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
-    """By service and method. A config that is not well formed is left to gRPC to refuse."""
+    """Returns the service config's method configs, keyed by (service, method).
+
+    A malformed config gives an empty result, and is left to gRPC to refuse.
+    """
     try:
         configs = json.loads(arguments.get("grpc.service_config", "{}")).get("methodConfig", [])
         for config in configs:

@@ -1,4 +1,4 @@
-"""What install() does with a call of grpc.insecure_channel, or of one of its fellows."""
+"""How install() handles grpc.insecure_channel and secure_channel without redial's C++ core."""
 
 from __future__ import annotations
 
@@ -28,7 +28,11 @@ def open_in_place_of(
     driver: ModuleType,
     take_over: TakeOver | None,
 ) -> Any:
-    """The program called `theirs`, which is grpcio's `name`, and added redial's `keywords`."""
+    """Opens a channel for a program that called `theirs`, the grpcio function called `name`.
+
+    `arguments` and `named` are grpcio's arguments, and `keywords` are redial's. The result is a
+    plain channel if redial cannot serve the target, or REDIAL_TARGETS leaves it out.
+    """
     if IS_OPENING.get():
         return theirs(*arguments, **named)
     # An iterator may have to be read twice.

@@ -18,7 +18,10 @@ _V4, _V6 = "[::ffff:127.0.0.1]", "[::1]"
 
 
 class Target:
-    """One of another form than host:port has no host, and is left to gRPC."""
+    """A parsed target.
+
+    If it is not of the form host:port, `host` is empty and gRPC interprets it.
+    """
 
     def __init__(self, typed: str) -> None:
         self.text = typed.strip().strip(_ALSO_BLANK).strip()
@@ -29,7 +32,10 @@ class Target:
         self.asks_for_tls = self.scheme in ("https", "grpcs")
 
     def check(self, uses_tls: bool) -> None:
-        """For `connect`, which refuses what cannot work. It may hold a secret, so is not quoted."""
+        """Raises ValueError for a target that cannot work, as `connect` requires.
+
+        The target may hold a secret, so the message quotes no more than its host.
+        """
         if not self.host and not _OF_GRPC.match(self.text):
             raise ValueError("target is not of the form host:port")
         if self.host and self.port is None and not uses_tls:

@@ -66,7 +66,10 @@ _HARMLESS = ("log", "log_level", "address", "hand_off", "python", "build_dir", "
 
 
 def read_variables() -> dict[str, Any]:
-    """By lower-case name, less the prefix. Any other, or a bad one, gets a warning."""
+    """Returns the values of the REDIAL_* variables, keyed by lower-case name without the prefix.
+
+    A variable that is unknown here, or has a bad value, is skipped with a warning.
+    """
     values = {}
     for name, typed in os.environ.items():
         key = name.removeprefix("REDIAL_").lower()
