@@ -19,7 +19,8 @@ absl::StatusOr<std::vector<Result>> CheckAll(const std::vector<std::string>& tar
     for (size_t i = next++; i < targets.size(); i = next++)
       diagnoses[i] = Check(targets[i], options);
   };
-  // With no targets, this only lets the library start its own threads before the helpers take any.
+  // Opening an empty group makes the library start its own threads now, before the helper threads
+  // can use up the process's thread limit.
   if (const absl::Status status = Group::Open({}).status(); !status.ok()) return status;
   std::vector<std::thread> helpers;
   try {
@@ -34,7 +35,8 @@ absl::StatusOr<std::vector<Result>> CheckAll(const std::vector<std::string>& tar
   std::vector<Result> results;
   for (size_t i = 0; i < targets.size(); ++i) {
     absl::StatusOr<Diagnosis>& diagnosis = diagnoses[i];
-    // The helpers may have left the library no thread for its own work.
+    // The helper threads may have left the library unable to start a thread. They have ended now,
+    // so check again.
     if (!helpers.empty() && diagnosis.ok() && diagnosis->cause == Cause::kOutOfResources)
       diagnosis = Check(targets[i], options);
     if (!diagnosis.ok()) return diagnosis.status();

@@ -10,7 +10,8 @@
 
 namespace redial::command {
 
-// Interceptors that add these to each call, and take their values out of what the server answers.
+// Returns interceptors that add `headers` to each call, and hide the headers' values, which may be
+// secrets, in the status message that comes back.
 std::function<InterceptorFactories()> AddHeaders(std::vector<internal::Header> headers);
 
 }  // namespace redial::command

@@ -54,7 +54,8 @@ internal::Json RecipeOf(const Connection& connection) {
                                 {recipe->arguments.begin(), recipe->arguments.end()}, recipe->tls);
 }
 
-// What each target's latest connection looked like. It may be gone by the time that all are ready.
+// Remembers each target's latest kReady or kRecovered event. Results are made from these, because a
+// target may have disconnected again by the time that all have been ready.
 class Arrivals {
  public:
   void Note(const Event& event) {

@@ -9,9 +9,9 @@
 
 namespace redial::command {
 
-// Waits for all of the targets at once, or for any one of them, with a status line if standard
-// error is a terminal. SIGINT or SIGTERM ends the wait early. If any one will do and one is ready,
-// the result holds that alone.
+// Waits for all of the targets or, with `request.any`, for any one of them. Shows a status line if
+// standard error is a terminal. SIGINT or SIGTERM ends the wait early. If `request.any` is set and
+// a target is ready, only that target's result is returned.
 absl::StatusOr<std::vector<Result>> Wait(const Request& request, Options options);
 
 }  // namespace redial::command

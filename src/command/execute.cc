@@ -19,7 +19,8 @@
 namespace redial::command {
 namespace {
 
-// In JSON, so that a reader of the log's lines can read this one too.
+// Prints a warning. With --json it is printed as JSON, so that a program which parses the log's
+// lines can parse this line too.
 void Warn(const Request& request, const Result& result, const std::string& warning) {
   if (!request.json) return Complain("warning: " + warning);
   WriteError(nlohmann::json{
@@ -28,7 +29,7 @@ void Warn(const Request& request, const Result& result, const std::string& warni
              "\n");
 }
 
-// Ends with a null pointer.
+// Returns pointers to `words`, followed by a null pointer, as execvpe() requires.
 std::vector<char*> ToPointers(std::vector<std::string>& words) {
   std::vector<char*> pointers(words.size() + 1);
   std::transform(words.begin(), words.end(), pointers.begin(),

@@ -56,7 +56,7 @@ void AddDuration(CLI::App& app, const std::string& flag, std::optional<absl::Dur
   app.add_option_function<std::string>(flag, parse, help)->type_name("DURATION");
 }
 
-// An empty value is most often a shell variable that was not set.
+// Adds a flag that rejects an empty value, which most often comes from an unset shell variable.
 template <typename T>
 CLI::Option* AddValue(CLI::App& app, const char* flag, T& result, const char* type,
                       const char* help) {

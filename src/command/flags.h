@@ -32,8 +32,8 @@ struct Request {
   std::vector<std::string> command;  // to run once the targets are ready
 };
 
-// `words` are the arguments after the name of the `program`. An exit code means that help, the
-// version or an error has been printed.
+// Parses `words`, the arguments after the name of the `program`. Returns an exit code instead of a
+// Request if it has printed the help, the version or an error.
 std::variant<Request, int> ParseFlags(const std::string& program, std::vector<std::string> words);
 
 // Prints why the library would not start, in terms of flags, and gives the exit code.

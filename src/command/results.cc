@@ -25,7 +25,8 @@ std::string ToJsonLine(const Result& result) {
   return internal::Dump(json);
 }
 
-// The log has told of each wait that ended by itself. This is for one that was cut short.
+// Reports a wait that was cut short, as by a signal. A wait that ended by itself has already been
+// logged.
 void ComplainOfStop(const Diagnosis& why) {
   Complain("stopped waiting for " + why.target +
            (why.cause ? absl::StrCat(": ", std::string(Name(*why.cause)), ": ", why.hint) : ""));
@@ -33,7 +34,7 @@ void ComplainOfStop(const Diagnosis& why) {
 
 void Print(const Request& request, const std::vector<Result>& results, bool all_ready) {
   const bool prints_report = request.check && request.print.empty();
-  // Unless a result is asked for, standard output belongs to the command.
+  // If a command is to be run, standard output is left to it, unless --print was given.
   const bool prints_address = all_ready && (request.command.empty() || !request.print.empty());
   for (const Result& result : results) {
     const Diagnosis& diagnosis = result.diagnosis;

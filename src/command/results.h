@@ -16,12 +16,14 @@ struct Result {
   internal::Json recipe;  // how a plain channel can reach it in the same way, or null
 };
 
-// For a target that `redial wait` has seen ready. `arrival` is its latest kReady or kRecovered.
+// Returns the result for a target that `redial wait` has seen ready. `arrival` is the target's
+// latest kReady or kRecovered event.
 Result ResultOfArrival(const Event& arrival, internal::Json recipe);
-// For one that it has not.
+// Returns the result for a target that `redial wait` has not seen ready.
 Result ResultOfAbsence(Diagnosis why);
 
-// Call this before gRPC starts. gRPC's own log would say, less clearly, what the diagnosis does.
+// Turns off gRPC's own log, unless GRPC_VERBOSITY is set, since that log only repeats the diagnosis
+// less clearly. Call this before gRPC starts.
 void QuietenGrpc();
 
 // Prints the results, and gives the exit code. If all are ready and the request has a command,

@@ -40,7 +40,8 @@ void DrawStatusLine(const Request& request, const Diagnosis& first, size_t other
     absl::StrAppend(&line, ", ", absl::FormatDuration(absl::Ceil(left, absl::Seconds(1))), " left");
   winsize window{};
   ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-  // A line that wraps cannot be erased. The end of it is the part that changes.
+  // A line that wraps cannot be erased, so cut it to the terminal's width. Keep the end, which is
+  // the part that changes.
   const size_t width = window.ws_col > 1 ? window.ws_col - 1 : line.size();
   WriteError(kEraseLine + line.substr(line.size() - std::min(line.size(), width)));
 }

@@ -14,7 +14,8 @@ constexpr absl::Duration kRedrawStatusEvery = absl::Milliseconds(50);
 // The request's log. On a terminal, each of its lines first erases the status line.
 Log LogBesideStatusLine(const Request& request);
 
-// `first` is the first target that is missing, and `others` the number of further ones.
+// Draws the line. `first` is the diagnosis of the first target that is not ready, and `others` is
+// how many more are not ready.
 void DrawStatusLine(const Request& request, const Diagnosis& first, size_t others);
 void EraseStatusLine();
 

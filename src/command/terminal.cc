@@ -20,7 +20,7 @@ volatile std::sig_atomic_t interruption = 0;
 void OnInterruption(int number) {
   if (interruption != 0) return;
   interruption = number;
-  // The report itself can get stuck, on a full pipe.
+  // Printing the results can block on a full pipe, so an alarm ends the process regardless.
   std::signal(SIGALRM, [](int /*alarm*/) { DieOfInterruption(); });
   alarm(kSecondsToReport);
 }

@@ -12,14 +12,15 @@ bool WantsColour(int fd);
 
 // Writes to standard error. If nobody is reading that, the text is dropped after a moment.
 void WriteError(const std::string& text);
-// The same for one line, with the command's name before it.
+// Like WriteError(), for one line, with "redial: " before it.
 void Complain(const std::string& message);
 
 // From here on, SIGINT and SIGTERM leave the command a moment to report before they end it.
 void CatchInterruptions();
-// The signal that has come, or zero.
+// Returns the number of the signal that has been caught, or zero if there is none.
 int Interruption();
-// Dying of the signal is what tells a shell to stop its script too.
+// Ends the process with the signal that was caught. A shell stops its script only if the command
+// died of the signal, rather than exiting.
 void DieOfInterruption();
 
 }  // namespace redial::command

@@ -62,12 +62,14 @@ class ListedCall : public CallList::Call {
   grpc::ChannelInterface* channel_ = nullptr;
 };
 
-// The first interceptor of each of the program's calls. It decides how long the call may wait, puts
-// it in the connection's CallList, and words its status if it fails.
+// The first interceptor of each of the program's calls. It decides how long the call may wait for a
+// connection, registers the call in the connection's CallList, and adds a diagnosis to the status
+// if the call fails.
 class Gate : public grpc::experimental::Interceptor {
  public:
-  // The factory keeps `state` alive, and the call keeps the factory. gRPC reads wait_for_ready
-  // before any interceptor sees a batch, so it is turned on here.
+  // `state` outlives this object, because the factory holds it and the call keeps the factory
+  // alive. gRPC reads wait_for_ready before any interceptor sees a batch, so the constructor turns
+  // it on.
   Gate(ConnectionState& state, ClientRpcInfo& call)
       : state_(state),
         call_(call),
@@ -78,11 +80,13 @@ class Gate : public grpc::experimental::Interceptor {
     if (patience_ == Patience::kBudget && state.HasSpentOwnBudget())
       patience_ = Patience::kOneAttempt;
     if (MayAwaitCredentials(context)) mark_.emplace(call.method());
-    // gRPC runs a retry policy for want of a connection only if the call does not wait in its
-    // queue.
+    // Turn on wait_for_ready, so that gRPC queues the call. The exception is a fail-fast call with
+    // a retry policy, since gRPC runs the policy only if gRPC itself fails the call.
     if (!rule_.may_retry || patience_ != Patience::kOneAttempt) {
       WaitsForReady(context) = true;
-      // Left unset, it shows whether the user sets it later. Set, it overrules the service config.
+      // Normally leave the "explicitly set" flag false, so that Begin() can tell whether the user
+      // has called set_wait_for_ready() since. For a fail-fast call set it, to overrule the service
+      // config.
       HasSetWaitForReady(context) = patience_ == Patience::kOneAttempt;
     }
     if (!state.holds_calls()) return;
@@ -103,7 +107,7 @@ class Gate : public grpc::experimental::Interceptor {
     if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_STATUS))
       return has_explainer ? batch->Proceed() : Explain(batch);
     MutexLock lock(mutex_);
-    // Each batch comes by twice: on its way to gRPC, and when it is done.
+    // Each batch is intercepted twice: on its way to gRPC, and when it completes.
     const auto known = std::find(outstanding_.begin(), outstanding_.end(), batch);
     const bool is_done = known != outstanding_.end();
     is_done ? void(outstanding_.erase(known)) : outstanding_.push_back(batch);
@@ -121,8 +125,9 @@ class Gate : public grpc::experimental::Interceptor {
       grpc_call_cancel_with_status(call_.client_context()->c_call(), GRPC_STATUS_UNAVAILABLE,
                                    kStreamRemoved, nullptr);
     if (!held) return batch->Proceed();
-    // Here the caller pays for a large message, not a worker that other calls share. The user's
-    // interceptors, though, expect to see the message itself.
+    // Serialize the message now, on the caller's thread, so that a large one does not hold up the
+    // shared worker that releases the batch. Skip that if the user has interceptors, since they
+    // expect the unserialized message.
     if (!has_explainer && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE))
       batch->GetSerializedSendMessage();
     held->Submit(batch);
@@ -144,9 +149,9 @@ class Gate : public grpc::experimental::Interceptor {
     batch->Proceed();
   }
 
-  // The caller of TryCancel may go on to destroy the call's completion queue, so gRPC must have the
-  // held batches first. The last interceptor does this, since one of the user's may be blocked
-  // until it hears of the cancellation.
+  // Blocks while another thread is passing the held batches to gRPC. The caller of TryCancel() may
+  // go on to destroy the call's completion queue, so gRPC must have the batches first. The last
+  // interceptor calls this, since one of the user's may be blocked until it sees the cancellation.
   void AwaitRelease() {
     MutexLock lock(mutex_);
     const std::shared_ptr<HeldCall> held = held_;
@@ -175,7 +180,8 @@ class Gate : public grpc::experimental::Interceptor {
             (plan.security == Security::kOpaque && !state_.sockets().LatestEnding().answered));
   }
 
-  // This is at the call's first batch, which may be long after the call was made.
+  // Registers the call in the CallList. This runs at the call's first batch, which may come long
+  // after the constructor, so it reads wait_for_ready again.
   void Begin() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     grpc::ClientContext& context = *call_.client_context();
     const bool grpc_would_wait = WaitsForReady(context);
@@ -196,8 +202,9 @@ class Gate : public grpc::experimental::Interceptor {
     if (held_ && cancelled_) held_->End(absl::StatusCode::kCancelled, "Cancelled");
   }
 
-  // Gives false if the stream may have lost a message. A write that also closes the stream leaves
-  // gRPC with all that it needs to start again.
+  // Tracks the stream's writes. Returns false if gRPC may have dropped a message while restarting
+  // the stream. A write that also half-closes the stream is not tracked, since gRPC then has all
+  // that it needs for a restart.
   bool FollowWrites(Batch* batch, bool is_done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!is_done && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE) &&
         !batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CLOSE))
@@ -243,7 +250,8 @@ class Gate : public grpc::experimental::Interceptor {
     if (code == StatusCode::CANCELLED && is_local("cancelled"))
       return waited(code, "cancelled while waiting for ");
     if (code == StatusCode::DEADLINE_EXCEEDED && is_local("deadline exceeded")) {
-      // On a plain channel it would have failed at once, with a code that retry wrappers know.
+      // A call that did not ask for wait_for_ready would have failed at once with UNAVAILABLE on an
+      // ordinary channel. Keep that code, which retry wrappers expect.
       return waited(patience_ == Patience::kBudget ? StatusCode::UNAVAILABLE : code,
                     "deadline passed waiting for ");
     }
@@ -295,7 +303,8 @@ class Gate : public grpc::experimental::Interceptor {
   const std::multimap<std::string, std::string>* metadata_ ABSL_GUARDED_BY(mutex_) = nullptr;
 };
 
-// gRPC asks a channel's factories in turn, on one thread. This passes the gate from first to last.
+// Passes a call's Gate from GateFactory to ExplainerFactory. This works because gRPC calls a
+// channel's interceptor factories in order, on one thread.
 thread_local std::pair<const ClientRpcInfo*, Gate*> latest_gate;
 
 class GateFactory : public grpc::experimental::ClientInterceptorFactoryInterface {
@@ -311,6 +320,7 @@ class GateFactory : public grpc::experimental::ClientInterceptorFactoryInterface
   const std::shared_ptr<ConnectionState> state_;
 };
 
+// The last interceptor of a call that has the user's interceptors. See Gate::has_explainer.
 class Explainer : public grpc::experimental::Interceptor {
  public:
   explicit Explainer(Gate* gate) : gate_(gate) { gate->has_explainer = true; }
@@ -327,7 +337,8 @@ class Explainer : public grpc::experimental::Interceptor {
 
 class ExplainerFactory : public grpc::experimental::ClientInterceptorFactoryInterface {
  public:
-  // If one of the user's factories has made a call of its own in between, the gate does the work.
+  // If one of the user's factories has made a call of its own, `latest_gate` has been overwritten.
+  // This call then gets no Explainer, and its Gate rewrites the status itself.
   grpc::experimental::Interceptor* CreateClientInterceptor(ClientRpcInfo* call) override {
     return latest_gate.first == call && latest_gate.second != nullptr
                ? new Explainer(latest_gate.second)

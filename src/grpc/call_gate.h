@@ -9,12 +9,13 @@ namespace redial::internal {
 
 class ConnectionState;
 
-// The first interceptor of a supervised channel. It has gRPC queue a call that finds no
-// connection, and puts the diagnosis in the status of one that fails for want of one.
+// Makes the first interceptor of a supervised channel, the "gate". It makes gRPC queue a call that
+// finds no connection. If the call then fails for lack of a connection, it puts the diagnosis in
+// the call's status.
 InterceptorFactories MakeCallGate(std::shared_ptr<ConnectionState> state);
 
-// The last interceptor, for a channel that has the user's in between. It takes over the gate's work
-// on the status, so that they see what the caller does.
+// Makes the last interceptor, for a channel that also has the user's interceptors. It rewrites the
+// status on the gate's behalf, so that the user's interceptors see the same status as the caller.
 InterceptorFactories MakeCallExplainer();
 
 }  // namespace redial::internal

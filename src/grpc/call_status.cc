@@ -17,13 +17,15 @@ namespace {
 constexpr size_t kLongestDiagnosis = 3000;
 constexpr size_t kMostAddressesInStatus = 16;
 
-// How this process's JSON begins. It comes last in the details.
+// Returns the prefix of the JSON array that this process puts at the end of a status's details. It
+// contains a random number that identifies the process.
 const std::string& OwnMark() {
   static const auto* const kMark = new std::string(absl::StrCat("[", FreshSeed() >> 1, ","));
   return *kMark;
 }
 
-// The mark, whether it was never sent, and the diagnosis. Null if the status is not redial's.
+// Returns the array [process mark, never sent, diagnosis] from the status's details, or null if
+// this process did not put one there.
 Json ReadDetails(const grpc::Status& status) {
   const std::string details = status.error_details();
   const size_t at = details.find(OwnMark());

@@ -6,16 +6,17 @@
 
 #include "options/plan.h"
 
-// Between grpc::ChannelArguments, which has no getters, and the core's Arguments.
+// Conversions between grpc::ChannelArguments, which has no getters, and redial's own Arguments.
 namespace redial::internal {
 
-// The numbers and the strings. Where a name comes twice, the first counts, as in gRPC.
+// Returns the integer and string arguments. If a name occurs twice, the first counts, as in gRPC.
 Arguments ReadArguments(const grpc::ChannelArguments& arguments);
 
-// Null if there is none.
+// Returns the pointer argument called `name`, or null if there is none.
 void* FindPointer(const grpc::ChannelArguments& arguments, absl::string_view name);
 
-// `given`, with each of `changes` in place of any number of its name.
+// Returns `given` with `changes` added. An integer replaces an existing integer argument of the
+// same name.
 grpc::ChannelArguments WithChanges(const grpc::ChannelArguments& given, const Arguments& changes);
 
 }  // namespace redial::internal

@@ -42,7 +42,8 @@ void ChannelDriver::Wake(bool skip_backoff) {
       grpc::experimental::ChannelResetConnectionBackoff(channel.get());
     }
   };
-  // gRPC may load every root certificate before it returns.
+  // On a secure channel, GetState() may load every root certificate before it returns. That is too
+  // slow for the event loop, so a worker does it.
   plan_->security == Security::kPlaintext ? wake()
                                           : Workers::ForCalls().RunEvenIfStarved(std::move(wake));
 }

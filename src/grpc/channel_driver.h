@@ -11,7 +11,8 @@
 
 namespace redial::internal {
 
-// The core's Driver, for a grpc::Channel. It does not keep the channel alive.
+// Implements Driver, the supervisor's interface to gRPC, for a grpc::Channel. It does not keep the
+// channel alive.
 class ChannelDriver : public Driver {
  public:
   // `calls` and `on_connect` must outlive it.

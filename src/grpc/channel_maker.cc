@@ -22,7 +22,8 @@ namespace {
 
 bool is_the_command = false;
 
-// A channel owns its interceptor factories, and offers no other way to own something.
+// An interceptor factory that only keeps `owned` alive. A channel owns its factories, and offers no
+// other way to tie an object to its lifetime.
 struct KeepsAlive : grpc::experimental::ClientInterceptorFactoryInterface {
   explicit KeepsAlive(std::shared_ptr<void> owned) : owned(std::move(owned)) {}
   grpc::experimental::Interceptor* CreateClientInterceptor(
@@ -66,7 +67,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
   AddKernelFacts(facts);
   facts.reader.has_own_credentials = options.credentials != nullptr;
   if (is_the_command) facts.reader.interface = Interface::kFlags;
-  // The functions with gRPC's signatures take no options.
+  // The drop-in replacements for grpc::CreateChannel() take no Options, so hints must name
+  // environment variables instead.
   if (syntax == Syntax::kGrpc) {
     facts.reader.interface = Interface::kVariablesOnly;
     facts.wait_for_name = "REDIAL_WAIT_FOR";
@@ -108,7 +110,7 @@ grpc::ChannelArguments ChannelMaker::MakeArgumentsFor(std::shared_ptr<HandOff> h
   const Pace pace = plan_->hands_off ? Pace::kHandOff : Pace::kWoken;
   grpc::ChannelArguments arguments =
       WithChanges(*arguments_, MakeSupervisedArguments(*plan_, pace));
-  // The user's own mutator lives as long as their arguments do.
+  // The user's own mutator is owned by `arguments_`, so the lambda below keeps `arguments_` alive.
   auto* const users =
       static_cast<grpc_socket_mutator*>(FindPointer(*arguments_, GRPC_ARG_SOCKET_MUTATOR));
   arguments.SetSocketMutator(MakeSocketMutator(
@@ -163,7 +165,8 @@ std::optional<Recipe> ChannelMaker::MakeRecipe() const {
   return Recipe{OwnDialUri(*plan_), {arguments->begin(), arguments->end()}, plan_->settings.tls};
 }
 
-// What gRPC cannot use it turns into a channel that fails every call, with the reason.
+// Given a target or arguments that it cannot use, gRPC makes a channel that fails every call. The
+// reason appears only in a call's status, so this makes a call.
 absl::Status ChannelMaker::ExplainLameChannel() const {
   grpc::ClientContext context;
   context.set_deadline(absl::ToChronoTime(absl::Now() + absl::Seconds(1)));

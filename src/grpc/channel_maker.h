@@ -15,7 +15,8 @@ namespace redial::internal {
 
 class Certificates;
 
-// Makes the gRPC channels for one plan: the real one, and those of probes. Thread-safe.
+// Makes the gRPC channels for one Plan (a target and its validated options): the channel that
+// carries the program's calls, and the temporary channels of diagnostic probes. Thread-safe.
 class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<ChannelMaker> {
  public:
   // Reads the PEM files, unless `certificates` holds them already.
@@ -28,18 +29,21 @@ class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<Chan
   // A maker of the same channels, with these interceptors in place of the user's.
   std::shared_ptr<const ChannelMaker> WithInterceptors(
       std::function<InterceptorFactories()> interceptors) const;
-  // Calls pass through `before`, the user's interceptors, and `after`, which is left out if the
-  // user has none. Runs the user's code, so it is not for the loop, and may throw.
+  // Makes a channel whose calls pass through `before`, the user's interceptors, and `after`.
+  // `after` is left out if the user has no interceptors. This runs the user's code, so it may
+  // throw, and must not be called on the event loop.
   std::shared_ptr<grpc::Channel> MakeChannel(const grpc::ChannelArguments& arguments,
                                              InterceptorFactories before,
                                              InterceptorFactories after) const;
-  // One that dials `uri` for itself, unless `mutate` gives it a socket. It too runs the user's
-  // code.
+  // Makes a channel to `uri` for a probe. `mutate`, if set, is its socket mutator, and may supply a
+  // connected socket. Like MakeChannel(), this runs the user's code.
   std::shared_ptr<grpc::Channel> MakeProbeChannel(const std::string& uri,
                                                   const std::function<bool(int)>& mutate) const;
-  // Why gRPC makes a channel that fails every call.
+  // Returns gRPC's reason for making a lame channel (one that fails every call) from these
+  // settings.
   absl::Status ExplainLameChannel() const;
-  // The same route for a channel that nobody drives.
+  // Returns the target and arguments with which an ordinary gRPC channel would reach the server in
+  // the same way, if that is possible.
   std::optional<Recipe> MakeRecipe() const;
 
   const std::shared_ptr<const Plan>& plan() const { return plan_; }
@@ -64,14 +68,15 @@ class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<Chan
   std::function<InterceptorFactories()> interceptors_;
 };
 
-// kPlaintext or kOpaque.
+// Returns kPlaintext for insecure credentials, and kOpaque for any others.
 Security SecurityOf(const grpc::ChannelCredentials& given);
 
-// The options as the core sees them. Fails with InvalidArgument.
+// Validates `target` and `options`, and converts them to a Plan. Fails with InvalidArgument.
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                                                      const Options& options, Syntax syntax);
 
-// For the redial command, before it opens anything: its user has flags in place of Options.
+// Makes hints and errors name command-line flags instead of fields of Options. The `redial` command
+// calls this before it opens any connection.
 void NameFlagsInRemedies();
 
 }  // namespace redial::internal

@@ -16,7 +16,9 @@ Observation Observe(const std::shared_ptr<const internal::ChannelMaker>& maker) 
   };
   const auto pending = std::make_shared<Pending>();
   std::future<Observation> result = pending->result.get_future();
-  maker->GetTlsClient();  // here it needs no worker, and is not counted against the limit
+  // Creating the TLS client is slow the first time. Done here, it needs no worker thread and does
+  // not count against the probe's time limit.
+  maker->GetTlsClient();
   internal::Post([pending, maker] {
     pending->probe = StartProbe(maker->plan(), maker, OrderCheck(maker->plan()->settings),
                                 [pending](Observation seen) {
@@ -31,7 +33,7 @@ Observation Observe(const std::shared_ptr<const internal::ChannelMaker>& maker) 
 
 absl::StatusOr<Diagnosis> Check(std::string_view target, const Options& options) {
   const internal::Time began = internal::Now();
-  // So that Check refuses exactly what Connect does.
+  // Prepare the channel as Connect() would, so that Check() rejects exactly the same arguments.
   const auto prepared = internal::Prepare({std::string(target)}, options);
   if (!prepared.ok()) return prepared.status();
   const internal::ConnectionState& state = *prepared->front().state;

@@ -13,8 +13,9 @@
 namespace redial::internal {
 namespace {
 
-// What the user's pointers to the channel really own. redial's own calls hold the channel and not
-// this, so they cannot keep an abandoned connection alive.
+// The deleter of the channel pointers given to the user: it closes the connection when the last of
+// them goes. redial's own calls hold the underlying channel instead, so they cannot keep an
+// abandoned connection alive.
 struct Ownership {
   using List = std::list<std::weak_ptr<grpc::Channel>>;
 
@@ -23,9 +24,9 @@ struct Ownership {
     return *kAll;
   }
 
-  // It is the deleter of those pointers.
+  // Runs when the user's last pointer to the channel is destroyed.
   void operator()(void* /*unused*/) {
-    // gRPC's threads are not there to take the channel down.
+    // A forked child lacks the gRPC threads that would shut the channel down, so leak it.
     if (Forked()) return void(new Ownership(*this));  // NOLINT(*NewDeleteLeaks)
     {
       const MutexLock lock(mutex);
@@ -42,7 +43,8 @@ struct Ownership {
   List::iterator place;
 };
 
-// A channel that joins a connection which is ready has had its first wait.
+// Returns the first wait for a channel that joins a shared connection. There is none if the
+// connection is already ready.
 std::optional<FirstWait> BeginFirstWait(const Report& report, absl::Duration timeout) {
   if (report.ready) return std::nullopt;
   const Time now = Now();
@@ -117,7 +119,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() tr
     return maker_->ExplainLameChannel();
   const MutexLock lock(Ownership::mutex);
   const auto place = Ownership::All().emplace(Ownership::All().end());
-  // Not made from the channel's own pointer, which gRPC must go on getting from shared_from_this.
+  // Use the aliasing constructor. A new owning pointer to the channel could replace the one that
+  // gRPC gets from shared_from_this(), and gRPC's references would then keep the connection open.
   const std::shared_ptr<void> ownership(nullptr, Ownership{shared_from_this(), channel, place});
   const std::shared_ptr<grpc::Channel> user_channel(ownership, channel.get());
   *place = user_channel;
@@ -134,7 +137,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() tr
 }
 
 void ConnectionState::Start() {
-  // Through `on_report`, the supervisor keeps what the driver refers to alive.
+  // The `on_report` callback holds `self`, which keeps `calls_` and `on_connect_` alive for as long
+  // as the ChannelDriver refers to them.
   runner_->Start(
       {std::make_shared<ChannelDriver>(maker_->plan(), channel_, *calls_, on_connect_), maker_,
        maker_->certificates(),

@@ -12,25 +12,28 @@
 
 namespace redial::internal {
 
-// What the copies of a Connection, and the calls on its channel, have in common. If the plan is a
-// shared one, each channel (a member) has one of these, and all use the first one's supervisor and
-// list of calls. Thread-safe.
+// The state shared by the copies of a Connection and by the calls on its channel. When several
+// channels share one connection (Plan::is_shared), each is called a member and has its own
+// ConnectionState, and all use the first member's supervisor and CallList. Thread-safe.
 class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
  public:
   // `options` gives the log and the callbacks. The first wait counts from `began`.
   ConnectionState(std::shared_ptr<const ChannelMaker> maker, const Options& options, Time began);
-  // For a channel that joins the connection of `first`. It needs no Start.
+  // Constructs the state of a channel that joins the connection of `first`. Do not call Start() on
+  // it.
   ConnectionState(const ConnectionState& first, std::function<InterceptorFactories()> interceptors);
 
   // Makes the channel. The connection lasts until Close, or until the result's last copy, and the
   // last call made on it, have gone.
   absl::StatusOr<std::shared_ptr<grpc::Channel>> MakeChannel();
   void Start();
-  // For a member: Close drops `share`, whose last holder is to call CloseConnection.
+  // Makes this member hold `share` until it is closed. The destructor of the object behind `share`
+  // must call CloseConnection().
   void HoldUntilClosed(Job share);
   // Ends this channel's waits and waiting calls. Unless it is a member, supervision ends too.
   void BeginClose();
-  // The same, and then waits a little, counted from `began`, for events to be delivered.
+  // Like BeginClose(), and then waits a short time, counted from `began`, for events to be
+  // delivered.
   void Close(Time began = Now());
   // Ends supervision, for every member.
   void CloseConnection(Time began);
@@ -39,15 +42,17 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   const Plan& plan() const { return *maker_->plan(); }
   // True from Start until Close. The state that Check makes is never started.
   bool is_open() const { return has_started_ && !own_state().closed(); }
-  // The channel that the supervisor works. It does not keep the connection open.
+  // Returns the channel that the supervisor drives. Holding this pointer does not keep the
+  // connection open.
   std::shared_ptr<grpc::Channel> supervised_channel() const { return channel_.lock(); }
-  // It shows any connection that a call has reached.
+  // Returns the published state. If the channel has just connected, this first waits for the
+  // supervisor to notice, so the state never lags behind a call that has reached the server.
   const PublishedState& published() const;
-  // With any warning about the port.
+  // Returns the current diagnosis, including any warning that the server's port is shared.
   Diagnosis diagnosis() const;
   Connection::Counters counters() const;
 
-  // The rest is for calls.
+  // The remaining public methods are for the interceptor that handles each call.
   std::shared_ptr<grpc::Channel> user_channel() const { return user_channel_->lock(); }
   // Null unless the plan is a shared one.
   const MemberState* member() const { return member_.get(); }
@@ -59,7 +64,7 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // Whether a waiting call must be kept from gRPC, which would send it as soon as it connects.
   bool holds_calls() const { return plan().calls_need_ready() || maker_->has_interceptors(); }
   bool IsInOnConnect() const { return on_connect_.IsRunningOnThisThread(); }
-  // Why calls wait.
+  // Returns the diagnosis to give to a call that failed while waiting for a connection.
   Diagnosis Failure() const;
 
  private:
@@ -73,9 +78,11 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   const std::unique_ptr<MemberState> member_;
   // Every member's channel is made with these. Null unless the plan is a shared one.
   std::shared_ptr<const grpc::ChannelArguments> shared_arguments_;
-  Job share_;  // only the thread that makes this, and then the one that closes it, touch it
-  // These two do not change once Start has been called. The first is the channel that the
-  // supervisor works. The second is the program's pointer, which keeps the connection open.
+  // See HoldUntilClosed(). It needs no lock: only the thread that creates this object touches it,
+  // and later the thread that closes it.
+  Job share_;
+  // `channel_` is the channel that the supervisor drives. `user_channel_` refers to the program's
+  // pointer, whose copies keep the connection open. Neither changes after Start().
   std::weak_ptr<grpc::Channel> channel_;
   const std::shared_ptr<std::weak_ptr<grpc::Channel>> user_channel_ =
       std::make_shared<std::weak_ptr<grpc::Channel>>();
@@ -83,12 +90,13 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   std::atomic<bool> has_started_ = false;
 };
 
-// Lets go of a channel. If it is in mid-connect, that is left to end first.
+// Releases a reference to `channel`. If the channel is connecting, the reference is kept until that
+// ends (see Retire() in compat/queue.h).
 void DropChannel(std::shared_ptr<grpc::Channel> channel);
-// Null for a plain channel.
+// Returns the state behind `channel`, or null if redial did not make the channel.
 std::shared_ptr<ConnectionState> StateOfChannel(
     const std::shared_ptr<grpc::ChannelInterface>& channel);
-// Those of redial's that the program still holds, the oldest first.
+// Returns the channels made by redial that the program still holds, oldest first.
 std::vector<std::shared_ptr<grpc::Channel>> AllChannels();
 
 }  // namespace redial::internal

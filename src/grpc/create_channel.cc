@@ -45,7 +45,8 @@ std::shared_ptr<grpc::Channel> FailingChannel(const absl::Status& why) {
                                                                  std::move(factories));
 }
 
-// A probe has a channel of its own, which needs the same interceptors.
+// Returns a function that makes any number of sets of factories, all forwarding to `factories`. A
+// channel owns its factories, and each probe's channel needs the same interceptors.
 std::function<InterceptorFactories()> Share(InterceptorFactories factories) {
   using Factory = grpc::experimental::ClientInterceptorFactoryInterface;
   struct Shared : Factory {

@@ -6,7 +6,8 @@
 
 namespace redial::internal {
 
-// Lays the REDIAL_* variables over `options`.
+// Overrides fields of `options` from the REDIAL_* environment variables. Returns any problems found
+// in the variables.
 EnvironmentFaults ApplyEnvironmentTo(Options& options);
 
 }  // namespace redial::internal

@@ -1,4 +1,4 @@
-// ChannelMaker::AskGrpc.
+// Implements ChannelMaker::AskGrpc(), which tests one address with a temporary gRPC channel.
 #include <grpcpp/channel.h>
 
 #include "diagnosis/health_reply.h"
@@ -71,8 +71,9 @@ class GrpcProbe : public std::enable_shared_from_this<GrpcProbe> {
   Job call_;
 };
 
-// Null if the user's interceptors have thrown. A channel that is to make a call is left idle, so
-// that the call is there to get gRPC's reason if the connection fails.
+// Makes a probe's channel, or returns null if the user's interceptors throw. For Depth::kCall the
+// channel is left idle, so that the call itself starts the connection and receives gRPC's reason if
+// that fails.
 std::shared_ptr<grpc::Channel> MakeForProbe(const ChannelMaker& maker, const std::string& uri,
                                             Depth depth, const std::function<bool(int)>& mutate) {
   try {

@@ -10,11 +10,12 @@
 
 #include "grpc/wire_format.h"
 
-// The messages of grpc.health.v1, whose own names belong to the user's program.
+// Hand-written equivalents of the grpc.health.v1 messages. redial does not link the generated
+// classes, because they would clash with the user's own copy.
 namespace redial::internal {
 
-// An interceptor may take any message for a protobuf, as one that logs does. So each of these
-// begins with a protobuf of the same wire format.
+// A user's interceptor, such as one that logs, may cast any message to a protobuf message. So the
+// first member of each struct is a real protobuf message with the same wire format.
 struct HealthRequest {
   google::protobuf::StringValue for_interceptors;
   std::string service;
@@ -53,7 +54,7 @@ class grpc::SerializationTraits<redial::internal::HealthRequest> {
 template <>
 class grpc::SerializationTraits<redial::internal::HealthResponse> {
  public:
-  // Field 1, and a status that fits in one byte. An empty message means status zero.
+  // Expects the status in field 1, as a one-byte varint. An empty message means status zero.
   static Status Deserialize(ByteBuffer* buffer, redial::internal::HealthResponse* response) {
     Slice slice;
     Status status = buffer->DumpToSingleSlice(&slice);

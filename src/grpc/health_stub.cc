@@ -44,8 +44,10 @@ struct HealthCall {
   OnHealthReply on_response;
   OnHealthReply on_end;
 
-  std::shared_ptr<grpc::Channel> channel;  // so that its owner's deleter runs after the call
-  std::string method;                      // the user's interceptors get a pointer to it
+  // Held so that the channel pointer's deleter runs only after the call has been destroyed.
+  std::shared_ptr<grpc::Channel> channel;
+  // Stored here because the user's interceptors are given a pointer into this string.
+  std::string method;
   grpc::ClientContext context;
   HealthRequest request;
   HealthResponse response;

@@ -9,8 +9,8 @@
 
 namespace redial::internal {
 
-// The core's HealthStub, for a grpc::Channel. Only a call that is under way keeps the channel
-// alive. If the channel has gone, a call never ends.
+// Returns a HealthStub that makes its calls on `channel`. Only a call that is under way keeps the
+// channel alive. A call started after the channel has been destroyed never runs its callback.
 std::shared_ptr<HealthStub> MakeHealthStub(std::shared_ptr<const Plan> plan,
                                            std::weak_ptr<grpc::Channel> channel);
 

@@ -23,11 +23,11 @@ struct Opened {
 absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targets,
                                             const Options& options,
                                             Syntax syntax = Syntax::kStrict);
-// The same, and then starts them all.
+// Like Prepare(), and then starts connecting each channel.
 absl::StatusOr<std::vector<Opened>> Open(const std::vector<std::string>& targets,
                                          const Options& options, Syntax syntax = Syntax::kStrict);
 
-// They share the time allowed for delivering events.
+// Closes all of `states`. They share one time limit for delivering their remaining events.
 void CloseAll(const std::vector<ConnectionState*>& states);
 
 }  // namespace redial::internal

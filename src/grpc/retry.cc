@@ -36,7 +36,8 @@ void Canceller::Cancel() const {
 
 namespace internal {
 
-// Cancels an attempt when time runs out. A deadline would not do: progress has to lift it.
+// Cancels an attempt when time runs out. A gRPC deadline would not do, because Attempt::Progress()
+// must be able to remove the limit.
 struct AttemptTimer {
   Mutex mutex;
   grpc::ClientContext* context ABSL_GUARDED_BY(mutex) = nullptr;  // null once stopped
@@ -63,7 +64,7 @@ std::shared_ptr<AttemptTimer> StartTimer(grpc::ClientContext* context, Time at) 
   return limit;
 }
 
-// Whether it had fired.
+// Stops the timer, which may be null. Returns true if it had already fired.
 bool StopTimer(const std::shared_ptr<AttemptTimer>& limit) {
   if (!limit) return false;
   const MutexLock lock(limit->mutex);
@@ -72,7 +73,8 @@ bool StopTimer(const std::shared_ptr<AttemptTimer>& limit) {
   return limit->fired;
 }
 
-// Infinite if the server asks for no retry, which it does with anything but a whole number.
+// Returns the delay that the server asks for in grpc-retry-pushback-ms, if any. A value that is not
+// a non-negative integer means "do not retry", and gives an infinite delay.
 std::optional<absl::Duration> Pushback(const grpc::ClientContext& context) {
   const auto& trailers = context.GetServerTrailingMetadata();
   const auto found = trailers.find("grpc-retry-pushback-ms");
@@ -107,7 +109,8 @@ class RetryLoop {
     while (!shared_->cancelled) {
       Attempt attempt(this, number += number < std::numeric_limits<int>::max() ? 1 : 0);
       status = RunOnce(call, attempt, deadline);
-      // The caller would take NeverSent to hold for every attempt.
+      // The caller takes NeverSent() to cover every attempt, so clear it if an earlier attempt may
+      // have reached the server.
       may_have_sent = may_have_sent || !NeverSent(status);
       if (may_have_sent && NeverSent(status))
         status = MakeStatus(status.error_code(), status.error_message(), *GetDiagnosis(status),

@@ -12,13 +12,15 @@
 namespace redial::internal {
 namespace {
 
-// Equal for channels that may share. The addresses in it are those of objects that `options` keeps.
+// Returns a key that is equal for channels that may share a connection. It contains the memory
+// addresses of objects that `options` holds, so it is valid only while those objects live.
 std::string SharingKey(const std::string& target, const Options& options) {
   const bool is_plaintext = SecurityOf(*options.credentials) == Security::kPlaintext;
   std::vector<std::string> parts = {
       target, EnvironmentKey(),
       absl::StrCat(absl::Hex(is_plaintext ? nullptr : options.credentials.get()))};
-  // Their order makes no difference to gRPC, except that the first of two with one name counts.
+  // Sort the arguments by name. gRPC ignores their order, except that the first of two with the
+  // same name counts.
   std::map<absl::string_view, std::string> arguments;
   const grpc_channel_args all = options.channel_arguments.c_channel_args();
   for (const grpc_arg& one : absl::MakeSpan(all.args, all.num_args)) {
@@ -32,7 +34,8 @@ std::string SharingKey(const std::string& target, const Options& options) {
   return absl::StrJoin(parts, absl::string_view("\0", 1));
 }
 
-// Each member holds this until it is closed or dropped. The last to let go ends the connection.
+// A connection that several channels share. Each channel holds a reference until it is closed or
+// destroyed, and releasing the last reference ends the connection.
 class SharedConnection {
  public:
   // Null if there is none to join.
@@ -41,7 +44,8 @@ class SharedConnection {
     const MutexLock lock(registry_mutex);
     for (auto [next, end] = Registry().equal_range(key); next != end; ++next) {
       const std::shared_ptr<SharedConnection>& one = found.emplace_back(next->second.lock());
-      // One that has met an incurable fault would end a new channel's wait before it had begun.
+      // Skip a connection that has given up on an incurable fault, since a channel that joined it
+      // would fail without waiting.
       if (one && one->first_->runner().state().report().stopped != StopReason::kIncurable)
         return one;
     }
@@ -91,7 +95,9 @@ class SharedConnection {
 
   static inline Mutex registry_mutex;
   ByKey::iterator place_;
-  const std::shared_ptr<const Options> options_;  // so that the addresses in the key stay taken
+  // Keeps alive the objects whose memory addresses are in the key, so that no other object can
+  // reuse those addresses.
+  const std::shared_ptr<const Options> options_;
   const std::shared_ptr<ConnectionState> first_;
   std::shared_ptr<grpc::Channel> supervised_channel_;
 };

@@ -8,11 +8,13 @@
 
 #include "redial/options.h"
 
-// Channels that are made with gRPC's own signatures share a connection where plain ones would.
+// Channels made by redial's drop-in replacements for grpc::CreateChannel() and its variants share a
+// connection wherever ordinary gRPC channels would.
 //
 // The first such channel is an ordinary supervised one. Each later one is a grpc::Channel with the
-// same arguments, socket mutator included, so gRPC gives it the first one's subchannel. The
-// supervisor goes on working the first channel, which is kept until the last of them has gone.
+// same arguments, socket mutator included, so gRPC gives it the first channel's subchannel. The
+// supervisor drives only the first channel, which is kept alive until all of the channels have
+// gone.
 namespace redial::internal {
 
 // Joins a connection that has the same target, credentials, arguments and environment variables,

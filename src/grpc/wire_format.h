@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-// Fields in protobuf's wire format, for two small messages whose names belong to the user's
-// program.
+// Encodes fields in protobuf's wire format, for google.rpc.Status and the health check request.
+// redial does not link their generated classes, which would clash with the user's own copies.
 namespace redial::internal {
 
 inline std::string Varint(uint64_t value) {

@@ -9,11 +9,12 @@
 
 namespace redial::internal {
 
-// The addresses that a target has now. A look-up that fails or is silent keeps them, for each
-// address family by itself, and "no such name" clears them.
+// Keeps a target's current addresses. If a look-up fails or gets no answer for an address family,
+// that family's previous addresses are kept. A "no such name" answer clears them.
 class AddressBook {
  public:
-  // `fixed` is empty for a name. `world` and `on_news` must outlive this.
+  // `fixed` lists the addresses of a target that needs no look-up, and is empty for a DNS name.
+  // `on_news` runs after each answer. `world` and `on_news` must outlive this object.
   AddressBook(World& world, std::vector<Address> fixed, const Task& on_news)
       : world_(world), on_news_(on_news), fixed_(std::move(fixed)), addresses_(fixed_) {}
 
@@ -21,16 +22,19 @@ class AddressBook {
   // Abandons the look-ups that are under way.
   void StopLookingUp() { resolver_.reset(); }
 
-  // The connection to `peer` has been lost. Whatever listened then on another of the addresses from
-  // number `first_fallback` on is another job, so that address is left out while it does.
+  // Call this when the connection to `peer` is lost. The fixed addresses from index
+  // `first_fallback` on are loopback fallbacks. If one other than `peer` had a listener at the time
+  // of the loss, that listener is an unrelated server ("another job"). Its address is then barred:
+  // it is left out of addresses() for as long as that listener exists.
   void BarOtherJobs(size_t first_fallback, const std::optional<Address>& peer);
-  // Takes back each barred address whose listener has gone.
+  // Restores to addresses() each barred address whose listener has gone.
   void LiftBars();
-  // One of those that are barred, if any is.
+  // Returns the first barred address, if there is one.
   std::optional<Address> barred() const;
 
   const std::vector<Address>& addresses() const { return addresses_; }
-  // What has come since the latest LookUp, if anything has. It is without its addresses.
+  // The latest answer since LookUp() was last called, if any. Its list of addresses is left empty:
+  // use addresses().
   const std::optional<Lookup>& answer() const { return answer_; }
 
  private:
@@ -44,7 +48,8 @@ class AddressBook {
   std::vector<Address> addresses_;
   std::vector<Address> barred_;
   std::optional<Lookup> answer_;
-  // Of the look-ups that the addresses came from. An older one may yet answer.
+  // For each family, when the look-up that supplied the current addresses was started. A late
+  // answer to an older look-up must not replace them.
   Time ipv4_asked_at_;
   Time ipv6_asked_at_;
 };

@@ -8,16 +8,19 @@
 namespace redial::internal {
 namespace {
 
-// A silent look-up leaves the last answer in force after this long.
+// If a look-up has no answer after this long, the addresses from the previous answer are used.
 constexpr absl::Duration kLookupPatience = absl::Seconds(1);
-// A server that has only aged a connection out is dialled again unless an answer comes this soon.
+// After a server has closed a connection in an orderly way, as for its age, the same address is
+// dialled again unless the look-up answers within this time.
 constexpr absl::Duration kPromptAnswer = absl::Milliseconds(100);
 constexpr absl::Duration kLookUpAgainNoSoonerThan = absl::Seconds(1);
-// Another loopback address may be another job, so a server that merely stalls gets this long.
+// How long a handshake with localhost may go unanswered before the other loopback addresses are
+// tried. It is long because an unrelated server may be listening on one of them.
 constexpr absl::Duration kLoopbackHeadStart = absl::Seconds(1);
 constexpr double kHandshakeTimeGrowth = 1.6;
-// On a busy machine, a server that ages its connections within milliseconds can end several in a
-// row before any is seen. Beyond this many, it is taken to be flapping.
+// On a busy machine, a server with a maximum connection age of milliseconds can close several
+// connections in a row before the channel is seen to be READY. After this many immediate redials,
+// the server is taken to be flapping.
 constexpr int kMostRedials = 5;
 
 }  // namespace
@@ -36,7 +39,9 @@ Attempt::Attempt(const Context& context, AddressBook& book, History history, Ord
   lookup_deadline_ =
       now +
       (answer_.empty() ? limit : std::min({kLookupPatience, limit / 2, (wait_deadline - now) / 2}));
-  // A unix socket has no half-open state, so its server would see the race as well as the dial.
+  // A connection to a unix socket cannot be tested without the server accepting it, so the server
+  // would see the race's connection as well as gRPC's. The race is therefore skipped, unless the
+  // previous attempt found nothing listening.
   const bool races = plan_.route.can_connect() &&
                      (plan_.target.kind != Target::Kind::kUnix || orders_.follows_refusal);
   if (!plan_.route.has_name()) history_.previous_server.reset();
@@ -89,7 +94,8 @@ void Attempt::ChooseAddresses(Time now) {
   if (!TakeAnswer() && orders_.yields_to_probe)
     return void(failure_.emplace(Failure{}).yielded = true);
   look_up_again_at_ = now + std::max(kLookUpAgainNoSoonerThan, repeat_after_);
-  // By every sign that server is healthy, so what the name server says of it must not cost a call.
+  // The previous server closed its connection cleanly, so it is probably healthy. Dial it again, so
+  // that a slow or failed look-up does not fail a call.
   if (history_.previous_server)
     return StartRace({*history_.previous_server}, Race::Proof::kNone, now);
   RaceUntried(now);
@@ -134,8 +140,10 @@ std::vector<Address> Attempt::OthersUntried() const {
   return untried;
 }
 
-// Calls flow as soon as gRPC connects, so a choice by health has to be made before that. An address
-// that is being given more time could not show its health in the usual time.
+// Races the addresses that this attempt has not tried. Calls flow as soon as gRPC connects, so if
+// an address is to be chosen by its health, the race itself must check health. It does not after an
+// unanswered handshake: a server that needs a longer handshake timeout could not pass the check in
+// the usual time.
 void Attempt::RaceUntried(Time now) {
   const bool by_health = plan_.health_service && answer_.size() > 1 && !plan_.route.localhost &&
                          !plan_.route.proxy && history_.silent_handshakes == 0;
@@ -155,7 +163,8 @@ void Attempt::StartRace(std::vector<Address> addresses, Race::Proof proof, Time 
 }
 
 void Attempt::FollowRace(Time now) {
-  // A race for a proof ends in its own time, because a silent address can still win it then.
+  // A race that requires a handshake or a health check keeps its own deadline, because an address
+  // that has not answered by then can still be chosen as its winner.
   if (!dial_ && !race_->wants_proof()) race_->PutOffDeadline(silence_allowed_until_);
   race_->Advance(now);
   if (!race_->over()) return;
@@ -166,7 +175,8 @@ void Attempt::FollowRace(Time now) {
   race_.reset();
   if (winner && (socket || !plan_.hands_off)) return StartDial(winner, std::move(socket), now);
   if (winner) {
-    // It has shown that it works. gRPC gets a fresh socket to it, in place of any silent one.
+    // The winner has shown that it works, but the race has no socket to hand over. Open a fresh
+    // socket to it for gRPC, and abandon any unanswered handshake.
     dial_.reset();
     dialled_.reset();
     return StartRace({*winner}, Race::Proof::kNone, now);
@@ -181,7 +191,8 @@ void Attempt::FollowRace(Time now) {
 }
 
 void Attempt::StartDial(std::optional<Address> address, std::unique_ptr<Socket> socket, Time now) {
-  // Where gRPC dials for itself, its own dial goes on, for longer each time.
+  // The timeout grows after each unanswered handshake, but only if redial supplies the socket.
+  // Otherwise gRPC's own connection attempt carries on, with a timeout that gRPC lengthens itself.
   const double growth = socket ? std::pow(kHandshakeTimeGrowth, history_.silent_handshakes) : 1;
   const absl::Duration limit =
       plan_.settings.attempt_timeout * std::min<double>(growth, kSlowHandshakeFactor);

@@ -11,7 +11,7 @@
 
 namespace redial::internal {
 
-// What the parts of one supervisor work with. All of it outlives them.
+// The dependencies shared by a supervisor and its helper objects. Each outlives them all.
 struct Context {
   const Plan& plan;
   World& world;
@@ -19,18 +19,20 @@ struct Context {
   const Task& on_news;  // asks for the supervisor's Update
 };
 
-// One try at getting gRPC connected: a look-up, a race of sockets, and a handshake on the winner's.
-// If that handshake fails, the other addresses get their turn. It moves only in Advance, and
-// destroying it cancels it. Success is not told here: the channel's state shows it.
+// One try at getting gRPC connected: a DNS look-up, a race of TCP connections to the addresses, and
+// gRPC's handshake on the socket that wins. If that handshake fails, the other addresses are tried.
+// The attempt makes progress only in Advance(), and destroying it cancels it. It reports only
+// failure: the supervisor learns of success from the channel's state.
 class Attempt {
  public:
   enum class Step { kLookUp, kConnect, kHandshake };
 
   // What has happened to the attempts and the connection before this one.
   struct History {
-    // How many handshakes in a row have gone unanswered. Each gets the next one more time.
+    // How many handshakes in a row have gone unanswered. The handshake timeout grows with this.
     int silent_handshakes = 0;
-    // Where those were, the latest last. These addresses are tried after all others.
+    // The addresses of the unanswered handshakes, most recent last. They are tried after all
+    // others.
     std::vector<Address> silent_addresses;
     // The server of a connection that has just ended. It is dialled again unless the name's
     // addresses come promptly.
@@ -49,32 +51,37 @@ class Attempt {
 
   struct Failure {
     Step step;
-    // This is enough to give the cause, unless the step is kHandshake. That takes a probe.
+    // What the attempt observed. It is enough to diagnose the failure, unless `step` is kHandshake,
+    // in which case a probe is needed.
     Observation seen;
     // For kHandshake: how it failed and, if it was silent, at which address.
     std::optional<Dial::Failure> how;
     std::optional<Address> address;
     // An address that connects, but whose health check does not pass.
     std::optional<Address> unhealthy;
-    // True if the attempt was not made, so that a probe can be. No other field is then set.
+    // True if the attempt was skipped so that a probe can run instead (see
+    // Orders::yields_to_probe). No other field is then set.
     bool yielded = false;
   };
 
-  // An address that refuses is tried again, and the name looked up again, every `repeat_after`
-  // while another is silent.
+  // While one address stays unanswered, the attempt retries the addresses that refused, and repeats
+  // the look-up, every `repeat_after`.
   Attempt(const Context& context, AddressBook& book, History history, Orders orders,
           absl::Duration repeat_after, Time wait_deadline, Time now);
 
+  // Does whatever is due. Returns a Failure once the attempt has failed.
   std::optional<Failure> Advance(Time now);
   // When Advance is next due.
   Time wake_at() const;
-  // Silence does not end the attempt before `time`.
+  // Keeps the attempt from timing out for lack of an answer before `time`.
   void AllowSilenceUntil(Time time) { silence_allowed_until_ = time; }
-  // From now on, a connection that comes and goes unseen is made again at once, a few times.
+  // From now on, if a connection is made and lost before the channel is seen to be READY, the
+  // attempt reconnects at once, up to a few times.
   void AllowRedials() { may_redial_ = true; }
-  // gRPC is known to be unable to start a handshake, so its silence is not waited out.
+  // Says that gRPC is known to be unable to start a handshake. If gRPC then sends nothing, the
+  // attempt fails early instead of waiting for the timeout.
   void ExpectGrpcToFail() { expects_grpc_to_fail_ = true; }
-  // The channel has connected.
+  // Call this when the channel has connected.
   void Succeed();
 
   Step step() const { return dial_ ? Step::kHandshake : race_ ? Step::kConnect : Step::kLookUp; }
@@ -84,7 +91,8 @@ class Attempt {
  private:
   void ChooseAddresses(Time now);
   void FollowName(Time now);
-  // True if the addresses have changed, other than in their order.
+  // Copies the address book's addresses to `answer_`. Returns true if they have changed, other than
+  // in their order.
   bool TakeAnswer();
   void StartRace(std::vector<Address> addresses, Race::Proof proof, Time now);
   void RaceUntried(Time now);
@@ -107,12 +115,15 @@ class Attempt {
   bool may_redial_ = false;
   bool expects_grpc_to_fail_ = false;
   int redials_ = 0;
-  Time look_up_again_at_ = kNever;   // while something is silent, in case the name moves
-  Time look_elsewhere_at_ = kNever;  // while the handshake is silent
+  // When to repeat the look-up during a slow race or handshake, in case the name has moved.
+  Time look_up_again_at_ = kNever;
+  // When to start racing the other addresses, if the handshake is still unanswered.
+  Time look_elsewhere_at_ = kNever;
 
   std::vector<Address> answer_;  // the addresses, as this attempt last saw them
   std::vector<AddressObservation> failed_handshakes_;
-  // With both, the race is for an address that does better than the silent one being dialled.
+  // If both `race_` and `dial_` are set, the dial's handshake is unanswered, and the race is
+  // looking for another address that works.
   std::optional<Race> race_;
   std::optional<Dial> dial_;
   std::optional<Address> dialled_;

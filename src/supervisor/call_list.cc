@@ -8,9 +8,11 @@
 namespace redial::internal {
 namespace {
 
-// A call that was on a socket which has closed ends by itself within this long.
+// The interval between sweeps. gRPC fails a call that was on a closed socket within this time, so a
+// call that is still outstanding at the next sweep must be in gRPC's queue.
 constexpr absl::Duration kSweepEvery = absl::Milliseconds(50);
-// With on_connect, the next connection waits for the sweeps, so they come sooner.
+// With on_connect or follow_health, the next connection is put off until sweeps have ended the
+// calls in gRPC's queue, so sweeps are more frequent.
 constexpr absl::Duration kSweepBeforeOnConnectEvery = absl::Milliseconds(10);
 constexpr absl::Duration kWarnAtMostEvery = absl::Milliseconds(500);
 
@@ -59,17 +61,21 @@ struct CallList::Findings {
   }
 
   std::vector<Task> cancellations;
-  std::vector<Task> tasks;  // which run the user's interceptors
-  // Shared by the calls of one channel that end for the outage.
+  // These run the user's interceptors, so they are given to worker threads.
+  std::vector<Task> tasks;
+  // One diagnosis for each channel, shared by all of its calls that have waited long enough.
   std::map<const MemberState*, std::shared_ptr<const Diagnosis>> diagnoses;
   bool has_stranded_calls = false;
 };
 
 void CallList::Add(Call& call, const Terms& terms,
                    const std::function<std::shared_ptr<HeldBatches>()>& hold) {
-  const int64_t uses = sockets_.times_used();  // first, so that a connection made meanwhile shows
+  // Read this before the channel's state, so that a connection made in between shows as a change in
+  // the count.
+  const int64_t uses = sockets_.times_used();
   const int64_t latest_socket = sockets_.latest();
-  // A channel that has joined a shared connection is idle until its first call.
+  // A channel that has joined a shared connection stays idle until its first call, so the
+  // supervised channel's state is checked too.
   const bool connected = call.channel_state() == ChannelState::kReady ||
                          (terms.member != nullptr && channel_state_() == ChannelState::kReady);
 
@@ -108,7 +114,9 @@ void CallList::Add(Call& call, const Terms& terms,
 }
 
 CallList::Outcome CallList::Remove(Call& call, bool failed) {
-  // The state comes first. If it is past a connection, gRPC has asked for the next, which counts.
+  // Read the state before the sockets' counts. If the channel has already connected and moved on,
+  // gRPC has asked for another socket, and the counts then show that the earlier one may have been
+  // used.
   const ChannelState state = failed ? call.channel_state() : ChannelState::kReady;
   const MutexLock lock(mutex_);
   calls_.erase(call.place_);
@@ -174,11 +182,12 @@ Demand CallList::ReadDemand() {
 
 bool CallList::IsClearToConnect() {
   if (!plan_->calls_need_ready()) return true;
-  // While an old connection drains, a call that is queued cannot be told from one that is under
-  // way.
+  // While an old connection drains, a queued call cannot be told from a call that is under way, so
+  // the new connection is not put off.
   const bool is_draining = MayBeSending(channel_state_()) || sockets_.AnyUsedHasPeer();
   const MutexLock lock(mutex_);
-  // Until it has heard of the loss, this list would let a call through to the next connection.
+  // Until a report tells this list that the connection is lost, the list would let a new call
+  // through to the next connection.
   if (report_.admission == Admission::kOpen) return false;
   const auto may_be_queued = [](const Call* call) {
     return !call->held_ && !call->ending_ && call->stage_ != Stage::kCut && !call->heard &&
@@ -196,7 +205,8 @@ CallCounts CallList::counts() {
   return {waiting, calls_waited_, calls_failed_waiting_};
 }
 
-// A channel that is idle again may have connected, and begun to drain, before that was seen.
+// An idle channel whose latest handshake has no known result may have connected, and begun to
+// drain, without ever being seen READY.
 bool CallList::MayBeSending(ChannelState state) const {
   return state == ChannelState::kReady || (state == ChannelState::kIdle && sockets_.has_unproven());
 }
@@ -266,7 +276,8 @@ void CallList::Review(Call& call, Findings& findings) {
   }
   const ChannelState state = call.channel_state();
   if (!call.held_ && MayBeSending(state)) return;
-  // On a connection that is not ready for calls, gRPC would send it instead of retrying it.
+  // Leave the call for gRPC to fail, so that its retry policy runs. That is not possible on a
+  // connection that is up but not yet ready for calls, where gRPC would send the call instead.
   if (call.IsLeftToGrpc() && admission != Admission::kEnded && state != ChannelState::kReady) {
     call.wait_.times_sockets_used = sockets_.times_used();
     if (call.held_) findings.Release(call);
@@ -329,7 +340,8 @@ void CallList::EndIfUnsafeToSend(Call& call, Findings& findings) {
   // gRPC would send the stream's earlier messages again, and could then drop the outstanding one.
   if (call.has_written && call.is_writing) return findings.Cut(call);
   if (call.has_written) SweepLater();
-  // gRPC would send it the moment that it had a connection, ahead of on_connect.
+  // gRPC would send the call as soon as it had a connection, before on_connect or the health check
+  // had finished.
   if (plan_->calls_need_ready() && !call.terms_.may_retry)
     findings.End(call, CouldNotBeHeldBack(*plan_));
 }

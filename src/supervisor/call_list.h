@@ -19,20 +19,22 @@ namespace redial::internal {
 // The message with which redial ends a waiting call. The caller gets the diagnosis in its place.
 inline constexpr const char* kEndedWhileWaiting = "redial ended this call while it waited";
 
-// The batches of a call that the driver keeps back from gRPC. Thread-safe.
+// The operation batches of one call, which an interceptor is holding back from gRPC. Thread-safe.
 class HeldBatches {
  public:
   virtual ~HeldBatches() = default;
 
-  // The first of these two decides. Each runs the user's interceptors, so neither is for the loop.
+  // Release() passes the batches on to gRPC, and End() fails the call. Only the first call to
+  // either has any effect. Both run the user's interceptors, which may block, so they must not be
+  // called on the event loop.
   virtual void Release() = 0;
   virtual void End(absl::StatusCode code, const char* message) = 0;
   // Whether the call was ended before gRPC could send it.
   virtual bool ended() const = 0;
 };
 
-// The C++ driver's calls on one connection, from their first batch to their status. gRPC queues
-// those that find no connection, and this ends them when they have waited long enough.
+// Tracks the C++ calls on one connection, from their first batch to their status. gRPC queues the
+// calls that find no connection, and this class cancels them when they have waited long enough.
 //
 // gRPC does not say whether it has sent a call, and one that is under way must never be cut. So a
 // call counts as waiting only if there was no connection when it began and has been none since, or
@@ -42,20 +44,26 @@ class CallList : public std::enable_shared_from_this<CallList> {
  public:
   // How one call is to be treated.
   struct Terms {
-    // Unset for a call that on_connect makes, which never waits.
+    // How long the call may wait for a connection. Unset for a call made by the user's on_connect
+    // callback, which never waits.
     std::optional<Patience> patience;
     // True if gRPC may run a retry policy for it.
     bool may_retry = false;
-    // Set if its channel shares the connection. It must outlive the call.
+    // Set if the call's channel shares its connection with other channels. It must outlive the
+    // call.
     const MemberState* member = nullptr;
   };
 
   // What became of a call.
   struct Outcome {
-    bool waiting = false;                     // it ended while it waited for a connection
-    bool never_sent = false;                  // it is certain that no server has seen it
-    std::shared_ptr<const Diagnosis> ending;  // set if this list ended it
-    int64_t first_socket = 0;                 // the earliest that could have carried it
+    // True if the call ended while it was waiting for a connection.
+    bool waiting = false;
+    // True if it is certain that no server has seen the call.
+    bool never_sent = false;
+    // Why this list ended the call. Null if it did not.
+    std::shared_ptr<const Diagnosis> ending;
+    // The number of the earliest socket that could have carried the call.
+    int64_t first_socket = 0;
   };
 
   // One call. The driver implements the three methods, which run under the list's lock.
@@ -64,14 +72,15 @@ class CallList : public std::enable_shared_from_this<CallList> {
     virtual ~Call() = default;
 
     virtual const char* method() const = 0;
-    // Of the channel on which the call was made, which may not be the one that the supervisor
-    // works.
+    // The state of the channel on which the call was made. On a shared connection, that may not be
+    // the channel that the supervisor drives.
     virtual ChannelState channel_state() const = 0;
-    // Gives a task that cancels the call in gRPC. It is run once, maybe after Remove() has
-    // returned.
+    // Returns a task that cancels the call in gRPC. The task is run once, possibly after Remove()
+    // has returned.
     virtual Task PrepareToCancel(absl::StatusCode code, const char* message) = 0;
 
-    // The call's interceptor keeps these four up to date.
+    // The call's interceptor keeps the next four fields up to date. `step` takes a new value
+    // whenever a batch starts or completes, and is zero while no batch is outstanding.
 
     // This changes with each batch, and is zero while none is outstanding.
     std::atomic<int64_t> step = 0;
@@ -96,17 +105,19 @@ class CallList : public std::enable_shared_from_this<CallList> {
     struct Wait {
       // Waiting calls are numbered from 1, and the report's Cutoffs say which have waited enough.
       int64_t number = 0;
-      // ChannelSockets::times_used() then. If that has changed, the call may have been sent.
+      // ChannelSockets::times_used() when the wait began. If that count has since changed, the
+      // channel has connected and the call may have been sent.
       int64_t times_sockets_used = 0;
       Time since;
       // The method's name, if the user is to be warned of a long wait and has not been yet.
       std::string method_to_warn_of;
     };
 
-    // Each sweep calls this. True if the call has had no connection, and the same batch
-    // outstanding, at this sweep and at the one before.
+    // Called by each Sweep(). Returns true if, at both this sweep and the previous one, the call
+    // had no connection and the same batch was outstanding.
     bool IsStuck(bool has_lost_connection);
-    // Whether gRPC is to fail it, by its retry policy, once its one attempt has failed.
+    // True if the call has a retry policy and waits for only one attempt. gRPC runs the policy only
+    // if gRPC itself fails the call, so this list leaves such a call for gRPC to fail.
     bool IsLeftToGrpc() const {
       return terms_.may_retry && terms_.patience == Patience::kOneAttempt;
     }
@@ -118,34 +129,39 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
     Stage stage_ = Stage::kWithGrpc;
     Wait wait_;
-    std::shared_ptr<HeldBatches> held_;          // set while its batches are kept from gRPC
-    std::shared_ptr<const Diagnosis> ending_;    // set once this list has ended it for waiting
-    std::optional<int64_t> step_at_last_sweep_;  // set if it had no connection then
-    bool write_failed_ = false;                  // see NoteFailedWrite
+    std::shared_ptr<HeldBatches> held_;        // set while its batches are kept from gRPC
+    std::shared_ptr<const Diagnosis> ending_;  // set once this list has ended it for waiting
+    // The value of `step` at the previous sweep. Set only if the call had no connection then.
+    std::optional<int64_t> step_at_last_sweep_;
+    bool write_failed_ = false;  // see NoteFailedWrite
   };
 
   CallList(std::shared_ptr<const Plan> plan, std::shared_ptr<SupervisorRunner> runner)
       : plan_(std::move(plan)), runner_(std::move(runner)) {}
-  // Before the first call. `read_state` is for the channel that the supervisor works.
+  // Must be called before the first Add(). `read_state` returns the state of the channel that the
+  // supervisor drives.
   void SetChannel(std::function<ChannelState()> read_state) {
     channel_state_ = std::move(read_state);
   }
 
-  // Before the call's first batch goes on. If it cannot go through now and `hold` is set, that is
-  // to keep its batches back.
+  // Registers `call`, before its first batch is passed to gRPC. If the call has to wait and `hold`
+  // is set, this calls `hold`, which must start holding the call's batches back from gRPC.
   void Add(Call& call, const Terms& terms,
            const std::function<std::shared_ptr<HeldBatches>()>& hold);
-  // The program has been told that a write failed, before any server had answered. gRPC may yet
-  // start the stream again by itself, and wait for the rest of it for ever. This ends it then.
+  // Call this when a stream's write fails before any server has answered. gRPC may still restart
+  // the stream by itself, and would then wait for ever for the remaining messages. The list cancels
+  // the stream if it gets stuck in that way.
   void NoteFailedWrite(Call& call);
-  // `failed` is false for a call that has succeeded or been abandoned, and needs no outcome.
+  // Unregisters `call`. Pass false for `failed` if the call succeeded or was abandoned, in which
+  // case the list does not work out whether it was waiting.
   Outcome Remove(Call& call, bool failed);
 
   // Takes the supervisor's latest report. Once one has Admission::kEnded, later ones are ignored.
   void OnReport(const Report& report);
-  // Ends the waiting calls of a channel that has been closed, while others go on.
+  // Ends the waiting calls of `member`, a channel that has been closed. Other channels that share
+  // the connection are unaffected.
   void NoteMemberLeft(const MemberState& member);
-  // These two give the answers to the Driver's methods of the same names.
+  // These implement Driver::ReadDemand() and Driver::IsClearToConnect().
   Demand ReadDemand();
   bool IsClearToConnect();
   CallCounts counts();
@@ -159,7 +175,7 @@ class CallList : public std::enable_shared_from_this<CallList> {
     bool all_sockets_have_closed;
   };
 
-  // Whether gRPC may be sending the calls that it has.
+  // Whether gRPC may have a connection on which it is sending the calls passed to it.
   bool MayBeSending(ChannelState state) const;
   // Whether no call can be under way, because every socket that could carry one has closed.
   bool AllSocketsHaveClosed(ChannelState state) const;
@@ -167,12 +183,14 @@ class CallList : public std::enable_shared_from_this<CallList> {
   bool HasWaitedEnough(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountAsWaiting(Call& call, Stage stage, int64_t uses) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Admission AdmissionOf(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Null unless the call waits on the budget of its own channel, rather than the supervisor's.
+  // Returns the FirstWait of the call's channel, if that limits the call's wait. Returns null if
+  // the supervisor's limit applies.
   const FirstWait* OwnBudgetOf(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::shared_ptr<const Diagnosis> Diagnose(const Call& call) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // Lets held calls go, and ends those that have waited long enough.
+  // Releases held calls if the connection now admits them, and ends calls that have waited long
+  // enough.
   void Review();
   void Review(Call& call, Findings& findings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Looks for stranded calls, and for streams that gRPC would mishandle. A timer runs it.
@@ -184,7 +202,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // Counts the call as waiting if it has become stranded. Gives whether it is waiting now.
   bool FindOutIfWaiting(Call& call, const Connectivity& now, Findings& findings)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // For a call that waits in gRPC's queue, from which it would be sent at the next connection.
+  // `call` is in gRPC's queue, from which gRPC would send it on the next connection. Ends the call
+  // if that could lose a message, or could send the call before the connection is ready for it.
   void EndIfUnsafeToSend(Call& call, Findings& findings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SweepLater() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WarnOfHeldCalls();
@@ -201,7 +220,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
   Job next_sweep_ ABSL_GUARDED_BY(mutex_);
   Job next_warning_ ABSL_GUARDED_BY(mutex_);
   int64_t latest_number_ ABSL_GUARDED_BY(mutex_) = 0;
-  int64_t latest_impatient_number_ ABSL_GUARDED_BY(mutex_) = 0;  // of a kOneAttempt call
+  // The number of the latest waiting call with Patience::kOneAttempt.
+  int64_t latest_impatient_number_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t calls_waited_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t calls_failed_waiting_ ABSL_GUARDED_BY(mutex_) = 0;
 };

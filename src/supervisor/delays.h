@@ -9,16 +9,17 @@
 
 namespace redial::internal {
 
-// Draws the delays between one connection's attempts.
+// Generates the randomized backoff delays between one connection's attempts.
 class Delays {
  public:
   Delays(const std::optional<Backoff>& backoff, uint64_t seed) : backoff_(backoff), random_(seed) {}
 
-  // How far the previous attempt got. The first two cost no server anything.
+  // How far the previous attempt got. With kNoAddress and kRefusedLocally it reached no server, so
+  // retrying sooner adds no load on one.
   enum class Reach { kNoAddress, kRefusedLocally, kNetwork };
 
-  // `pollers` is how many connections in this process loopback is refusing. A backoff that the user
-  // chose is never altered.
+  // Returns the next delay. `pollers` is how many connections in this process are polling a
+  // loopback port that refuses them. If the user chose the backoff, both arguments are ignored.
   absl::Duration Next(Reach reach = Reach::kNetwork, int pollers = 0) {
     if (backoff_) return Draw(*backoff_, drawn_++);
     Backoff remote = Backoff::Remote();
@@ -35,7 +36,7 @@ class Delays {
   void StartOver() { drawn_ = drawn_locally_ = 0; }
 
  private:
-  // Beyond this many, each polls more slowly, so that their total cost stays the same.
+  // With more pollers than this, each polls more slowly, so that their total cost stays the same.
   static constexpr double kPollersAtFullSpeed = 32;
   static constexpr absl::Duration kLongestBetweenLookUps = absl::Seconds(1);
 

@@ -5,9 +5,11 @@
 namespace redial::internal {
 namespace {
 
-// Shorter silence may be no more than a slow network. It is told to those who ask, but not logged.
+// A step that is unanswered for less time than this may only be on a slow network. It can appear in
+// a diagnosis, but is not logged.
 constexpr absl::Duration kSilenceWorthLogging = absl::Seconds(1);
-// The explanation of a refusal lists this machine's open ports, which may have changed by then.
+// An unchanged failure is explained again this often, because the explanation of a refusal lists
+// this machine's open ports, which can change.
 constexpr absl::Duration kExplainUnchangedFailureEvery = absl::Seconds(1);
 
 bool SameOutcome(const AddressObservation& a, const AddressObservation& b) {
@@ -106,13 +108,15 @@ bool FailureAccount::IsProbingHandshake(const std::optional<StepUnderWay>& step)
 
 std::optional<FailureAccount::Silence> FailureAccount::FindSilence(
     const std::optional<StepUnderWay>& step, Time now) const {
-  // A probe sees more than the handshake that it examines, once it has had a moment.
+  // Once a probe has run for a moment, it has more detail than the handshake that it examines, so
+  // its observations are preferred.
   if (IsProbingHandshake(step) && (!step || now - prober_.began() >= kHeadStart)) {
     if (Observation probed = prober_.SeenSoFar(); !probed.empty())
       return Silence{now - prober_.began(), [probed = std::move(probed)] { return probed; }};
   }
   if (!step) return std::nullopt;
-  // If gRPC has sent nothing, the silence is its own, and a probe may already have found out why.
+  // If gRPC has sent nothing, the server is not to blame for the silence. Keep the current failure,
+  // since a probe may already have found out why gRPC is stuck.
   const bool has_better_account = step->is_handshake && prober_.has_started() && report_.failure &&
                                   !context_.world.WhoHasSpoken().grpc;
   if (has_better_account) return std::nullopt;
@@ -126,7 +130,8 @@ bool FailureAccount::RecordSilence(const Silence& silence, absl::Duration least,
 }
 
 void FailureAccount::ProbeSilentHandshake(const StepUnderWay& handshake, Time now) {
-  // Where redial has no socket of its own, nothing at all is known until a probe has run.
+  // If redial cannot connect to the target itself, nothing is known until a probe has run, so the
+  // probe starts sooner.
   const absl::Duration patience =
       context_.plan.route.can_connect() ? kSilenceWorthLogging : kHeadStart;
   if (prober_.running() || now - handshake.began < patience) return;

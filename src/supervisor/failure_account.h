@@ -11,10 +11,11 @@
 
 namespace redial::internal {
 
-// The best account of why a connection is not ready. It keeps that in the report's `failure`, and
-// counts the report's `failed_attempts` by cause. There are three sources: an attempt's own result,
-// a probe, and a step that stays silent. The supervisor decides what follows from a failure, and
-// when it is logged. Not thread-safe.
+// Maintains the best available explanation of why a connection is not ready, in Report::failure,
+// and counts Report::failed_attempts by cause. An explanation comes from an attempt's own result,
+// from a probe (a step-by-step examination of each address), or from a step that gets no answer
+// ("silence"). The supervisor decides what to do about a failure, and when to log it. Not
+// thread-safe.
 class FailureAccount {
  public:
   // An attempt, a health check or an on_connect that has begun and has no result yet.
@@ -24,58 +25,64 @@ class FailureAccount {
     std::function<Observation()> read;
   };
 
-  // All three must outlive it.
+  // All three arguments must outlive this object.
   FailureAccount(const Context& context, const AddressBook& book, Report& report)
       : context_(context), book_(book), report_(report) {}
 
   // ---- What has happened
 
-  // Says at which step attempts are failing. A change of step makes earlier probes worthless.
+  // Records the step at which attempts are failing. If the step has changed, earlier probes no
+  // longer apply, so the prober starts over.
   void NoteFailedStep(Attempt::Step step, std::optional<Dial::Failure> how);
-  // Says how long the latest failure took to show. Silence is no news until it is twice as long.
+  // Records how long the latest failure took to appear. An unanswered step does not replace that
+  // failure until it has lasted twice as long.
   void NoteTimeToFail(absl::Duration took) { run_.time_to_fail = took; }
   // Counts one more failed attempt. Its cause may be known only after a probe, so it is not put in
   // the report until SettleCounts().
   void CountFailedAttempt() { ++unsettled_failures_; }
   void SettleCounts();
-  // A connection has been made or lost, so the failures before it say nothing of those to come.
+  // Forgets the current run of failures. Call this when a connection is made or lost, since earlier
+  // failures then say nothing about later ones.
   void BeginNewRun() { run_ = {}; }
 
-  // Each of these replaces the report's failure.
+  // Diagnoses `seen`, and stores the result as the report's failure.
   void Record(const Observation& seen, Time now);
-  // The same for an attempt's own result. This does nothing if that is just as it was a moment ago,
-  // since explaining a refusal costs more than making the attempt.
+  // Like Record(), for an attempt's own result. Does nothing if an identical result was recorded
+  // within the last second, since explaining a refusal costs more than making the attempt.
   void RecordAttempt(Observation seen, Time now);
-  // For a connection that has ended, when it is not known which side ended it.
+  // Like Record(), for a connection that has ended when it is not known which side ended it.
   void RecordLoss(const std::optional<Address>& peer, Time now);
 
   // ---- Probes
 
   Prober& prober() { return prober_; }
   const Prober& prober() const { return prober_; }
-  // `is_attempt` is true if the probe has an attempt's place in the schedule.
+  // `is_attempt` is true if the probe runs instead of a scheduled attempt.
   void StartProbe(bool is_attempt, Time now);
   bool latest_probe_is_attempt() const { return run_.probe_is_attempt; }
-  // A peer that hangs up without a word has told the attempt nearly all that a probe could learn.
-  // So where the user has chosen the schedule that a server is to see, it sees no more than that.
+  // True if probes must replace scheduled attempts rather than add to them. That is so when the
+  // user has chosen the backoff, and the peer closes connections without sending a byte. An extra
+  // probe would learn little from such a peer, and would connect more often than the user's backoff
+  // allows.
   bool ProbesTakeAttemptsPlace() const;
 
   // ---- Silence
 
-  // A step has begun, so ReviewSilence is due soon.
+  // Call this when a step begins. It schedules ReviewSilence() for soon afterwards.
   void ExpectSilence(Time now);
-  // No step is under way, so ReviewSilence is due only if a probe is.
+  // Call this when no step is under way. It unschedules ReviewSilence(), unless a probe is running.
   void StopExpectingSilence();
   Time review_silence_at() const { return run_.review_silence_at; }
-  // Records what is silent, and starts a probe for a handshake that has been silent for long. Gives
-  // true if the failure is worth logging.
+  // Records an unanswered step or probe as the failure, and starts a probe if a handshake has long
+  // been unanswered. Returns true if the failure is worth logging.
   bool ReviewSilence(const std::optional<StepUnderWay>& step, Time now);
-  // For a wait or a call that is about to end: sees to it that the report has a failure, and a
-  // recent one. `lost_server` is the peer of the last connection, if no attempt has followed it.
+  // Ensures that the report has a recent failure, to give to a wait or a call that is about to end.
+  // `lost_server` is the peer of the last connection, if no attempt has been made since that
+  // connection ended.
   void Conclude(const std::optional<StepUnderWay>& step, const std::optional<Address>& lost_server,
                 Time now);
 
-  // ---- What it comes to
+  // ---- Queries
 
   // Unset if no attempt has failed in this run.
   std::optional<Attempt::Step> failed_step() const { return run_.step; }
@@ -94,7 +101,7 @@ class FailureAccount {
     Time hopeless_until;
     Time review_silence_at = kNever;
     bool probe_is_attempt = false;
-    // The attempt's result that the report's failure was made from, if it was, and when.
+    // If the report's failure came from RecordAttempt(), the result that was recorded, and when.
     std::vector<AddressObservation> recorded_attempt;
     Time recorded_attempt_at;
   };
@@ -107,8 +114,9 @@ class FailureAccount {
 
   bool IsProbingHandshake(const std::optional<StepUnderWay>& step) const;
   std::optional<Silence> FindSilence(const std::optional<StepUnderWay>& step, Time now) const;
-  // Records the silence if it has lasted at least `least`, and much longer than failures have been
-  // taking, and then gives true. A shorter one is recorded only if there is no failure yet.
+  // If the silence has lasted at least `least`, and at least twice as long as the latest failure
+  // took, records it and returns true. A shorter silence is recorded only if the report has no
+  // failure yet.
   bool RecordSilence(const Silence& silence, absl::Duration least, Time now);
   void ProbeSilentHandshake(const StepUnderWay& handshake, Time now);
 

@@ -7,8 +7,9 @@
 
 namespace redial::internal {
 
-// The first wait of a channel that joined a shared connection while its server was away. The
-// supervisor's own wait began earlier, so its budget would end at the wrong time for this channel.
+// The time limit on the first wait of a channel that joined a shared connection while that
+// connection was not ready. The supervisor's own wait began earlier, so its timeout would expire
+// too soon for this channel.
 //
 // Each `report` here is the shared connection's.
 struct FirstWait {
@@ -16,14 +17,16 @@ struct FirstWait {
   Time ends_at;
   int64_t times_ready = 0;  // the report's count when this wait began
 
-  // False once the server has come, or has shown a fault that waiting cannot cure. The supervisor's
-  // budget then applies to this channel too.
+  // Whether this limit still applies. Returns false once the connection has become ready, has met a
+  // fault that waiting cannot cure, or has ended. The supervisor's limit then applies to this
+  // channel too.
   bool IsInForce(const Report& report) const {
     return report.times_ready == times_ready && report.stopped != StopReason::kIncurable &&
            report.admission != Admission::kEnded;
   }
 
-  // A wait never ends without a cause, so it may run past `ends_at` until there is one.
+  // Whether the time is up. A wait must end with a diagnosis, so it runs past `ends_at` until the
+  // report has a failure.
   bool IsSpent(const Report& report, Time now) const { return now >= ends_at && report.failure; }
 
   // The report as it would be if the channel had a connection of its own.

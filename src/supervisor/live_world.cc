@@ -15,15 +15,17 @@
 namespace redial::internal {
 namespace {
 
-// Each takes descriptors, which a process with many connections may be short of.
+// Each probe uses file descriptors, which a process with many connections may be short of.
 constexpr int kMostProbesAtOnce = 256;
 
-// A loss that is noticed this soon after the process was stopped may be much older.
+// If a lost connection is noticed within this time of the process resuming from suspension, the
+// loss may have happened much earlier.
 constexpr absl::Duration kCatchUpAfterStop = absl::Seconds(1);
 
 int local_pollers = 0;
 
-// It keeps its own descriptor through gRPC's handshake, to see that fail and to cut it short.
+// A real Socket. It keeps its own descriptor open during gRPC's handshake, so that it can see the
+// handshake fail, and can abort it.
 class LiveSocket : public Socket {
  public:
   LiveSocket(const Destination& to, HandOff& hand_off, const Address& address, bool unseen,
@@ -79,6 +81,7 @@ class LiveSocket : public Socket {
   bool closed_ = false;
 };
 
+// A probe that may have to wait for its turn under kMostProbesAtOnce. `probe` is null until then.
 struct QueuedProbe : Probe {
   Observation SeenSoFar() const override { return probe ? probe->SeenSoFar() : Observation{}; }
 
@@ -156,7 +159,9 @@ std::set<uint32_t> LiveWorld::LocalListeners(const Address& address) {
   return ListenersOf(address);
 }
 
-// The sooner this runs, the less likely it is to find our own server, back on another address.
+// Records the listeners on each fallback address when the connection ends. They are taken to be
+// unrelated servers, so this must run promptly, before our own server can restart on one of those
+// addresses.
 void LiveWorld::NoteListenersAtEnd() {
   if (end_seen_at_) return;
   end_seen_at_ = Now();
@@ -168,7 +173,8 @@ void LiveWorld::NoteListenersAtEnd() {
 
 std::set<uint32_t> LiveWorld::ListenersAtLoss(const Address& address) {
   NoteListenersAtEnd();
-  // The loop may learn of a stop only after another thread has reported the loss.
+  // Suspension is checked here rather than when the listeners are recorded, because the event loop
+  // may learn of it only after another thread has reported the loss.
   const std::optional<Time> resumed = LastResumed();
   if (resumed && absl::AbsDuration(*resumed - *end_seen_at_) < kCatchUpAfterStop) return {};
   for (const auto& [one, listeners] : listeners_at_end_) {

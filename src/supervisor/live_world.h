@@ -8,10 +8,10 @@
 
 namespace redial::internal {
 
-// The real clock and network. Loop only.
+// Implements World with the real clock and network. Use it only on the event loop's thread.
 class LiveWorld : public World {
  public:
-  // `hand_off` and `driver` must outlive it. `has_waits` gives the answer to HasWaits.
+  // `hand_off` and `driver` must outlive this object. HasWaits() returns the result of `has_waits`.
   LiveWorld(std::shared_ptr<const Plan> plan, std::shared_ptr<const ProbeTools> tools,
             HandOff& hand_off, Driver& driver, std::function<bool()> has_waits);
   LiveWorld(const LiveWorld&) = delete;
@@ -48,7 +48,8 @@ class LiveWorld : public World {
   // When the latest connection was first seen to have ended, and each fallback address's listeners.
   std::optional<Time> end_seen_at_;
   std::vector<std::pair<Address, std::set<uint32_t>>> listeners_at_end_;
-  int64_t connected_socket_ = 0;  // its number
+  // The number that ChannelSockets gave to the socket of the latest connection.
+  int64_t connected_socket_ = 0;
   bool polling_locally_ = false;
 };
 

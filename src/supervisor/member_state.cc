@@ -26,7 +26,8 @@ Report MemberState::Adjust(const Report& report) const {
 }
 
 Job MemberState::Subscribe(Task on_change) const {
-  // A timer can still fire just after it is dropped, when `on_change` may no longer be called.
+  // The timer can still fire just after its Job is destroyed, when `on_change` must no longer be
+  // called. So it calls a copy, which unsubscribing clears under the mutex.
   struct Subscriptions {
     Mutex mutex;
     Task on_budget_end ABSL_GUARDED_BY(mutex);

@@ -9,8 +9,9 @@
 
 namespace redial::internal {
 
-// A shared connection's state, as one of its channels (a member) sees it. It differs in two ways:
-// the member can be closed by itself, and it may have a first wait of its own. Thread-safe.
+// A shared connection's state, as one of its channels (a member) sees it. This view differs from
+// the shared state in two ways: a member can be closed while the connection stays open, and a
+// member may have its own time limit for its first wait (see FirstWait). Thread-safe.
 class MemberState : public PublishedState {
  public:
   // `shared` must outlive this.
@@ -20,7 +21,8 @@ class MemberState : public PublishedState {
   bool Leave();
   bool has_left() const { return has_left_; }
   bool has_first_wait() const { return first_wait_.has_value(); }
-  // The member's own first wait, if that is in force under the connection's `report`.
+  // Returns the member's own first wait if that still applies, given the shared connection's
+  // `report`. Otherwise returns null.
   const FirstWait* FirstWaitUnder(const Report& report) const;
   // The connection's `report`, as this member sees it.
   Report Adjust(const Report& report) const;
@@ -31,7 +33,8 @@ class MemberState : public PublishedState {
  private:
   const PublishedState& shared_;
   const std::optional<FirstWait> first_wait_;
-  std::atomic<bool> has_left_ = false;  // then the base class holds the last report
+  // True after Leave(). The base class then holds this member's final report.
+  std::atomic<bool> has_left_ = false;
 };
 
 }  // namespace redial::internal

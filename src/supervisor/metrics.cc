@@ -12,14 +12,16 @@
 namespace redial::internal {
 namespace {
 
-// Totals outlive their connections, so later targets share one label.
+// A target's totals are kept after its connections close. To bound memory, targets beyond this many
+// share the label "other".
 constexpr size_t kMostTargetLabels = 10000;
 
 using ByTarget = std::map<std::string, Counters>;
 
 struct Registry {
   struct Open {
-    ByTarget::iterator closed;  // the totals of its target
+    // The entry for this connection's target in Registry::closed.
+    ByTarget::iterator closed;
     std::function<Counters()> read;
   };
 
@@ -29,6 +31,7 @@ struct Registry {
   }
 
   Mutex mutex;
+  // For each target, the totals of the connections that have been closed.
   ByTarget closed ABSL_GUARDED_BY(mutex);
   std::list<Open> open ABSL_GUARDED_BY(mutex);
 };
@@ -54,7 +57,7 @@ ByTarget ReadAll() {
   return all;
 }
 
-// The value of each sample, by its labels after the target.
+// Maps the text of a sample's labels, other than `target`, to the sample's value.
 using Samples = std::map<std::string, std::string>;
 
 Samples One(int64_t value) { return {{"", absl::StrCat(value)}}; }

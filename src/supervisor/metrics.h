@@ -27,13 +27,15 @@ struct Counters {
   absl::Duration downtime;
   CallCounts calls;
   std::map<Cause, int64_t> failed_attempts;
-  std::map<Cause, int64_t> failed_calls;  // that were explained
+  // Counts only the failed calls that redial could explain.
+  std::map<Cause, int64_t> failed_calls;
 };
 
-// `read` is called for each text, until the job is dropped. Its last totals then stay.
+// Adds a connection to the metrics. Each MetricsText() calls `read`, until the returned Job is
+// destroyed. The connection's final totals then stay in the metrics.
 Job AddToMetrics(const std::string& target, std::function<Counters()> read);
 
-// In Prometheus's text format, summed by target.
+// Returns the metrics in Prometheus's text format, summed by target.
 std::string MetricsText();
 
 }  // namespace redial::internal

@@ -7,7 +7,8 @@
 namespace redial::internal {
 namespace {
 
-// Its own queue stands for the runner, which may be gone before the function returns.
+// Identifies the OnConnectRunner whose function this thread is running. It points to the runner's
+// queue, because the runner itself may be destroyed before the function returns.
 thread_local const SerialQueue* running = nullptr;
 
 absl::Status Call(const OnConnectRunner::Function& function) {

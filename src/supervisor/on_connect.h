@@ -12,18 +12,19 @@
 
 namespace redial::internal {
 
-// Runs one connection's `on_connect`, on a worker, and never twice at once. Thread-safe.
+// Runs the user's `on_connect` callback for one connection, on a worker thread, and never twice at
+// once. Thread-safe.
 class OnConnectRunner {
  public:
   using Function = std::function<absl::Status()>;
 
-  // `function` may be empty, and then Run is not called.
+  // `function` may be empty, in which case Run() must not be called.
   explicit OnConnectRunner(Function function);
 
-  // `on_done` runs on the loop, with the failure if there is one. If the job is dropped before the
-  // function starts, it does not.
+  // Schedules the function. `on_done` then runs on the event loop with its status. If the returned
+  // Job is destroyed before the function starts, the function is not run.
   Job Run(std::function<void(const absl::Status&)> on_done);
-  // The function does not start afterwards.
+  // Prevents the function from starting again.
   void Close();
 
   bool IsRunningOnThisThread() const;

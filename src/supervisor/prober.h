@@ -10,13 +10,14 @@
 
 namespace redial::internal {
 
-// Runs the probes that say why a handshake fails. A server sees them, so they grow rarer while the
-// failures go on.
+// Schedules and runs probes: step-by-step examinations of each address that find why a handshake
+// fails. A probe makes connections that the server sees, so probes grow rarer as the failures go
+// on.
 class Prober {
  public:
   explicit Prober(const Context& context) : context_(context) {}
 
-  // `attempt` counts all the attempts so far.
+  // Whether another probe may start now. `attempt` is the total number of attempts so far.
   bool IsDue(Time now, int64_t attempt) const {
     return !probe_ && now >= due_at_ && attempt >= due_attempt_;
   }
@@ -43,7 +44,7 @@ class Prober {
 
   std::optional<Observation> TakeResult() { return std::exchange(result_, std::nullopt); }
   bool running() const { return probe_ != nullptr; }
-  // Since StartOver.
+  // Whether any probe has started since StartOver() was last called.
   bool has_started() const { return due_attempt_ > 0; }
   Time began() const { return began_; }
   Observation SeenSoFar() const { return probe_->SeenSoFar(); }

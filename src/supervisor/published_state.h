@@ -13,7 +13,8 @@ namespace redial::internal {
 // closed. Thread-safe.
 class PublishedState {
  public:
-  // `on_awaited` runs when the state comes to have both a failure and a subscriber.
+  // `on_awaited` runs when a thread is waiting on a failing connection: when the first failure is
+  // set while there is a subscriber, and when a subscriber is added while there is a failure.
   PublishedState(
       std::string target, Time began, Task on_awaited = [] {});
   PublishedState(const PublishedState&) = delete;
@@ -21,16 +22,19 @@ class PublishedState {
   virtual ~PublishedState() = default;
 
   void Set(const Report& report);
-  // False if it was closed already.
+  // Marks the state as closed, and notifies the subscribers. Returns false if it was closed
+  // already.
   bool Close();
 
   virtual Report report() const;
   bool closed() const;
   const std::string& target() const { return target_; }
 
-  // Without a warning about the port.
+  // Converts `report` to a Diagnosis. Unlike DiagnoseWithPort(), this does not look for a warning
+  // about the server's port.
   Diagnosis ToDiagnosis(const Report& report) const;
-  // The same, with the attempts and the time of the wait that stopped. Dialling goes on after it.
+  // Like ToDiagnosis(), but if the wait has stopped, the attempt count and elapsed time are those
+  // at which it stopped. The live values differ because attempts continue after that.
   Diagnosis ToFailure(const Report& report) const;
 
   // Until the job is dropped, `on_change` runs whenever the connection becomes ready, stops being

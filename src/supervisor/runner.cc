@@ -13,6 +13,7 @@
 
 namespace redial::internal {
 
+// The state that exists from Start() until the connection is closed. Used only on the event loop.
 struct SupervisorRunner::Running {
   Running(SupervisorRunner& owner, Parts given)
       : parts(std::move(given)),
@@ -128,7 +129,8 @@ std::optional<Diagnosis> SupervisorRunner::ExplainCall(FailedCall call, int64_t 
       LogFailedCall(Cause::kUnknown, guess, Event::Level::kWarning);
     return why;
   }
-  // A break is logged as `lost`, if it lasts.
+  // A broken connection is logged separately, as a `lost` event, if the outage lasts. So a call
+  // that failed for that reason is logged only at the info level.
   const bool is_plain_break = call.loss && why->cause != Cause::kUnknown;
   LogFailedCall(*why->cause, why->hint,
                 is_plain_break ? Event::Level::kInfo : Event::Level::kWarning);
@@ -156,10 +158,13 @@ void SupervisorRunner::Update() {
   running_->timer.Set(supervisor.wake_at(), running_->update);
   const Report& report = supervisor.report();
   if (report.admission == Admission::kEnded) hand_off_->End();
-  // Whoever hears of a connection can make calls, and whoever's call was ended finds the reason.
+  // The order matters. When the connection opens, the calls are told (on_report) before the report
+  // is published (Announce), so that a thread which sees "ready" can make calls. Otherwise the
+  // report is published first, so that a caller whose call is ended can read the reason.
   const bool opens = report.admission == Admission::kOpen;
   if (!opens && state_.report().admission == Admission::kOpen) {
-    Report holding = report;  // whoever hears of a loss finds that calls wait
+    // Make new calls wait before the loss is published, but do not end any yet.
+    Report holding = report;
     holding.admission = Admission::kWaiting;
     holding.cutoffs = {};
     running_->parts.on_report(holding);

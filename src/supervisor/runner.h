@@ -17,18 +17,18 @@ namespace redial::internal {
 class Certificates;
 class Supervisor;
 
-// Runs one connection's supervisor on the loop, for a driver, and lets other threads follow it.
-// Thread-safe.
+// Runs one connection's Supervisor on the event loop, and publishes its reports and events to other
+// threads. Thread-safe.
 class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
  public:
-  // What a driver brings.
+  // What the language binding (C++ or Python) supplies to Start().
   struct Parts {
     std::shared_ptr<Driver> driver;
     std::shared_ptr<const ProbeTools> tools;
     std::shared_ptr<Certificates> certificates;  // null unless the options use `tls`
     // Runs on the loop after each update.
     std::function<void(const Report&)> on_report;
-    // Thread-safe.
+    // Returns the counts of calls, for the metrics. It must be thread-safe.
     std::function<CallCounts()> count_calls;
   };
 
@@ -42,23 +42,27 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   void Start(Parts parts);
   // Has the supervisor look at the channel and at the waiting calls soon.
   void Nudge();
-  // Waiting calls go on just before the report that says so is published. Unless the report says
-  // that it is ready, this blocks until the supervisor has looked again.
+  // Blocks until the supervisor has run another update, unless the published report is already
+  // ready or ended, or this is the event loop's thread. Waiting calls are released just before the
+  // ready report is published, so without this a caller whose call has succeeded could still read
+  // "not ready".
   void CatchUp();
-  // Ends waits, and then supervision. It does not block.
+  // Wakes the threads that wait for the connection, and then stops the supervisor. Does not block.
   void BeginClose();
   // Waits a little, counted from `began`, for events to be delivered.
   void FinishClose(Time began) { log_.Close(began); }
 
   const PublishedState& state() const { return state_; }
   Counters counters(const CallCounts& calls) const;
-  // Why a call that did not wait has failed, if redial knows more than its status says. That is
-  // logged too. It could have been on any socket from number `first_socket` on.
+  // Returns, and logs, why a call failed other than while waiting for a connection, if redial knows
+  // more than the call's status says. `first_socket` is the number of the earliest socket that
+  // could have carried the call.
   std::optional<Diagnosis> ExplainCall(FailedCall call, int64_t first_socket,
                                        bool channel_is_ready);
   // Logs a warning about the connection's use, once in the life of the process.
   void WarnOnce(const std::string& warning) const { log_.WarnOnce(warning); }
-  // The channel's socket mutator must call it, and keep it alive.
+  // The channel's socket mutator must call HandOff::Mutate() on this object, and must keep the
+  // object alive.
   const std::shared_ptr<HandOff>& hand_off() const { return hand_off_; }
 
  private:
@@ -81,7 +85,8 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   std::unique_ptr<Running> running_;  // loop only; null before Start and after Close
 };
 
-// The state's diagnosis, with any warning about the server's port. That may be slow to find.
+// Returns the state's diagnosis, with a warning if the server's port is shared with another
+// listener. Checking the port may be slow.
 Diagnosis DiagnoseWithPort(const PublishedState& state);
 
 }  // namespace redial::internal

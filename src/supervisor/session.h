@@ -8,14 +8,17 @@
 
 namespace redial::internal {
 
-// The life of one of gRPC's connections: the health check, on_connect, and following health. It
-// exists exactly while the channel is connected. Destroying it cancels its calls.
+// The steps that follow when gRPC has connected: the health check, the user's on_connect callback,
+// and then watching the server's health. A Session exists exactly while the channel is connected.
+// Destroying it cancels its calls.
 class Session {
  public:
   enum class Step {
     kCheckingHealth,
     kRunningOnConnect,
-    kFailed,  // one of those did, or the server stopped serving; nothing happens until Begin
+    // The health check or on_connect failed, or the server stopped serving. No step runs until
+    // Begin() is called again.
+    kFailed,
     kReady,
   };
   enum class News { kNone, kFailed, kReady, kStoppedServing, kServingAgain };
@@ -40,11 +43,13 @@ class Session {
   const Time connected_at_;
   Step step_ = Step::kFailed;
   Time step_began_;
-  Job running_;  // null once the step has its result
+  // The health check or on_connect that is under way. Null once it has finished.
+  Job running_;
   Health health_;
   std::optional<std::string> on_connect_error_;
   Job follower_;
-  std::optional<Health> followed_;  // its latest report, until Advance
+  // The latest health that `follower_` has reported, until Advance() consumes it.
+  std::optional<Health> followed_;
 };
 
 }  // namespace redial::internal

@@ -1,10 +1,10 @@
-// The supervisor's clock: waits, and what is due when.
+// The Supervisor's main loop and timing: when a wait begins and ends, and when each step is due.
 #include "supervisor/supervisor.h"
 
 namespace redial::internal {
 namespace {
 
-// A timer that is this late did not run because the process did not.
+// If a timer fires this late, the process is taken to have been suspended.
 constexpr absl::Duration kSuspendedIfLateBy = absl::Milliseconds(500);
 constexpr absl::Duration kFinalProbeLead = absl::Seconds(1);
 constexpr double kFinalProbeShareOfWait = 0.25;
@@ -22,7 +22,8 @@ Supervisor::Supervisor(const Context& context, Time began, uint64_t seed)
 void Supervisor::Update() {
   if (IsLost()) return;
   now_ = context_.world.Now();
-  // Before the channel's state: a call that then finds this connection gone counts as a new one.
+  // Read the demand before the channel's state. A call that begins after this, and finds the
+  // connection gone, then counts as a new call and is owed an attempt.
   demand_ = context_.driver.ReadDemand();
   FollowChannel();
   FollowDemand();
@@ -49,7 +50,8 @@ void Supervisor::BeginWait(absl::Duration budget, int max_attempts) {
   events_.NewWait();
 }
 
-// The time that passed says nothing about the server, which may have been up throughout.
+// If the process was suspended past the deadline, allows one more attempt. The time that passed
+// says nothing about the server, which may have been up throughout.
 void Supervisor::AllowForSuspension() {
   if (now_ < wait_.deadline || now_ - wake_at_ < kSuspendedIfLateBy ||
       std::exchange(wait_.suspended, true))
@@ -78,7 +80,7 @@ void Supervisor::RunDueSteps() {
   LookForListener();
   if (now_ >= failures_.review_silence_at()) {
     const bool is_news = failures_.ReviewSilence(FindStepUnderWay(), now_);
-    // The user's own function may well take its time.
+    // The user's on_connect callback may legitimately be slow, so that is not logged as a failure.
     const bool is_in_on_connect = session_ && session_->step() == Session::Step::kRunningOnConnect;
     if (is_news && !is_in_on_connect) LogFailure();
   }

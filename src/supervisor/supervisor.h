@@ -12,14 +12,15 @@
 
 namespace redial::internal {
 
-// One connection's state machine: it decides where and when gRPC connects, how things stand for
-// calls, and when a wait ends. It does no I/O, and reads no clock but the world's. At any time it
-// has an attempt, or a session, or is backing off. Not thread-safe.
+// One connection's state machine. It decides where and when gRPC connects, whether calls proceed,
+// wait or fail, and when to give up waiting. All I/O and clock readings go through the Context's
+// World and Driver. At any time it is making an Attempt, has a Session (is connected), or is
+// backing off. Not thread-safe.
 class Supervisor {
  public:
   // A connection that lasts this long, or answers a call, starts the backoff over.
   static constexpr absl::Duration kStableAfter = absl::Seconds(2);
-  // What a process that was suspended past its deadline gets for one more attempt.
+  // If the process was suspended past its deadline, it gets this long for one more attempt.
   static constexpr absl::Duration kLastAttemptAfterSuspension = absl::Seconds(1);
 
   // The first wait counts from `began`, and the first Update starts it.
@@ -31,9 +32,9 @@ class Supervisor {
 
   Time wake_at() const { return wake_at_; }
   const Report& report() const { return report_; }
-  // They have no time or target yet.
+  // Returns and clears the pending events. The caller must fill in their time and target.
   std::vector<Event> TakeEvents() { return events_.Take(); }
-  // Null if every invariant holds. Otherwise one that does not.
+  // Returns a description of a broken invariant, or null if all hold.
   const char* FindBrokenInvariant() const;
 
  private:
@@ -62,7 +63,8 @@ class Supervisor {
     Time cause_due_at = kNever;
   };
 
-  // A proxy's refusals of the password since the last connection. Too many can lock the account.
+  // Tracks how often a proxy has rejected the password since the last connection. Logins are spaced
+  // out, because too many failures can lock the account.
   struct RefusedLogins {
     int64_t count = 0;
     Time next_allowed_at;
@@ -142,7 +144,8 @@ class Supervisor {
   std::optional<Attempt> attempt_;
   std::optional<Session> session_;
   ChannelState watched_state_ = ChannelState::kIdle;
-  Job watch_;  // null once the channel has left that state
+  // Watches for the channel to leave `watched_state_`. Null once it has.
+  Job watch_;
 };
 
 }  // namespace redial::internal

@@ -10,9 +10,11 @@
 namespace redial::internal {
 namespace {
 
-// Once one target is beyond cure, the rest get this long to show their causes.
+// Once one target has stopped for a reason other than running out of time or attempts, the other
+// targets get this long to connect or to find their own causes.
 constexpr absl::Duration kWaitForOtherCauses = absl::Seconds(1);
-// A target that has not failed yet gets this long to overtake a later one that is ready.
+// In WaitForAny(), a ready target is not chosen while an earlier one in the list has not failed yet
+// and has been trying for less than this long.
 constexpr absl::Duration kWaitForEarlierTarget = absl::Milliseconds(250);
 
 // Tells which states have changed, so that a wait on many does not read them all each time.
@@ -30,7 +32,8 @@ class Changes {
     }
   }
 
-  // All of them, the first time. Empty if `deadline` passes first.
+  // Blocks until some states have changed, and returns their indexes. The first call returns every
+  // index. Returns an empty list if `deadline` passes first.
   std::vector<size_t> Next(Time deadline) {
     const MutexLock lock(mutex_);
     if (std::exchange(begun_, true) && Now() >= deadline) return {};
@@ -49,7 +52,8 @@ class Changes {
 
 bool IsClosed(const Report& report) { return report.stopped == StopReason::kClosed; }
 
-// The diagnoses of those that were not ready, in order.
+// Waits up to `limit` for all of `states`. Returns the diagnoses of the connections that did not
+// become ready, in the order of `states`.
 std::vector<Diagnosis> AwaitMissing(const States& states, absl::Duration limit, bool since_open) {
   struct Progress {
     std::optional<int64_t> ready_before;
@@ -120,7 +124,9 @@ absl::StatusOr<size_t> WaitForAny(const States& states, absl::Duration limit) {
   const Time deadline = Now() + limit;
   std::set<size_t> ready;
   std::set<size_t> waiting;
-  std::map<size_t, Time> undecided;  // waiting, with no failure yet; until when that counts
+  // The waiting targets that have not failed yet, each with the time until which it is preferred to
+  // a later target that is ready.
+  std::map<size_t, Time> undecided;
   Changes changes(states);
   for (Time wake_at = deadline;;) {
     for (const size_t index : changes.Next(wake_at)) {

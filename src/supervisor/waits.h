@@ -12,10 +12,12 @@ namespace redial::internal {
 
 using States = std::vector<const PublishedState*>;
 
-// A connection counts if it is ready at any moment of the wait or, with `since_open`, has ever
-// been.
+// These two wait up to `limit` for the connection, or for every connection. A connection counts as
+// ready if it is ready at any moment of the wait or, if `since_open` is true, has been ready at any
+// time since it was opened.
 absl::Status WaitForOne(const PublishedState& state, absl::Duration limit, bool since_open);
 absl::Status WaitForAll(const States& states, absl::Duration limit, bool since_open);
+// Returns the index of a connection that is ready, preferring the earliest in `states`.
 absl::StatusOr<size_t> WaitForAny(const States& states, absl::Duration limit);
 
 }  // namespace redial::internal

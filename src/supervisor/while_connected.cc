@@ -12,21 +12,25 @@ constexpr absl::Duration kShortestUsefulConnection = absl::Milliseconds(100);
 
 }  // namespace
 
-// The channel's state is the one source of whether there is a connection. It is read before any
-// other news, since a health call that failed because the connection broke says nothing of health.
+// Starts or ends the session to match the channel's state, which alone decides whether there is a
+// connection. Update() does this before it handles other results, since a health call that failed
+// because the connection broke says nothing about the server's health.
 void Supervisor::FollowChannel() {
-  const bool has_new_answer = context_.world.HasNewAnswer();  // so the state is no older than this
+  // Read this first, so that the channel's state is at least as recent.
+  const bool has_new_answer = context_.world.HasNewAnswer();
   const bool ready = context_.driver.State() == ChannelState::kReady;
   if (session_ && (!ready || !watch_)) OnDisconnected();
   if (session_ || IsLost() || !(ready || has_new_answer)) return;
   OnConnected();
   if (ready) return;
-  // It came and went between two looks. It served the program, so it counts like any other.
+  // A connection was made and lost between two updates. It answered a call, so it is counted like
+  // any other connection.
   FollowSession();
   OnDisconnected();
 }
 
-// A change to or from kReady since FollowChannel makes the watch fire at once.
+// Watches for the channel's next change of state. If the channel has entered or left kReady since
+// FollowChannel() ran, the watch fires at once.
 void Supervisor::WatchChannel() {
   if (IsLost()) return watch_.reset();
   ChannelState state = session_ ? ChannelState::kReady : context_.driver.State();
@@ -131,11 +135,14 @@ void Supervisor::OnDisconnected() {
   }
   if (was_good) return delays_.StartOver();
   next_attempt_at_ = attempt_began_ + delays_.Next();
-  wait_.grpc_may_skip_delay = !context_.plan.balanced;  // a policy asks with no call to send
+  // A load-balancing policy asks for sockets even with no call to send, so under one a request from
+  // gRPC does not show that a call is waiting.
+  wait_.grpc_may_skip_delay = !context_.plan.balanced;
   if (!was_useful && next_attempt_at_ > now_) failures_.RecordLoss(peer, now_);
 }
 
-// With `reconnect` off, the report must have the failure already.
+// Starts the wait that follows a lost connection. If `reconnect` is off, this stops for good
+// instead, and the caller must already have recorded a failure in the report.
 void Supervisor::BeginOutage() {
   report_.ready = false;
   report_.warning.clear();

@@ -6,8 +6,8 @@
 namespace redial::internal {
 namespace {
 
-// Each handshake that times out gets the next a longer timeout, which is at its limit after this
-// many.
+// The handshake timeout grows after each handshake that times out, and reaches its maximum after
+// this many. Up to this many are retried without a backoff delay.
 constexpr int kSilentHandshakesToFullTime = 3;
 
 // After a handshake has failed, calls are kept this long for a probe to find the cause.
@@ -15,18 +15,22 @@ constexpr absl::Duration kKeepCallsForCause = absl::Seconds(1);
 
 }  // namespace
 
+// If a new call is owed an attempt, brings the next attempt forward and limits how long the call
+// waits for its result.
 void Supervisor::FollowDemand() {
   if (ChooseAdmission() != Admission::kWaiting || !calls_.NoteNewCalls()) return;
   owed_ = {};
   owed_.silence_ends_at = now_ + context_.plan.silence_limit;
   if (now_ < logins_.next_allowed_at) {
-    owed_.cause_due_at = now_;  // the latest attempt must do
+    // Another proxy login is not allowed yet, so the calls get the previous attempt's failure.
+    owed_.cause_due_at = now_;
     return;
   }
   if (calls_.is_first()) delays_.StartOver();
   if (IsBackingOff()) next_attempt_at_ = now_;
 }
 
+// Cuts the backoff delay short if something has happened that makes an attempt worthwhile now.
 void Supervisor::HurryForNews() {
   if (!IsBackingOff() || session_ || now_ >= next_attempt_at_) return;
   // A call that began as the connection ended is in gRPC's queue, where the driver cannot see it.
@@ -39,21 +43,24 @@ void Supervisor::HurryForNews() {
     next_attempt_at_ = now_;
 }
 
+// Whether anything in the program is waiting for this connection.
 bool Supervisor::IsAwaited() {
   return demand_.has_calls || demand_.has_watchers || context_.plan.driver.has_on_connect ||
          context_.world.HasWaits();
 }
 
-// A C++ program can wait on the grpc::Channel itself, as WaitForConnected does. The only sign is
-// that gRPC asks for a socket, and there is none of the wait's end. So from then on the list of
-// this machine's listeners is watched at the quick pace, while the dialling stays slow.
+// A C++ program can wait on the grpc::Channel itself, as WaitForConnected does. The only sign of
+// such a wait is that gRPC asks for a socket, and nothing shows when the wait ends. So once gRPC
+// has asked, this polls the kernel's list of listening sockets at the fast local backoff, and
+// triggers an attempt when a listener appears. Other attempts keep to the slow backoff.
 void Supervisor::LookForListener() {
   if (!is_polling_slowly_ || !context_.world.GrpcHasAsked()) {
     look_for_listener_at_ = kNever;
     return;
   }
   if (look_for_listener_at_ != kNever && now_ < look_for_listener_at_) return;
-  // A listener that was there at the last refusal is behind a firewall, and is no news.
+  // Only a new listener triggers an attempt. One that was already there when the last attempt was
+  // refused must be behind a firewall.
   book_.LiftBars();
   const std::vector<Address>& addresses = book_.addresses();
   const bool has_listener =
@@ -67,7 +74,8 @@ void Supervisor::LookForListener() {
 
 // Tells the calls that an attempt has failed, once there is a cause to give them.
 void Supervisor::ConcludeForCalls() {
-  // Where gRPC dials for itself, a failure is only presumed until a probe bears it out.
+  // Where gRPC opens its own sockets, redial cannot see an attempt fail, so it waits for a probe to
+  // confirm the failure.
   const bool awaits_cause = failures_.prober().running() ||
                             (!context_.plan.hands_off && failures_.HasCause(Cause::kUnknown));
   const bool has_failed =
@@ -81,7 +89,8 @@ void Supervisor::ConcludeForCalls() {
   FollowDemand();
 }
 
-// A call has no use for health, unless it was told to follow it.
+// Whether there are calls waiting that would accept an unhealthy server. Calls ignore the health
+// check unless follow_health or on_connect is set.
 bool Supervisor::CallsWouldTakeAnyServer() {
   return !context_.plan.calls_need_ready() && (demand_.has_calls || context_.world.GrpcHasAsked());
 }
@@ -193,12 +202,14 @@ void Supervisor::OnProbed(const Observation& seen) {
   };
   const auto working = std::find_if(seen.addresses.begin(), seen.addresses.end(), works);
   const bool was_unexplained = failures_.HasCause(Cause::kUnknown);
-  // Attempts that cannot even connect explain themselves, and are more recent than the probe.
+  // If attempts are failing to open a TCP connection, their own results give the cause and are more
+  // recent than the probe's, so the probe's result is not recorded.
   const bool is_best_account = failures_.failed_step() != Attempt::Step::kConnect ||
                                (attempt_ && attempt_->step() == Attempt::Step::kHandshake);
   if (working != seen.addresses.end()) {
     failures_.Record(seen, now_);
-    // The first time that only a probe connects, the server may have only just started.
+    // The probe connected although the attempt did not. The first time, the server may simply have
+    // started in between, so this is logged only if the previous failure was unexplained too.
     if (was_unexplained) LogFailure();
     return OnProbeConnected(working->address);
   }
@@ -208,13 +219,15 @@ void Supervisor::OnProbed(const Observation& seen) {
     // Where gRPC dials for itself, only a probe can tell silence from another failure.
     if (!context_.plan.hands_off)
       history_.silent_handshakes = failures_.HasCause(Cause::kTimedOut) ? 1 : 0;
-    // A server that is dying drops connections before it closes its port.
+    // A dying server drops connections before it closes its port, so a failed handshake can be
+    // followed by a probe that is refused. Local refusals are cheap, so try again at once.
     if (AttemptsAreFree()) next_attempt_at_ = now_;
   }
   if (report_.failure) LogFailure();
 }
 
-// Dials that address now, if the probe had an attempt's place or no attempt would follow it.
+// A probe has connected to `address`. Starts an attempt on it now if the probe replaced a scheduled
+// attempt or, once in each wait, if no further attempt would be made.
 void Supervisor::OnProbeConnected(std::optional<Address> address) {
   if (!context_.plan.hands_off) history_.silent_handshakes = 0;
   if (!context_.plan.route.can_connect()) address.reset();
@@ -225,12 +238,14 @@ void Supervisor::OnProbeConnected(std::optional<Address> address) {
     StartAttempt(std::move(address));
 }
 
-// A plain channel would still be dialling, so calls that are owed an attempt get the next one too.
+// Called when an attempt has timed out. An ordinary gRPC channel would still be connecting, so
+// calls that are owed an attempt go on waiting, until `owed_.silence_ends_at`.
 void Supervisor::KeepCallsThroughSilence() {
   owed_.cause_due_at = owed_.silence_ends_at == kNever ? now_ : kNever;
 }
 
-// The password is tried no more often than gRPC would try it, at the slow end of its jitter.
+// If a proxy has rejected the password, delays the next attempt by gRPC's standard backoff with the
+// most jitter. The password is thus tried no more often than gRPC would try it.
 void Supervisor::SpaceOutLogins(const Observation& seen) {
   const auto refuses = [](const AddressObservation& one) { return one.tunnel.refuses_login(); };
   if (std::none_of(seen.addresses.begin(), seen.addresses.end(), refuses)) return;

@@ -11,16 +11,21 @@
 namespace redial::internal {
 namespace {
 
-// A call with less time than this may have run out of it anywhere.
+// A call that ends sooner than this may have run out of time at any stage, so its credentials are
+// not blamed.
 constexpr absl::Duration kShortestStuck = absl::Milliseconds(50);
 constexpr size_t kCounts = 256;
 
+// Returns the count of how often the marker credentials have been asked for `method`. Methods whose
+// names hash alike share a count.
 std::atomic<int64_t>& CountOf(std::string_view method) {
   static std::array<std::atomic<int64_t>, kCounts> counts;
   return counts[std::hash<std::string_view>()(method.substr(method.rfind('/') + 1)) % kCounts];
 }
 
-// The C++ kind starts threads in an old gRPC, so it is used only where the call has one already.
+// Returns the marker credentials, made with the C API, for a call with no credentials of its own. A
+// C++ plugin starts threads in an old gRPC, so MarkToCompose() is used only for a call that already
+// has C++ credentials.
 grpc_call_credentials* MarkAlone() {
   static grpc_call_credentials* const kMark = [] {
     grpc_metadata_credentials_plugin plugin{};

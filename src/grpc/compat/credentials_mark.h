@@ -15,19 +15,21 @@
 // Can go: when gRPC's status says that a call was waiting for its credentials.
 namespace redial::internal {
 
-// gRPC does not say that a call is waiting for its credentials. So this adds empty ones, which are
-// asked last, and sees whether they have been.
+// Detects a call that is stuck waiting for its credentials, which gRPC does not report. It adds
+// empty call credentials, which gRPC asks after all others, and checks whether they have been
+// asked.
 class CredentialsMark {
  public:
   explicit CredentialsMark(absl::string_view method);
 
-  // Before the call's first batch goes on.
+  // Adds the empty credentials. Call this before the call's first batch is passed to gRPC.
   void Set(grpc::ClientContext& context);
   // True only if it is certain that the call has not got past its credentials.
   bool IsUnreached() const;
 
  private:
-  // gRPC tells credentials only the method, so calls share a count.
+  // How often the empty credentials have been asked. gRPC tells them only the method and not the
+  // call, so calls to one method share a count.
   const std::atomic<int64_t>& times_reached_;
   int64_t before_ = 0;
   Time set_at_ = kNever;

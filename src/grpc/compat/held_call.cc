@@ -15,8 +15,10 @@ namespace {
 
 using grpc::StatusCode;
 
-// gRPC tells nobody what a call has inherited, and says nothing to a call with no batch. So a
-// sibling waits, on a channel that never connects, and `on_end` learns how it ended.
+// Runs `on_end` when the deadline or cancellation that `context` inherits from its parent call
+// takes effect. gRPC does not expose what a call inherits, and does not notify a call that has no
+// batch in gRPC. So this starts a sibling call with the same parent, on a channel that never
+// connects, and passes the sibling's final status code to `on_end`.
 Job WatchParent(grpc::ClientContext& context, std::function<void(StatusCode)> on_end) {
   static auto* const kNowhere = [] {
     grpc::ChannelArguments arguments;
@@ -83,7 +85,7 @@ void HeldCall::End(absl::StatusCode code, const char* message) {
   const MutexLock lock(mutex_);
   if (phase_ != Phase::kHeld) return;
   ended_ = true;
-  // With no batch in gRPC, this runs nobody's code.
+  // gRPC has none of the call's batches yet, so this runs no callbacks and is safe under the lock.
   grpc_call_cancel_with_status(call_, static_cast<grpc_status_code>(code), message, nullptr);
   PassOn();
 }

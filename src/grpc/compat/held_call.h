@@ -16,13 +16,13 @@
 // Can go: when gRPC lets a program delay its channel becoming READY.
 namespace redial::internal {
 
-// The batches of a call that must not reach gRPC yet, or the user's interceptors. They are kept in
-// order. It ends the call by itself when the deadline passes, or the parent call ends. Thread-safe.
+// Holds a call's batches, in order, while they must not yet reach gRPC or the user's interceptors.
+// It ends the call by itself if the deadline passes or the parent call ends. Thread-safe.
 class HeldCall : public HeldBatches {
  public:
   using Batch = grpc::experimental::InterceptorBatchMethods;
 
-  // `timeout` is the service config's.
+  // `timeout` is the method's timeout from the service config.
   static std::shared_ptr<HeldCall> Make(grpc::experimental::ClientRpcInfo& call,
                                         absl::Duration timeout);
   explicit HeldCall(grpc_call* call);
@@ -30,13 +30,14 @@ class HeldCall : public HeldBatches {
   HeldCall& operator=(const HeldCall&) = delete;
   ~HeldCall() override;
 
+  // Holds `batch`, or passes it straight on if the call has already been released.
   void Submit(Batch* batch);
   void Release() override;
   void End(absl::StatusCode code, const char* message) override;
   // If another thread is passing the batches on, blocks until gRPC has them. That lasts as long as
   // the user's interceptors take, as starting the call would have on a plain channel.
   void AwaitRelease();
-  // The call is being destroyed, with its batches outstanding or not. This blocks in the same way.
+  // Discards any held batches, because the call is being destroyed. Blocks as AwaitRelease() does.
   void Abandon();
 
   bool ended() const override;

@@ -14,7 +14,8 @@ using Batch = grpc::experimental::InterceptorBatchMethods;
 
 thread_local bool own_call = false;
 thread_local int contained_scopes = 0;
-// An interceptor has passed its batch on if, and only if, the next guard has been entered.
+// Counts the calls of Guard::Intercept() on this thread. When a user's interceptor throws, it had
+// already passed its batch on if, and only if, this count has changed.
 thread_local uint64_t guards_entered = 0;
 
 void EndCall(ClientRpcInfo* call) {
@@ -22,16 +23,20 @@ void EndCall(ClientRpcInfo* call) {
                                "an interceptor threw an exception", nullptr);
 }
 
+// Wraps one of the user's interceptors. On redial's own calls it runs the interceptor on a worker.
+// There, and within a ContainedScope, an exception from the interceptor fails the call.
 class Guard : public Interceptor {
  public:
-  // With no `inner`, it passes each batch on. `broken` says that making one threw.
+  // If `inner` is null, the guard only passes each batch on. `own` is true for redial's own calls.
+  // `broken` is true if the user's factory threw instead of making `inner`.
   Guard(ClientRpcInfo* call, Interceptor* inner, bool own, bool broken)
       : call_(call), inner_(inner), own_(own), broken_(broken) {}
 
   void Intercept(Batch* batch) override {
     ++guards_entered;
     if (!own_ && inner_) return contained_scopes > 0 ? RunInner(batch) : inner_->Intercept(batch);
-    // A cancellation must be handled before this returns. It is made on a worker.
+    // gRPC requires a cancellation to be handled before this returns. redial cancels its own calls
+    // on a worker, so the user's code can run right here.
     if (batch->QueryInterceptionHookPoint(
             grpc::experimental::InterceptionHookPoints::PRE_SEND_CANCEL)) {
       return inner_ ? RunInner(batch) : batch->Proceed();
@@ -91,7 +96,8 @@ ContainedScope::~ContainedScope() { --contained_scopes; }
 
 InterceptorFactories GuardInterceptors(InterceptorFactories factories) {
   if (factories.empty()) return factories;
-  // So that the first and the last have a next guard too.
+  // Add an empty guard at each end, so that every interceptor is followed by a guard in both
+  // directions (see `guards_entered`).
   factories.emplace(factories.begin());
   factories.emplace_back();
   for (auto& factory : factories) factory = std::make_unique<GuardFactory>(std::move(factory));

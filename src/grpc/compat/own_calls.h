@@ -35,8 +35,8 @@ class ContainedScope {
   ~ContainedScope();
 };
 
-// The same interceptors. On redial's own calls they run on a worker, and an exception ends the
-// call.
+// Wraps the user's interceptors so that, on redial's own calls, they run on a worker thread, and an
+// exception fails the call instead of propagating.
 InterceptorFactories GuardInterceptors(InterceptorFactories factories);
 
 }  // namespace redial::internal

@@ -12,10 +12,12 @@
 // Can go: when gRPC lets an interceptor read these.
 namespace redial::internal {
 
-// As set_wait_for_ready leaves them.
+// The two fields that ClientContext::set_wait_for_ready() writes: the value, and whether it has
+// been set explicitly.
 bool& WaitsForReady(grpc::ClientContext& context);
 bool& HasSetWaitForReady(grpc::ClientContext& context);
-// Changing them here does not change the call.
+// The context's call credentials. Assigning to this field does not change the credentials of a call
+// that has already been created.
 std::shared_ptr<grpc::CallCredentials>& CredentialsOf(grpc::ClientContext& context);
 
 // Whether the context was made by FromServerContext.

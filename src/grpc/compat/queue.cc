@@ -9,14 +9,16 @@
 namespace redial::internal {
 namespace {
 
-// From here on, gRPC reads its sockets on threads of its own.
+// From this release (1.68) on, gRPC reads its sockets on threads of its own.
 constexpr int kFirstReleaseWithOwnPoller = 1068;
-// For a GOAWAY on an idle connection. A plain channel takes up to 5 s to read one.
+// With an older gRPC, the queue is polled this often while nothing is expected, to notice a GOAWAY
+// on an idle connection. An ordinary channel takes up to 5 s to read one.
 constexpr absl::Duration kLookInEvery = absl::Milliseconds(100);
 constexpr absl::Duration kLookInFor = absl::Milliseconds(1);
 constexpr absl::Duration kReadAfterNewsFor = absl::Milliseconds(20);
 
-// Never destroyed, which also keeps gRPC from shutting down under the loop.
+// Owns the completion queue, and passes its completions to the event loop. It is never destroyed,
+// which also keeps gRPC from shutting down while the loop is using it.
 class QueueReader {
  public:
   static QueueReader& Get() {
@@ -59,7 +61,7 @@ class QueueReader {
     bool urgent;
   };
 
-  // Gives the time for which to read.
+  // Blocks until the queue should be polled, and returns for how long to poll it.
   absl::Duration AwaitTurn() {
     const MutexLock lock(mutex_);
     for (const Time look_in_at = read_until_ + kLookInEvery; urgent_ == 0;) {
@@ -72,7 +74,9 @@ class QueueReader {
   Task Take(void* tag) {
     const MutexLock lock(mutex_);
     const std::unique_ptr<Completion> completion(static_cast<Completion*>(tag));
-    // After a break, more completions are likely to follow. After a connection, calls are.
+    // A background completion usually means that a connection has broken, so keep polling briefly
+    // for more. An urgent one usually means that a channel has connected, so leave the sockets to
+    // the calls that follow.
     if (completion->urgent) {
       --urgent_;
       read_until_ = std::max(read_until_, Now());

@@ -10,9 +10,10 @@
 
 // Brings gRPC's completions to the loop. One thread waits on one completion queue.
 //
-// Before gRPC 1.68 that thread is also what reads the sockets of a channel with no call under way,
-// and it would take reads away from a calling thread, at the price of a wake-up each. So there it
-// waits only while a completion is wanted soon, and otherwise looks in now and then.
+// Before gRPC 1.68, that thread also reads the sockets of a channel with no call under way. It
+// would take reads away from a calling thread too, at the cost of a wake-up for each. So with those
+// releases it waits on the queue only while a completion is expected soon, and otherwise polls the
+// queue briefly now and then ("looks in").
 //
 // Relies on: which thread reads the sockets of an idle channel. If that changes, a lost connection
 // is noticed later.
@@ -20,7 +21,8 @@
 // Can go: the looking in and Retire, when the oldest gRPC supported is 1.68.
 namespace redial::internal {
 
-// Starts the runtime and that thread, once. Thread-safe.
+// Starts redial's runtime and the thread that reads the completion queue, unless they are running.
+// Thread-safe.
 absl::Status StartGrpcQueue();
 
 // The version of the gRPC that is linked: 1051 for 1.51.
@@ -29,7 +31,8 @@ int GrpcRelease();
 grpc::CompletionQueue* GrpcQueue();
 // A tag for GrpcQueue() that runs `task` on the loop.
 void* Tag(Task task);
-// The same for a completion that may be long in coming.
+// Like Tag(), for a completion that may take long to come. An old gRPC's queue is not polled
+// continuously for it.
 void* BackgroundTag(Task task);
 
 // Runs `task` on the loop once the channel has left `state`, or has been released. A watch cannot
@@ -39,8 +42,8 @@ void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task ta
 // Has gRPC read its sockets for the next moment. Thread-safe.
 void ReadSocketsNow();
 
-// Drops a reference to a channel, on a worker. gRPC 1.51 leaks the socket of a channel that goes in
-// mid-connect, so that is left to end first. Thread-safe.
+// Releases a reference to a channel, on a worker thread. gRPC 1.51 leaks the socket of a channel
+// that is destroyed while connecting, so this first lets the channel leave that state. Thread-safe.
 void Retire(std::shared_ptr<grpc::Channel> channel);
 
 }  // namespace redial::internal

@@ -10,8 +10,9 @@
 namespace redial::internal {
 namespace {
 
-// A dial takes well under a millisecond. A machine too busy for this much is given the benefit of
-// doubt. It is shorter than gRPC's first backoff, so no channel dials twice in this time.
+// How long a self-test may take. A dial normally takes well under a millisecond. If the machine is
+// too busy to finish in this time, the test is assumed to pass. The limit is shorter than gRPC's
+// first backoff, so no channel dials twice within it.
 constexpr auto kWaitForDial = std::chrono::milliseconds(100);
 
 // Makes this many channels with one mutator, which refuses every dial, and lets each of them fail.

@@ -6,8 +6,9 @@
 namespace redial::internal {
 namespace {
 
-// The one part of gRPC that it does not install a header for. The layout is the same from 1.51 to
-// 1.83, and tests/grpc/socket_mutator_test.cc holds it against the gRPC that is linked.
+// Mirrors struct grpc_socket_mutator, whose header gRPC does not install. The layout is the same
+// from 1.51 to 1.83, and tests/grpc/socket_mutator_test.cc checks it against the gRPC that is
+// linked.
 struct Layout {
   struct Info {
     int fd;
@@ -25,7 +26,9 @@ struct Layout {
 };
 
 struct Mutator : Layout {
-  // It reaches other threads under gRPC's locks, which ThreadSanitizer cannot see. It sees this.
+  // Downcasts `layout`. A mutator reaches other threads under gRPC's locks, which ThreadSanitizer
+  // cannot see. This acquire load pairs with the release store in MakeSocketMutator() to show it
+  // the ordering.
   static Mutator* From(Layout* layout) {
     static_cast<void>(__atomic_load_n(&layout->references, __ATOMIC_ACQUIRE));
     return static_cast<Mutator*>(layout);

@@ -21,7 +21,8 @@ using Request = grpc::experimental::TlsCustomVerificationCheckRequest;
 std::string ToString(const grpc::string_ref& text) { return {text.data(), text.size()}; }
 
 #ifdef REDIAL_WITH_OPENSSL
-// The certificate itself also shows the kinds of subjectAltName that gRPC does not list.
+// Whether the peer's certificate is valid for `name`. This parses the certificate, because
+// `request` does not list every kind of subjectAltName.
 bool Matches(const Request& request, const std::string& name) {
   const std::vector<Owned<X509>> leaf =
       ParseCertificates(ToString(request.peer_cert()), /*most=*/1);
@@ -90,7 +91,8 @@ std::shared_ptr<grpc::ChannelCredentials> WatchingCredentials(
       std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
           identity, identity, pems.roots.empty() ? "" : files->roots_path(), kRereadSeconds),
       pems, 0);
-  // gRPC can keep watching after the connection has gone, and must not find another's text there.
+  // gRPC can go on reading the files' paths after the connection has gone. The verifier keeps
+  // `files` open until gRPC is done, so that the paths cannot come to name other files.
   options.set_certificate_verifier(
       grpc::experimental::ExternalCertificateVerifier::Create<NameVerifier>(files));
   return grpc::experimental::TlsCredentials(options);

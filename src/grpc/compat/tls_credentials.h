@@ -12,7 +12,8 @@
 // Can go: when gRPC has a stable way to renew certificates.
 namespace redial::internal {
 
-// A Certificates::MakeCredentials. The result is a grpc::ChannelCredentials.
+// Makes a grpc::ChannelCredentials from `pems`. If `copies` is not null, gRPC rereads those files,
+// and so picks up renewed certificates. The signature is that of Certificates::MakeCredentials.
 std::shared_ptr<void> MakeTlsCredentials(const Pems& pems,
                                          const std::shared_ptr<MemoryFiles>& copies);
 
