@@ -2,6 +2,6 @@
 #define REDIAL_VERSION_H_
 
 // The build reads the project's version from this line.
-#define REDIAL_VERSION "0.3.0"
+#define REDIAL_VERSION "0.4.0"
 
 #endif  // REDIAL_VERSION_H_
