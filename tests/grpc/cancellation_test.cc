@@ -1,7 +1,7 @@
 // Cancellation on the default settings, with gRPC's retry filter on. On any channel, that filter
 // can leave a call unfinished for good if it is cancelled in the instant in which it begins.
 #include <atomic>
-#include <iostream>
+#include <deque>
 #include <thread>
 
 #include <grpcpp/create_channel.h>
@@ -11,71 +11,88 @@
 namespace redial::test {
 namespace {
 
-// A call on a thread of its own. If it hangs, that thread is left behind, with all that it uses.
-class CallThatMayHang {
- public:
-  CallThatMayHang(Style style, const std::shared_ptr<grpc::Channel>& channel,
-                  bool sets_wait_for_ready) {
-    if (sets_wait_for_ready) context_->set_wait_for_ready(true);
-    std::packaged_task<grpc::Status()> call(
-        [style, channel, context = context_, has_begun = has_begun_] {
-          const auto stub = Echo::NewStub(channel);
-          *has_begun = true;
-          return style(*stub, *context, {}).first;
-        });
-    status_ = call.get_future();
-    std::thread(std::move(call)).detach();
+// A stream with several batches outstanding at once, which is the kind that hangs most often.
+struct RacedStream : grpc::ClientBidiReactor<Request, Response> {
+  void OnDone(const grpc::Status& status) override {
+    code = status.error_code();
+    is_done = true;
   }
 
-  void CancelAfter(absl::Duration delay) {
-    while (!*has_begun_) std::this_thread::yield();
-    for (const absl::Duration began = Monotonic(); Monotonic() < began + delay;) {
-    }
-    context_->TryCancel();
-  }
-
-  // False if it hangs.
-  bool EndsCancelled(absl::Duration limit) {
-    if (status_.wait_for(absl::ToChronoSeconds(limit)) != std::future_status::ready) return false;
-    EXPECT_EQ(status_.get().error_code(), grpc::StatusCode::CANCELLED);
-    return true;
-  }
-
- private:
-  const std::shared_ptr<grpc::ClientContext> context_ = std::make_shared<grpc::ClientContext>();
-  const std::shared_ptr<std::atomic<bool>> has_begun_ = std::make_shared<std::atomic<bool>>();
-  std::future<grpc::Status> status_;
+  grpc::ClientContext context;
+  Request request;
+  Response response;
+  grpc::StatusCode code = grpc::StatusCode::OK;
+  std::atomic<bool> is_done = false;
 };
 
-// Cancels calls as they begin, and gives true as soon as one hangs.
-bool AnyHangs(const std::shared_ptr<grpc::Channel>& channel, bool sets_wait_for_ready, int rounds) {
-  for (int round = 0; round < rounds; ++round) {
-    CallThatMayHang call(kStyles[round % kStyles.size()], channel, sets_wait_for_ready);
-    call.CancelAfter(absl::Microseconds(round % 199));
-    if (!call.EndsCancelled(Seconds(5))) {
-      std::cout << "call " << round << " hangs\n";
-      return true;
+// Has another thread cancel each of a batch of streams as it begins. Gives true if any hangs.
+bool AnyOfABatchHangs(Echo::Stub& stub, bool sets_wait_for_ready) {
+  constexpr size_t kStreams = 2000;
+  auto streams = std::make_unique<std::deque<RacedStream>>(kStreams);
+  std::atomic<size_t> begun = 0;
+  std::atomic<size_t> cancelled = 0;
+  std::thread canceller([&] {
+    for (RacedStream& stream : *streams) {
+      while (begun == cancelled) std::this_thread::yield();
+      const absl::Duration due = Monotonic() + absl::Nanoseconds(cancelled * 37 % 30000);
+      while (Monotonic() < due) {
+      }
+      stream.context.TryCancel();
+      ++cancelled;
     }
+  });
+  for (RacedStream& stream : *streams) {
+    if (sets_wait_for_ready) stream.context.set_wait_for_ready(true);
+    stub.async()->Chat(&stream.context, &stream);
+    stream.StartWrite(&stream.request);
+    stream.StartWritesDone();
+    stream.StartRead(&stream.response);
+    ++begun;
+    stream.StartCall();
+    while (cancelled < begun) std::this_thread::yield();
+  }
+  canceller.join();
+  const absl::Duration limit = Monotonic() + Seconds(3);
+  for (const RacedStream& stream : *streams) {
+    while (!stream.is_done && Monotonic() < limit) absl::SleepFor(Milliseconds(1));
+    if (!stream.is_done) return streams.release() != nullptr;  // gRPC still has the stream
+    EXPECT_EQ(stream.code, grpc::StatusCode::CANCELLED);
   }
   return false;
 }
 
-TEST(Cancellation, OfACallThatHasBegunToWaitNeverHangs) {
+// A hung call holds its channel for ever, so this must have a process of its own.
+[[noreturn]] void CompareHangsAndExit() {
   const Port port;
   const Connection connection = Open(port.v4());
-  for (int round = 0; round < 300; ++round) {
-    CallThatMayHang call(kStyles[round % kStyles.size()], connection.channel(), false);
-    ASSERT_TRUE(Eventually([&] { return connection.counters().calls_waited > round; }));
-    call.CancelAfter(Milliseconds(2));
-    ASSERT_TRUE(call.EndsCancelled(kPatience)) << round;
+  const auto plain = grpc::CreateChannel(port.v4(), grpc::InsecureChannelCredentials());
+  if (AnyOfABatchHangs(*Echo::NewStub(connection.channel()), /*sets_wait_for_ready=*/false)) {
+    const absl::Duration limit = Monotonic() + Seconds(200);
+    while (!AnyOfABatchHangs(*Echo::NewStub(plain), /*sets_wait_for_ready=*/true)) {
+      if (Monotonic() > limit) _exit(2);
+    }
   }
+  _exit(testing::Test::HasFailure() ? 1 : 0);
 }
 
 TEST(Cancellation, AsACallBeginsHangsOnlyIfItDoesOnAPlainChannel) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(CompareHangsAndExit(), testing::ExitedWithCode(0), "");
+}
+
+TEST(Cancellation, OfACallThatHasBegunToWaitAlwaysEndsIt) {
   const Port port;
-  if (!AnyHangs(Open(port.v4()).channel(), /*sets_wait_for_ready=*/false, 3000)) return;
-  const auto plain = grpc::CreateChannel(port.v4(), grpc::InsecureChannelCredentials());
-  EXPECT_TRUE(AnyHangs(plain, /*sets_wait_for_ready=*/true, 300000));
+  const Connection connection = Open(port.v4());
+  for (int round = 0; round < 60; ++round) {
+    grpc::ClientContext context;
+    auto call = std::async(std::launch::async, [&] {
+      return Call(kStyles[round % kStyles.size()], connection.channel(), {}, &context);
+    });
+    EXPECT_TRUE(Eventually([&] { return connection.counters().calls_waited > round; }));
+    AwaitAttempts(connection, 2);  // by which time gRPC has all of its first batches
+    context.TryCancel();
+    ASSERT_EQ(call.get().error_code(), grpc::StatusCode::CANCELLED);
+  }
 }
 
 }  // namespace

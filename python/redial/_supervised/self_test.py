@@ -92,6 +92,6 @@ def _test_in_child(service: Service) -> Abilities | Exception:
         results.append(_test(service))
         done.set()
 
-    service.core.ask("version")  # so that a failure to load the core is raised on this thread
+    service.core.environment()  # so that a failure to load the core is raised on this thread
     start_thread("self-test", run)
     return results[0] if done.wait(_PATIENCE_AFTER_FORK) else ForkError()

@@ -236,7 +236,7 @@ class Opening:
         return self._gate.has_been_ready
 
     def has_failed(self) -> bool:
-        return bool(self._gate.state == State.TRANSIENT_FAILURE)
+        return self._gate.has_failed
 
     def has_stopped(self) -> bool:
         return self._plan.is_out_of_time(self._began, self.has_failed())
@@ -246,7 +246,9 @@ class Opening:
 
     def failure(self) -> tuple[str, Diagnosis]:
         reason = ""
-        if self.has_failed():  # a call then ends at once, with gRPC's account of why
+        if (
+            self._gate.state == State.TRANSIENT_FAILURE
+        ):  # a call then ends at once, with gRPC's account of why
             call = self.channel._real.unary_unary(HEALTH_CHECK).future(b"", _WAIT_FOR_REASON)
             reason = call.details() or ""
         return self._plan.describe_failure(reason, time.monotonic() - self._began)

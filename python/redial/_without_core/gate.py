@@ -25,7 +25,7 @@ class Gate:
         self._channel = channel
         self.budget = Budget(plan)
         self.state: State | None = None  # None until grpcio first reports the state
-        self.has_been_ready = self.is_closed = False
+        self.has_been_ready = self.has_failed = self.is_closed = False
         self.watchers: set[Callable[[], object]] = set()  # each is called at every change of state
         self._unsubscribed = [True]
         self._held: dict[Callable[[], object], float] = {}  # each with its release time
@@ -67,6 +67,7 @@ class Gate:
     def _on_state(self, state: State) -> None:
         was_told_before, self.state = self.state is not None, state
         self.has_been_ready |= state == State.READY
+        self.has_failed |= state == State.TRANSIENT_FAILURE
         self.budget.note_state(state)
         self._changed.set()
         for watcher in self.watchers.copy():
