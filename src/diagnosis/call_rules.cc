@@ -43,7 +43,7 @@ bool SaysTimedOut(const std::string& text) {
       text, {"keepalive watchdog", "keepalive timeout", "ping timeout", "connection timed out"});
 }
 
-// ---- A front answers in the server's place
+// ---- A front (a proxy, load balancer or sidecar) answers in the server's place
 
 std::string HowToWait(const Plan& plan) {
   if (plan.settings.follow_health) return "";
@@ -190,7 +190,7 @@ Why MetadataIsTooLarge(const Plan& plan, const FailedCall& call) {
                  : ", unless the server has lowered its own. Raise grpc.max_metadata_size here."));
 }
 
-// ---- The call never left
+// ---- The call was never sent
 
 Why CredentialsAreStuck(const Plan& /*plan*/, const FailedCall& call) {
   if (call.code != StatusCode::kDeadlineExceeded || !call.awaits_credentials) return std::nullopt;
@@ -337,7 +337,7 @@ std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call) {
   // "Orphaned" is how gRPC's next transport ends the calls that a GOAWAY has left behind.
   if (Mentions(call.message, {"goaway", "orphaned"})) return BreakText::kGoaway;
   // A server's gRPC sends this between its GOAWAY and closing the socket. If this client sends no
-  // keepalive pings, it may as well be the application's text.
+  // keepalive pings, the text could equally come from the server application, so it does not count.
   if (Mentions(call.message, {"too many pings"}) && PingTimeout(plan) != absl::InfiniteDuration())
     return BreakText::kGoaway;
   return SaysTimedOut(call.message) ? BreakText::kTimeout : BreakText::kHangUp;

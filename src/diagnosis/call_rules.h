@@ -36,22 +36,24 @@ struct FailedCall {
   bool may_be_cancelled_here = false;
 };
 
-// The message of a call that ended while it waited.
+// Returns the status message for a call that ended while it was waiting for a connection.
 std::string DescribeWait(const Diagnosis& why);
 
-// If the whole status is one that gRPC gives for a broken connection, returns which kind. A server
+// If the whole status is one that gRPC uses for a broken connection, returns which kind. A server
 // could send the same status, so it proves a break only together with `call.loss`.
 std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call);
-// Returns nullopt unless the status is a stock one, written by gRPC or by a front.
+// Returns nullopt unless the status is one that gRPC, or a proxy or load balancer, writes by
+// itself.
 std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& call);
-// The stock message, and then the cause.
+// Returns the call's original status `message`, followed by the cause from `why`.
 std::string AppendCause(const std::string& message, const Diagnosis& why);
 
 // Returns a warning for the log, or null. It concerns a status that either the server's gRPC or its
 // application may have sent, so it is only a guess and must not be added to the status.
 const char* GuessWhyCancelled(const FailedCall& call);
 
-// For a channel that gRPC has made unable to carry any call, because of its arguments.
+// Returns the error message for a channel whose arguments gRPC has rejected, so that every call on
+// it fails.
 std::string DescribeUnusableChannel(const Plan& plan, const std::string& grpcs_reason);
 
 }  // namespace redial::internal

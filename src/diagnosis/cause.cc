@@ -20,7 +20,8 @@ constexpr std::array<Entry, 26> kCauses = {{
     {Cause::kBoundElsewhere, "bound_elsewhere", 2},
     {Cause::kTimedOut, "timed_out", 3},
     {Cause::kProxyFailed, "proxy_failed", 4},
-    // An address that fails strangely may be the real server, so a refusal must not hide it.
+    // Ranked above a refusal: an address that fails for an unknown reason may be the real server,
+    // so it is the one to report.
     {Cause::kUnknown, "unknown", 5},
     {Cause::kClosedByPeer, "closed_by_peer", 6},
     {Cause::kNotGrpc, "not_grpc", 7},
@@ -35,7 +36,8 @@ constexpr std::array<Entry, 26> kCauses = {{
     {Cause::kPermissionDenied, "permission_denied", 10},
     {Cause::kNotServing, "not_serving", 11},
     {Cause::kOnConnectFailed, "on_connect_failed", 12},
-    // An address that could not be tried might have worked.
+    // Ranked high, so that it is reported in preference to other addresses' failures: an address
+    // that could not be tried for lack of resources might have worked.
     {Cause::kOutOfResources, "out_of_resources", 13},
     {Cause::kMisconfigured, "misconfigured", 14},
     {Cause::kTooLarge, "too_large", 0},

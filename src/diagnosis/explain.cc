@@ -48,7 +48,8 @@ std::vector<Step> ListSteps(const Lookup& lookup, const AddressObservation& seen
   return steps;
 }
 
-// A proxy variable matters only to a connection that never got through to the server.
+// Builds the hint for `finding`. Proxy settings can be to blame only if the connection never
+// reached the server, so they are mentioned only then.
 std::string MakeHint(const Destination& to, const Finding& finding) {
   const bool got_through =
       finding.step != "dns" && finding.step != "connect" && finding.step != "proxy";
@@ -143,9 +144,9 @@ Explanation ExplainFailure(const Destination& to, Observation seen,
   }
   const std::string working = std::exchange(diagnosis.address, "");
   diagnosis.warning.clear();
-  // A probe found a working address, yet the channel has not connected. An address that timed out
-  // could explain that, by delaying those after it. No other failure could, so the cause is
-  // unknown.
+  // A probe (a separate diagnostic connection) found a working address, yet the real channel has
+  // not connected. An address that timed out could explain that, by delaying those after it. No
+  // other failure could, so the cause is unknown.
   if (!working.empty() && diagnosis.cause != Cause::kTimedOut) {
     diagnosis.cause = Cause::kUnknown;
     diagnosis.hint = StrCat(working, " answered a probe, but the channel has not connected yet. ",

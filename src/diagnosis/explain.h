@@ -18,11 +18,13 @@ struct Explanation {
 Explanation Explain(const Destination& to, const Observation& seen);
 
 // Like Explain(), for a channel that has not connected, so the result always has a cause.
-// `other_job` is a fallback address that was not tried, because another job listens there.
+// `other_job` is a fallback address that was not tried, because its listener is taken to be an
+// unrelated server.
 Explanation ExplainFailure(const Destination& to, Observation seen,
                            const std::optional<Address>& other_job = std::nullopt);
 
-// Writes down that the peer accepted gRPC's connection, and closed it before it had sent a byte.
+// Records in `seen` that the peer accepted gRPC's connection, and closed it before it had sent a
+// byte.
 void NoteWordlessHangUp(const Destination& to, AddressObservation& seen);
 
 // The address that `diagnosis.cause` comes from.

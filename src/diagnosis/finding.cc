@@ -13,8 +13,9 @@ namespace {
 
 using absl::StrCat;
 
-// Applies when gRPC's TCP connection failed and the probe's did not. Either things changed between
-// the two, or the probe made none because only gRPC can reach the server.
+// Applies when gRPC's TCP connection failed and that of the probe (redial's own diagnostic socket)
+// did not. Either things changed between the two, or the probe made none because only gRPC can
+// reach the server.
 MaybeFinding GrpcCouldNotConnect(const Evidence& e) {
   if (e.seen.grpc.kind != Verdict::Kind::kFailed || e.seen.connect_error.value_or(0) != 0)
     return std::nullopt;
@@ -40,8 +41,8 @@ MaybeFinding GrpcCouldNotResolve(const Evidence& e) {
 
 MaybeFinding GrpcIsSilent(const Evidence& e) {
   if (e.seen.grpc.kind == Verdict::Kind::kFailed) return std::nullopt;
-  // gRPC's upcoming HTTP/2 transport reports nothing for some TLS rejections, so use what the
-  // probe's own handshake saw.
+  // gRPC's upcoming HTTP/2 transport reports nothing for some TLS rejections, so use what redial
+  // saw in its own diagnostic handshake.
   const Handshake& handshake = e.seen.handshake;
   if (MaybeFinding finding =
           handshake.inner.kind == Reply::Kind::kClosed ? JudgeTls(e) : std::nullopt)
@@ -70,8 +71,8 @@ MaybeFinding GrpcMetAProtocolError(const Evidence& e) {
   return GrpcRejectedThePeer(e, "grpc");
 }
 
-// Under TLS this applies only if the probe finished a handshake. Otherwise the hang-up could as
-// well mean a rejected certificate.
+// Under TLS this applies only if redial's own diagnostic TLS handshake finished. Otherwise the
+// hang-up could as well mean a rejected certificate.
 MaybeFinding GrpcWasHungUpOn(const Evidence& e) {
   const bool understood = e.to.security == Security::kPlaintext || e.seen.handshake.finished;
   if (!understood || !ShowsHangUp(e.seen.grpc)) return std::nullopt;
@@ -108,7 +109,8 @@ MaybeFinding Judge(const Evidence& e) {
                GrpcWasHungUpOn, GrpcGaveNoReason},
               e);
   if (!finding) return Unknown(e, "grpc", e.seen.grpc.text);
-  // A probe can be wrong, so declare waiting hopeless only if gRPC itself has failed.
+  // redial's diagnostic connection can behave differently from gRPC's, so claim that further
+  // attempts are sure to fail only if gRPC itself has failed.
   if (e.seen.grpc.kind != Verdict::Kind::kFailed) finding->hopeless_for = absl::ZeroDuration();
   return finding;
 }
@@ -153,7 +155,8 @@ Finding Unknown(const Evidence& e, const char* step, const std::string& text) {
 
 Finding Silent(const Evidence& e, const char* step) {
   const AddressObservation& seen = e.seen;
-  // Only a probe's own socket shows how much the peer has said.
+  // gRPC does not reveal how much the peer has sent, so use the reply seen on redial's own
+  // diagnostic socket.
   const Reply& reply = seen.tls.kind == Reply::Kind::kNotAsked ? seen.plaintext : seen.tls;
   const char* what = " accepts connections, but has not completed gRPC's handshake.";
   if (reply.kind == Reply::Kind::kSilent && !reply.is_partial) {

@@ -12,8 +12,8 @@
 // The rules that lead from what was seen at one address to its cause and remedy. They are pure.
 // Each of the Judge functions is a table of rules, and the first that applies decides.
 //
-// A rule must require every observation that its `problem` states. What commonly lies behind that
-// observation belongs in the `remedy`, worded as a possibility. If no rule has its evidence, the
+// A rule may claim in its `problem` only what it has checked in the evidence. Likely explanations
+// that it cannot check belong in the `remedy`, worded as possibilities. If no rule applies, the
 // cause is kUnknown.
 namespace redial::internal {
 
@@ -26,10 +26,12 @@ struct Evidence {
 
 struct Finding {
   Cause cause;
-  std::string step;     // the one that failed
+  std::string step;     // the connection step that failed, such as "dns" or "tls"
   std::string detail;   // a few words on what happened
-  std::string problem;  // one sentence
-  std::string remedy;   // one sentence
+  std::string problem;  // one sentence that says what is wrong
+  // What the user can do about the problem. QuoteGrpc() in explain.cc may append gRPC's own error
+  // text.
+  std::string remedy;
   // For how long further attempts are sure to fail. Zero if one might succeed at any moment.
   absl::Duration hopeless_for = {};
 };
@@ -46,9 +48,9 @@ inline MaybeFinding FirstOf(std::initializer_list<Rule> rules, const Evidence& e
 
 // Returns why the address failed, or nullopt if it works.
 MaybeFinding Judge(const Evidence& evidence);
-// Something amiss with an address that works. Empty if there is nothing.
+// Returns a warning about an address that works, or "" if there is nothing to warn of.
 std::string Warn(const Evidence& evidence);
-// For a look-up that gave no address.
+// Returns the finding for a name look-up that produced no address.
 Finding JudgeLookup(const Destination& to, const Lookup& lookup, const LocalFacts& local);
 
 // The parts of Judge, in the order of a connection's steps.
@@ -69,12 +71,12 @@ bool MentionsProtocolError(absl::string_view text);
 // Whether gRPC or redial has seen the peer hang up.
 bool ShowsHangUp(const Verdict& verdict);
 
-// The remedy for MentionsProtocolError.
+// The advice to show when MentionsProtocolError() is true of gRPC's error.
 inline constexpr const char* kLookForAFilter =
     "A firewall, an antivirus or another filter that alters HTTP/2 commonly causes that, and so "
     "does a faulty front: go around it, or use TLS from end to end.";
 
-// Findings that several tables share.
+// Findings that the rules of several Judge functions share.
 Finding Unknown(const Evidence& evidence, const char* step, const std::string& text);
 Finding GrpcRejectedThePeer(const Evidence& evidence, const char* step);
 Finding Silent(const Evidence& evidence, const char* step);

@@ -17,11 +17,12 @@ struct FrontFault {
   const char* remedy;   // one sentence
 };
 
-// `http_status` is zero if the front answered with a gRPC status, whose message is then `text`.
-// Unset if the answer is not of this kind.
+// Interprets a front's answer. `http_status` is zero if the front answered with a gRPC status,
+// whose message is then `text`. Returns nullopt unless the answer says that the front could not
+// pass the call on.
 std::optional<FrontFault> ReadFrontFault(int http_status, absl::string_view text);
 
-// For a response that ended without its trailers.
+// Returns the fault for a response that ended without its trailers.
 FrontFault DescribeLostTrailers();
 
 }  // namespace redial::internal

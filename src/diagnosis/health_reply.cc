@@ -99,7 +99,8 @@ void NoteProbeCall(const Destination& to, const HealthReply& reply, bool is_conn
     seen.grpc = {Verdict::Kind::kSilent, ""};
     return;
   }
-  // A server may answer and then end the connection, so the channel's state alone cannot decide.
+  // Decide whether gRPC managed to connect. The channel's state alone cannot tell, because a server
+  // may answer and then end the connection.
   const bool is_answer = health.kind != Health::Kind::kFailed || health.http_status != 0 ||
                          health.reset || health.lacks_trailers;
   if (is_connected || is_answer || (had_connected && !IsFromOwnTransport(reply))) {

@@ -1,4 +1,5 @@
-// Rules for the answer to a health call, which may come from a front and not from the server.
+// Rules for the answer to a health call, which may come from a front (a proxy, load balancer or
+// sidecar) and not from the server.
 #include <absl/strings/str_cat.h>
 
 #include "diagnosis/finding.h"
@@ -24,7 +25,8 @@ std::string Said(const Evidence& e) {
 
 MaybeFinding FrontCannotPassTheCall(const Evidence& e) {
   const Health& health = e.seen.health;
-  // For a health check, which is quick, a front's timeout means what HTTP 502 does.
+  // A health check is quick, so a proxy's timeout (HTTP 504) does not mean a slow call. Treat it
+  // like HTTP 502: the proxy could not reach the server.
   const int status = health.http_status == 504 ? 502 : health.http_status;
   const std::optional<FrontFault> fault = ReadFrontFault(status, health.text);
   if (!fault) return std::nullopt;
@@ -80,7 +82,8 @@ MaybeFinding ClientIsRefused(const Evidence& e) {
 }
 
 // nginx completes the handshake, and rejects a missing or bad certificate with HTTP 400. It uses
-// that status for other faults too, and only a probe sees whether it asked for a certificate.
+// that status for other faults too, so this rule also requires that it asked for a client
+// certificate in redial's own diagnostic handshake.
 MaybeFinding FrontWantsACertificate(const Evidence& e) {
   if (e.seen.health.http_status != 400 || !e.seen.handshake.wants_certificate) return std::nullopt;
   return Finding{

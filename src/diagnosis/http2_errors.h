@@ -12,8 +12,8 @@ namespace redial::internal {
 
 struct Http2Error {
   std::string name;            // such as "HTTP/2 error 2, INTERNAL_ERROR"
-  const char* meaning;         // with the remedy
-  std::optional<Cause> cause;  // set if no other call would fare better
+  const char* meaning;         // what the error means, and what to do about it
+  std::optional<Cause> cause;  // set if every other call would fail in the same way
 };
 
 Http2Error DescribeHttp2Error(uint32_t code);

@@ -17,7 +17,7 @@ Json ToJson(const Diagnosis& diagnosis);
 // Throws Json::exception for anything that ToJson did not make.
 Diagnosis FromJson(const Json& json);
 
-// One line of ASCII.
+// Serializes `json` as one line of ASCII.
 inline std::string Dump(const Json& json) {
   return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }

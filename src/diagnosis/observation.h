@@ -14,55 +14,57 @@
 #include "route/address.h"
 
 // What was seen on the network, with no conclusion drawn. All text is printable. A step that has
-// begun and has no answer yet reads as silent, so an observation can be explained at any moment.
+// begun and has no answer yet is recorded as "silent" (kSilent), so a diagnosis can be made even
+// from an unfinished observation.
 namespace redial::internal {
 
-// A peer's answer to our opening bytes.
+// A peer's answer to the first bytes that redial sent it: an HTTP/2 preface or a TLS ClientHello.
+// kSilent means that no recognizable answer has arrived yet.
 struct Reply {
   enum class Kind { kNotAsked, kSilent, kClosed, kHttp2, kHttp1, kTls, kOther };
   Kind kind = Kind::kNotAsked;
-  std::string text;  // for kHttp1 and kOther, the first line
-  int status = 0;    // for kHttp1
+  std::string text;  // the answer's first line, if `kind` is kHttp1 or kOther
+  int status = 0;    // the HTTP status code, if `kind` is kHttp1
   // For kSilent and kClosed: some bytes came, but too few to tell the protocol by.
   bool is_partial = false;
 };
 
-// How far a SOCKS5 proxy has let a request for a tunnel go.
+// The outcome of asking a SOCKS5 proxy for a tunnel.
 enum class Socks {
   kNoAnswer,  // no SOCKS5 answer came; Tunnel::kind says what came instead
   kOpen,
-  kWantsPassword,  // or another way of signing in
+  kWantsPassword,  // the proxy requires a password or some other authentication
   kRejectsPassword,
-  kHangsUpOnRequest,  // after it had admitted this client
+  kHangsUpOnRequest,  // the proxy admitted this client, then hung up on its request
   kForbids,
   kServerRefuses,
   kServerUnreachable,
-  kFails,         // for another reason, or none
+  kFails,         // the proxy reported some other failure, or gave no reason
   kNameNotFound,  // the look-up of the server's name, on this machine, found no such name
   kLookUpFailed,  // that look-up failed or had no answer
 };
 
-// A proxy's answer to a request for a tunnel. Its own words are never kept: they could echo the
-// password.
+// A proxy's answer to a request for a tunnel. The text of the answer is never kept, because it
+// could echo the password.
 struct Tunnel {
   Reply::Kind kind = Reply::Kind::kNotAsked;
   int status = 0;
   // The authentication schemes that the proxy offers, such as "NTLM or Negotiate".
   std::string schemes;
-  bool unknown_name = false;  // it says that it cannot resolve the server's name
+  bool unknown_name = false;  // the proxy says that it cannot resolve the server's name
   Socks socks = Socks::kNoAnswer;
 
   bool open() const { return status / 100 == 2 || socks == Socks::kOpen; }
   bool pending() const { return kind == Reply::Kind::kSilent; }
   bool failed() const { return kind != Reply::Kind::kNotAsked && !pending() && !open(); }
-  // Whether it has turned this client away for its password, or for lack of one.
+  // Whether the proxy has rejected this client because the password was wrong or missing.
   bool refuses_login() const {
     return status == 401 || status == 407 || socks == Socks::kWantsPassword ||
            socks == Socks::kRejectsPassword;
   }
 };
 
-// What followed a peer's HTTP/2 greeting.
+// What went wrong, if anything, after a peer had sent its first HTTP/2 frame.
 enum class Http2Fault {
   kNone,
   kOpeningRejected,  // the peer hung up instead of acknowledging our SETTINGS
@@ -83,7 +85,7 @@ struct Certificate {
   std::string issuer;
   std::string common_name;
   std::vector<std::string> alt_names;  // DNS names and IP addresses
-  bool has_alt_names = false;          // of any type
+  bool has_alt_names = false;          // it has a subjectAltName, even of a type not listed above
   bool name_matches = false;
   bool roots_known = false;  // it was checked against the roots that gRPC uses
   bool unknown_issuer = false;
@@ -91,7 +93,7 @@ struct Certificate {
   bool namesake_root = false;  // a trusted root has the issuer's name, but did not sign it
   bool wrong_usage = false;
   std::optional<BadDate> bad_date;
-  std::string weakness;  // a key or a signature that is too weak
+  std::string weakness;  // describes a key or signature that is too weak; empty if none is
   std::string other_flaw;
 };
 
@@ -101,7 +103,7 @@ struct OwnCertificate {
   bool wrong_usage = false;
   bool weak = false;
   std::string issuer;
-  // The issuers that the server says it accepts. Empty if ours is among them.
+  // The issuers that the server says it accepts. Empty if `issuer` is among them.
   std::string wanted_issuers;
 };
 
@@ -111,11 +113,11 @@ struct Handshake {
   OwnCertificate own;
   bool wants_certificate = false;
   bool sent_certificate = false;
-  bool accepted = false;  // the server went on in a way that it would not after a rejection
+  bool accepted = false;  // the server's later messages show that it accepted this client
   bool finished = false;
-  std::string agreed;  // the version and the cipher
-  std::string alert;   // from the server, in OpenSSL's words
-  std::string error;   // why it broke off
+  std::string agreed;  // the negotiated TLS version and cipher
+  std::string alert;   // the TLS alert that the server sent, as OpenSSL names it
+  std::string error;   // why the handshake or the session failed
   Reply inner;         // the answer to the HTTP/2 preface, sent inside TLS
 };
 
@@ -126,11 +128,12 @@ struct Verdict {
   std::string text;  // gRPC's own words for a failure, if it has given any
   // True if redial has seen, on a socket, that the peer hung up.
   bool peer_hung_up = false;
-  // For kSilent: true if gRPC is known not to have sent a byte, so that no answer could have come.
+  // Applies to kSilent (gRPC has neither connected nor failed). True if gRPC is known not to have
+  // sent a byte, so that no answer could have come.
   bool has_sent_nothing = false;
 };
 
-// How a call to the health service ended, as a driver reports it.
+// How a call to the health service ended, as reported by the C++ or Python binding.
 struct HealthReply {
   absl::StatusCode code = absl::StatusCode::kOk;
   std::string message;
@@ -143,15 +146,15 @@ struct Health {
     kNotAsked,
     kSilent,
     kServing,
-    kNoHealthService,  // a gRPC server said so; this counts as serving
+    kNoHealthService,  // the server does not implement health checks; counts as serving
     kNotServing,
     kNoSuchService,
     kDenied,  // UNAUTHENTICATED or PERMISSION_DENIED
     kFailed,
   };
   Kind kind = Kind::kNotAsked;
-  std::string text;     // for kDenied and kFailed: the code and the message
-  int http_status = 0;  // if the answer was HTTP's, not gRPC's
+  std::string text;     // the status code and message, if `kind` is kDenied or kFailed
+  int http_status = 0;  // the HTTP status of an answer that was not gRPC; otherwise zero
   // The error code, if the only answer was an RST_STREAM.
   std::optional<uint32_t> reset = {};
   bool lacks_trailers = false;  // the stream ended without the status that gRPC needs
@@ -164,7 +167,9 @@ struct AddressObservation {
   // The address that was dialled, which is the proxy's if there is one. Unset if only gRPC knows
   // it.
   std::optional<Address> address;
-  std::optional<int> connect_error;  // an errno; zero: open; unset: silent
+  // The result of the TCP connect: zero if it succeeded, an errno if it failed, and unset if there
+  // has been no answer.
+  std::optional<int> connect_error;
   Tunnel tunnel;
   Reply plaintext;  // the answer to the HTTP/2 preface
   Reply tls;        // the answer to a TLS ClientHello
@@ -181,19 +186,25 @@ struct Lookup {
   Kind kind = Kind::kNotAsked;
   std::string text;
   std::vector<Address> addresses;
-  // For kFound and kNotFound: the address family, if any, of which nothing was learnt.
+  // If `kind` is kFound or kNotFound: AF_INET if the A query failed or had no answer, else AF_INET6
+  // if the AAAA query did, else AF_UNSPEC.
   int unanswered_family = AF_UNSPEC;
-  absl::Duration asked_at = {};  // on the monotonic clock
+  absl::Duration asked_at = {};  // when the look-up began, on the monotonic clock
 };
 
-// What this machine says about itself.
+// Facts about this machine that may explain a failure to connect.
 struct LocalFacts {
-  std::vector<Address> open_elsewhere;  // where else a port that refused is open
-  bool queue_full = false;              // a listener that is silent has no room for connections
+  // Other local addresses that listen on the port at which a connection was refused.
+  std::vector<Address> open_elsewhere;
+  // True if a local listener that did not answer has a full accept queue.
+  bool queue_full = false;
   uint64_t descriptor_limit = 0;
   bool out_of_threads = false;
-  std::optional<Address> redirected;  // a remote address whose refusal came from this machine
-  std::string search_list;            // the domains that are tried after a name
+  // A remote address to which this machine itself refuses connections, as when a firewall rule
+  // redirects them to a closed local port.
+  std::optional<Address> redirected;
+  // The DNS search list: the domains that the resolver appends to a name.
+  std::string search_list;
 };
 
 // What a connection was carrying. kUpload: we had a backlog of data, which the peer was accepting.
@@ -206,7 +217,7 @@ enum class BreakText { kHangUp, kGoaway, kTimeout };
 // What is known of the end of a connection that was in use.
 struct Loss {
   bool peer_is_dead = false;
-  Traffic traffic = Traffic::kNone;  // followed only if gRPC sends keepalive pings
+  Traffic traffic = Traffic::kNone;  // tracked only if gRPC sends keepalive pings
 };
 
 struct Observation {

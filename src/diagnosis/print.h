@@ -15,7 +15,8 @@ namespace redial::internal {
 std::string ToReport(const Diagnosis& diagnosis, bool colour);
 // "::1" for "[::1]:80". A unix socket has no host, and stays whole.
 std::string HostOf(const std::string& address);
-// The ways in which a plain gRPC channel to the same target would not take the route that worked.
+// Lists the ways in which a plain gRPC channel to the same target would connect differently from
+// the successful connection that `ready` describes.
 std::vector<std::string> FindDetours(const Diagnosis& ready);
 
 // Returns `arguments` as a JSON list of names and values.

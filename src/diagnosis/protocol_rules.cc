@@ -1,4 +1,5 @@
-// Rules for a peer that does not take up the protocol offered to it.
+// Rules for a peer that does not answer in the protocol (TLS or plaintext HTTP/2) that the client
+// used.
 #include <absl/strings/str_cat.h>
 
 #include "diagnosis/finding.h"
@@ -107,8 +108,9 @@ MaybeFinding SpeaksAnotherProtocol(const Evidence& e) {
   return std::nullopt;
 }
 
-// Whether the channel may use a protocol that the probe did not try: TLS in a build without
-// OpenSSL, or whatever the user's own credentials do. If so, gRPC's verdict is the better evidence.
+// Whether the channel may use a protocol that redial's diagnostic socket did not try: TLS in a
+// build without OpenSSL, or whatever the user's own credentials do. If so, the result of gRPC's own
+// attempt to connect is the better evidence.
 bool SpeaksSomethingUntried(const Evidence& e) {
   if (!UsesTls(e) || e.seen.grpc.kind == Verdict::Kind::kNotAsked) return false;
   if (e.seen.tls.kind == Kind::kNotAsked) return true;

@@ -10,10 +10,11 @@
 
 namespace redial::internal {
 
-// "TARGET: CAUSE: HINT", and why the wait stopped if it has.
+// Returns "TARGET: CAUSE: HINT", and also why redial stopped waiting for a connection, if it has.
 std::string Summarize(const Diagnosis& diagnosis);
 
-// The status of a wait that failed. GetDiagnosis reads the diagnosis back from it.
+// Returns the status for a failed wait for a connection. GetDiagnosis reads the diagnosis back from
+// it.
 absl::Status ToStatus(const Diagnosis& diagnosis);
 // Like the above, for a wait on several `targets`, of which `missing` failed. GetDiagnoses reads
 // the diagnoses back from the status.

@@ -165,7 +165,7 @@ std::optional<SizeLimit> ReadSizeLimit(StatusCode code, string_view message) {
       Unwrap(message, "received metadata size exceeds hard limit (") ||
       Unwrap(message, "received metadata size exceeds soft limit ("))
     return absl::StrContains(message, ": too_large: ") ? std::nullopt : std::optional(found);
-  // grpc-go's words are much the same.
+  // grpc-go's message is nearly the same as that of gRPC's C core, so parse both here.
   if (ConsumePrefix(&message, "grpc: received ")) {
     found = {SizeLimit::Of::kReceivedMessage, SizeLimit::Side::kServer};
   } else if (ConsumePrefix(&message, "Received ")) {

@@ -8,7 +8,7 @@
 #include <absl/strings/string_view.h>
 
 // Recognizes the statuses that gRPC itself writes. Each function matches the whole message, and
-// requires the code that gRPC gives with it, so that an application's own status is not mistaken
+// requires the code that gRPC returns with it, so that an application's own status is not mistaken
 // for gRPC's.
 namespace redial::internal {
 
@@ -19,11 +19,11 @@ int ReadHttpStatus(absl::StatusCode code, absl::string_view message);
 bool IsResetWithoutCode(absl::StatusCode code, absl::string_view message);
 // Whether gRPC says that the response ended without the trailers that hold its status.
 bool IsTextOfMissingTrailers(absl::StatusCode code, absl::string_view message);
-// The error code of an RST_STREAM.
+// If the status says that an RST_STREAM ended the call, returns its HTTP/2 error code.
 std::optional<uint32_t> ReadReset(absl::StatusCode code, absl::string_view message);
 // Whether gRPC ends a call in this way when its connection breaks.
 bool IsTextOfBreak(absl::StatusCode code, absl::string_view message);
-// The error code of a GOAWAY, anywhere in a message or a debug text.
+// Returns the error code of a GOAWAY that is mentioned anywhere in a message or a debug text.
 std::optional<uint32_t> FindGoaway(absl::string_view text);
 
 // Takes "failed to connect to all addresses; last error: ..." down to the reason at its end.

@@ -1,5 +1,5 @@
-// Rules for TLS. gRPC's verdict decides that the handshake fails, and the probe's own handshake
-// supplies the details.
+// Rules for TLS. gRPC's own attempt to connect decides whether the handshake fails. The probe, a
+// separate diagnostic handshake that redial makes with OpenSSL, supplies the details.
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -32,7 +32,7 @@ bool DialsAnAddress(const Evidence& e) {
 std::string TheCertificate(const Evidence& e) { return "The certificate of " + e.where; }
 std::string Dialled(const Evidence& e) { return Printable(e.to.verified_name); }
 
-// Returns the server's certificate, or an empty one if the probe saw none.
+// Returns the server's certificate, or an empty one if redial's diagnostic handshake saw none.
 const Certificate& Shown(const Evidence& e) {
   static const auto* const kNone = new Certificate;
   return e.seen.handshake.certificate ? *e.seen.handshake.certificate : *kNone;
@@ -40,7 +40,9 @@ const Certificate& Shown(const Evidence& e) {
 
 // ---- The server's chain
 
-// Without gRPC's roots the probe finds every issuer unknown, so that counts only as a last resort.
+// Whether the certificate's issuer is untrusted. If redial's diagnostic handshake did not have the
+// root certificates that gRPC uses, it finds every issuer unknown, so its result then counts only
+// as a last resort.
 bool IsUntrusted(const Evidence& e) {
   const Certificate& shown = Shown(e);
   const bool has_other_fault =
@@ -164,8 +166,8 @@ MaybeFinding HasAnotherFlaw(const Evidence& e) {
 
 MaybeFinding ChainIsRejected(const Evidence& e) {
   if (!GrpcSays(e, {"certificate verify failed"}) && !SignatureFails(e)) return std::nullopt;
-  // If no rule finds the reason, the fallback does not declare waiting hopeless: the certificate
-  // could be about to become valid.
+  // If no rule finds the reason, the default finding leaves `hopeless_for` at zero, so that redial
+  // keeps trying: the certificate could be about to become valid.
   return FirstOf({AuthorityWasMadeAgain, IsADefaultCertificate, ProxyMayInspectTls, IssuerIsUnknown,
                   HasTheWrongUsage, IsWeak, HasAnotherFlaw, IsOutOfDate},
                  e)
@@ -324,7 +326,8 @@ MaybeFinding OwnIssuerIsNotWanted(const Evidence& e) {
                               e.to.reader.client_certificate(), "."));
 }
 
-// The probe's own TLS library has given up, and no alert from the server made it do so.
+// Applies when redial's diagnostic TLS session failed after its handshake had finished, and not
+// because of an alert from the server.
 MaybeFinding RecordIsDamaged(const Evidence& e) {
   const Handshake& handshake = e.seen.handshake;
   if (!handshake.finished || handshake.error.empty() || !handshake.alert.empty())
@@ -347,15 +350,16 @@ MaybeFinding CertificateIsWanted(const Evidence& e) {
                 "Put one from the authority that it now trusts, followed by any intermediates, in ",
                 e.to.reader.client_certificate(), ".")));
   }
-  // The probe did not send the client's certificate, so its rejection proves nothing.
+  // redial's diagnostic handshake did not send the client certificate that the channel has, so the
+  // server's rejection of that handshake proves nothing.
   if (e.to.has_client_certificate) return std::nullopt;
   Finding finding = Hopeless(
       Cause::kClientCertificateRequired, "the server requires a client certificate",
       StrCat(e.where, " requires a client certificate."),
       StrCat("Put one that is in date and that it trusts in ", e.to.reader.client_certificate(),
              IsOpaque(e) ? "; if there is one, the server behind this front may be down." : "."));
-  // If the server sent the probe an alert but only hung up on gRPC, it has accepted a certificate
-  // in the user's own credentials, so waiting may help.
+  // If the server sent an alert to redial's diagnostic handshake but only hung up on gRPC, the
+  // server has accepted a certificate in the user's own credentials, so waiting may help.
   if (IsOpaque(e) && !handshake.alert.empty() &&
       !GrpcSays(e, {"alert", "unwrap", "tsi protocol"})) {
     finding.hopeless_for = absl::ZeroDuration();
@@ -381,7 +385,7 @@ MaybeFinding SendsAnotherAlert(const Evidence& e) {
                  "Read its log; it may have no certificate for the name " + Dialled(e) + "."};
 }
 
-// gRPC's server sends no alert when it has nothing in common with a client.
+// gRPC's server sends no alert when it shares no TLS parameters with a client: it just hangs up.
 MaybeFinding HangsUpOnGrpcsOffer(const Evidence& e) {
   const Handshake& handshake = e.seen.handshake;
   if (handshake.inner.kind != Kind::kHttp2 || !GrpcSays(e, {"handshake"}) ||

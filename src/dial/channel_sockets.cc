@@ -15,7 +15,8 @@ namespace {
 
 constexpr absl::Duration kTryToCutAgainAfter = absl::Seconds(1);
 // A server that closes a connection because of its age sends a GOAWAY just before, though it may
-// still end with a reset. So data received within this time of the end is taken as notice.
+// still end with a reset. So if data arrived within this time of a connection's end, we assume that
+// the server announced the end.
 constexpr absl::Duration kGoawayComesWithin = absl::Seconds(1);
 
 constexpr int kLooksPerPing = 6;
@@ -42,8 +43,9 @@ void ChannelSockets::Add(int fd) {
   ForgetClosed();
   open_.push_back({++latest_, fd, InodeOf(fd), /*used=*/false, {ping_timeout_, Now()}});
   unproven_ = true;
-  // NoteUse() normally starts the checks for dead peers. But under a balancing policy only the
-  // first socket changes the channel's state, so NoteUse() may never be called for this one.
+  // NoteUse() normally starts the checks for dead peers, when the channel's state shows that it has
+  // connected. But under a load-balancing policy only the first socket changes that state, so
+  // NoteUse() may never be called for this socket. Start the checks here in that case.
   if (times_used_ > 0 && !next_check_) CheckPeersAfter(dead_peer_timeout_);
 }
 

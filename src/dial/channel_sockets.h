@@ -28,17 +28,18 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // `ping_timeout` is infinite if gRPC sends no keepalive pings.
   ChannelSockets(absl::Duration dead_peer_timeout, absl::Duration ping_timeout);
 
-  // gRPC is about to shake hands on `fd`. Until NoteUse() or NoteFailure() is called, we do not
-  // know whether that handshake has succeeded, and the socket is called unproven.
+  // Records that gRPC is about to start its handshake on `fd`. Until NoteUse() or NoteFailure() is
+  // called, we do not know whether that handshake has succeeded, and the socket is called unproven.
   void Add(int fd);
   // Records that the channel has connected, or may have. Every open socket is marked as "used",
   // which means that it may have carried calls.
   void NoteUse();
-  // The handshake on the latest socket has failed, so no call was sent on it.
+  // Records that the handshake on the latest socket has failed, so no call was sent on it.
   void NoteFailure();
-  // The server has answered a call that was sent on socket number `first` or a later one.
+  // Records that the server has answered a call that was sent on socket number `first` or a later
+  // one.
   void NoteAnswer(int64_t first);
-  // A call has failed with the text that gRPC gives for a broken connection.
+  // Records that a call has failed with the status message that gRPC uses for a broken connection.
   void NoteCutCall();
   // Returns what is known of the lost connection, if a failed call has lost one; otherwise nullopt.
   // The call could have been on any socket from number `first` on, and `text` classifies its status
@@ -49,22 +50,26 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
 
   // The number of the latest socket, or kNoSocket.
   int64_t latest() const { return latest_.load(std::memory_order_relaxed); }
-  // How often NoteUse() has been called. While this stays the same, and no socket is unproven, gRPC
-  // cannot have sent a call that it had queued.
+  // How many times NoteUse() has been called. gRPC needs a new connection to send a call that it
+  // has queued, so it cannot have sent one while this count stays the same and no socket is
+  // unproven (has a handshake whose outcome is unknown).
   int64_t times_used() const { return times_used_; }
   bool has_unproven();
-  // False if there is no unproven socket, or if its peer is known to have sent nothing.
+  // Whether the peer may have sent data on the unproven socket, the one whose handshake has no
+  // known outcome yet. False if there is no such socket.
   bool UnprovenPeerHasSpoken();
-  // False if there is no unproven socket, or if gRPC is known to have sent nothing on it.
+  // Whether gRPC may have sent data on the unproven socket. False if there is no such socket.
   bool MayHaveSentOnUnproven();
-  // Whether any used socket is open, so that a call could still be under way.
+  // Whether any "used" socket (one that may have carried calls) is open, so that a call could still
+  // be under way.
   bool AnyUsedIsOpen();
   // Like AnyUsedIsOpen(), but ignores sockets whose peer has hung up, which gRPC is about to close.
   bool AnyUsedHasPeer();
-  // gRPC starts a stream again if the server never took it, and can then drop a message that is
-  // written meanwhile, while reporting success. So a stream calls this after each write that
-  // succeeds, and must be ended if the result is false. `first` is the stream's own record of the
-  // socket that had its first write, and begins as kNoSocket.
+  // Returns false if a stream may have lost a message, in which case the caller must end the
+  // stream. Call after each successful write. If the server never accepted a stream, gRPC restarts
+  // it on a new connection, and can drop a message that is written meanwhile while reporting
+  // success. The stream keeps `first`, initially kNoSocket, in which this method stores the number
+  // of the latest socket at the time of the first write.
   bool NoteWrite(int64_t& first);
   // Whether a call was certainly answered on a later socket than the one with this number.
   bool HasAnsweredAfter(int64_t number) const { return earliest_of_last_answer_ > number; }
@@ -76,7 +81,8 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // The peer of the latest socket that is connected.
   std::optional<Address> Peer();
 
-  // Runs `on_end` when the latest socket ends, unless gRPC closes it first. Loop only.
+  // Runs `on_end` when the latest socket ends, unless gRPC closes it first. Use only on the
+  // event-loop thread.
   void WatchLatest(FdWatch& watch, Task on_end);
 
  private:
@@ -90,13 +96,14 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
     bool IsOpen() const;
   };
 
-  // Whether any socket up to number `last` is used and open. One that has any of poll()'s
-  // `ending_events` does not count.
+  // Whether any socket up to number `last` is open and may have carried calls. A socket that has
+  // any of poll()'s `ending_events` does not count.
   bool AnyUsedIsOpenUpTo(int64_t last, int ending_events = POLLHUP);
-  // If a used socket from number `first` on has ended, returns the traffic that it was carrying.
+  // If a socket numbered `first` or higher may have carried calls and has ended, returns the
+  // traffic that it was carrying.
   std::optional<Traffic> FindEnded(int64_t first);
-  // If a used socket from number `first` on is still open, and may have delayed a keepalive ping,
-  // returns the traffic that it is carrying.
+  // If a socket numbered `first` or higher may have carried calls, is still open, and may have
+  // delayed a keepalive ping, returns the traffic that it is carrying.
   std::optional<Traffic> FindHeldUp(int64_t first);
   void ForgetClosed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const Entry* FindLatest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -114,7 +121,7 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   bool unproven_ ABSL_GUARDED_BY(mutex_) = false;
   Job next_check_ ABSL_GUARDED_BY(mutex_);
 
-  // The last used socket to have been closed, and what it was carrying.
+  // The most recently closed of the sockets that may have carried calls, and what it was carrying.
   struct ClosedSocket {
     int64_t number;
     Traffic traffic;
@@ -131,8 +138,8 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // whose number lies between these two, inclusive.
   std::atomic<int64_t> earliest_of_last_answer_ = kNoSocket;
   std::atomic<int64_t> latest_of_last_answer_ = kNoSocket;
-  // The last socket that ended without notice from the server, had a dead peer, or made a call fail
-  // by ending.
+  // The number of the last socket that ended without notice from the server, had a dead peer, or
+  // made a call fail by ending.
   std::atomic<int64_t> last_broken_ = kNoSocket;
 };
 

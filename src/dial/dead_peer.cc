@@ -12,11 +12,12 @@
 namespace redial::internal {
 namespace {
 
-// One unanswered probe proves nothing: the peer may have been silent because nothing was sent to
-// it, and the probe may still be in flight.
+// One unanswered TCP probe (a keepalive or a retransmission) proves nothing: the peer may have been
+// silent because nothing was sent to it, and the probe may still be in flight.
 constexpr int kLeastUnanswered = 2;
 constexpr absl::Duration kLookAgainWhenOverdue = absl::Milliseconds(250);
-// The first probe goes out after a third of the timeout, and the others a sixth of it apart.
+// The first TCP keepalive probe goes out after a third of the dead-peer timeout, and the others a
+// sixth of it apart.
 constexpr int kProbesInTimeout = 4;
 // The kernel's own limits.
 constexpr int kMostKeepaliveSeconds = 32767;
@@ -29,7 +30,8 @@ int Seconds(absl::Duration duration, int most) {
   return static_cast<int>(std::clamp<int64_t>(absl::ToInt64Seconds(duration), 1, most));
 }
 
-// gRPC sets this option too, if it sends keepalive pings. The shorter limit wins.
+// Sets TCP_USER_TIMEOUT. gRPC sets that option too if it sends keepalive pings, so an existing
+// value is kept if it is shorter.
 void LimitUnacknowledgedTime(int fd, absl::Duration timeout) {
   const auto wanted =
       static_cast<int>(std::min<int64_t>(absl::ToInt64Milliseconds(timeout), INT_MAX));

@@ -16,7 +16,7 @@ namespace redial::internal {
 struct PeerActivity {
   // Time since the peer last sent or acknowledged anything.
   absl::Duration silence;
-  // The number of probes or retransmissions that we have sent during `silence`.
+  // The number of TCP probes or retransmissions that we have sent during `silence`.
   int unanswered = 0;
   // True if the peer has sent at least one byte.
   bool has_spoken = false;

@@ -33,8 +33,10 @@ void Dial::Begin(Time now) {
   Wake(now);
 }
 
-// Shuts the socket down only if the handshake has not succeeded. A connection can be established
-// and begin to drain before we see it, and calls may then be under way on it.
+// Aborts the handshake by shutting the socket down, but only if the channel's state shows that the
+// handshake has not succeeded. The state has to be tested because gRPC can connect and receive a
+// GOAWAY before we notice. The channel then reads as idle, although calls may still be running on
+// the draining connection.
 Dial::~Dial() {
   if (!socket_ || socket_->fate() == Socket::Fate::kGivenUp) return;
   const ChannelState state = driver_.State();
@@ -46,7 +48,8 @@ std::optional<Dial::Failure> Dial::Advance(Time now) {
   if (state_before_ && socket_) {
     if (const std::optional<Failure> failure = FollowSocket(now)) return failure;
   } else if (state_before_) {
-    // The channel's state shows only the first of consecutive failures. If it was already kFailed,
+    // gRPC is connecting by itself, so the channel's state is our only evidence. That state stays
+    // kFailed through consecutive failures, and so shows only the first. If it was already kFailed,
     // presume that this dial has failed too, unless the previous one timed out.
     const bool has_failed = state_before_ == ChannelState::kFailed
                                 ? !follows_silence_
@@ -73,8 +76,9 @@ std::optional<Dial::Failure> Dial::FollowSocket(Time now) {
     wake_again_at_ = kNever;
     return std::nullopt;
   }
-  // If gRPC has taken the socket and the channel is idle again, it connected and began to drain
-  // without our seeing it. Waking it makes gRPC ask for another socket, and give this one up.
+  // If gRPC has taken the socket and the channel is idle again, gRPC connected and the connection
+  // began to drain without our seeing it. So keep waking the channel in that case, which makes gRPC
+  // ask for another socket and give this one up.
   if (fate == Socket::Fate::kTaken && state != ChannelState::kIdle) {
     wake_again_at_ = kNever;
   } else if (now >= wake_again_at_ || wake_again_at_ == kNever) {

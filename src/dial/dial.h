@@ -16,8 +16,9 @@ class Dial {
   enum class Failure {
     kSilent,    // the deadline passed
     kWordless,  // the connection closed before the peer had sent a byte
-    // The server spoke HTTP/2, and ended the connection before it was seen to be ready. A healthy
-    // server whose connections are short does that to a busy machine.
+    // The server spoke HTTP/2, and ended the connection before it was seen to be ready. This can
+    // happen with a healthy server, if it keeps connections only briefly and this machine is too
+    // busy to notice in time.
     kCameAndWent,
     kOther,
   };
@@ -34,7 +35,7 @@ class Dial {
   // Returns the failure, or nullopt if the handshake has not failed so far.
   std::optional<Failure> Advance(Time now);
   void PutOffDeadline(Time deadline) { deadline_ = std::max(deadline_, deadline); }
-  // When Advance is next due.
+  // The time at which Advance() must next be called.
   Time wake_at() const { return std::min(deadline_, wake_again_at_); }
   // Call when the channel has connected. Leaves the socket to gRPC, so that the destructor does not
   // shut it down.

@@ -8,9 +8,10 @@
 
 #include "dial/world.h"
 
-// The interfaces through which the core works with gRPC. C++ and Python each implement them. As
-// with World, no method blocks or runs a callback before it returns, destroying a Job cancels it,
-// and methods are called only on the event loop unless they say otherwise.
+// The interfaces through which redial's language-independent code works with gRPC. The C++ and
+// Python bindings (the "drivers") each implement them. As with World, no method blocks or runs a
+// callback before it returns, destroying a returned Job handle cancels its work, and methods are
+// called only on the event loop unless they say otherwise.
 namespace redial::internal {
 
 class TlsClient;
@@ -25,7 +26,7 @@ enum class ChannelState {
 
 using OnHealth = std::function<void(const Health&)>;
 
-// What the program wants of a channel that has no connection.
+// Describes the calls and state watchers that are waiting on a channel that has no connection.
 struct Demand {
   // The driver numbers the calls that find no connection, from 1. This is the highest number so
   // far.
@@ -53,19 +54,23 @@ class Driver {
   // would not notice the end.
   virtual void ReadSockets() = 0;
 
-  // One call of grpc.health.v1's Check, which ends within the attempt timeout.
+  // Makes one call to grpc.health.v1's Check, which ends within the attempt timeout.
   virtual Job CheckHealth(OnHealth on_done) = 0;
-  // Reports each change in the server's health, and stops after a health check that fails.
+  // Calls `on_change` for each change in the server's health, and stops after a health check that
+  // fails.
   virtual Job FollowHealth(OnHealth on_change) = 0;
   virtual Job RunOnConnect(std::function<void(const absl::Status&)> on_done) = 0;
 
   virtual Demand ReadDemand() = 0;
-  // False while gRPC may have queued a call that would be sent on a new connection before
-  // on_connect has run. The driver ends such calls, so the result soon becomes true.
+  // False while gRPC may have queued a call that would be sent on a new connection before the
+  // user's on_connect callback has run. The driver ends such calls, so the result soon becomes
+  // true.
   virtual bool IsClearToConnect() = 0;
 };
 
-// What probes need of a driver, which holds the credentials.
+// The operations that a probe (a diagnostic connection to one address) needs and that depend on the
+// user's credentials. Only the driver (the C++ or Python binding) holds those credentials, so it
+// implements this interface.
 class ProbeTools {
  public:
   virtual ~ProbeTools() = default;

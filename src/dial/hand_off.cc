@@ -25,7 +25,9 @@ bool ConnectsAtOnce(TcpDial& dial) {
   return dial.Poll() == 0;
 }
 
-// gRPC 1.83 can stay READY for ever, with no connection, if a GOAWAY is among the first frames.
+// Whether the server has already sent a GOAWAY on `fd`. Such a socket must not be handed to gRPC,
+// because gRPC 1.83 can stay READY for ever, with no connection, if a GOAWAY is among the first
+// frames.
 bool HasSaidGoaway(int fd) {
   std::array<char, 1024> bytes{};
   const ssize_t size = recv(fd, bytes.data(), bytes.size(), MSG_PEEK | MSG_DONTWAIT);
@@ -57,7 +59,9 @@ void CopyOptions(int from, int to) {
 
 std::string NowhereUri(int port) { return Address::FromIp("255.255.255.255", port)->ToUri(); }
 
-// An old gRPC reports the placeholder as a call's peer, so use the real address if it is known.
+// The placeholder is the channel's nominal target; gRPC really uses the socket that redial hands
+// it. But an old gRPC reports the placeholder as a call's peer, so use the real address if it is
+// known.
 std::string PlaceholderUri(const Plan& plan) {
   const std::vector<Address>& own = plan.route.addresses;
   if (!own.empty() && (own[0].family() == AF_INET || GrpcDialsIpv6())) return own[0].ToUri();
@@ -103,9 +107,9 @@ void HandOff::Refuse() {
   if (on_refused_) on_refused_();
 }
 
-// Waits briefly for an offer, when gRPC asks to replace a connection that it had. Refusing the dial
-// would cost a call one of its retries and the pause before the next, so a nearby server is given a
-// moment to accept.
+// Waits briefly for Offer() to supply a connected socket, when gRPC asks to replace a connection
+// that it had. Refusing gRPC's dial would cost a call one of its retries and the pause before the
+// next, so a nearby server is given a moment to accept redial's new connection.
 void HandOff::AwaitReplacement() {
   if (OnLoop() || !on_refused_) return;
   asked_ = true;

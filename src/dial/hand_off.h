@@ -11,15 +11,17 @@
 
 // redial connects a socket, and the channel's socket mutator puts it in the place of gRPC's own.
 // Linux lets the first connect() after a finished non-blocking one succeed, whatever address it
-// names, so gRPC goes straight on to its handshake. It can reach only what it is given.
+// names, so gRPC goes straight on to its handshake. gRPC can therefore reach only the peers whose
+// sockets redial gives it.
 namespace redial::internal {
 
 // Returns a gRPC target that the kernel refuses to connect to, at once and without sending
 // anything.
 std::string NowhereUri(int port);
 
-// The target of a channel that gets its sockets from redial. If the mutator should ever not run,
-// it leads to the target's own address, or nowhere.
+// Returns the nominal gRPC target for a channel that gets its sockets from redial. gRPC would
+// really connect to it only if the socket mutator failed to run, so it is either the server's own
+// address or one that cannot be reached.
 std::string PlaceholderUri(const Plan& plan);
 
 // Hands redial's sockets to one channel. If gRPC connects by itself for this channel, the class
@@ -28,9 +30,10 @@ class HandOff {
  public:
   explicit HandOff(const Plan& plan);
 
-  // Called by the channel's socket mutator. Replaces `fd` with the socket on offer, or returns
-  // false to refuse the dial. It may block briefly to wait for an offer. A driver that can replace
-  // its channel during that wait passes `is_current`, which returns false if it has done so.
+  // Called by the channel's socket mutator. Replaces `fd` with the socket that was passed to
+  // Offer(), or returns false to make gRPC's dial fail. It may block briefly to wait for Offer(). A
+  // driver that can replace its channel during that wait passes `is_current`, which returns false
+  // if it has done so.
   bool Mutate(int fd, const std::function<bool()>& is_current = nullptr);
   // Called in place of Mutate() for a channel that must not connect again. It counts as a request
   // for a socket in WasAsked().
@@ -45,16 +48,17 @@ class HandOff {
   // connection replaces the offered one. Blocks briefly.
   void RenewOffer();
   bool IsOnOffer();
-  // Whether the latest offer was kept from gRPC because the server had already said GOAWAY on it.
+  // Whether the socket last passed to Offer() was withheld from gRPC because the server had already
+  // sent a GOAWAY on it.
   bool OfferWasSentAway();
-  // Whether a dial has been refused since a socket was last taken.
+  // Whether gRPC has asked for a socket, and been refused, since it last took one.
   bool WasAsked();
   std::optional<Address> LatestAddress();
 
-  // Sets a callback that runs whenever a dial is refused. It runs on gRPC's threads and under a
-  // lock, so it must do no more than post a notification.
+  // Sets a callback that runs whenever gRPC asks for a socket and is refused. It runs on gRPC's
+  // threads and under a lock, so it must do no more than post a notification.
   void Listen(Task on_refused);
-  // Every later dial is refused.
+  // Makes Mutate() refuse all of gRPC's later dials.
   void End();
 
   ChannelSockets& sockets() const { return *sockets_; }

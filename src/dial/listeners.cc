@@ -99,7 +99,8 @@ std::vector<Address> OwnAddresses() {
   return addresses;
 }
 
-// Pairs each of `addresses` that is this machine's with each listener on its port.
+// Returns an (address, listener) pair for each of `addresses` that belongs to this machine and each
+// socket that listens on the same port.
 std::vector<std::pair<Address, Listener>> ListenersBeside(const std::vector<Address>& addresses) {
   std::vector<std::pair<Address, Listener>> beside;
   const std::vector<Listener> listeners = ListenersFor(addresses);
@@ -180,7 +181,8 @@ std::vector<Address> OpenElsewhere(const std::vector<Address>& refused) {
   std::vector<Address> others;
   for (const auto& [address, listener] : ListenersBeside(refused)) {
     // The address refused us although it has a listener: either that has only just started, or a
-    // firewall refuses on its behalf. Other addresses would not explain the failure.
+    // firewall refuses on its behalf. In both cases, listeners on other addresses would not explain
+    // the failure, so return none.
     if (Fit(listener, address) > 0) return {};
     if (!Contains(others, listener.address)) others.push_back(listener.address);
   }

@@ -17,7 +17,8 @@ namespace redial::internal {
 bool IsOwnAddress(const Address& address);
 // Whether this machine has an IPv6 address other than loopback and link-local ones.
 bool HasIpv6Network();
-// Whether any of the `silent` addresses has a local listener whose accept queue is full.
+// Whether any of the `silent` addresses (those that did not answer a TCP connect) has a local
+// listener whose accept queue is full.
 bool HasFullQueue(const std::vector<Address>& silent);
 // The inodes of the sockets that listen for connections to this address.
 std::set<uint32_t> ListenersOf(const Address& address);
@@ -25,8 +26,8 @@ std::set<uint32_t> ListenersOf(const Address& address);
 // one of the `refused` addresses has a listener itself.
 std::vector<Address> OpenElsewhere(const std::vector<Address>& refused);
 
-// A warning if several processes listen on `address`, and so split its clients; otherwise empty.
-// It may read all of /proc, so it is not for the loop.
+// A warning if several processes listen on `address`, and so split its clients; otherwise empty. It
+// may read all of /proc, so do not call it on the event-loop thread.
 std::string SharedPortWarning(const Address& address);
 
 }  // namespace redial::internal

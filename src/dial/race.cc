@@ -52,7 +52,8 @@ void Race::Advance(Time now) {
         Connect(entry, *entry.seen.address);
     }
   }
-  // No other address of a proxy is tried while one is working on a tunnel, which can take long.
+  // While one of a proxy's addresses is opening a tunnel, its other addresses are not tried.
+  // Opening a tunnel can take long, so the deadline is extended.
   const bool awaits_tunnel = AwaitsTunnel();
   if (awaits_tunnel) deadline_ = std::max(deadline_, latest_start_ + order_.tunnel_limit);
   const bool all_begun = awaits_tunnel || entries_.size() == order_.addresses.size();
@@ -80,7 +81,7 @@ bool Race::IsNextDue(Time now) const {
 }
 
 void Race::Connect(Entry& entry, Address address) {
-  entry.seen = {};  // an earlier verdict says nothing of whoever listens now
+  entry.seen = {};  // forget earlier results: another server may be listening now
   entry.socket = world_.Connect(address, order_.unseen || order_.proof != Proof::kNone, on_news_);
   entry.seen.address = std::move(address);
   Check(entry);

@@ -37,14 +37,14 @@ class Race {
 
   void Advance(Time now);
   void PutOffDeadline(Time deadline) { deadline_ = std::max(deadline_, deadline); }
-  // When Advance is next due.
+  // The time at which Advance() must next be called.
   Time wake_at() const { return wake_at_; }
 
   bool wants_proof() const { return order_.proof != Proof::kNone; }
   bool over() const { return wake_at_ == kNever; }
   std::optional<Address> winner() const;
-  // Returns the winner's socket, or null if the order has `proof` or `unseen` set. Requires a
-  // winner.
+  // Returns the winner's socket, or null if Order::proof or Order::unseen was set, since no socket
+  // is kept then. Call only if there is a winner.
   std::unique_ptr<Socket> TakeSocket();
   // Returns what was observed at each address that has been tried so far.
   std::vector<AddressObservation> Seen() const;
@@ -68,8 +68,8 @@ class Race {
   const Order order_;
   const Task& on_news_;
   const absl::Duration head_start_;
-  // One entry for each address tried so far. Never reallocated, because running proofs hold
-  // pointers into it.
+  // One entry for each address tried so far. Never reallocated, because the handshake or health
+  // checks in progress (Entry::proof) hold pointers into it.
   std::vector<Entry> entries_;
   Entry* winner_ = nullptr;
   Time latest_start_;

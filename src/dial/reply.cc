@@ -23,7 +23,7 @@ constexpr size_t kGoAwayCodeEnd = kFrameHeader + 8;
 constexpr size_t kPingLength = 8;
 constexpr size_t kLargeFrame = 10000;  // more than a jumbo packet
 
-// A frame of zeros, on stream zero.
+// Returns an HTTP/2 frame on stream zero whose payload is `length` zero bytes.
 std::string Frame(int type, size_t length) {
   std::string frame(kFrameHeader + length, '\0');
   frame[1] = static_cast<char>(length >> 8);
@@ -94,7 +94,8 @@ Tunnel ParseTunnelReply(absl::string_view bytes, bool ended) {
       continue;
     absl::StrAppend(&tunnel.schemes, tunnel.schemes.empty() ? "" : " or ", scheme);
   }
-  // Squid's own header, and the standard Proxy-Status.
+  // A proxy reports a failed DNS look-up in Squid's own header or in the standard Proxy-Status
+  // header.
   tunnel.unknown_name = absl::StrContains(header, "\nx-squid-error:err_dns_fail") ||
                         absl::StrContains(header, ";error=dns_error");
   return tunnel;
@@ -131,7 +132,7 @@ std::string Http2Exchange::Feed(absl::string_view bytes, bool ended) {
 std::string Http2Exchange::OnFrame(int type, bool acknowledges) {
   const bool acknowledged_before = fault_ == Http2Fault::kLargeFrameLost;
   if (type == kSettings && acknowledges && try_large_frame_ && !acknowledged_before) {
-    fault_ = Http2Fault::kLargeFrameLost;  // until the ping comes back
+    fault_ = Http2Fault::kLargeFrameLost;  // cleared when the peer acknowledges the PING
     return Frame(kIgnoredType, kLargeFrame) + Frame(kPing, kPingLength);
   }
   if (type == kGoAway || (acknowledges && type == (acknowledged_before ? kPing : kSettings))) {

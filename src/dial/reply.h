@@ -28,7 +28,7 @@ class Http2Exchange {
   // With `try_large_frame`, it also finds out whether large packets get through.
   explicit Http2Exchange(bool try_large_frame) : try_large_frame_(try_large_frame) {}
 
-  // Takes bytes from the peer, and gives the bytes to send.
+  // Takes bytes from the peer, and returns the bytes to send.
   std::string Feed(absl::string_view bytes, bool ended);
   bool done() const { return done_; }
   const Reply& reply() const { return reply_; }

@@ -55,8 +55,8 @@ void RouteDial::AskForTunnel() {
   Await(EPOLLIN, &RouteDial::OnProxyBytes);
 }
 
-// The server's first bytes can share a packet with the proxy's last, and must be left in the
-// socket.
+// Peeks, and then consumes only the proxy's answer. The server's first bytes can arrive in the same
+// packet, and must be left in the socket for its next reader.
 void RouteDial::OnProxyBytes() {
   std::array<char, 4096> block;
   const ssize_t size = recv(fd(), block.data(), block.size(), MSG_PEEK);
@@ -74,7 +74,8 @@ void RouteDial::OnProxyBytes() {
   watch_.Cancel();
 }
 
-// These messages fit in an empty socket buffer, and a failure shows in the next read.
+// The result of send() is ignored, because these messages fit in an empty socket buffer and a
+// failure shows in the next read.
 void RouteDial::Send() {
   const std::string bytes = exchange_->TakeBytesToSend();
   if (!bytes.empty()) send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);

@@ -13,7 +13,8 @@
 namespace redial::internal {
 
 // Opens a socket that leads to the server: a TCP connection from the route's source address and, if
-// the route has a proxy, a tunnel through that. It reads none of the server's bytes. Loop only.
+// the route has a proxy, a tunnel through that. It reads none of the server's bytes. Use only on
+// the event-loop thread.
 class RouteDial {
  public:
   // `address` is the proxy's if there is one. If `unseen`, the dial only tests whether the port is

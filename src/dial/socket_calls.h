@@ -14,7 +14,7 @@ void SetOption(int fd, int level, int name, const T& value) {
   setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-// Zero if it cannot be read.
+// Returns the socket option's value, or zero if it cannot be read.
 template <typename T>
 T GetOption(int fd, int level, int name) {
   T value{};

@@ -20,15 +20,15 @@ bool ConnectedToItself(int fd, const Address& peer) {
   return peer.family() != AF_UNIX && OwnAddress(fd) == peer;
 }
 
-// Whether this machine has a source address for `peer`. TCP gives EADDRNOTAVAIL both when it has
-// none and when no port is free. A UDP connect() tells the two apart, because UDP has its own
-// ports, and it sends nothing.
+// Whether this machine has a source address for `peer`. A TCP connect() returns EADDRNOTAVAIL both
+// when it has none and when no port is free. A UDP connect() tells the two apart, because UDP has
+// its own ports, and it sends nothing.
 bool HasSourceAddress(const Address& peer) {
   const Fd udp(socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
   return connect(udp.get(), peer.data(), peer.size()) == 0;
 }
 
-// Gives an errno, or zero.
+// Returns zero on success, and otherwise an errno.
 int Bind(int fd, const Address& source, const Address& peer) {
   if (source.family() != peer.family()) return EAFNOSUPPORT;
   // Leave the choice of port to connect(). Otherwise each socket would reserve a port of its own,
@@ -94,7 +94,8 @@ std::optional<int> TcpDial::Poll() {
     if (events == 0) return std::nullopt;
     if ((events & POLLERR) != 0) error = GetOption<int>(fd(), SOL_SOCKET, SO_ERROR);
   }
-  // A reset, unlike a refusal, comes from a peer that had accepted.
+  // A reset, unlike a refusal, comes from a peer that had accepted the connection, so the connect
+  // counts as successful.
   error_ = error == ECONNRESET || error == EPIPE ? 0 : error;
   if (error_ == 0) CheckOpen();
   return error_;

@@ -24,8 +24,8 @@ class TcpDial {
   // is bound to `source`, if given, unless `address` is loopback.
   TcpDial(const Address& address, bool unseen, const std::optional<Address>& source = std::nullopt);
 
-  // Zero once connected, an errno once failed, and unset until then. Ask again when fd() is
-  // writable. Lack of a local port reads as EADDRINUSE.
+  // Returns zero once connected, an errno once failed, and unset until then. Call again when fd()
+  // is writable. If no local port is free, the error is EADDRINUSE.
   std::optional<int> Poll();
   const Address& address() const { return address_; }
   int fd() const { return fd_.get(); }

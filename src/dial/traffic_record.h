@@ -31,8 +31,9 @@ class TrafficRecord {
   // The traffic as of the latest call of Note().
   Traffic traffic() const { return traffic_; }
 
-  // Whether silence or a backlog has lasted long enough to make a ping late. A download can do so
-  // too, but from here one that fills the link looks like one that does not.
+  // Whether the peer has sent no data, or our unsent data has been queued, for long enough to make
+  // a keepalive ping late. A download that saturates the link can delay a ping too, but is not
+  // counted, because this side cannot tell it from one that does not.
   bool MayHaveHeldUpPing(const PeerActivity& peer, Time now) const {
     return peer.since_data >= window_ || now - clear_at_ >= window_;
   }

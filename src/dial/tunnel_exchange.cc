@@ -12,7 +12,7 @@ namespace {
 using Kind = Reply::Kind;
 using Pair = std::pair<absl::string_view, absl::string_view>;
 
-// The numbers of RFC 1928 and RFC 1929.
+// SOCKS5 protocol constants, from RFC 1928 and RFC 1929.
 constexpr char kSocksVersion = 5;
 constexpr char kNoLogin = 0;
 constexpr char kPasswordLogin = 2;

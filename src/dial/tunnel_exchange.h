@@ -19,8 +19,8 @@ class TunnelExchange {
 
   // What is to be sent to the proxy now.
   std::string TakeBytesToSend() { return std::exchange(to_send_, ""); }
-  // Reads what the proxy has sent, and gives how many of these bytes were the proxy's own. Any that
-  // follow those are the server's. `ended` means that no more will come.
+  // Reads what the proxy has sent, and returns how many of these bytes were the proxy's own. Any
+  // that follow those are the server's. `ended` means that no more will come.
   size_t Read(absl::string_view bytes, bool ended);
   // The result, whose pending() is true until the exchange is over.
   const Tunnel& tunnel() const { return tunnel_; }
@@ -30,7 +30,8 @@ class TunnelExchange {
 
   size_t ReadHttp(absl::string_view bytes, bool ended);
   size_t ReadSocks(absl::string_view bytes, bool ended);
-  // The length of the answer to the present step, as far as `received_` shows.
+  // Returns the expected length of the proxy's answer to the current SOCKS5 step. The result can
+  // grow as more of the answer arrives in `received_`.
   size_t SocksAnswerLength() const;
   void OnSocksAnswer();
   void SendSocksRequest();

@@ -16,14 +16,14 @@
 // returned cancels the work, and no callback follows. For use only on the event loop.
 namespace redial::internal {
 
-// An address that is silent for this long no longer holds up the next (RFC 8305's connection
-// attempt delay).
+// If an address has not answered a connect within this time, the next address is tried in parallel
+// (RFC 8305's connection attempt delay).
 constexpr absl::Duration kHeadStart = absl::Milliseconds(250);
 
 // A TCP connection that redial has begun.
 class Socket {
  public:
-  // What has become of the socket since Offer() was called.
+  // What has become of the socket since Offer() made it available to gRPC.
   enum class Fate {
     kOnOffer,
     kTaken,           // gRPC is shaking hands on it, or has connected
@@ -43,15 +43,16 @@ class Socket {
   // tunnel is open.
   virtual Tunnel tunnel() const { return {}; }
 
-  // gRPC's next dial gets this socket.
+  // Makes this socket available to gRPC, which takes it in place of its own when it next dials.
   virtual void Offer() = 0;
   virtual Fate fate() = 0;
-  // Ends gRPC's handshake.
+  // Shuts the socket down, which aborts gRPC's handshake on it.
   virtual void ShutDown() = 0;
 };
 
 struct ProbeOrder {
-  // The addresses to examine. If this is empty, the probe takes the target's or looks its name up.
+  // The addresses to examine. If this is empty, the probe (see Probe below) uses the target's own
+  // addresses, or looks the target's name up.
   std::vector<Address> addresses;
   absl::Duration limit;
   // Also find out whether a large packet gets through.
@@ -72,7 +73,7 @@ class Probe {
 // How much AskGrpc() does on the separate gRPC channel that it opens to one address.
 enum class Depth {
   kConnect,  // only whether it connects
-  kCall,     // a health call, which gives gRPC's reason if it does not connect
+  kCall,     // a health call, whose status holds gRPC's reason if it does not connect
 };
 
 class World {
@@ -102,7 +103,7 @@ class World {
   // not when gRPC takes the socket. If `unseen`, the socket only finds out whether the port is
   // open, and the server never accepts it.
   virtual std::unique_ptr<Socket> Connect(const Address& address, bool unseen, Task on_news) = 0;
-  // Fills in gRPC's verdict on the address in `seen`.
+  // Connects a separate gRPC channel to the address in `seen`, and records the outcome in `seen`.
   virtual Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) = 0;
   virtual std::unique_ptr<Probe> StartProbe(ProbeOrder order,
                                             std::function<void(Observation)> on_done) = 0;
@@ -110,7 +111,9 @@ class World {
 
   // Records that gRPC has connected. Returns the peer's address, if it is known.
   virtual std::optional<Address> NoteConnected() = 0;
-  // Whether a call has been answered on a connection that NoteConnected was not told of.
+  // Whether a call has been answered on a newer connection than the one that NoteConnected() last
+  // recorded. This reveals a connection that was made and lost before the caller saw the channel
+  // become ready.
   virtual bool HasNewAnswer() = 0;
   // Records that gRPC's handshake has failed, and that gRPC holds no socket of redial's on which it
   // could still succeed.
@@ -124,11 +127,12 @@ class World {
   virtual Speakers WhoHasSpoken() = 0;
   // Whether any thread is blocked in Connect, Wait or a similar function of the public API.
   virtual bool HasWaits() = 0;
-  // The sockets that listen for connections to this loopback address, each by a number that no
-  // later one will have. Nothing is dialled to find that out.
+  // Returns an ID for each socket that listens on this loopback address. No later socket will have
+  // the same ID. This makes no connection.
   virtual std::set<uint32_t> LocalListeners(const Address& address) = 0;
-  // Like LocalListeners(), for a fallback address, at the time when the latest connection ended.
-  // Empty if that is unknown because the process was stopped.
+  // Like LocalListeners(), but returns the listeners that a fallback address (one that is not the
+  // target's own) had when the latest connection ended. Empty if that is unknown because the
+  // process was suspended at the time.
   virtual std::set<uint32_t> ListenersAtLoss(const Address& address) = 0;
   // Records whether this connection is polling a loopback port, and returns how many connections in
   // the process are doing so.

@@ -71,7 +71,7 @@ Lookup AskSystem(const std::string& name, int port) {
 
 // The A and AAAA queries for one name, on a c-ares channel of their own: a fresh channel has no
 // cache, and sees changes to the system's configuration. The constructor reads files, so it runs on
-// a worker. After that the object is used only on the event loop.
+// a worker thread. After that the object is used only on the event loop.
 class Questions {
  public:
   struct Answer {
@@ -159,7 +159,8 @@ class Questions {
 // Merges the answers for the two families. Name servers often mishandle AAAA queries but rarely A
 // queries, so if there is no address, the IPv4 answer decides whether the name exists.
 Lookup Combine(const Questions::Answer& v4, const Questions::Answer& v6) {
-  // c-ares has sorted each family by itself.
+  // c-ares has sorted the addresses within each family, so only the order of the two families
+  // remains to be chosen.
   const bool v4_first = v4.found() && v6.found() && GoesFirst(v4.addresses[0], v6.addresses[0]);
   std::vector<Address> all = (v4_first ? v4 : v6).addresses;
   for (const Address& address : (v4_first ? v6 : v4).addresses) {
@@ -268,7 +269,8 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
 Job StartLookup(const std::string& name, int port, Sources sources,
                 std::function<void(const Lookup&, Progress)> on_answer) {
   const auto lookup = std::make_shared<NameLookup>(name, port, std::move(on_answer));
-  // c-ares asks for each family by itself, and so can find other addresses than the system would.
+  // c-ares queries each address family separately, and so can find other addresses than the
+  // system's resolver would. So skip c-ares if gRPC has been told not to use it.
   const bool asks_cares = sources == Sources::kAll && !GrpcAsksOnlySystem();
   asks_cares ? lookup->StartAskingCares() : lookup->StartAskingSystem();
   return lookup;

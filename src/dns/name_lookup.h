@@ -23,7 +23,7 @@ enum class Progress {
 // Looks a name up once. c-ares asks for each address family separately, so that one cannot hold up
 // the other, and `on_answer` may get a partial result first. `on_answer` never runs before this
 // returns, and may destroy the Job. Under GRPC_DNS_RESOLVER=native, only the system's resolver is
-// asked. Loop only.
+// asked. Use only on the event-loop thread.
 Job StartLookup(const std::string& name, int port, Sources sources,
                 std::function<void(const Lookup&, Progress)> on_answer);
 

@@ -51,7 +51,8 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
   }
 
  private:
-  // One connection. Look-ups are numbered from 1, in the order in which they start.
+  // A connection that uses this name. Look-ups are numbered from 1, in the order in which they
+  // start.
   struct Asker {
     int port;
     std::function<void(const Lookup&)> on_answer;
@@ -64,7 +65,7 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
   };
   struct RunningLookup {
     int64_t number = 0;
-    Job job;  // null if there is none
+    Job job;  // the handle of the look-up; null if none is running
   };
 
   static std::map<std::string, std::weak_ptr<SharedName>>& All() {

@@ -19,7 +19,8 @@ class Resolver {
 
 // `on_answer` gets the results of this resolver's look-ups. After a result with no address, it also
 // runs if another connection's look-up finds the name. All the resolvers for one name share their
-// look-ups, so a thousand connections send few more queries than one. Loop only.
+// look-ups, so a thousand connections send few more queries than one. Use only on the event-loop
+// thread.
 std::unique_ptr<Resolver> OpenSharedResolver(const std::string& name, int port,
                                              std::function<void(const Lookup&)> on_answer);
 

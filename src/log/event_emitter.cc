@@ -37,7 +37,8 @@ void EventEmitter::Ready(Time now) {
   const bool first = report_.times_ready == 1;
   Event event =
       Draft(first ? Type::kReady : Type::kRecovered, first ? Level::kInfo : Level::kDebug, now);
-  // Whoever has seen the warning that the server is away must also see that it is back.
+  // If a failure was logged during this wait, log the recovery as a warning too, so that anyone who
+  // saw the failure also sees that the server is back.
   if (repeats_.used()) event.level = Level::kWarning;
   event.address = address;
   event.warning = report_.warning;

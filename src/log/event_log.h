@@ -12,14 +12,14 @@
 namespace redial::internal {
 
 // Delivers one connection's events to its logger and its callback: in order, one at a time, and on
-// workers, so that neither can hold up the loop or another connection. Thread-safe.
+// worker threads, so that neither can hold up the event loop or another connection. Thread-safe.
 class EventLog {
  public:
   using Callback = std::function<void(const Event&)>;
 
   EventLog(const Log& log, Callback callback);
 
-  // `find_warning` may be slow. It runs on a worker, if the event has no warning yet.
+  // `find_warning` may be slow. It runs on a worker thread, if the event has no warning yet.
   void Emit(Event event, std::function<std::string()> find_warning = nullptr);
   // Calls the free function WarnOnce() with this log's settings.
   void WarnOnce(const std::string& warning) const;

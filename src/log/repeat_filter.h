@@ -26,7 +26,8 @@ class RepeatFilter {
     return true;
   }
 
-  // Whether anything has been shown.
+  // Whether the event that Admit() last let through had a cause, which means that a failure has
+  // been shown.
   bool used() const { return cause_.has_value(); }
 
  private:

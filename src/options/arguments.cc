@@ -39,16 +39,18 @@ absl::Duration LongestHandshake(const Plan& plan) {
   return kSlowHandshakeFactor * plan.settings.attempt_timeout;
 }
 
-// redial wakes the channel for each attempt, so gRPC's own timer must end up slower than redial's.
-// As it grows, it also gives a slow handshake more time.
+// For a channel on which gRPC connects by itself and redial triggers each attempt by waking the
+// channel. gRPC's own backoff must end up longer than redial's, so that redial sets the pace. gRPC
+// also uses its backoff as the time limit of a handshake, so a slow handshake gets more time as the
+// backoff grows.
 GrpcBackoff BackoffBeneathWakes(const Plan& plan) {
   const absl::Duration attempt = plan.settings.attempt_timeout;
   return {attempt, std::max(LongestHandshake(plan), kPastJitter * RedialsBackoff(plan).max),
           attempt};
 }
 
-// redial does not watch each replica of a balanced channel, so only gRPC's own backoff brings one
-// back. That must be no slower than on a plain channel.
+// redial does not watch each replica of a balanced channel, so only gRPC's own backoff reconnects
+// to one. That backoff must be no slower than on a plain channel.
 GrpcBackoff BackoffOfReplicas(const Plan& plan) {
   const auto on_plain_channel = [&](const char* name, absl::Duration otherwise) {
     const std::optional<int> given = FindArgument<int>(plan.driver.arguments, name);
@@ -63,8 +65,9 @@ GrpcBackoff BackoffOfReplicas(const Plan& plan) {
 }
 
 GrpcBackoff ChooseBackoff(const Plan& plan, Pace pace) {
-  // Under the hand-off, redial itself ends a slow dial, so gRPC's timers only have to come later.
-  // Longer still would cost memory: an old gRPC keeps a closed channel until its timer fires.
+  // When redial hands gRPC its sockets, redial itself ends a slow dial, so gRPC's timers only have
+  // to fire later than redial's. Longer still would cost memory: an old gRPC keeps a closed channel
+  // until its timer fires.
   const absl::Duration after_redials = kPastJitter * LongestHandshake(plan);
   switch (pace) {
     case Pace::kHandOff:
@@ -104,7 +107,7 @@ Arguments Defaults(const Plan& plan, Pace pace) {
   if (settings.max_send_message_bytes != INT_MAX)
     defaults["grpc.max_send_message_length"] = settings.max_send_message_bytes;
   if (!settings.service_config.empty()) defaults["grpc.service_config"] = settings.service_config;
-  // Whichever address answers, the name verified is the one dialled.
+  // Make TLS verify the intended server name, whichever address the connection goes to.
   if (!plan.name_override.empty()) defaults["grpc.ssl_target_name_override"] = plan.name_override;
   if (!plan.authority.empty()) defaults["grpc.default_authority"] = plan.authority;
   if ((plan.route.local || !settings.use_proxy) &&
@@ -126,7 +129,8 @@ Arguments Defaults(const Plan& plan, Pace pace) {
   if (pace == Pace::kGrpc) return defaults;
   if (plan.driver.grpc_release > kLastReleaseWithoutIdleTimeout)
     defaults["grpc.client_idle_timeout_ms"] = INT_MAX;
-  // channelz's traces cost time and memory, and would tell of every dial that redial refuses.
+  // channelz's traces cost time and memory, and would record every dial of gRPC's that redial's
+  // socket mutator refuses.
   defaults["grpc.max_channel_trace_event_memory_per_node"] = 0;
   return defaults;
 }

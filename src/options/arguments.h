@@ -31,9 +31,10 @@ absl::Duration PingTimeout(const Plan& plan);
 // would reach the same server. Unset if no recipe can be given, as when it would reveal a secret.
 std::optional<Arguments> RecipeArguments(const Plan& plan);
 
-// The target of a channel that dials for itself.
+// Returns the target for a channel on which gRPC makes its own connections, without redial's
+// sockets.
 std::string OwnDialUri(const Plan& plan);
-// The target for a probe's channel, which tests whether gRPC can connect to `address`.
+// Returns the target for a diagnostic channel that tests whether gRPC can connect to `address`.
 std::string ProbeUri(const Plan& plan, const std::optional<Address>& address);
 
 }  // namespace redial::internal

@@ -8,7 +8,8 @@
 
 namespace redial::internal {
 
-// Some fields of a backoff, as flags or variables give them.
+// The fields of a Backoff that command-line flags, environment variables or channel arguments have
+// set.
 struct BackoffChanges {
   std::optional<absl::Duration> initial;
   std::optional<absl::Duration> max;

@@ -11,7 +11,8 @@
 
 namespace redial::internal {
 
-// Uniform numbers in [0, 1), by SplitMix64: each connection has one, so its state is one word.
+// Uniform numbers in [0, 1), by SplitMix64. That generator is used because each connection has its
+// own, and its state is only one word.
 class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}

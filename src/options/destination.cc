@@ -56,7 +56,8 @@ std::string Destination::Scrub(absl::string_view text) const {
 
 std::string Destination::QuoteStatus(absl::StatusCode code, absl::string_view message) const {
   const std::string name = absl::StatusCodeToString(code);
-  // A refusal is the status most likely to quote the token, and a token can have any shape.
+  // An authentication error is the status most likely to quote the token, and a token can have any
+  // shape. So if a token may have been sent, return only the name of the code.
   const bool is_refusal =
       code == absl::StatusCode::kUnauthenticated || code == absl::StatusCode::kPermissionDenied;
   if (may_send_token && is_refusal) return name;

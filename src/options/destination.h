@@ -28,7 +28,7 @@ struct Destination {
   bool has_client_certificate = false;
   std::optional<std::string> health_service;
   Reader reader;
-  bool may_send_token = false;  // the channel's credentials may add one to each call
+  bool may_send_token = false;  // the channel's credentials may add a token to each call
   // True unless the channel is known to have root certificates of its own.
   bool may_use_default_roots = false;
   bool has_cipher_list = false;        // GRPC_SSL_CIPHER_SUITES is set

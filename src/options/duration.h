@@ -12,7 +12,8 @@ namespace redial::internal {
 
 constexpr const char* kDurationExamples = "a duration such as 30, 30s, 1.5m or inf";
 
-// A duration as it is typed in a flag or a variable. A bare number is seconds. Unset if negative.
+// Parses a duration from a flag or an environment variable. A bare number is seconds. Returns
+// nullopt if the text is invalid or negative.
 inline std::optional<absl::Duration> ParseTypedDuration(absl::string_view typed) {
   std::string text = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
   text = absl::StrReplaceAll(text, {{" s", "s"}, {" m", "m"}, {" h", "h"}});

@@ -211,7 +211,8 @@ TakeOverVariables ReadTakeOverVariables() {
   TakeOverVariables read;
   const auto list = variables.PatternList("REDIAL_WAIT_FOR");
   if (list) read.wait_for = {list->first};
-  // A list that could not be read may well have been meant to limit the waiting.
+  // Leave `asks_for_waiting` false if REDIAL_WAIT_FOR says which calls wait. Do the same if it
+  // could not be parsed, because it may well have been meant to limit which calls wait.
   if (!variables.errors.empty() || (list && list->second.has_positive())) return read;
   read.asks_for_waiting = variables.Switch("REDIAL_CALLS_WAIT") == true ||
                           variables.Switch("REDIAL_FOLLOW_HEALTH") == true ||

@@ -7,7 +7,8 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/string_view.h>
 
-// The command's --header, in either language. Its value is a secret.
+// A header from the --header flag of the redial command, in its C++ or Python form. Its value is a
+// secret.
 namespace redial::internal {
 
 struct Header {
@@ -15,7 +16,7 @@ struct Header {
   std::string value;
 };
 
-// From NAME:VALUE. The error quotes none of it.
+// Parses NAME:VALUE. An error never quotes the input, which may hold a secret.
 absl::StatusOr<Header> ParseHeader(absl::string_view typed);
 
 }  // namespace redial::internal

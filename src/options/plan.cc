@@ -134,7 +134,8 @@ const char* WhyGrpcDials(const Plan& plan) {
   if (route.opaque) return "only gRPC can find or reach this target's addresses";
   if (route.proxy && route.proxy->port == 0) return "the proxy's variable is misspelt";
   if (plan.target.kind == Target::Kind::kUnix) return "a unix socket cannot be connected twice";
-  // A policy has nothing to balance between the spellings of localhost.
+  // The addresses of localhost all lead to this machine, so a load-balancing policy has nothing to
+  // balance there, and does not require gRPC to connect by itself.
   if (plan.balanced && !route.localhost) return "the channel has a balancing policy";
   if (plan.reads_config_from_dns)
     return "the channel reads a service config or SRV records from DNS";
@@ -162,7 +163,7 @@ bool CanBeShared(const Plan& plan) {
   // If gRPC looked a name up for each channel, one could find no server while the others had one.
   const bool has_fixed_addresses =
       plan.hands_off || (!plan.route.opaque && !plan.route.proxy && !plan.route.addresses.empty());
-  // A channel with a limit on its attempts needs attempts of its own to count.
+  // A channel with `max_attempts` must count its own attempts, so it cannot share a connection.
   return plan.driver.may_share && !wants_own_socket && has_fixed_addresses && settings.reconnect &&
          settings.max_attempts == 0;
 }

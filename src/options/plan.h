@@ -17,7 +17,7 @@
 
 namespace redial::internal {
 
-// A handshake that stays silent is allowed up to this many times `attempt_timeout`.
+// A handshake that gets no answer is allowed up to this many times `attempt_timeout`.
 constexpr int kSlowHandshakeFactor = 4;
 
 // Channel arguments, by name.
@@ -42,8 +42,8 @@ enum class HandOffSupport {
 struct DriverFacts {
   int grpc_release = 0;  // 1051 for 1.51
   Syntax syntax = Syntax::kStrict;
-  Arguments arguments;                  // the user's
-  std::optional<Security> credentials;  // the user's own, if any
+  Arguments arguments;                  // the channel arguments that the user set
+  std::optional<Security> credentials;  // the kind of credentials that the user made, if any
   bool has_call_credentials = false;
   bool has_on_connect = false;
   bool has_socket_hooks = false;  // the user's own socket mutator or factory
@@ -54,10 +54,11 @@ struct DriverFacts {
   // Whether this machine has IPv6 beyond loopback. Tested only if `hand_off` is kIpv4Only.
   bool reaches_ipv6 = true;
   bool lacks_tcp_info = false;
-  // True for a channel that was made through gRPC's own signatures, on a gRPC that lets channels
-  // with equal arguments share a subchannel.
+  // True for a channel that was made through redial's equivalents of gRPC's own channel functions,
+  // on a gRPC that lets channels with equal arguments share a subchannel.
   bool may_share = false;
-  // False for a channel that redial has taken over, unless the operator has asked for waiting.
+  // False for a channel that the program made with plain gRPC and that redial has taken over,
+  // unless an environment variable asks for calls to wait.
   bool calls_wait_by_default = true;
   Reader reader;
   std::string credentials_fault;  // as in Destination

@@ -12,7 +12,9 @@ enum class Interface {
   kCppOptions,
   kPythonKeywords,
   kFlags,
-  kVariablesOnly,  // the channel was made through gRPC's own signatures, or was taken over
+  // Only environment variables, because the channel was made by a function with gRPC's own
+  // signature, or was made with plain gRPC and taken over by redial.
+  kVariablesOnly,
 };
 
 // Describes the user who will read a diagnosis, so that its advice fits the interface that they
@@ -23,12 +25,12 @@ struct Reader {
   // True if the program has made the channel's credentials itself, with gRPC's functions.
   bool has_own_credentials = false;
 
-  // Where the trusted root certificates are given.
+  // Names the setting for the trusted root certificates.
   const char* roots() const;
-  // Where the client's certificate and its key are given.
+  // Names the settings for the client's certificate and its key.
   const char* client_certificate() const;
   const char* server_name() const;
-  // Where a token for each call is given.
+  // Names the setting that adds a token to each call.
   const char* token() const;
   const char* source_address() const;
   const char* dead_peer_timeout() const;
@@ -36,7 +38,7 @@ struct Reader {
   const char* keepalive_interval() const;
   const char* keepalive_timeout() const;
 
-  // Each of these begins with a verb in lower case.
+  // Each of these returns a clause of advice that begins with a verb in lower case.
   const char* HowToTurnTlsOn() const;
   const char* HowToTurnTlsOff() const;
   const char* HowToFollowHealth() const;

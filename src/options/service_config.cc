@@ -26,7 +26,8 @@ bool Balances(const json& config) {
   return !policy.empty() && !absl::EqualsIgnoreCase(policy, "pick_first");
 }
 
-// Counts brackets outside strings, so that nothing is built from text that is too deep.
+// Whether the JSON `text` is nested deeper than kDeepest. It counts the brackets outside strings,
+// so that such text is rejected without being parsed.
 bool IsTooDeep(const std::string& text) {
   int depth = 0;
   bool quoted = false;

@@ -7,7 +7,8 @@
 namespace redial::internal {
 namespace {
 
-// A service config that comes from DNS or xDS is one that redial never sees.
+// Whether gRPC's resolver may supply a service config, from DNS or xDS. redial never sees such a
+// config.
 bool ResolverMayGiveConfig(const Plan& plan) {
   const bool reads_dns_config =
       FindArgument<int>(plan.driver.arguments, "grpc.service_config_disable_resolution") == 0;

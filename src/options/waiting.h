@@ -8,7 +8,8 @@
 
 #include "options/plan.h"
 
-// Which calls wait for the server, and what the user is told about that. Both drivers use this.
+// Which calls wait for the server, and what the user is told about that. Both the C++ and the
+// Python binding use this.
 namespace redial::internal {
 
 // How long a call that finds no connection waits for one. Its own deadline always applies too.
@@ -38,7 +39,7 @@ MethodRule RuleFor(const Plan& plan, absl::string_view method);
 // Whether `may_retry` is true for any method.
 bool HasRetryPolicy(const Plan& plan);
 
-// A call that waits with Patience::kBudget earns a warning after this long.
+// A warning is logged when a call with Patience::kBudget has waited this long for a connection.
 constexpr absl::Duration kWarnOfHeldCallAfter = absl::Seconds(5);
 std::string HeldCallWarning(const Plan& plan, absl::string_view method);
 // Returns the advice for a call with `lacks_advice` that has failed because there was no server.

@@ -29,7 +29,8 @@ class Loan {
   int fd_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Connects a socket along the route, and then has a gRPC channel try its handshake on that socket.
+// Connects a socket by way of the route's proxy or source address, and then has a gRPC channel try
+// its handshake on that socket.
 class VerdictOnOwnSocket {
  public:
   VerdictOnOwnSocket(std::shared_ptr<const Destination> to, std::shared_ptr<const ProbeTools> tools,

@@ -9,7 +9,8 @@
 namespace redial::internal {
 
 // Like ProbeTools::AskGrpc(). If the route has a proxy tunnel or a source address, which gRPC would
-// not use by itself, redial connects the socket and hands it to gRPC's channel. Loop only.
+// not use by itself, redial connects the socket and hands it to gRPC's channel. Use only on the
+// event-loop thread.
 Job AskGrpcOnRoute(std::shared_ptr<const Destination> to, std::shared_ptr<const ProbeTools> tools,
                    AddressObservation* seen, Depth depth, Task on_done);
 

@@ -8,8 +8,8 @@
 #include "options/plan.h"
 
 // Checks and follows a server's health, for both the C++ and the Python driver. No callback runs
-// before the function that was given it returns, and a callback may destroy its Job. Destroying a
-// Job cancels its call. Loop only.
+// before the function that was given it returns, and a callback may destroy the Job handle that the
+// function returned. Destroying that handle cancels the call. Use only on the event-loop thread.
 namespace redial::internal {
 
 using OnHealthReply = std::function<void(const HealthReply&)>;
@@ -26,7 +26,8 @@ class HealthStub {
   virtual Job Watch(OnHealthReply on_response, OnHealthReply on_end) = 0;
 };
 
-// One Check. It ends within the attempt timeout, even if one of the user's interceptors is stuck.
+// Makes one Check call. It ends within the attempt timeout, even if one of the user's interceptors
+// is stuck.
 Job CheckHealth(std::shared_ptr<const Plan> plan, HealthStub& stub, OnHealth on_done);
 
 // Reports each change in the server's health, through Watch if the server implements it and

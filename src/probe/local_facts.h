@@ -5,7 +5,8 @@
 
 namespace redial::internal {
 
-// Gathers the facts about this machine that may help to explain the failures in `seen`. Loop only.
+// Gathers the facts about this machine that may help to explain the failures in `seen`. Use only on
+// the event-loop thread.
 LocalFacts ReadLocalFacts(const Observation& seen);
 
 }  // namespace redial::internal

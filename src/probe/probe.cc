@@ -20,8 +20,9 @@ using Kind = Reply::Kind;
 // been started when time runs out are left out of the result.
 constexpr size_t kMostAddressesAtOnce = 64;
 
-// Whether gRPC should be asked too, given what the bare socket has seen. True if gRPC might still
-// connect, or if its failure could show that further waiting is useless.
+// Whether to try this address with a real gRPC channel too, given what redial's plain diagnostic
+// socket has seen. True if gRPC might still connect, or if its failure could show that further
+// waiting is useless.
 bool LeavesQuestionOpen(const Destination& to, const AddressObservation& seen) {
   if (to.route.proxy && !seen.tunnel.open()) return false;
   const auto either = [&](Kind kind) {
@@ -84,7 +85,7 @@ class LiveProbe : public Probe {
       lookup_.kind = Lookup::Kind::kFound;
       addresses_ = order_.addresses;
     } else if (port == 0) {
-      lookup_.kind = Lookup::Kind::kFailed;  // the proxy's value is misspelt
+      lookup_.kind = Lookup::Kind::kFailed;  // the proxy setting has no usable port
     } else {
       lookup_.kind = Lookup::Kind::kSilent;
       resolver_ = StartLookup(host, port, Sources::kAll,
@@ -118,8 +119,8 @@ class LiveProbe : public Probe {
                                                  });
     if (entry.socket->done()) return OnSocketDone(entry);
     entry.silence.Set(Now() + kHeadStart, [this, &entry] {
-      // If the server has sent its HTTP/2 greeting, ask gRPC now, without waiting for the rest of
-      // the exchange on the bare socket.
+      // If the server has sent its HTTP/2 greeting, try the address with a gRPC channel now,
+      // without waiting for the rest of the exchange on the bare socket.
       if (!entry.tls_only && HasAnsweredProbe(entry.seen)) AskGrpc(entry);
     });
   }

@@ -13,7 +13,7 @@ namespace redial::internal {
 
 // Starts to examine each of a target's addresses, step by step. The probe contacts only those
 // addresses, or their proxy. `on_done` runs later, within `order.limit`, and may destroy the probe.
-// Loop only.
+// Use only on the event-loop thread.
 std::unique_ptr<Probe> StartProbe(std::shared_ptr<const Destination> to,
                                   std::shared_ptr<const ProbeTools> tools, ProbeOrder order,
                                   std::function<void(Observation)> on_done);

@@ -11,7 +11,7 @@ namespace redial::internal {
 namespace {
 
 using Kind = Reply::Kind;
-// More than any handshake needs.
+// A limit on the bytes read from a peer. It is more than any handshake needs.
 constexpr size_t kMostBytes = size_t{256} << 10;
 
 }  // namespace
@@ -95,7 +95,8 @@ void SocketProbe::Conclude(const Reply& reply) {
   Connect(!tls);
 }
 
-// These messages fit in an empty socket buffer, and a failure shows in the next read.
+// The result of send() is ignored, because these messages fit in an empty socket buffer and a
+// failure shows in the next read.
 void SocketProbe::Send(absl::string_view bytes) {
   if (!bytes.empty()) send(dial_->fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
 }

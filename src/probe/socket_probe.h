@@ -15,7 +15,8 @@
 namespace redial::internal {
 
 // Talks to one address over a bare socket: TCP, the proxy's tunnel, then the protocol that the
-// channel would use. If the peer rejects that, it tries the other of TLS and plaintext. Loop only.
+// channel would use. If the peer rejects that, it tries the other of TLS and plaintext. Use only on
+// the event-loop thread.
 class SocketProbe {
  public:
   struct Order {
@@ -25,8 +26,8 @@ class SocketProbe {
     bool tls_only = false;
   };
 
-  // Fills in `seen`. `tls` may be null. Unless done() when this returns, `on_done` runs later, and
-  // may destroy the probe.
+  // Fills in `seen`. `tls` may be null. Unless done() is already true when the constructor returns,
+  // `on_done` runs later, and may destroy the probe.
   SocketProbe(const Destination& to, const TlsClient* tls, Order order, AddressObservation* seen,
               Task on_done);
 

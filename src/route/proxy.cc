@@ -54,7 +54,8 @@ const char* ExemptionVariable(const ProxyRules& rules) {
   return rules.variables("no_grpc_proxy") ? "no_grpc_proxy" : "no_proxy";
 }
 
-// Needs a value that begins with "http://".
+// Returns the decoded authority ("user:password@host:port") of `value`, which must begin with
+// "http://".
 std::string Authority(absl::string_view value) {
   absl::ConsumePrefix(&value, "http://");
   return PercentDecode(value.substr(0, value.find_first_of("/?#")));

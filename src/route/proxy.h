@@ -29,7 +29,7 @@ struct Proxy {
 // Reads the option `proxy`. Fails with InvalidArgument, and never quotes the text.
 absl::StatusOr<Proxy> ParseProxy(absl::string_view text);
 
-// Gives the value of an environment variable or, for a name that begins "grpc.", of a channel
+// Returns the value of an environment variable or, for a name that begins "grpc.", of a channel
 // argument.
 using ReadVariable = std::function<std::optional<std::string>(const char* name)>;
 

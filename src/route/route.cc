@@ -63,7 +63,8 @@ void FindAddresses(const Target& target, const RouteRules& rules, Route& route) 
 
 }  // namespace
 
-// gRPC has no scheme for a list of both families, but IPv4-mapped addresses make one.
+// gRPC has no scheme for a list of both families, so a mixed list is written as IPv6, with its IPv4
+// addresses in IPv4-mapped form.
 std::string ListUri(const std::vector<Address>& addresses) {
   if (addresses.size() == 1) return addresses[0].ToUri();
   const bool v4 = std::all_of(addresses.begin(), addresses.end(),
@@ -142,7 +143,8 @@ std::vector<Address> LocalhostAddresses() {
   }();
   std::vector<Address> addresses = *kInHostsFile;
   if (GrpcAsksOnlySystem()) return addresses;
-  // For a family that the hosts file leaves out, c-ares gives the usual address.
+  // For a family that the hosts file leaves out, c-ares returns the usual loopback address, so do
+  // the same.
   for (const int family : {AF_INET, AF_INET6}) {
     const auto is_of_family = [&](const Address& one) { return one.family() == family; };
     if (std::none_of(addresses.begin(), addresses.end(), is_of_family))

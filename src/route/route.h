@@ -19,9 +19,10 @@ struct Route {
   // The addresses to connect to, in order. Empty for a name that must be looked up, and for a
   // target that only gRPC understands. If `tunnels` is set, they are the proxy's addresses.
   std::vector<Address> addresses;
-  size_t first_fallback = 0;  // addresses from here on are not the target's own
+  size_t first_fallback = 0;  // the index in `addresses` of the first that is not the target's own
   std::optional<Proxy> proxy;
-  // A sentence on a proxy variable that is not read as its writer meant. Usually empty.
+  // A sentence for the user if a proxy environment variable does not have the effect that was
+  // plainly intended. Usually empty.
   std::string proxy_note;
   bool local = false;  // every address is loopback or a unix socket
   // True if the addresses are alternative ways to reach this machine, and not a choice of servers.

@@ -25,7 +25,8 @@ using absl::string_view;
 constexpr int kTlsPort = 443;
 constexpr size_t kNowhere = string_view::npos;
 
-// Pasted text also brings no-break spaces, zero-width spaces and byte order marks.
+// Strips whitespace from both ends, including what pasted text often brings: no-break spaces,
+// zero-width spaces and byte order marks.
 string_view Trim(string_view text) {
   for (size_t size = kNowhere; size != text.size();) {
     size = text.size();
@@ -81,7 +82,8 @@ absl::Status CheckName(string_view name) {
   name = absl::StripSuffix(name, ".");
   if (name.empty()) return InvalidArgumentError("the host is missing");
   if (name.size() > 253) return InvalidArgumentError("the host is over 253 bytes long");
-  // The characters after '_' are not valid in DNS, but a name in a hosts file can have them.
+  // The characters that follow '_' in this list are not valid in DNS, but a name in a hosts file
+  // can have them.
   if (!IsMadeOf(name, ".-_~+!$&=*")) {
     return InvalidArgumentError("a host holds only ASCII letters, digits, '.', '-' and '_'");
   }

@@ -26,9 +26,9 @@ struct Target {
   int port = 0;
   bool port_typed = true;
   std::vector<Address> addresses;  // empty for a name
-  bool tls = false;                // the scheme asks for it
+  bool tls = false;                // the target's scheme asks for TLS
   std::string uri;                 // for kOther: what to give to gRPC
-  std::string name_server;         // of dns://server/name
+  std::string name_server;         // the "server" of dns://server/name
   std::vector<std::string> secrets;
 };
 
@@ -39,7 +39,7 @@ constexpr size_t kMostAddresses = 1000;
 enum class Syntax {
   kStrict,
   kTls,   // no port means 443
-  kGrpc,  // whatever gRPC can dial, however likely it is to be a slip
+  kGrpc,  // whatever gRPC can dial, however likely it is to be a typing mistake
 };
 
 // Fails with InvalidArgument, giving the corrected spelling where there is one.

@@ -11,7 +11,7 @@ namespace redial::internal {
 // Makes text from a user or a peer safe for a log or a terminal: printable ASCII, cut to `limit`.
 std::string Printable(absl::string_view text, size_t limit = 300);
 
-// As gRPC reads a URI: a malformed escape stays as it is.
+// Decodes %XX escapes as gRPC does in a URI: a malformed escape stays as it is.
 std::string PercentDecode(absl::string_view text);
 // Escapes all but letters, digits and "-._~/".
 std::string PercentEncode(absl::string_view text);

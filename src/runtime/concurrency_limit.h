@@ -7,13 +7,14 @@
 
 namespace redial::internal {
 
-// Limits how many operations run at once. The rest wait, first in, first out. Loop only.
+// Limits how many operations run at once. The rest wait, first in, first out. Use only on the
+// event-loop thread.
 class ConcurrencyLimit {
  public:
   explicit ConcurrencyLimit(int limit) : free_(limit) {}
 
-  // Runs `begin` when a slot is free, perhaps before this returns. Destroying the Job frees the
-  // slot, or leaves the queue. `begin` must not destroy the Job.
+  // Runs `begin` when a slot is free, perhaps before this returns. Destroying the returned Job
+  // handle frees the slot, or cancels the wait for one. `begin` must not destroy the Job.
   Job Take(Task begin) {
     const auto place = waiting_.insert(waiting_.end(), {std::move(begin), false});
     Advance();

@@ -88,7 +88,8 @@ class Loop {
     }
   }
 
-  // A batch at a time, so that a backlog of timers cannot starve sockets and tasks.
+  // Runs at most kBatch of the due timers, so that a backlog of timers cannot starve sockets and
+  // tasks.
   void RunTimers() {
     const Time now = Now();
     if (alarm_at_ <= now) alarm_at_ = kNever;

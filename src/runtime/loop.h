@@ -27,11 +27,12 @@ bool OnLoop();
 // loop was waiting for events at the time. Thread-safe.
 std::optional<Time> LastResumed();
 
-// Runs `task` on the loop at `at`. It may still run for a moment after the job is dropped, so it
-// must own, or check, what it touches. Thread-safe.
+// Runs `task` on the event-loop thread at time `at`. It may still run for a moment after the
+// returned handle is destroyed, so it must own, or check, what it touches. Thread-safe.
 Job RunAt(Time at, Task task);
 
-// Runs a task once, at a given time. Loop only, but an unset timer may be destroyed anywhere.
+// Runs a task once, at a given time. Use only on the event-loop thread, except that an unset timer
+// may be destroyed anywhere.
 class Timer {
  public:
   Timer() = default;
@@ -49,7 +50,8 @@ class Timer {
   Task task_;
 };
 
-// Runs a task whenever a descriptor is ready. Cancel it before closing the descriptor. Loop only.
+// Runs a task whenever a descriptor is ready. Cancel it before closing the descriptor. Use only on
+// the event-loop thread.
 class FdWatch {
  public:
   FdWatch() = default;

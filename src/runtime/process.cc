@@ -27,7 +27,8 @@ void OnExit() {
 // gRPC aborts if it cannot open the first few descriptors that it needs.
 constexpr int kDescriptorsToStart = 8;
 
-// The threads run for ever, so a plugin that holds this code must stay loaded.
+// Prevents this shared library from being unloaded. redial's threads run for ever, so a plugin that
+// contains this code must stay loaded.
 void PinLibrary() {
   Dl_info self{};
   if (dladdr(reinterpret_cast<void*>(&PinLibrary), &self) != 0) {

@@ -8,7 +8,7 @@
 // Process-wide state: start-up, fork() and exit.
 namespace redial::internal {
 
-// Starts the loop, once. Fails after fork(), or for lack of descriptors. Thread-safe.
+// Starts the event loop, once. Fails after fork(), or for lack of descriptors. Thread-safe.
 absl::Status StartRuntime();
 absl::Status NoThreadError();
 

@@ -10,8 +10,9 @@
 
 namespace redial::internal {
 
-// Runs the user's code on a worker: in order, one task at a time, and with exceptions contained. A
-// stuck task holds up only its own queue. Nothing starts once the process is exiting. Thread-safe.
+// Runs the user's code on a worker thread: in order, one task at a time, and with exceptions
+// contained. A stuck task holds up only its own queue. Nothing starts once the process is exiting.
+// Thread-safe.
 class SerialQueue : public std::enable_shared_from_this<SerialQueue> {
  public:
   // Beyond `capacity` waiting tasks, the oldest are dropped.

@@ -16,7 +16,8 @@ namespace redial::internal {
 
 using Task = std::function<void()>;
 
-// Work that is under way. Dropping the handle abandons it.
+// A handle to asynchronous work that is under way. Destroying the last copy of the handle cancels
+// the work.
 using Job = std::shared_ptr<void>;
 
 // A reading of the monotonic clock.
@@ -24,13 +25,14 @@ using Time = absl::Duration;
 constexpr Time kNever = absl::InfiniteDuration();
 inline Time Now() { return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch()); }
 
-// Different at each call and in each process.
+// Returns a random seed that is different at each call and in each process.
 uint64_t FreshSeed();
 
-// Whether the process could open this many more.
+// Whether the process could open `count` more file descriptors.
 bool HasSpareDescriptors(int count);
 
-// Starts a detached thread that takes no signals. False if the system has no thread to give.
+// Starts a detached thread that has signals blocked. Returns false if the system cannot create a
+// thread.
 bool StartThread(const char* name, Task body);
 // Whether the calling thread was started by StartThread().
 bool OnOwnThread();

@@ -9,8 +9,9 @@
 
 namespace redial::internal {
 
-// Runs what might block, such as the user's code, away from the loop. A pool has no thread while
-// idle and one while busy, and adds more while its queue is stuck behind slow tasks. Thread-safe.
+// Runs what might block, such as the user's code, off the event-loop thread. A pool has no thread
+// while idle and one while busy, and adds more while its queue is stuck behind slow tasks.
+// Thread-safe.
 class Workers {
  public:
   // Separate pools, so that a slow log or name server never delays a call.
@@ -23,7 +24,7 @@ class Workers {
   // Like Run(), but if the pool has no thread and none can be started, runs `task` on the calling
   // thread.
   void RunEvenIfStarved(Task task);
-  // Whether tasks are waiting because the system will give no thread.
+  // Whether tasks are waiting because the system cannot create a thread.
   bool IsStarved();
   // Blocks until no task is queued or running, for at most `limit`.
   void Drain(absl::Duration limit);
@@ -46,7 +47,7 @@ class Workers {
   // The number of tasks started since the next Check() was scheduled.
   size_t started_ ABSL_GUARDED_BY(mutex_) = 0;
   bool checking_ ABSL_GUARDED_BY(mutex_) = false;
-  Timer check_;  // loop only
+  Timer check_;  // used only on the event-loop thread
 };
 
 }  // namespace redial::internal

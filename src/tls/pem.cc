@@ -31,7 +31,8 @@ constexpr int kEarliestPriority = 101;
 [[gnu::constructor(kEarliestPriority)]] void KeepOpenSslAtExit() {
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 #ifdef REDIAL_HAS_OWN_OPENSSL
-  // The machine's configuration, and the modules that it names, are for the machine's OpenSSL.
+  // This build has its own copy of OpenSSL. Do not load the machine's OpenSSL configuration,
+  // because that, and the modules that it names, are meant for the system's copy.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
 #endif
 }
@@ -46,7 +47,7 @@ struct Source {
   }
 
   const char* stem;
-  const char* label;  // of the PEM block that it must hold
+  const char* label;  // the label of the PEM block that this source must hold
   const std::string& path;
   const std::string& text;
 };
@@ -118,7 +119,7 @@ absl::Status Read(const Source& source, Time deadline, std::string& pem) {
   }
   if (pem.size() > kLargestPem) return source.Error("it is over 16 MiB");
   pem = Tidy(pem);
-  const size_t lines = Count(pem, absl::StrCat(source.label, "-----"));  // two to a block
+  const size_t lines = Count(pem, absl::StrCat(source.label, "-----"));  // BEGIN and END lines
   if (lines < 2) {
     const bool may_be_path = source.path.empty() && Count(pem, "\n") == 1 && lines == 0;
     return source.Error(absl::StrCat("it holds no PEM ", absl::AsciiStrToLower(source.label),

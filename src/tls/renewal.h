@@ -25,8 +25,9 @@ constexpr int kRereadSeconds = 1;
 // checked. Connections with the same files share one Certificates object. Thread-safe.
 class Certificates : public std::enable_shared_from_this<Certificates> {
  public:
-  // Makes a driver's gRPC credentials, which are to watch the files in `copies` unless that is
-  // null. A driver that reads pems() for each new connection passes null in place of this function.
+  // Makes the gRPC credentials for a driver (the C++ or Python binding), which are to watch the
+  // files in `copies` unless that is null. A driver that reads pems() for each new connection
+  // passes null in place of this function.
   using MakeCredentials = std::shared_ptr<void> (*)(const Pems& pems,
                                                     const std::shared_ptr<MemoryFiles>& copies);
 
@@ -47,7 +48,7 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
   // The first call after each renewal is slow, so do not call this on the event loop.
   std::shared_ptr<const TlsClient> GetTlsClient();
   // Until the Job is destroyed, calls `on_ignored` with the reason when renewed files cannot be
-  // used. Loop only.
+  // used. Use only on the event-loop thread.
   Job Subscribe(std::function<void(const std::string&)> on_ignored);
 
  private:
@@ -68,7 +69,8 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
 
   // The result of the previous Reread(), so that an error is reported once. Used only by Reread().
   absl::Status complaint_;
-  std::list<std::function<void(const std::string&)>> subscribers_;  // loop only
+  // Used only on the event-loop thread.
+  std::list<std::function<void(const std::string&)>> subscribers_;
 };
 
 }  // namespace redial::internal

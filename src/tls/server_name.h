@@ -11,7 +11,9 @@
 
 namespace redial::internal {
 
-// A wildcard is a whole first label, and stands for one label before at least two more.
+// Whether a certificate's name `pattern` matches the host `name`. A wildcard must be the whole
+// first label, matches exactly one label, and must be followed by at least two more, as in
+// "*.example.com".
 inline bool MatchesHostName(absl::string_view pattern, absl::string_view name) {
   absl::ConsumeSuffix(&pattern, ".");
   absl::ConsumeSuffix(&name, ".");
@@ -22,7 +24,8 @@ inline bool MatchesHostName(absl::string_view pattern, absl::string_view name) {
          absl::EqualsIgnoreCase(pattern, name.substr(dot + 1));
 }
 
-// gRPC's rule: the common name counts only for a host name, and only with no subjectAltName.
+// Whether `certificate` is valid for `name`. As in gRPC, the common name is used only if `name` is
+// not an IP address and the certificate has no subjectAltName.
 inline bool MatchesServerName(const Certificate& certificate, const std::string& name) {
   const std::vector<std::string>& names = certificate.alt_names;
   if (Address::FromIp(name, 0)) return std::count(names.begin(), names.end(), name) > 0;

@@ -167,7 +167,9 @@ class OpenSslSession : public TlsSession {
     facts_.finished = true;
     facts_.agreed =
         absl::StrCat(SSL_get_version(ssl_.get()), " with ", SSL_get_cipher_name(ssl_.get()));
-    // From TLS 1.3 on, a client finishes before the server has seen its certificate.
+    // Before TLS 1.3, a finished handshake shows that the server has accepted the client. From 1.3
+    // on it does not, because the client finishes before the server has seen the client's
+    // certificate.
     if (SSL_version(ssl_.get()) < TLS1_3_VERSION) facts_.accepted = true;
   }
 

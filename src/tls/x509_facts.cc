@@ -121,7 +121,8 @@ void AddFault(X509_STORE_CTX* verification, const std::vector<Owned<X509>>& root
       certificate.unknown_issuer = true;
       certificate.self_signed |= error == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT;
       certificate.namesake_root |= HasSubject(roots, X509_get_issuer_name(current));
-      certificate.issuer = Describe(X509_get_issuer_name(current));  // the link that is missing
+      // The issuer that was not found.
+      certificate.issuer = Describe(X509_get_issuer_name(current));
       return;
     case X509_V_ERR_INVALID_PURPOSE:
       certificate.wrong_usage |= X509_STORE_CTX_get_error_depth(verification) == 0;
