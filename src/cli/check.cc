@@ -35,8 +35,8 @@ absl::StatusOr<std::vector<Result>> CheckAll(const std::vector<std::string>& tar
   std::vector<Result> results;
   for (size_t i = 0; i < targets.size(); ++i) {
     absl::StatusOr<Diagnosis>& diagnosis = diagnoses[i];
-    // The helper threads may have left the library unable to start a thread. They have ended now,
-    // so check again.
+    // This check may have run out of resources only because the helper threads had used up the
+    // process's thread limit. They have ended now, so check again.
     if (!helpers.empty() && diagnosis.ok() && diagnosis->cause == Cause::kOutOfResources)
       diagnosis = Check(targets[i], options);
     if (!diagnosis.ok()) return diagnosis.status();

@@ -9,7 +9,8 @@
 
 namespace redial::command {
 
-// Checks several targets at a time, on as many threads as the system will give, up to a limit.
+// Runs Check() on each of `targets`, several at a time, and returns the results in the same order.
+// It uses as many threads as the system allows, up to a fixed limit.
 absl::StatusOr<std::vector<Result>> CheckAll(const std::vector<std::string>& targets,
                                              const Options& options);
 

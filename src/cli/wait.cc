@@ -23,7 +23,8 @@ void DrawStatus(const Request& request, const std::vector<Connection>& connectio
                  std::count_if(first + 1, connections.end(), is_missing));
 }
 
-// While it lives, draws the status line and closes the group on an interruption.
+// While this object exists, a background thread redraws the terminal's status line. If SIGINT or
+// SIGTERM is caught, the thread closes `group`, which ends the wait for its targets.
 class Ticker {
  public:
   Ticker(const Request& request, const Group& group)
@@ -90,7 +91,8 @@ absl::StatusOr<std::vector<Result>> Wait(const Request& request, Options options
   const absl::StatusOr<size_t> chosen = request.any ? group->WaitAny() : absl::StatusOr<size_t>(0);
   const absl::Status status = request.any ? chosen.status() : group->WaitAll();
   ticker.reset();
-  group->Close();  // which delivers the events
+  // Close() delivers the pending events to on_event, so `arrivals` is up to date below.
+  group->Close();
   if (request.any && chosen.ok()) return std::vector{arrivals->ResultOf(connections[*chosen])};
 
   std::vector<Result> results;

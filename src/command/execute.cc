@@ -46,7 +46,8 @@ int Execute(const Request& request, const std::vector<Result>& results) {
     for (const std::string& warning : internal::FindDetours(result.diagnosis))
       Warn(request, result, warning);
   }
-  // Not setenv: gRPC's threads may be reading the environment, and would crash if it moved.
+  // Build a new environment for the command instead of calling setenv(). setenv() can reallocate
+  // this process's environment, which would crash any gRPC thread that is reading it.
   constexpr absl::string_view kSetting = "REDIAL_ADDRESS=";
   std::vector<std::string> variables = {absl::StrCat(kSetting, absl::StrJoin(addresses, " "))};
   for (char** variable = environ; *variable != nullptr; ++variable) {

@@ -9,8 +9,9 @@
 
 namespace redial::command {
 
-// Runs the request's command in place of this process, with the working addresses in
-// REDIAL_ADDRESS. Returns only on failure, with the code that a shell would give.
+// Runs the request's command in place of this process, with the environment variable REDIAL_ADDRESS
+// set to the addresses that connected. Returns only on failure, with the exit code that a shell
+// would use (126 or 127).
 int Execute(const Request& request, const std::vector<Result>& results);
 
 }  // namespace redial::command

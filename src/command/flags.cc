@@ -32,7 +32,8 @@ A duration is written 30, 30s, 500ms, 1.5m or inf.
 The REDIAL_* variables apply too, and flags win over them.
 Exit status: 0 ready, 1 not ready, 2 bad target or usage.)";
 
-// What the flags say, before they are combined.
+// The values of the command-line flags, before Combine() merges them with the defaults and the
+// REDIAL_* environment variables.
 struct Given {
   std::optional<absl::Duration> timeout;
   std::optional<absl::Duration> attempt_timeout;
@@ -103,7 +104,8 @@ void AddFlags(CLI::App& app, Request& request, Given& given) {
   AddValue(app, "--backoff-jitter", given.backoff.jitter, "X", "From 0 to 1 (default 0.5)");
 }
 
-// Fills in the request's settings, log and headers. Flags win over variables.
+// Fills in the request's settings, log and headers. Flags override the REDIAL_* environment
+// variables.
 absl::Status Combine(const Given& given, Request& request) {
   internal::Settings& settings = request.settings;
   settings.timeout = kDefaultTimeout;
@@ -173,14 +175,17 @@ std::variant<Request, int> ParseFlags(const std::string& program, std::vector<st
     if (request.command.empty()) return bad_usage("a command must follow --");
     words.erase(dashes, words.end());
   }
-  // Checked here because CLI11 would echo the word, which may be a target with a password in it.
+  // Check the subcommand here, because CLI11's error message would quote the unknown word, which
+  // may be a target with a password in it.
   if (words.empty() || (words[0][0] != '-' && words[0] != "wait" && words[0] != "check"))
     return bad_usage("the first word must be wait or check");
   try {
-    std::reverse(words.begin(), words.end());  // CLI11 takes them from the end
+    // CLI11's parse() expects the arguments in reverse order.
+    std::reverse(words.begin(), words.end());
     app.parse(words);
   } catch (const CLI::ExtrasError&) {
-    const std::string word = app.remaining(/*recurse=*/true).front();  // its value may be a secret
+    // Print only the unknown flag's name, because a value attached to it may be a secret.
+    const std::string word = app.remaining(/*recurse=*/true).front();
     return bad_usage("there is no flag " + word.substr(0, word.find_first_of("=:")));
   } catch (const CLI::ParseError& error) {
     return error.get_exit_code() == 0 ? app.exit(error) : bad_usage(error.what());

@@ -10,8 +10,9 @@
 #include "options/header.h"
 #include "options/settings.h"
 
-// This folder is what the `redial` command and `python -m redial` have in common: everything but
-// the channels. It writes to standard output and standard error itself.
+// This folder holds the code that the `redial` command and `python -m redial` share, which is
+// everything except opening the gRPC channels. The code writes directly to standard output and
+// standard error.
 namespace redial::command {
 
 // The exit codes.
@@ -19,7 +20,7 @@ constexpr int kReady = 0;
 constexpr int kNotReady = 1;
 constexpr int kBadUsage = 2;
 
-// What the flags and the variables ask for.
+// What the user has asked for, through flags and REDIAL_* environment variables.
 struct Request {
   bool check = false;  // otherwise wait
   bool any = false;    // one target is enough
@@ -36,7 +37,8 @@ struct Request {
 // Request if it has printed the help, the version or an error.
 std::variant<Request, int> ParseFlags(const std::string& program, std::vector<std::string> words);
 
-// Prints why the library would not start, in terms of flags, and gives the exit code.
+// Prints `status`, an error with which the library refused to start, with the names of options
+// replaced by those of the matching flags. Returns the exit code.
 int Refuse(const absl::Status& status);
 
 }  // namespace redial::command

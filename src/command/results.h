@@ -13,7 +13,9 @@ namespace redial::command {
 struct Result {
   bool ready = false;
   Diagnosis diagnosis;
-  internal::Json recipe;  // how a plain channel can reach it in the same way, or null
+  // The target and arguments with which an ordinary gRPC channel could reach the server in the same
+  // way (see Recipe), or null.
+  internal::Json recipe;
 };
 
 // Returns the result for a target that `redial wait` has seen ready. `arrival` is the target's
@@ -26,8 +28,9 @@ Result ResultOfAbsence(Diagnosis why);
 // less clearly. Call this before gRPC starts.
 void QuietenGrpc();
 
-// Prints the results, and gives the exit code. If all are ready and the request has a command,
-// that replaces this process. After an interruption, the process dies of the signal.
+// Prints the results, and returns the exit code. If all targets are ready and the request has a
+// command, executes the command in place of this process. If SIGINT or SIGTERM has been caught,
+// ends the process with that signal after printing.
 int Finish(const Request& request, const std::vector<Result>& results);
 
 }  // namespace redial::command

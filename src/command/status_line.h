@@ -6,12 +6,14 @@
 #include "command/flags.h"
 #include "redial/diagnosis.h"
 
-// The line that `redial wait` keeps up to date on a terminal. Elsewhere these draw nothing.
+// The line that `redial wait` keeps up to date on a terminal. If standard error is not a terminal,
+// these functions draw nothing.
 namespace redial::command {
 
 constexpr absl::Duration kRedrawStatusEvery = absl::Milliseconds(50);
 
-// The request's log. On a terminal, each of its lines first erases the status line.
+// Returns the request's log settings. If standard error is a terminal, they are changed so that
+// each log line first erases the status line.
 Log LogBesideStatusLine(const Request& request);
 
 // Draws the line. `first` is the diagnosis of the first target that is not ready, and `others` is

@@ -61,7 +61,8 @@ int Interruption() { return interruption; }
 void DieOfInterruption() {
   std::signal(interruption, SIG_DFL);
   std::raise(interruption);
-  _exit(128 + interruption);  // process 1 of a container does not die of its own signals
+  // This is reached if we are process 1 of a container, which is not killed by its own signals.
+  _exit(128 + interruption);
 }
 
 }  // namespace redial::command

@@ -27,12 +27,14 @@ Patience PatienceOf(bool wait_for_ready) {
   return wait_for_ready ? Patience::kDeadline : Patience::kOneAttempt;
 }
 
-// A call of gRPC's, as the connection's CallList sees it.
+// Adapts a gRPC call to the interface used by CallList, which tracks a connection's calls and
+// cancels those that have waited too long for it.
 class ListedCall : public CallList::Call {
  public:
   explicit ListedCall(ClientRpcInfo& info) : info_(info) {}
 
-  // The list may cancel the call while the program destroys its context, so a reference is held.
+  // Adds this call to `list`. The list may cancel the call while another thread is destroying its
+  // ClientContext, so this holds a reference to the grpc_call until RemoveFrom().
   void AddTo(CallList& list, const CallList::Terms& terms,
              const std::function<std::shared_ptr<HeldBatches>()>& hold) {
     call_ = info_.client_context()->c_call();
@@ -68,8 +70,8 @@ class ListedCall : public CallList::Call {
 class Gate : public grpc::experimental::Interceptor {
  public:
   // `state` outlives this object, because the factory holds it and the call keeps the factory
-  // alive. gRPC reads wait_for_ready before any interceptor sees a batch, so the constructor turns
-  // it on.
+  // alive. The constructor is where wait_for_ready is turned on, because gRPC reads that flag
+  // before it first calls Intercept().
   Gate(ConnectionState& state, ClientRpcInfo& call)
       : state_(state),
         call_(call),
@@ -90,7 +92,8 @@ class Gate : public grpc::experimental::Interceptor {
       HasSetWaitForReady(context) = patience_ == Patience::kOneAttempt;
     }
     if (!state.holds_calls()) return;
-    // The caller's string may be gone by the time that the user's interceptors see a held batch.
+    // This call's batches may be held back until the connection is ready. The caller may have freed
+    // the method name by the time that the user's interceptors see them, so use a copy.
     method_ = call.method();
     ReplaceMethod(call, method_.c_str());
   }
@@ -149,9 +152,11 @@ class Gate : public grpc::experimental::Interceptor {
     batch->Proceed();
   }
 
-  // Blocks while another thread is passing the held batches to gRPC. The caller of TryCancel() may
-  // go on to destroy the call's completion queue, so gRPC must have the batches first. The last
-  // interceptor calls this, since one of the user's may be blocked until it sees the cancellation.
+  // Blocks while another thread is passing this call's held-back batches to gRPC. It is called on
+  // cancellation, because the caller of TryCancel() may go on to destroy the call's completion
+  // queue, so gRPC must have the batches first. Only the last interceptor calls it: one of the
+  // user's interceptors may be blocking the other thread until it sees the cancellation, so waiting
+  // any earlier could deadlock.
   void AwaitRelease() {
     MutexLock lock(mutex_);
     const std::shared_ptr<HeldCall> held = held_;
@@ -159,8 +164,9 @@ class Gate : public grpc::experimental::Interceptor {
     if (held) held->AwaitRelease();
   }
 
-  // True if the user has interceptors. An Explainer then follows them, and calls Explain() and
-  // AwaitRelease(), so that they see redial's status rather than gRPC's.
+  // True if the user has interceptors. An Explainer interceptor is then placed after them, and
+  // calls Explain() and AwaitRelease() for this Gate. A status passes through interceptors in
+  // reverse order, so the user's interceptors then see the status as redial has rewritten it.
   bool has_explainer = false;
 
  private:
@@ -170,9 +176,11 @@ class Gate : public grpc::experimental::Interceptor {
     kEnded,   // the status has come, and the list has let `record_` go
   };
 
-  // Whether to watch this call's credentials with a CredentialsMark, which costs time. A channel's
-  // own credentials may well hold no token, so they are watched only until a call has been
-  // answered. With interceptors the mark proves nothing, since one of them could delay the call.
+  // Whether to attach a CredentialsMark, which detects a call that is stuck waiting for its
+  // credentials, but slows the call. Channel credentials that the user built may well fetch no
+  // token, so for those it is attached only until the server has answered a call. It is never
+  // attached if the user has interceptors, since a delay in one of them would look like stuck
+  // credentials.
   bool MayAwaitCredentials(grpc::ClientContext& context) const {
     const Plan& plan = state_.plan();
     return plan.security != Security::kPlaintext && !state_.maker()->has_interceptors() &&
@@ -202,9 +210,10 @@ class Gate : public grpc::experimental::Interceptor {
     if (held_ && cancelled_) held_->End(absl::StatusCode::kCancelled, "Cancelled");
   }
 
-  // Tracks the stream's writes. Returns false if gRPC may have dropped a message while restarting
-  // the stream. A write that also half-closes the stream is not tracked, since gRPC then has all
-  // that it needs for a restart.
+  // Tracks the stream's writes. gRPC restarts a stream that the server never accepted, and can then
+  // drop a message that is written meanwhile, while reporting success. Returns false if that may
+  // have happened. A write that also half-closes the stream is not tracked, since gRPC then has
+  // every message that it needs for a restart.
   bool FollowWrites(Batch* batch, bool is_done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!is_done && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE) &&
         !batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CLOSE))
@@ -232,8 +241,9 @@ class Gate : public grpc::experimental::Interceptor {
     batch->Proceed();
   }
 
-  // A status is replaced only if the list knows that the call was waiting when it ended. Its text
-  // alone is not enough, since a server can send any text.
+  // Adds redial's diagnosis to a failed call's `status`. The status is replaced with one about
+  // waiting for a connection only if `outcome` shows that the call was waiting when it ended. The
+  // status text alone cannot show that, since a server can send any text.
   void ExplainFailure(const CallList::Outcome& outcome, grpc::Status& status)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const StatusCode code = status.error_code();

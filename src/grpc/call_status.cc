@@ -13,7 +13,8 @@ namespace redial {
 namespace internal {
 namespace {
 
-// A gateway may pass the details on, and gRPC allows 8 KiB for all of a status.
+// Limits on the diagnosis that goes in a status's error details. If this program is itself a
+// server, it may relay the status to its own client, and gRPC allows 8 KiB for a whole status.
 constexpr size_t kLongestDiagnosis = 3000;
 constexpr size_t kMostAddressesInStatus = 16;
 

@@ -50,7 +50,8 @@ void ChannelDriver::Wake(bool skip_backoff) {
 
 Demand ChannelDriver::ReadDemand() {
   Demand demand = calls_.ReadDemand();
-  // Where gRPC dials for itself, nothing shows whether the program is in WaitForConnected.
+  // If gRPC opens its own sockets (`hands_off` is false), redial cannot tell whether the program is
+  // blocked in Channel::WaitForConnected(), so assume that it is.
   demand.has_watchers = !plan_->hands_off;
   return demand;
 }

@@ -15,7 +15,7 @@ namespace redial::internal {
 // channel alive.
 class ChannelDriver : public Driver {
  public:
-  // `calls` and `on_connect` must outlive it.
+  // `calls` and `on_connect` must outlive this object.
   ChannelDriver(std::shared_ptr<const Plan> plan, std::weak_ptr<grpc::Channel> channel,
                 CallList& calls, OnConnectRunner& on_connect)
       : plan_(std::move(plan)),
@@ -41,7 +41,7 @@ class ChannelDriver : public Driver {
 };
 
 ChannelState StateOf(grpc::ChannelInterface& channel);
-// A channel that has gone counts as failed.
+// Returns the channel's state, or kFailed if the channel has been destroyed.
 ChannelState StateOf(const std::weak_ptr<grpc::Channel>& channel);
 
 }  // namespace redial::internal

@@ -19,14 +19,16 @@ class Certificates;
 // carries the program's calls, and the temporary channels of diagnostic probes. Thread-safe.
 class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<ChannelMaker> {
  public:
-  // Reads the PEM files, unless `certificates` holds them already.
+  // Validates `target` and `options`, and returns a ChannelMaker for them. If the options name TLS
+  // certificate files, this reads them, unless `certificates` is given and so holds them already.
   static absl::StatusOr<std::shared_ptr<const ChannelMaker>> Make(
       absl::string_view target, const Options& options, Syntax syntax,
       std::shared_ptr<Certificates> certificates = nullptr);
 
-  // The arguments of a channel that gets its sockets from `hand_off`.
+  // Returns the arguments for a supervised channel. They include a socket mutator that calls
+  // `hand_off`, through which redial gives gRPC sockets that are already connected.
   grpc::ChannelArguments MakeArgumentsFor(std::shared_ptr<HandOff> hand_off) const;
-  // A maker of the same channels, with these interceptors in place of the user's.
+  // Returns a copy of this ChannelMaker that uses `interceptors` in place of the user's.
   std::shared_ptr<const ChannelMaker> WithInterceptors(
       std::function<InterceptorFactories()> interceptors) const;
   // Makes a channel whose calls pass through `before`, the user's interceptors, and `after`.

@@ -12,7 +12,9 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(std::string_view target,
   absl::Status status =
       internal::WaitForOne(state->published(), absl::InfiniteDuration(), /*since_open=*/true);
   if (status.ok()) return channel;
-  state->Close();  // on_connect may have kept the channel
+  // Close explicitly, because the user's on_connect callback may have kept a copy of the channel
+  // pointer, which would keep the connection open.
+  state->Close();
   return status;
 }
 

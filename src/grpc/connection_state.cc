@@ -43,8 +43,8 @@ struct Ownership {
   List::iterator place;
 };
 
-// Returns the first wait for a channel that joins a shared connection. There is none if the
-// connection is already ready.
+// Returns the time limit (FirstWait) that a channel gets when it joins a shared connection that is
+// not ready yet. Returns nullopt if the connection is already ready.
 std::optional<FirstWait> BeginFirstWait(const Report& report, absl::Duration timeout) {
   if (report.ready) return std::nullopt;
   const Time now = Now();

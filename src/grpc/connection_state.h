@@ -17,30 +17,34 @@ namespace redial::internal {
 // ConnectionState, and all use the first member's supervisor and CallList. Thread-safe.
 class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
  public:
-  // `options` gives the log and the callbacks. The first wait counts from `began`.
+  // Only the log settings and the callbacks are taken from `options`. The timeout for the first
+  // connection counts from `began`.
   ConnectionState(std::shared_ptr<const ChannelMaker> maker, const Options& options, Time began);
   // Constructs the state of a channel that joins the connection of `first`. Do not call Start() on
   // it.
   ConnectionState(const ConnectionState& first, std::function<InterceptorFactories()> interceptors);
 
-  // Makes the channel. The connection lasts until Close, or until the result's last copy, and the
-  // last call made on it, have gone.
+  // Makes the channel. The connection lasts until Close() is called, or until every copy of the
+  // returned pointer and every call made on the channel have been destroyed.
   absl::StatusOr<std::shared_ptr<grpc::Channel>> MakeChannel();
   void Start();
-  // Makes this member hold `share` until it is closed. The destructor of the object behind `share`
-  // must call CloseConnection().
+  // For a channel that shares its connection (a member): keeps `share`, a reference to the shared
+  // connection, until this channel is closed. The destructor of the object behind `share` must call
+  // CloseConnection().
   void HoldUntilClosed(Job share);
-  // Ends this channel's waits and waiting calls. Unless it is a member, supervision ends too.
+  // Wakes the threads that are waiting for this channel to be ready, and fails its calls that are
+  // waiting for a connection. Also stops the supervisor, unless the connection is a shared one.
   void BeginClose();
   // Like BeginClose(), and then waits a short time, counted from `began`, for events to be
   // delivered.
   void Close(Time began = Now());
-  // Ends supervision, for every member.
+  // Stops the supervisor, and so closes the connection for every channel that shares it.
   void CloseConnection(Time began);
 
   const std::shared_ptr<const ChannelMaker>& maker() const { return maker_; }
   const Plan& plan() const { return *maker_->plan(); }
-  // True from Start until Close. The state that Check makes is never started.
+  // True from Start() until Close(). Always false for the state that redial::Check() makes, which
+  // is never started.
   bool is_open() const { return has_started_ && !own_state().closed(); }
   // Returns the channel that the supervisor drives. Holding this pointer does not keep the
   // connection open.
@@ -54,14 +58,17 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
 
   // The remaining public methods are for the interceptor that handles each call.
   std::shared_ptr<grpc::Channel> user_channel() const { return user_channel_->lock(); }
-  // Null unless the plan is a shared one.
+  // Null unless channels can share this connection (Plan::is_shared).
   const MemberState* member() const { return member_.get(); }
-  // True if this is a member whose own first wait has run out, so that its calls no longer wait.
+  // True if this channel joined a shared connection that was not ready, and its own timeout (see
+  // FirstWait) has run out since. Its calls then no longer wait for that timeout.
   bool HasSpentOwnBudget() const;
   CallList& calls() const { return *calls_; }
   SupervisorRunner& runner() const { return *runner_; }
   ChannelSockets& sockets() const { return runner_->hand_off()->sockets(); }
-  // Whether a waiting call must be kept from gRPC, which would send it as soon as it connects.
+  // Whether a call that finds no connection must be held back in redial's interceptor instead of
+  // being queued in gRPC. gRPC would send a queued call as soon as it connects, before on_connect
+  // or the health check has finished. Calls are also held back if the user has interceptors.
   bool holds_calls() const { return plan().calls_need_ready() || maker_->has_interceptors(); }
   bool IsInOnConnect() const { return on_connect_.IsRunningOnThisThread(); }
   // Returns the diagnosis to give to a call that failed while waiting for a connection.
@@ -76,7 +83,8 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   const std::shared_ptr<SupervisorRunner> runner_;
   const std::shared_ptr<CallList> calls_;
   const std::unique_ptr<MemberState> member_;
-  // Every member's channel is made with these. Null unless the plan is a shared one.
+  // The arguments of every channel that shares this connection. Null unless channels can share this
+  // connection (Plan::is_shared).
   std::shared_ptr<const grpc::ChannelArguments> shared_arguments_;
   // See HoldUntilClosed(). It needs no lock: only the thread that creates this object touches it,
   // and later the thread that closes it.

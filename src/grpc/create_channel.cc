@@ -11,7 +11,7 @@ namespace {
 
 using grpc::experimental::Interceptor;
 
-// Gives every call the same status.
+// An interceptor factory that replaces the status of every call with the error `why`.
 class Refuser : public grpc::experimental::ClientInterceptorFactoryInterface {
  public:
   explicit Refuser(const absl::Status& why)
@@ -37,7 +37,8 @@ class Refuser : public grpc::experimental::ClientInterceptorFactoryInterface {
   const grpc::Status why_;
 };
 
-// Without credentials, gRPC makes a channel that dials nothing and fails every call.
+// Returns a channel on which every call fails with `why`. Given null credentials, gRPC makes a
+// channel that never connects and fails every call, and Refuser then replaces the status.
 std::shared_ptr<grpc::Channel> FailingChannel(const absl::Status& why) {
   InterceptorFactories factories;
   factories.push_back(std::make_unique<Refuser>(why));
@@ -45,8 +46,9 @@ std::shared_ptr<grpc::Channel> FailingChannel(const absl::Status& why) {
                                                                  std::move(factories));
 }
 
-// Returns a function that makes any number of sets of factories, all forwarding to `factories`. A
-// channel owns its factories, and each probe's channel needs the same interceptors.
+// Returns a function that makes any number of sets of factories, all forwarding to `factories`.
+// This is needed because a channel takes ownership of its factories, yet the temporary channels
+// that redial makes for diagnosis need the same interceptors as the main channel.
 std::function<InterceptorFactories()> Share(InterceptorFactories factories) {
   using Factory = grpc::experimental::ClientInterceptorFactoryInterface;
   struct Shared : Factory {

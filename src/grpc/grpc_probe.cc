@@ -39,7 +39,8 @@ class GrpcProbe : public std::enable_shared_from_this<GrpcProbe> {
   void FollowState() {
     if (has_finished_) return;
     const grpc_connectivity_state state = channel_->GetState(/*try_to_connect=*/false);
-    // A channel that is idle again has connected, and the connection has ended.
+    // Keep watching while the channel is connecting, or has not started to. IDLE after an earlier
+    // watch is final: it means that the channel connected, and the connection has already ended.
     if (state == GRPC_CHANNEL_CONNECTING || (state == GRPC_CHANNEL_IDLE && !has_watched_)) {
       has_watched_ = true;
       return WatchChannel(*channel_, state, [weak = weak_from_this()] {

@@ -10,13 +10,14 @@
 #include "runtime/workers.h"
 
 // Starting, cancelling and destroying a call all run the user's interceptors, which may block. So
-// worker threads do those, and the loop only reads the results.
+// worker threads do those, and the event-loop thread only reads the results.
 namespace redial::internal {
 namespace {
 
 using GenericHealthStub = grpc::TemplatedGenericStub<HealthRequest, HealthResponse>;
 
-// One call. It lives until gRPC is done with it, which may be after its job has been dropped.
+// The state of one health call. It lives until gRPC is done with the call, which may be after the
+// caller has cancelled it by destroying the Job handle that Check() or Watch() returned.
 struct HealthCall {
   static std::shared_ptr<HealthCall> Make(const Plan& plan, std::shared_ptr<grpc::Channel> channel,
                                           const char* method) {
@@ -40,7 +41,8 @@ struct HealthCall {
     std::exchange(on_end, nullptr)(reply);
   }
 
-  // Both are null once the call has ended or its job has been dropped. Loop only.
+  // Both callbacks are null once the call has ended, or has been cancelled by destroying its Job
+  // handle. Use them only on the event-loop thread.
   OnHealthReply on_response;
   OnHealthReply on_end;
 

@@ -16,7 +16,9 @@ absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targ
   }
   if (absl::Status status = StartGrpcQueue(); !status.ok()) return status;
   std::vector<Opened> all;
-  std::shared_ptr<Certificates> certificates;  // read once, since a pipe can be read only once
+  // The certificate files are read for the first target and reused for the rest, because a
+  // certificate's path may name a pipe, which can be read only once.
+  std::shared_ptr<Certificates> certificates;
   for (const std::string& target : targets) {
     auto maker = ChannelMaker::Make(target, options, syntax, certificates);
     if (!maker.ok()) return maker.status();

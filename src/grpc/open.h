@@ -18,8 +18,8 @@ struct Opened {
   std::shared_ptr<ConnectionState> state;
 };
 
-// Starts the runtime, checks the targets and the options, and makes the channels. Nothing is
-// dialled.
+// Starts redial's background threads, validates the targets and the options, and makes a channel
+// for each target. The channels do not start connecting.
 absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targets,
                                             const Options& options,
                                             Syntax syntax = Syntax::kStrict);

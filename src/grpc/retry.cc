@@ -74,7 +74,7 @@ bool StopTimer(const std::shared_ptr<AttemptTimer>& limit) {
 }
 
 // Returns the delay that the server asks for in grpc-retry-pushback-ms, if any. A value that is not
-// a non-negative integer means "do not retry", and gives an infinite delay.
+// a non-negative integer means "do not retry", for which this returns an infinite delay.
 std::optional<absl::Duration> Pushback(const grpc::ClientContext& context) {
   const auto& trailers = context.GetServerTrailingMetadata();
   const auto found = trailers.find("grpc-retry-pushback-ms");

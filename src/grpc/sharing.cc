@@ -38,7 +38,7 @@ std::string SharingKey(const std::string& target, const Options& options) {
 // destroyed, and releasing the last reference ends the connection.
 class SharedConnection {
  public:
-  // Null if there is none to join.
+  // Returns a connection registered under `key` that a new channel can join, or null if none can.
   static std::shared_ptr<SharedConnection> Find(const std::string& key) {
     std::vector<std::shared_ptr<SharedConnection>> found;  // destroyed after the lock is released
     const MutexLock lock(registry_mutex);
@@ -52,7 +52,8 @@ class SharedConnection {
     return nullptr;
   }
 
-  // Starts `first` and lets others join it, unless another thread has just done the same.
+  // Starts the connection of `first`, registers it under `key` for other channels to join, and
+  // returns it. If another thread has just registered one under `key`, returns that instead.
   static std::shared_ptr<SharedConnection> FindOrStart(const std::string& key,
                                                        std::shared_ptr<const Options> options,
                                                        std::shared_ptr<ConnectionState> first) {
@@ -123,7 +124,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenAlone(const std::string& targ
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenShared(const std::string& target,
                                                           Options options) {
-  // A health check may need a token that only this channel's interceptors add.
+  // Do not share if there are both interceptors and a health check. A shared connection's health
+  // check runs without any channel's interceptors, but may need a token that they add.
   if (options.interceptors && options.health_service) return OpenAlone(target, options);
   // The connection can outlive this channel, so it must not keep this channel's interceptors.
   std::function<InterceptorFactories()> interceptors = std::exchange(options.interceptors, nullptr);

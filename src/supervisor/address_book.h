@@ -14,7 +14,7 @@ namespace redial::internal {
 class AddressBook {
  public:
   // `fixed` lists the addresses of a target that needs no look-up, and is empty for a DNS name.
-  // `on_news` runs after each answer. `world` and `on_news` must outlive this object.
+  // `on_news` is called after each DNS answer. `world` and `on_news` must outlive this object.
   AddressBook(World& world, std::vector<Address> fixed, const Task& on_news)
       : world_(world), on_news_(on_news), fixed_(std::move(fixed)), addresses_(fixed_) {}
 
@@ -27,14 +27,15 @@ class AddressBook {
   // of the loss, that listener is an unrelated server ("another job"). Its address is then barred:
   // it is left out of addresses() for as long as that listener exists.
   void BarOtherJobs(size_t first_fallback, const std::optional<Address>& peer);
-  // Restores to addresses() each barred address whose listener has gone.
+  // Restores to addresses() each address that BarOtherJobs() left out, if the unrelated server that
+  // was listening there has gone.
   void LiftBars();
-  // Returns the first barred address, if there is one.
+  // Returns the first address that BarOtherJobs() is keeping out of addresses(), if any.
   std::optional<Address> barred() const;
 
   const std::vector<Address>& addresses() const { return addresses_; }
-  // The latest answer since LookUp() was last called, if any. Its list of addresses is left empty:
-  // use addresses().
+  // The latest DNS answer since LookUp() was last called, if any. Its list of addresses is left
+  // empty: use addresses().
   const std::optional<Lookup>& answer() const { return answer_; }
 
  private:

@@ -10,8 +10,8 @@ namespace {
 
 // If a look-up has no answer after this long, the addresses from the previous answer are used.
 constexpr absl::Duration kLookupPatience = absl::Seconds(1);
-// After a server has closed a connection in an orderly way, as for its age, the same address is
-// dialled again unless the look-up answers within this time.
+// After a server has closed a connection cleanly (for example, at its maximum connection age), the
+// same address is dialled again unless the DNS look-up answers within this time.
 constexpr absl::Duration kPromptAnswer = absl::Milliseconds(100);
 constexpr absl::Duration kLookUpAgainNoSoonerThan = absl::Seconds(1);
 // How long a handshake with localhost may go unanswered before the other loopback addresses are
@@ -39,9 +39,10 @@ Attempt::Attempt(const Context& context, AddressBook& book, History history, Ord
   lookup_deadline_ =
       now +
       (answer_.empty() ? limit : std::min({kLookupPatience, limit / 2, (wait_deadline - now) / 2}));
-  // A connection to a unix socket cannot be tested without the server accepting it, so the server
-  // would see the race's connection as well as gRPC's. The race is therefore skipped, unless the
-  // previous attempt found nothing listening.
+  // Normally redial first opens its own connections to see which address accepts (the "race"). A
+  // unix socket cannot be tested without the server accepting the connection, so the server would
+  // see the race's connection as well as gRPC's. For a unix socket the race is therefore skipped,
+  // unless the previous attempt found nothing listening.
   const bool races = plan_.route.can_connect() &&
                      (plan_.target.kind != Target::Kind::kUnix || orders_.follows_refusal);
   if (!plan_.route.has_name()) history_.previous_server.reset();
@@ -140,10 +141,10 @@ std::vector<Address> Attempt::OthersUntried() const {
   return untried;
 }
 
-// Races the addresses that this attempt has not tried. Calls flow as soon as gRPC connects, so if
-// an address is to be chosen by its health, the race itself must check health. It does not after an
-// unanswered handshake: a server that needs a longer handshake timeout could not pass the check in
-// the usual time.
+// Connects in parallel to the addresses that this attempt has not tried. gRPC sends calls as soon
+// as it connects, so to prefer a healthy address, the race must run the health check before it
+// chooses one. That check is skipped if the previous handshake timed out, because a server that
+// needs a longer handshake timeout could not pass it in the usual time.
 void Attempt::RaceUntried(Time now) {
   const bool by_health = plan_.health_service && answer_.size() > 1 && !plan_.route.localhost &&
                          !plan_.route.proxy && history_.silent_handshakes == 0;

@@ -16,7 +16,8 @@ struct Context {
   const Plan& plan;
   World& world;
   Driver& driver;
-  const Task& on_news;  // asks for the supervisor's Update
+  // Call this when something has changed, to have Supervisor::Update() run.
+  const Task& on_news;
 };
 
 // One try at getting gRPC connected: a DNS look-up, a race of TCP connections to the addresses, and
@@ -34,16 +35,17 @@ class Attempt {
     // The addresses of the unanswered handshakes, most recent last. They are tried after all
     // others.
     std::vector<Address> silent_addresses;
-    // The server of a connection that has just ended. It is dialled again unless the name's
-    // addresses come promptly.
+    // The server of a connection that has just ended. It is dialled again unless the DNS look-up of
+    // the target answers promptly.
     std::optional<Address> previous_server;
   };
 
-  // What the supervisor wants of this attempt alone.
+  // The supervisor's instructions for this one attempt.
   struct Orders {
     // An address that is known to connect. If it is set, no other is tried.
     std::optional<Address> only_address;
-    // True if a probe is to take this attempt's place, unless the name has new addresses.
+    // True if the attempt should end without connecting, so that a diagnostic probe can run in its
+    // place. It still goes ahead if the DNS look-up returns new addresses.
     bool yields_to_probe = false;
     // True if the previous attempt found nothing listening.
     bool follows_refusal = false;
@@ -54,7 +56,8 @@ class Attempt {
     // What the attempt observed. It is enough to diagnose the failure, unless `step` is kHandshake,
     // in which case a probe is needed.
     Observation seen;
-    // For kHandshake: how it failed and, if it was silent, at which address.
+    // Set if `step` is kHandshake: how the handshake failed and, if it got no answer, the address
+    // that did not answer.
     std::optional<Dial::Failure> how;
     std::optional<Address> address;
     // An address that connects, but whose health check does not pass.
@@ -71,7 +74,7 @@ class Attempt {
 
   // Does whatever is due. Returns a Failure once the attempt has failed.
   std::optional<Failure> Advance(Time now);
-  // When Advance is next due.
+  // Returns the time at which Advance() should next be called.
   Time wake_at() const;
   // Keeps the attempt from timing out for lack of an answer before `time`.
   void AllowSilenceUntil(Time time) { silence_allowed_until_ = time; }
@@ -115,7 +118,8 @@ class Attempt {
   bool may_redial_ = false;
   bool expects_grpc_to_fail_ = false;
   int redials_ = 0;
-  // When to repeat the look-up during a slow race or handshake, in case the name has moved.
+  // When to repeat the look-up during a slow race or handshake, in case the DNS name now resolves
+  // to other addresses.
   Time look_up_again_at_ = kNever;
   // When to start racing the other addresses, if the handshake is still unanswered.
   Time look_elsewhere_at_ = kNever;

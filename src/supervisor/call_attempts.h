@@ -17,21 +17,24 @@ namespace redial::internal {
 // anything, so there each call is owed an attempt.
 class CallAttempts {
  public:
-  // The owner keeps `demand` up to date.
+  // `demand` describes the calls that are waiting for a connection. This object keeps a reference
+  // to it, and the caller must keep it up to date.
   explicit CallAttempts(const Demand& demand) : demand_(demand) {}
 
-  // Returns true if a new call is owed an attempt. An attempt that is already under way counts as
-  // that attempt.
+  // Checks for calls that have begun to wait. Returns true if one of them is entitled to ("owed") a
+  // connection attempt. An attempt that is already under way counts as that attempt.
   bool NoteNewCalls();
-  // True until an attempt has failed on behalf of a call in this outage.
+  // True until, in this outage, a connection attempt has failed while a call was waiting for it.
   bool is_first() const { return cutoffs_.one_attempt == 0; }
-  // True if calls are owed an attempt whose result has not been noted yet.
+  // True if waiting calls are entitled to a connection attempt, and neither NoteFailure() nor
+  // NoteOpen() has reported its result yet.
   bool is_owed() const { return is_owed_; }
   // True if an attempt is owed, and its failure would fail some of the waiting calls.
   bool is_decisive() const { return is_owed_ && HasCallsThatOneFailureEnds(); }
 
-  // Call this when an attempt has failed and its cause is known. If `next_is_free`, as on a
-  // loopback port that refuses connections, each later call is owed an attempt of its own.
+  // Call this when an attempt has failed and its cause is known. Pass true for `next_is_free` if
+  // another attempt would put no load on any server, as on a loopback port that refuses
+  // connections. Each later call then triggers an attempt of its own.
   void NoteFailure(bool next_is_free);
   // Call this when the supervisor gives up waiting, as when its timeout has passed.
   void NoteStop();
@@ -50,9 +53,9 @@ class CallAttempts {
 
   const Demand& demand_;
   Cutoffs cutoffs_;
-  // The number of the latest call when NoteOpen() last ran. A call up to this number that missed
-  // that connection is owed no attempt. Otherwise it could keep the supervisor dialling a flapping
-  // server without a pause.
+  // Waiting calls are numbered in order, and this was the latest number when NoteOpen() last ran. A
+  // call up to this number that missed that connection does not trigger another attempt. If it did,
+  // it could keep the supervisor redialling, without a pause, a server that drops every connection.
   int64_t served_up_to_ = 0;
   bool is_owed_ = false;
   bool has_stopped_ = false;

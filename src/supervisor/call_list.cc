@@ -8,11 +8,13 @@
 namespace redial::internal {
 namespace {
 
-// The interval between sweeps. gRPC fails a call that was on a closed socket within this time, so a
-// call that is still outstanding at the next sweep must be in gRPC's queue.
+// The interval between runs of Sweep(), which looks for calls that gRPC has queued after losing a
+// connection. gRPC fails a call that was on a closed socket within this time, so a call that is
+// still outstanding at the next sweep must be in gRPC's queue.
 constexpr absl::Duration kSweepEvery = absl::Milliseconds(50);
-// With on_connect or follow_health, the next connection is put off until sweeps have ended the
-// calls in gRPC's queue, so sweeps are more frequent.
+// The interval if on_connect or follow_health is set. gRPC would send its queued calls before those
+// steps had finished, so redial does not reconnect until sweeps have ended those calls. The shorter
+// interval keeps that delay small.
 constexpr absl::Duration kSweepBeforeOnConnectEvery = absl::Milliseconds(10);
 constexpr absl::Duration kWarnAtMostEvery = absl::Milliseconds(500);
 
@@ -33,7 +35,8 @@ std::shared_ptr<const Diagnosis> CouldNotBeHeldBack(const Plan& plan) {
 
 }  // namespace
 
-// What is to be done to calls once the list's lock has been released.
+// Collects the actions on calls (cancelling, failing, releasing) that are decided under the list's
+// lock. CarryOut() performs them after the lock has been released.
 struct CallList::Findings {
   void Cancel(Call& call, absl::StatusCode code, const char* message) {
     cancellations.push_back(call.PrepareToCancel(code, message));
@@ -63,19 +66,20 @@ struct CallList::Findings {
   std::vector<Task> cancellations;
   // These run the user's interceptors, so they are given to worker threads.
   std::vector<Task> tasks;
-  // One diagnosis for each channel, shared by all of its calls that have waited long enough.
+  // One diagnosis for each channel, shared by all of its calls that are being failed because their
+  // wait for a connection has reached its limit.
   std::map<const MemberState*, std::shared_ptr<const Diagnosis>> diagnoses;
   bool has_stranded_calls = false;
 };
 
 void CallList::Add(Call& call, const Terms& terms,
                    const std::function<std::shared_ptr<HeldBatches>()>& hold) {
-  // Read this before the channel's state, so that a connection made in between shows as a change in
-  // the count.
+  // times_used() goes up whenever the channel connects, or may have. Read it before the channel's
+  // state, so that a connection made between the two reads shows as a change in the count.
   const int64_t uses = sockets_.times_used();
   const int64_t latest_socket = sockets_.latest();
-  // A channel that has joined a shared connection stays idle until its first call, so the
-  // supervised channel's state is checked too.
+  // A channel that has joined a shared connection stays idle until its first call, even if the
+  // connection is up. So also check the state of the channel that the supervisor drives.
   const bool connected = call.channel_state() == ChannelState::kReady ||
                          (terms.member != nullptr && channel_state_() == ChannelState::kReady);
 
@@ -114,9 +118,9 @@ void CallList::Add(Call& call, const Terms& terms,
 }
 
 CallList::Outcome CallList::Remove(Call& call, bool failed) {
-  // Read the state before the sockets' counts. If the channel has already connected and moved on,
-  // gRPC has asked for another socket, and the counts then show that the earlier one may have been
-  // used.
+  // Read the channel's state before `sockets_`, so that a brief connection is not missed. If the
+  // channel has connected and already left READY, gRPC has asked for another socket, and `sockets_`
+  // then shows that the earlier one may have carried calls.
   const ChannelState state = failed ? call.channel_state() : ChannelState::kReady;
   const MutexLock lock(mutex_);
   calls_.erase(call.place_);
@@ -129,7 +133,9 @@ CallList::Outcome CallList::Remove(Call& call, bool failed) {
     const bool kept_from_grpc = call.held_ && call.held_->ended();
     outcome.waiting = kept_from_grpc || (!MayBeSending(state) &&
                                          call.wait_.times_sockets_used == sockets_.times_used());
-    // Where gRPC dials for itself, a connection can come and go unseen.
+    // If gRPC opens its own sockets (`hands_off` is false), a connection can open and close without
+    // redial noticing. Then only a call that was held back from gRPC is known not to have been
+    // sent.
     outcome.never_sent = kept_from_grpc || (outcome.waiting && call.stage_ == Stage::kWaiting &&
                                             plan_->hands_off && cannot_have_connected);
     if (outcome.waiting) ++calls_failed_waiting_;
@@ -182,12 +188,13 @@ Demand CallList::ReadDemand() {
 
 bool CallList::IsClearToConnect() {
   if (!plan_->calls_need_ready()) return true;
-  // While an old connection drains, a queued call cannot be told from a call that is under way, so
-  // the new connection is not put off.
+  // Normally the next connection is put off while gRPC may have queued calls, which it would send
+  // before on_connect or the health check had finished. But while an old connection drains, a
+  // queued call cannot be told from one that is under way, so the next connection is not put off.
   const bool is_draining = MayBeSending(channel_state_()) || sockets_.AnyUsedHasPeer();
   const MutexLock lock(mutex_);
-  // Until a report tells this list that the connection is lost, the list would let a new call
-  // through to the next connection.
+  // kOpen means that OnReport() has not yet told this list of the lost connection. Do not reconnect
+  // yet, because Add() would not hold a new call back from the next connection.
   if (report_.admission == Admission::kOpen) return false;
   const auto may_be_queued = [](const Call* call) {
     return !call->held_ && !call->ending_ && call->stage_ != Stage::kCut && !call->heard &&
@@ -205,8 +212,8 @@ CallCounts CallList::counts() {
   return {waiting, calls_waited_, calls_failed_waiting_};
 }
 
-// An idle channel whose latest handshake has no known result may have connected, and begun to
-// drain, without ever being seen READY.
+// IDLE counts too if the result of the latest handshake is unknown (the socket is "unproven"). The
+// channel may then have connected, and begun to drain, without redial ever seeing it READY.
 bool CallList::MayBeSending(ChannelState state) const {
   return state == ChannelState::kReady || (state == ChannelState::kIdle && sockets_.has_unproven());
 }
@@ -271,7 +278,9 @@ void CallList::Review(Call& call, Findings& findings) {
     return findings.Release(call);
   }
   if (!HasWaitedEnough(call)) {
-    if (OwnBudgetOf(call) != nullptr) SweepLater();  // no report will mark the end of that budget
+    // If the call's channel has its own timeout (a FirstWait), the supervisor sends no report when
+    // that expires, so a timer must check again.
+    if (OwnBudgetOf(call) != nullptr) SweepLater();
     return;
   }
   const ChannelState state = call.channel_state();
@@ -337,11 +346,13 @@ bool CallList::FindOutIfWaiting(Call& call, const Connectivity& now, Findings& f
 }
 
 void CallList::EndIfUnsafeToSend(Call& call, Findings& findings) {
-  // gRPC would send the stream's earlier messages again, and could then drop the outstanding one.
+  // The stream is in gRPC's queue, so at the next connection gRPC will replay the messages already
+  // written. A bug in gRPC can lose a write that is outstanding during that replay, so cancel the
+  // stream if it has one. If it has none yet, keep checking.
   if (call.has_written && call.is_writing) return findings.Cut(call);
   if (call.has_written) SweepLater();
-  // gRPC would send the call as soon as it had a connection, before on_connect or the health check
-  // had finished.
+  // If calls must wait for on_connect or the health check, fail this one. It is already in gRPC's
+  // queue, so gRPC would send it as soon as it connected, before those had finished.
   if (plan_->calls_need_ready() && !call.terms_.may_retry)
     findings.End(call, CouldNotBeHeldBack(*plan_));
 }

@@ -16,7 +16,8 @@
 
 namespace redial::internal {
 
-// The message with which redial ends a waiting call. The caller gets the diagnosis in its place.
+// The status message with which redial cancels a call that is waiting for a connection. The call's
+// interceptor replaces it with the diagnosis before the caller sees the status.
 inline constexpr const char* kEndedWhileWaiting = "redial ended this call while it waited";
 
 // The operation batches of one call, which an interceptor is holding back from gRPC. Thread-safe.
@@ -34,12 +35,13 @@ class HeldBatches {
 };
 
 // Tracks the C++ calls on one connection, from their first batch to their status. gRPC queues the
-// calls that find no connection, and this class cancels them when they have waited long enough.
+// calls that find no connection, and this class cancels them when their wait reaches its limit (see
+// Patience).
 //
-// gRPC does not say whether it has sent a call, and one that is under way must never be cut. So a
-// call counts as waiting only if there was no connection when it began and has been none since, or
-// if it is still unanswered when every socket that could have carried it has closed. The second
-// kind is called stranded. Thread-safe.
+// gRPC does not say whether it has sent a call, and one that is under way must never be cancelled.
+// So a call counts as waiting only if there was no connection when it began and has been none
+// since, or if it is still unanswered when every socket that could have carried it has closed. The
+// second kind is called stranded. Thread-safe.
 class CallList : public std::enable_shared_from_this<CallList> {
  public:
   // How one call is to be treated.
@@ -47,10 +49,10 @@ class CallList : public std::enable_shared_from_this<CallList> {
     // How long the call may wait for a connection. Unset for a call made by the user's on_connect
     // callback, which never waits.
     std::optional<Patience> patience;
-    // True if gRPC may run a retry policy for it.
+    // True if gRPC may run a retry policy for the call.
     bool may_retry = false;
-    // Set if the call's channel shares its connection with other channels. It must outlive the
-    // call.
+    // Set if the call's channel shares its connection with other channels. The MemberState must
+    // outlive the call.
     const MemberState* member = nullptr;
   };
 
@@ -60,13 +62,15 @@ class CallList : public std::enable_shared_from_this<CallList> {
     bool waiting = false;
     // True if it is certain that no server has seen the call.
     bool never_sent = false;
-    // Why this list ended the call. Null if it did not.
+    // If the CallList itself failed the call, the diagnosis that says why. Otherwise null.
     std::shared_ptr<const Diagnosis> ending;
-    // The number of the earliest socket that could have carried the call.
+    // The earliest socket that could have carried the call. ChannelSockets numbers a channel's
+    // sockets in order.
     int64_t first_socket = 0;
   };
 
-  // One call. The driver implements the three methods, which run under the list's lock.
+  // One RPC in the list. The code that intercepts the RPC implements the three virtual methods,
+  // which are called with the list's lock held.
   class Call {
    public:
     virtual ~Call() = default;
@@ -82,7 +86,6 @@ class CallList : public std::enable_shared_from_this<CallList> {
     // The call's interceptor keeps the next four fields up to date. `step` takes a new value
     // whenever a batch starts or completes, and is zero while no batch is outstanding.
 
-    // This changes with each batch, and is zero while none is outstanding.
     std::atomic<int64_t> step = 0;
     // True once metadata or a message has come from a server.
     std::atomic<bool> heard = false;
@@ -94,16 +97,23 @@ class CallList : public std::enable_shared_from_this<CallList> {
     friend class CallList;
 
     enum class Stage {
-      kWithGrpc,  // gRPC may be sending it, or may have queued it unseen
-      kRefused,   // it had no time to wait, so this list ended it as it began
-      kWaiting,   // it has had no connection since it began
-      kStranded,  // it began on a connection, and was later found waiting
-      kCut,       // this list has cancelled it as a stream that cannot be trusted to be whole
+      // gRPC may be sending the call, or may have queued it without redial knowing.
+      kWithGrpc,
+      // The call could not be sent and was not allowed to wait, so Add() failed it.
+      kRefused,
+      // There has been no connection since the call began.
+      kWaiting,
+      // The call began while there was a connection, but was found in gRPC's queue after that
+      // connection had closed.
+      kStranded,
+      // The list has cancelled the call, a stream, because gRPC may lose one of its messages.
+      kCut,
     };
 
-    // What is noted when the call is found waiting, in stage kWaiting or kStranded.
+    // Details of the call's wait for a connection. Set when it enters stage kWaiting or kStranded.
     struct Wait {
-      // Waiting calls are numbered from 1, and the report's Cutoffs say which have waited enough.
+      // Calls are numbered from 1 as they begin to wait. The supervisor fails waiting calls by
+      // reporting the highest number that must stop waiting (see Cutoffs).
       int64_t number = 0;
       // ChannelSockets::times_used() when the wait began. If that count has since changed, the
       // channel has connected and the call may have been sent.
@@ -122,7 +132,7 @@ class CallList : public std::enable_shared_from_this<CallList> {
       return terms_.may_retry && terms_.patience == Patience::kOneAttempt;
     }
 
-    // The list's mutex guards all that follow. The first three never change.
+    // The list's mutex guards all that follow. The first three do not change after Add().
     std::list<Call*>::iterator place_;
     Terms terms_;
     int64_t first_socket_ = 0;  // the number of the earliest socket that could carry it
@@ -156,7 +166,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // case the list does not work out whether it was waiting.
   Outcome Remove(Call& call, bool failed);
 
-  // Takes the supervisor's latest report. Once one has Admission::kEnded, later ones are ignored.
+  // Applies the supervisor's latest Report, which says whether calls may proceed, must wait or must
+  // fail. After a report with Admission::kEnded, later ones are ignored.
   void OnReport(const Report& report);
   // Ends the waiting calls of `member`, a channel that has been closed. Other channels that share
   // the connection are unaffected.
@@ -169,7 +180,7 @@ class CallList : public std::enable_shared_from_this<CallList> {
  private:
   using Stage = Call::Stage;
   struct Findings;
-  // What a sweep knows of the channel, as MayBeSending and AllSocketsHaveClosed give it.
+  // The results of MayBeSending() and AllSocketsHaveClosed(), computed once for each Sweep().
   struct Connectivity {
     bool may_be_sending;
     bool all_sockets_have_closed;
@@ -183,23 +194,26 @@ class CallList : public std::enable_shared_from_this<CallList> {
   bool HasWaitedEnough(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountAsWaiting(Call& call, Stage stage, int64_t uses) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Admission AdmissionOf(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Returns the FirstWait of the call's channel, if that limits the call's wait. Returns null if
-  // the supervisor's limit applies.
+  // A channel that joined a shared connection can have its own timeout (a FirstWait). Returns that
+  // if it limits this call's wait, or null if the supervisor's limit applies.
   const FirstWait* OwnBudgetOf(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::shared_ptr<const Diagnosis> Diagnose(const Call& call) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // Releases held calls if the connection now admits them, and ends calls that have waited long
-  // enough.
+  // Passes held-back calls on to gRPC if the connection is now ready for them, and fails calls
+  // whose wait for a connection has reached its limit.
   void Review();
   void Review(Call& call, Findings& findings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Looks for stranded calls, and for streams that gRPC would mishandle. A timer runs it.
+  // Looks for calls that were left in gRPC's queue when their connection closed ("stranded" calls),
+  // and for streams that gRPC could stall or lose a message from when it restarts them. A timer
+  // calls it.
   void Sweep();
   void Sweep(Call& call, const Connectivity& now, Findings& findings)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CutIfStuckAfterFailedWrite(Call& call, const Connectivity& now, Findings& findings)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Counts the call as waiting if it has become stranded. Gives whether it is waiting now.
+  // Marks the call as waiting (kStranded) if it has turned out to be in gRPC's queue after its
+  // connection closed. Returns true if the call is now waiting for a connection.
   bool FindOutIfWaiting(Call& call, const Connectivity& now, Findings& findings)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // `call` is in gRPC's queue, from which gRPC would send it on the next connection. Ends the call

@@ -30,13 +30,14 @@ class Delays {
            std::clamp(pollers / kPollersAtFullSpeed, 1.0, slowest);
   }
 
-  // The longest that Next could give now.
+  // Returns the longest delay that Next() could return now.
   absl::Duration Longest() const { return Delay(backoff_.value_or(Backoff::Remote()), drawn_, 0); }
 
   void StartOver() { drawn_ = drawn_locally_ = 0; }
 
  private:
-  // With more pollers than this, each polls more slowly, so that their total cost stays the same.
+  // If more connections than this are polling loopback ports that refuse them, each polls more
+  // slowly, so that their total cost stays the same.
   static constexpr double kPollersAtFullSpeed = 32;
   static constexpr absl::Duration kLongestBetweenLookUps = absl::Seconds(1);
 

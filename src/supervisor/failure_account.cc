@@ -115,8 +115,8 @@ std::optional<FailureAccount::Silence> FailureAccount::FindSilence(
       return Silence{now - prober_.began(), [probed = std::move(probed)] { return probed; }};
   }
   if (!step) return std::nullopt;
-  // If gRPC has sent nothing, the server is not to blame for the silence. Keep the current failure,
-  // since a probe may already have found out why gRPC is stuck.
+  // If gRPC has sent no bytes of its handshake, the server is not to blame for the lack of an
+  // answer. Keep the recorded failure, since a probe may already have found out why gRPC is stuck.
   const bool has_better_account = step->is_handshake && prober_.has_started() && report_.failure &&
                                   !context_.world.WhoHasSpoken().grpc;
   if (has_better_account) return std::nullopt;
@@ -130,8 +130,8 @@ bool FailureAccount::RecordSilence(const Silence& silence, absl::Duration least,
 }
 
 void FailureAccount::ProbeSilentHandshake(const StepUnderWay& handshake, Time now) {
-  // If redial cannot connect to the target itself, nothing is known until a probe has run, so the
-  // probe starts sooner.
+  // For a target to which only gRPC can open sockets, an attempt observes nothing about the
+  // failure. Only a probe can, so start the probe sooner.
   const absl::Duration patience =
       context_.plan.route.can_connect() ? kSilenceWorthLogging : kHeadStart;
   if (prober_.running() || now - handshake.began < patience) return;

@@ -18,7 +18,8 @@ namespace redial::internal {
 // thread-safe.
 class FailureAccount {
  public:
-  // An attempt, a health check or an on_connect that has begun and has no result yet.
+  // A connection attempt, a health check or the user's on_connect callback that has begun and has
+  // no result yet.
   struct StepUnderWay {
     Time began;
     bool is_handshake = false;
@@ -66,7 +67,7 @@ class FailureAccount {
   // allows.
   bool ProbesTakeAttemptsPlace() const;
 
-  // ---- Silence
+  // ---- Steps that get no answer ("silence")
 
   // Call this when a step begins. It schedules ReviewSilence() for soon afterwards.
   void ExpectSilence(Time now);
@@ -76,20 +77,22 @@ class FailureAccount {
   // Records an unanswered step or probe as the failure, and starts a probe if a handshake has long
   // been unanswered. Returns true if the failure is worth logging.
   bool ReviewSilence(const std::optional<StepUnderWay>& step, Time now);
-  // Ensures that the report has a recent failure, to give to a wait or a call that is about to end.
-  // `lost_server` is the peer of the last connection, if no attempt has been made since that
-  // connection ended.
+  // Ensures that the report has a recent failure, to return to a waiting thread or an RPC that is
+  // about to stop waiting for the connection. `lost_server` is the peer of the last connection, if
+  // no attempt has been made since that connection ended.
   void Conclude(const std::optional<StepUnderWay>& step, const std::optional<Address>& lost_server,
                 Time now);
 
   // ---- Queries
 
-  // Unset if no attempt has failed in this run.
+  // Returns the step at which attempts are failing, or nullopt if none has failed since a
+  // connection was last made or lost.
   std::optional<Attempt::Step> failed_step() const { return run_.step; }
   bool HasCause(Cause cause) const { return report_.failure && report_.failure->cause == cause; }
-  // Whether nothing listens on a target that is on this machine.
+  // Returns true if the target is on this machine, and nothing is listening at its address.
   bool IsRefusedLocally() const;
-  // Whether handshakes fail for a reason that waiting cannot end before `deadline`.
+  // Returns true if handshakes are failing for a reason that will not go away by itself before
+  // `deadline`.
   bool IsHopeless(Time deadline, Time now) const;
 
  private:
@@ -114,9 +117,9 @@ class FailureAccount {
 
   bool IsProbingHandshake(const std::optional<StepUnderWay>& step) const;
   std::optional<Silence> FindSilence(const std::optional<StepUnderWay>& step, Time now) const;
-  // If the silence has lasted at least `least`, and at least twice as long as the latest failure
-  // took, records it and returns true. A shorter silence is recorded only if the report has no
-  // failure yet.
+  // If the step or probe has gone unanswered for at least `least`, and at least twice as long as
+  // the latest failure took, records it and returns true. A shorter silence is recorded only if the
+  // report has no failure yet.
   bool RecordSilence(const Silence& silence, absl::Duration least, Time now);
   void ProbeSilentHandshake(const StepUnderWay& handshake, Time now);
 

@@ -7,15 +7,17 @@
 
 namespace redial::internal {
 
-// The time limit on the first wait of a channel that joined a shared connection while that
-// connection was not ready. The supervisor's own wait began earlier, so its timeout would expire
-// too soon for this channel.
+// The timeout of a channel that joined a shared connection while that connection was not ready. The
+// connection's supervisor started its own timeout earlier, so that one would expire too soon for
+// this channel.
 //
-// Each `report` here is the shared connection's.
+// Each `report` parameter below is the state of the shared connection, as its supervisor reports
+// it.
 struct FirstWait {
   Time began;
   Time ends_at;
-  int64_t times_ready = 0;  // the report's count when this wait began
+  // The value of Report::times_ready when this wait began.
+  int64_t times_ready = 0;
 
   // Whether this limit still applies. Returns false once the connection has become ready, has met a
   // fault that waiting cannot cure, or has ended. The supervisor's limit then applies to this
@@ -25,11 +27,11 @@ struct FirstWait {
            report.admission != Admission::kEnded;
   }
 
-  // Whether the time is up. A wait must end with a diagnosis, so it runs past `ends_at` until the
-  // report has a failure.
+  // Returns true if this timeout has expired. A timeout must come with a diagnosis, so it does not
+  // count as expired, even after `ends_at`, until `report` contains a failure.
   bool IsSpent(const Report& report, Time now) const { return now >= ends_at && report.failure; }
 
-  // The report as it would be if the channel had a connection of its own.
+  // Returns `report` as it would be if the channel had a connection of its own.
   Report ApplyTo(Report report, Time now) const {
     if (!IsInForce(report)) return report;
     report.began = began;

@@ -24,8 +24,8 @@ constexpr absl::Duration kCatchUpAfterStop = absl::Seconds(1);
 
 int local_pollers = 0;
 
-// A real Socket. It keeps its own descriptor open during gRPC's handshake, so that it can see the
-// handshake fail, and can abort it.
+// Implements Socket with a real socket. It keeps its own descriptor open after handing the socket
+// to gRPC, so that it can see gRPC's handshake fail, and can abort the handshake.
 class LiveSocket : public Socket {
  public:
   LiveSocket(const Destination& to, HandOff& hand_off, const Address& address, bool unseen,
@@ -53,7 +53,9 @@ class LiveSocket : public Socket {
     const bool taken = !hand_off_.IsOnOffer();
     const bool given_up = taken && hand_off_.WasAsked();
     if (closed_ || (given_up && PollNow(dial_.fd(), POLLRDHUP) != 0)) {
-      // A peer's hang-up closes only its own direction, which is not yet POLLHUP.
+      // Tell a shutdown by gRPC from a hang-up by the peer. The peer's hang-up closes only one
+      // direction, which does not set POLLHUP. So POLLHUP without an error means that gRPC shut it
+      // down.
       const bool is_dropped_by_grpc = taken && !MayHaveSentBytes(dial_.fd()) &&
                                       (PollNow(dial_.fd(), 0) & (POLLHUP | POLLERR)) == POLLHUP;
       if (is_dropped_by_grpc) return Fate::kClosedUnused;
@@ -141,7 +143,9 @@ std::optional<Address> LiveWorld::NoteConnected() {
   return plan_->route.can_connect() ? sockets.Peer() : std::nullopt;
 }
 
-// Where gRPC dials for itself, another socket need not mean another connection.
+// Returns true if a call has been answered on a newer socket than that of the last known
+// connection. Always false if gRPC opens its own sockets (`hands_off` is false), because a newer
+// socket then need not mean a new connection.
 bool LiveWorld::HasNewAnswer() {
   return plan_->hands_off && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
 }
@@ -159,9 +163,9 @@ std::set<uint32_t> LiveWorld::LocalListeners(const Address& address) {
   return ListenersOf(address);
 }
 
-// Records the listeners on each fallback address when the connection ends. They are taken to be
-// unrelated servers, so this must run promptly, before our own server can restart on one of those
-// addresses.
+// Records which sockets are listening on each fallback address (the other loopback addresses that
+// redial may try) when the connection ends. They are taken to be unrelated servers, so this must
+// run promptly, before our own server can restart on one of those addresses.
 void LiveWorld::NoteListenersAtEnd() {
   if (end_seen_at_) return;
   end_seen_at_ = Now();
@@ -173,8 +177,10 @@ void LiveWorld::NoteListenersAtEnd() {
 
 std::set<uint32_t> LiveWorld::ListenersAtLoss(const Address& address) {
   NoteListenersAtEnd();
-  // Suspension is checked here rather than when the listeners are recorded, because the event loop
-  // may learn of it only after another thread has reported the loss.
+  // If the process was suspended around the time of the loss, the listeners may have been recorded
+  // too late to trust, so return none. That is checked here rather than when they are recorded,
+  // because the event loop may learn of the suspension only after another thread has reported the
+  // loss.
   const std::optional<Time> resumed = LastResumed();
   if (resumed && absl::AbsDuration(*resumed - *end_seen_at_) < kCatchUpAfterStop) return {};
   for (const auto& [one, listeners] : listeners_at_end_) {

@@ -8,7 +8,8 @@
 
 namespace redial::internal {
 
-// Implements World with the real clock and network. Use it only on the event loop's thread.
+// Implements World, the supervisor's interface for I/O and time, with the real clock and network.
+// Use it only on the event loop's thread.
 class LiveWorld : public World {
  public:
   // `hand_off` and `driver` must outlive this object. HasWaits() returns the result of `has_waits`.
@@ -45,7 +46,8 @@ class LiveWorld : public World {
   Driver& driver_;
   const std::function<bool()> has_waits_;
   FdWatch connection_end_;
-  // When the latest connection was first seen to have ended, and each fallback address's listeners.
+  // When the latest connection was first seen to have ended, and the sockets that were then
+  // listening on each of the other loopback addresses that redial may try.
   std::optional<Time> end_seen_at_;
   std::vector<std::pair<Address, std::set<uint32_t>>> listeners_at_end_;
   // The number that ChannelSockets gave to the socket of the latest connection.

@@ -26,8 +26,9 @@ Report MemberState::Adjust(const Report& report) const {
 }
 
 Job MemberState::Subscribe(Task on_change) const {
-  // The timer can still fire just after its Job is destroyed, when `on_change` must no longer be
-  // called. So it calls a copy, which unsubscribing clears under the mutex.
+  // The timer below calls `on_change` when this channel's own timeout expires. It can still fire
+  // just after it has been cancelled, when `on_change` must no longer be called. So it calls a
+  // copy, `on_budget_end`, which unsubscribing clears under the mutex.
   struct Subscriptions {
     Mutex mutex;
     Task on_budget_end ABSL_GUARDED_BY(mutex);

@@ -17,14 +17,16 @@ class MemberState : public PublishedState {
   // `shared` must outlive this.
   MemberState(const PublishedState& shared, std::optional<FirstWait> first_wait);
 
-  // Closes this member alone. False if it was closed already.
+  // Closes this channel, but not the others that share the connection. Returns false if it was
+  // closed already.
   bool Leave();
   bool has_left() const { return has_left_; }
   bool has_first_wait() const { return first_wait_.has_value(); }
-  // Returns the member's own first wait if that still applies, given the shared connection's
-  // `report`. Otherwise returns null.
+  // Returns this channel's own timeout for becoming ready, if that still applies, given the shared
+  // connection's `report`. Otherwise returns null.
   const FirstWait* FirstWaitUnder(const Report& report) const;
-  // The connection's `report`, as this member sees it.
+  // Returns the shared connection's `report` as this channel sees it: with its own timeout applied
+  // or, if the channel has been closed, as it was at that moment.
   Report Adjust(const Report& report) const;
 
   Report report() const override { return Adjust(shared_.report()); }

@@ -12,7 +12,8 @@
 // The counters of all of a process's connections. Thread-safe.
 namespace redial::internal {
 
-// What a driver knows of its calls.
+// Counts of a connection's RPCs: those waiting for it now, all that have ever waited, and those
+// that failed while waiting.
 struct CallCounts {
   int64_t waiting = 0;
   int64_t waited = 0;

@@ -25,7 +25,8 @@ absl::Status Call(const OnConnectRunner::Function& function) {
 
 OnConnectRunner::OnConnectRunner(Function function) {
   if (!function) return;
-  queue_ = std::make_shared<SerialQueue>(/*capacity=*/1);  // only the latest connection matters
+  // The queue holds one pending run, because on_connect is needed only for the latest connection.
+  queue_ = std::make_shared<SerialQueue>(/*capacity=*/1);
   function_ = std::make_shared<const Function>(std::move(function));
 }
 

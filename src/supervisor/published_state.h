@@ -9,8 +9,8 @@
 
 namespace redial::internal {
 
-// A supervisor's latest report, for other threads to read and wait on. Nothing changes once it is
-// closed. Thread-safe.
+// Holds the latest Report (a snapshot of one connection's state) from the supervisor, for other
+// threads to read and wait on. The report no longer changes after Close(). Thread-safe.
 class PublishedState {
  public:
   // `on_awaited` runs when a thread is waiting on a failing connection: when the first failure is
@@ -33,12 +33,14 @@ class PublishedState {
   // Converts `report` to a Diagnosis. Unlike DiagnoseWithPort(), this does not look for a warning
   // about the server's port.
   Diagnosis ToDiagnosis(const Report& report) const;
-  // Like ToDiagnosis(), but if the wait has stopped, the attempt count and elapsed time are those
-  // at which it stopped. The live values differ because attempts continue after that.
+  // Like ToDiagnosis(), but if redial has given up waiting for the connection, the attempt count
+  // and elapsed time are those at which it gave up. The current values differ because attempts
+  // continue after that.
   Diagnosis ToFailure(const Report& report) const;
 
-  // Until the job is dropped, `on_change` runs whenever the connection becomes ready, stops being
-  // ready, first fails, or stops waiting. It runs under a lock, so it must not call this object.
+  // Until the returned Job handle is destroyed, `on_change` is called whenever the connection
+  // becomes ready, stops being ready or first fails, or redial gives up waiting for it. `on_change`
+  // is called with a lock held, so it must not call this object.
   virtual Job Subscribe(Task on_change) const;
   bool has_subscribers() const;
 

@@ -28,7 +28,9 @@ struct SupervisorRunner::Running {
   Job certificate_news;
   Timer timer;
   LiveWorld world;
-  Supervisor supervisor;  // last, so that its jobs end first
+  // Declared last, so that it is destroyed first and cancels its pending work while the members
+  // that the work uses still exist.
+  Supervisor supervisor;
 };
 
 SupervisorRunner::SupervisorRunner(std::shared_ptr<const Plan> plan, const Log& log,
@@ -158,12 +160,15 @@ void SupervisorRunner::Update() {
   running_->timer.Set(supervisor.wake_at(), running_->update);
   const Report& report = supervisor.report();
   if (report.admission == Admission::kEnded) hand_off_->End();
-  // The order matters. When the connection opens, the calls are told (on_report) before the report
-  // is published (Announce), so that a thread which sees "ready" can make calls. Otherwise the
-  // report is published first, so that a caller whose call is ended can read the reason.
+  // The order matters. When the connection starts to accept calls, the list of calls is told
+  // (on_report) before the report is published (Announce), so that a thread which sees "ready" can
+  // make calls. Otherwise the report is published first, so that a caller whose call is ended can
+  // read the reason.
   const bool opens = report.admission == Admission::kOpen;
   if (!opens && state_.report().admission == Admission::kOpen) {
-    // Make new calls wait before the loss is published, but do not end any yet.
+    // The connection has just stopped accepting calls. Make new calls wait before that is
+    // published. Clear the cutoffs, which say which waiting calls must fail, so that none fails
+    // until the reason has been published.
     Report holding = report;
     holding.admission = Admission::kWaiting;
     holding.cutoffs = {};

@@ -26,13 +26,13 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
     std::shared_ptr<Driver> driver;
     std::shared_ptr<const ProbeTools> tools;
     std::shared_ptr<Certificates> certificates;  // null unless the options use `tls`
-    // Runs on the loop after each update.
+    // Called on the event-loop thread after each Supervisor::Update(), with the new state.
     std::function<void(const Report&)> on_report;
     // Returns the counts of calls, for the metrics. It must be thread-safe.
     std::function<CallCounts()> count_calls;
   };
 
-  // The first wait counts from `began`.
+  // The timeout for the first connection counts from `began`.
   SupervisorRunner(std::shared_ptr<const Plan> plan, const Log& log, EventLog::Callback on_event,
                    Time began);
   SupervisorRunner(const SupervisorRunner&) = delete;
@@ -40,7 +40,7 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   ~SupervisorRunner();
 
   void Start(Parts parts);
-  // Has the supervisor look at the channel and at the waiting calls soon.
+  // Schedules a Supervisor::Update(), which rereads the channel's state and the waiting calls.
   void Nudge();
   // Blocks until the supervisor has run another update, unless the published report is already
   // ready or ended, or this is the event loop's thread. Waiting calls are released just before the
@@ -49,7 +49,7 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   void CatchUp();
   // Wakes the threads that wait for the connection, and then stops the supervisor. Does not block.
   void BeginClose();
-  // Waits a little, counted from `began`, for events to be delivered.
+  // Blocks until the pending events have been delivered, or a short time has passed since `began`.
   void FinishClose(Time began) { log_.Close(began); }
 
   const PublishedState& state() const { return state_; }
@@ -59,7 +59,8 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   // could have carried the call.
   std::optional<Diagnosis> ExplainCall(FailedCall call, int64_t first_socket,
                                        bool channel_is_ready);
-  // Logs a warning about the connection's use, once in the life of the process.
+  // Logs `warning`, which is about how the program uses the connection, unless this process has
+  // logged it already.
   void WarnOnce(const std::string& warning) const { log_.WarnOnce(warning); }
   // The channel's socket mutator must call HandOff::Mutate() on this object, and must keep the
   // object alive.
@@ -78,11 +79,14 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   const std::shared_ptr<HandOff> hand_off_;
   PublishedState state_;
   EventLog log_;
-  // Held from publishing a report until its events are queued, so that Close delivers them.
+  // This mutex is held from publishing a report until that report's events are queued. BeginClose()
+  // takes it too, so a thread that sees the report and then closes the connection does not lose
+  // those events.
   Mutex announcing_;
   mutable Mutex calls_mutex_;
   std::map<Cause, CallRepeatFilter> failed_calls_ ABSL_GUARDED_BY(calls_mutex_);
-  std::unique_ptr<Running> running_;  // loop only; null before Start and after Close
+  // Null before Start() and after BeginClose(). Use only on the event-loop thread.
+  std::unique_ptr<Running> running_;
 };
 
 // Returns the state's diagnosis, with a warning if the server's port is shared with another

@@ -26,7 +26,7 @@ class Session {
   Session(const Context& context, std::optional<Address> peer, Time now)
       : context_(context), peer_(std::move(peer)), connected_at_(now) {}
 
-  // Starts the steps, or starts them again.
+  // Starts, or restarts, the sequence of steps from the health check.
   void Begin(Time now);
   News Advance(Time now);
 

@@ -1,4 +1,5 @@
-// The Supervisor's main loop and timing: when a wait begins and ends, and when each step is due.
+// The Supervisor's main loop and timing: when a wait for a connection begins and ends, and when
+// each step is due.
 #include "supervisor/supervisor.h"
 
 namespace redial::internal {
@@ -22,8 +23,9 @@ Supervisor::Supervisor(const Context& context, Time began, uint64_t seed)
 void Supervisor::Update() {
   if (IsLost()) return;
   now_ = context_.world.Now();
-  // Read the demand before the channel's state. A call that begins after this, and finds the
-  // connection gone, then counts as a new call and is owed an attempt.
+  // Read which calls are waiting before reading the channel's state. A call that begins after this,
+  // and finds the connection gone, then counts as new at the next update, and so triggers a
+  // connection attempt.
   demand_ = context_.driver.ReadDemand();
   FollowChannel();
   FollowDemand();
@@ -70,7 +72,8 @@ void Supervisor::RunDueSteps() {
   FollowSession();
   FollowAttempt();
   HurryForNews();
-  // However late it is, a wait makes its first attempt.
+  // Every wait for a connection makes at least one attempt, even if its deadline has passed. So
+  // begin the first attempt before checking whether to stop.
   const auto is_due = [this] { return IsBackingOff() && now_ >= next_attempt_at_; };
   if (is_due() && report_.attempts == 0) BeginAttempt();
   if (const std::optional<StopReason> reason = ReasonToStop()) Stop(*reason);
@@ -96,7 +99,8 @@ void Supervisor::RunDueSteps() {
 
 std::optional<StopReason> Supervisor::ReasonToStop() const {
   if (!IsWaiting() || report_.stopped) return std::nullopt;
-  // An attempt that is under way may yet show that the server has been mended.
+  // Do not give up on a lasting handshake failure while an attempt is under way or has connected,
+  // because it may yet show that the server has been fixed.
   const bool hopeless = !attempt_ && !session_ && failures_.IsHopeless(wait_.deadline, now_);
   if (hopeless && settings_.stop_on_tls_error && report_.times_ready == 0)
     return StopReason::kIncurable;

@@ -18,16 +18,17 @@ namespace redial::internal {
 // backing off. Not thread-safe.
 class Supervisor {
  public:
-  // A connection that lasts this long, or answers a call, starts the backoff over.
+  // A connection that lasts this long, or answers a call, resets the backoff.
   static constexpr absl::Duration kStableAfter = absl::Seconds(2);
   // If the process was suspended past its deadline, it gets this long for one more attempt.
   static constexpr absl::Duration kLastAttemptAfterSuspension = absl::Seconds(1);
 
-  // The first wait counts from `began`, and the first Update starts it.
+  // The timeout for the first connection counts from `began`. Connecting starts at the first
+  // Update().
   Supervisor(const Context& context, Time began, uint64_t seed);
 
-  // Does whatever is due. Call it on `context.on_news`, at wake_at(), and when a call or
-  // anything else begins to wait.
+  // Does whatever is due. Call it whenever `context.on_news` is invoked, at the time that wake_at()
+  // returns, and when an RPC or a thread begins to wait for the connection.
   void Update();
 
   Time wake_at() const { return wake_at_; }
@@ -42,20 +43,22 @@ class Supervisor {
   struct Wait {
     Time deadline = kNever;
     StopReason reason_at_deadline = StopReason::kTimeout;
-    Time final_probe_at = kNever;  // so that the cause reported at the deadline is a recent one
+    // When to run a last diagnostic probe, so that the cause reported at the deadline is recent.
+    Time final_probe_at = kNever;
     int64_t max_attempts = 0;
     // True if the process was suspended past the deadline. The deadline has then been moved, to
     // allow one more attempt.
     bool suspended = false;
     // True once an attempt beyond the limit has been made, because a probe had found the server.
     bool has_made_extra_attempt = false;
-    // True from a loss until the next attempt. If gRPC asks for a socket in that time, it has
-    // queued a call, and the attempt is made without delay.
+    // True from a lost connection until the next attempt. If gRPC asks for a socket in that time,
+    // it must have queued a call, so the attempt is made without waiting for the backoff delay.
     bool grpc_may_skip_delay = false;
   };
 
-  // A call that finds no connection is owed one attempt, as on a plain channel. These are the times
-  // at which the calls that share such an attempt are told that it has failed.
+  // As on an ordinary gRPC channel, a call that finds no connection is entitled to ("owed") one
+  // connection attempt. These are the times at which the calls that share such an attempt are told
+  // that it has failed.
   struct OwedAttempt {
     // When a plain channel would give up on a server that does not answer.
     Time silence_ends_at = kNever;
@@ -70,14 +73,15 @@ class Supervisor {
     Time next_allowed_at;
   };
 
-  // supervisor.cc: time, and the waits.
+  // Defined in supervisor.cc: timing, and the start and end of each wait for a connection.
   void BeginWait(absl::Duration budget, int max_attempts);
   void AllowForSuspension();
   void RunDueSteps();
   std::optional<StopReason> ReasonToStop() const;
   void Stop(StopReason reason);
   std::optional<FailureAccount::StepUnderWay> FindStepUnderWay() const;
-  // Makes sure that the report has a recent failure to give to a wait or a call that is ending.
+  // Makes sure that `report_.failure` is set and recent, because a thread or an RPC is about to
+  // stop waiting for the connection and needs a reason.
   void ConcludeFailure();
   void LogFailure();
   void CountOutage();
@@ -88,7 +92,7 @@ class Supervisor {
   bool IsBackingOff() const;
   bool OutOfAttempts() const;
 
-  // while_disconnected.cc: when attempts begin, and what follows one that fails.
+  // Defined in while_disconnected.cc: starting connection attempts, and handling their failures.
   void FollowDemand();
   void HurryForNews();
   void KeepCallsThroughSilence();
@@ -107,7 +111,7 @@ class Supervisor {
   void BackOff(Delays::Reach reach);
   void SpaceOutLogins(const Observation& seen);
 
-  // while_connected.cc: from a connection to being ready, and back.
+  // Defined in while_connected.cc: making a new connection ready, and handling its loss.
   void FollowChannel();
   void WatchChannel();
   void OnConnected();
@@ -124,7 +128,8 @@ class Supervisor {
   AddressBook book_;
   FailureAccount failures_{context_, book_, report_};
   Attempt::History history_;
-  Demand demand_;  // as of this Update
+  // The calls that are waiting for a connection, as read at the start of Update().
+  Demand demand_;
   CallAttempts calls_{demand_};
   OwedAttempt owed_;
   RefusedLogins logins_;
@@ -134,11 +139,13 @@ class Supervisor {
   Time wake_at_ = kNever;
   Time attempt_began_;
   Time next_attempt_at_;
-  // True while a loopback port that refuses is dialled slowly, because nothing waits for it.
+  // True while a loopback port that refuses connections is retried at the slow backoff meant for
+  // remote servers, because nothing in the program is waiting for the connection.
   bool is_polling_slowly_ = false;
   Time look_for_listener_at_ = kNever;
   bool had_listener_at_last_look_ = false;
-  // An address that connects but is not healthy. A call that does not follow health may use it.
+  // An address that connects but fails the health check. It is still used if calls are waiting and
+  // need no healthy server (see CallsWouldTakeAnyServer()).
   std::optional<Address> unhealthy_address_;
 
   std::optional<Attempt> attempt_;

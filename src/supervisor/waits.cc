@@ -10,14 +10,15 @@
 namespace redial::internal {
 namespace {
 
-// Once one target has stopped for a reason other than running out of time or attempts, the other
-// targets get this long to connect or to find their own causes.
+// Once redial has given up on one target for a reason other than running out of time or attempts,
+// the other targets get this long to connect or to find their own causes.
 constexpr absl::Duration kWaitForOtherCauses = absl::Seconds(1);
 // In WaitForAny(), a ready target is not chosen while an earlier one in the list has not failed yet
 // and has been trying for less than this long.
 constexpr absl::Duration kWaitForEarlierTarget = absl::Milliseconds(250);
 
-// Tells which states have changed, so that a wait on many does not read them all each time.
+// Tracks which of `states` have changed, so that a thread that waits for many connections need not
+// reread them all each time it wakes.
 class Changes {
  public:
   explicit Changes(const States& states) : changed_(states.size()) {

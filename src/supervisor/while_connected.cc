@@ -16,7 +16,8 @@ constexpr absl::Duration kShortestUsefulConnection = absl::Milliseconds(100);
 // connection. Update() does this before it handles other results, since a health call that failed
 // because the connection broke says nothing about the server's health.
 void Supervisor::FollowChannel() {
-  // Read this first, so that the channel's state is at least as recent.
+  // Whether a call has been answered on a connection that the supervisor has not seen yet. Read
+  // this before the channel's state, so that the state is at least as recent.
   const bool has_new_answer = context_.world.HasNewAnswer();
   const bool ready = context_.driver.State() == ChannelState::kReady;
   if (session_ && (!ready || !watch_)) OnDisconnected();
@@ -47,13 +48,17 @@ void Supervisor::WatchChannel() {
 }
 
 void Supervisor::OnConnected() {
-  if (report_.attempts == 0) CountAttempt();  // where gRPC dials for itself, it may do so unasked
+  // If gRPC opens its own sockets, it can connect before redial has begun any attempt. Count that
+  // as one attempt.
+  if (report_.attempts == 0) CountAttempt();
   if (attempt_) attempt_->Succeed();
   attempt_.reset();
   watch_.reset();
   failures_.SettleCounts();
   report_.peer = context_.world.NoteConnected();
-  if (!report_.stopped) report_.failure.reset();  // calls that fail at once still need a reason
+  // If redial has already given up waiting, keep the failure: until the connection is ready, calls
+  // may still be failed without waiting, and they need it as their reason.
+  if (!report_.stopped) report_.failure.reset();
   history_ = {};
   failures_.BeginNewRun();
   unhealthy_address_.reset();
@@ -87,7 +92,8 @@ void Supervisor::FollowSession() {
     CountAttempt();
   }
   const Observation seen = session_->SeenSoFar();
-  // What HTTP 400 means depends on whether the front asked for a certificate, as a probe can see.
+  // Over TLS, what an HTTP 400 reply to the health check means depends on whether the front end
+  // (such as a reverse proxy) asked for a client certificate. Only a probe can see that.
   const bool needs_probe =
       seen.addresses[0].health.http_status == 400 && context_.plan.security != Security::kPlaintext;
   if (!needs_probe || !failures_.prober().has_started() || !report_.failure)
@@ -135,8 +141,9 @@ void Supervisor::OnDisconnected() {
   }
   if (was_good) return delays_.StartOver();
   next_attempt_at_ = attempt_began_ + delays_.Next();
-  // A load-balancing policy asks for sockets even with no call to send, so under one a request from
-  // gRPC does not show that a call is waiting.
+  // If gRPC asks for a socket, that normally shows that a call is waiting, so the backoff delay may
+  // be skipped. That does not hold under a load-balancing policy, which asks for sockets even with
+  // no call to send.
   wait_.grpc_may_skip_delay = !context_.plan.balanced;
   if (!was_useful && next_attempt_at_ > now_) failures_.RecordLoss(peer, now_);
 }

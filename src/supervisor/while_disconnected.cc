@@ -1,4 +1,4 @@
-// When the supervisor's attempts begin, and what follows one that fails.
+// The part of Supervisor that starts connection attempts, and handles their failures.
 #include <algorithm>
 
 #include "supervisor/supervisor.h"
@@ -10,13 +10,14 @@ namespace {
 // this many. Up to this many are retried without a backoff delay.
 constexpr int kSilentHandshakesToFullTime = 3;
 
-// After a handshake has failed, calls are kept this long for a probe to find the cause.
+// After a handshake has failed, calls that are about to be failed wait up to this long, so that a
+// diagnostic probe can find the cause to put in their status.
 constexpr absl::Duration kKeepCallsForCause = absl::Seconds(1);
 
 }  // namespace
 
-// If a new call is owed an attempt, brings the next attempt forward and limits how long the call
-// waits for its result.
+// If a new call is entitled to a connection attempt (see CallAttempts), brings the next attempt
+// forward and limits how long the call waits for its result.
 void Supervisor::FollowDemand() {
   if (ChooseAdmission() != Admission::kWaiting || !calls_.NoteNewCalls()) return;
   owed_ = {};
@@ -33,9 +34,11 @@ void Supervisor::FollowDemand() {
 // Cuts the backoff delay short if something has happened that makes an attempt worthwhile now.
 void Supervisor::HurryForNews() {
   if (!IsBackingOff() || session_ || now_ >= next_attempt_at_) return;
-  // A call that began as the connection ended is in gRPC's queue, where the driver cannot see it.
+  // A call that began just as the connection ended is in gRPC's queue, and is not in `demand_`. The
+  // only sign of it is that gRPC asks for a socket.
   const bool grpc_skips_delay = wait_.grpc_may_skip_delay && context_.world.GrpcHasAsked();
-  // Another connection's look-up, or a late answer, has found the name.
+  // The last attempt failed at the DNS look-up, but addresses have arrived since, from a late
+  // answer or from another connection's look-up of the same name.
   const bool name_is_back = failures_.failed_step() == Attempt::Step::kLookUp &&
                             !settings_.backoff && !book_.addresses().empty();
   if (grpc_skips_delay || name_is_back || (is_polling_slowly_ && IsAwaited()) ||
@@ -72,7 +75,8 @@ void Supervisor::LookForListener() {
       now_ + delays_.Next(Delays::Reach::kRefusedLocally, context_.world.CountLocalPollers(true));
 }
 
-// Tells the calls that an attempt has failed, once there is a cause to give them.
+// Once a connection attempt has failed and its cause is known, or the time for either has run out,
+// records the failure in `calls_`. That fails the calls that wait for only one attempt.
 void Supervisor::ConcludeForCalls() {
   // Where gRPC opens its own sockets, redial cannot see an attempt fail, so it waits for a probe to
   // confirm the failure.
@@ -95,7 +99,8 @@ bool Supervisor::CallsWouldTakeAnyServer() {
   return !context_.plan.calls_need_ready() && (demand_.has_calls || context_.world.GrpcHasAsked());
 }
 
-// Whether attempts cost no server anything, and the user has not chosen their pace.
+// Returns true if attempts put no load on any server, because a local port is refusing them, and
+// the user has not set a backoff.
 bool Supervisor::AttemptsAreFree() const {
   return failures_.IsRefusedLocally() && !settings_.backoff;
 }
@@ -184,7 +189,8 @@ void Supervisor::FollowAttempt() {
   LogFailure();
 }
 
-// An attempt cannot see why a handshake has failed, so this starts a probe if one is due.
+// An Attempt sees only that gRPC's handshake failed, and not why. So this starts a diagnostic probe
+// to find the cause, if one is due.
 void Supervisor::ExplainHandshake(const Observation& seen) {
   const Prober& prober = failures_.prober();
   if (!OutOfAttempts() && failures_.ProbesTakeAttemptsPlace()) {
@@ -216,7 +222,8 @@ void Supervisor::OnProbed(const Observation& seen) {
   if (is_best_account) {
     failures_.Record(seen, now_);
     failures_.NoteTimeToFail(now_ - failures_.prober().began());
-    // Where gRPC dials for itself, only a probe can tell silence from another failure.
+    // If gRPC opens its own sockets (`hands_off` is false), an attempt cannot tell a handshake that
+    // got no answer from another failure, so take that from the probe's result.
     if (!context_.plan.hands_off)
       history_.silent_handshakes = failures_.HasCause(Cause::kTimedOut) ? 1 : 0;
     // A dying server drops connections before it closes its port, so a failed handshake can be
@@ -239,7 +246,7 @@ void Supervisor::OnProbeConnected(std::optional<Address> address) {
 }
 
 // Called when an attempt has timed out. An ordinary gRPC channel would still be connecting, so
-// calls that are owed an attempt go on waiting, until `owed_.silence_ends_at`.
+// calls that would be failed after one attempt go on waiting, until `owed_.silence_ends_at`.
 void Supervisor::KeepCallsThroughSilence() {
   owed_.cause_due_at = owed_.silence_ends_at == kNever ? now_ : kNever;
 }

@@ -23,9 +23,10 @@ std::atomic<int64_t>& CountOf(std::string_view method) {
   return counts[std::hash<std::string_view>()(method.substr(method.rfind('/') + 1)) % kCounts];
 }
 
-// Returns the marker credentials, made with the C API, for a call with no credentials of its own. A
-// C++ plugin starts threads in an old gRPC, so MarkToCompose() is used only for a call that already
-// has C++ credentials.
+// Returns the marker credentials (empty credentials that only count how often gRPC asks them) for a
+// call with no credentials of its own. They are made with the C API, because in an old gRPC a C++
+// credentials plugin starts threads. The C++ version, MarkToCompose(), is used only for a call that
+// already has C++ credentials to combine it with.
 grpc_call_credentials* MarkAlone() {
   static grpc_call_credentials* const kMark = [] {
     grpc_metadata_credentials_plugin plugin{};

@@ -9,8 +9,9 @@
 
 #include "runtime/system.h"
 
-// Relies on: gRPC asking a call's credentials after the channel's, and reading the context's at
-// the first batch. If that changes, stuck credentials are no longer named.
+// Relies on: gRPC asking a call's credentials after the channel's, and reading the ClientContext's
+// credentials at the call's first batch. If that changes, redial no longer reports stuck
+// credentials as the cause of a failed call.
 // Shown by: tests/diagnosis/call_causes_test.cc.
 // Can go: when gRPC's status says that a call was waiting for its credentials.
 namespace redial::internal {

@@ -34,8 +34,9 @@ class HeldCall : public HeldBatches {
   void Submit(Batch* batch);
   void Release() override;
   void End(absl::StatusCode code, const char* message) override;
-  // If another thread is passing the batches on, blocks until gRPC has them. That lasts as long as
-  // the user's interceptors take, as starting the call would have on a plain channel.
+  // If another thread is passing the batches on, blocks until gRPC has them. The wait lasts as long
+  // as the user's interceptors take to run, just as starting the call would on an ordinary gRPC
+  // channel.
   void AwaitRelease();
   // Discards any held batches, because the call is being destroyed. Blocks as AwaitRelease() does.
   void Abandon();

@@ -24,7 +24,8 @@ void EndCall(ClientRpcInfo* call) {
 }
 
 // Wraps one of the user's interceptors. On redial's own calls it runs the interceptor on a worker.
-// There, and within a ContainedScope, an exception from the interceptor fails the call.
+// On those calls, and on any call within a ContainedScope, an exception from the interceptor fails
+// the call.
 class Guard : public Interceptor {
  public:
   // If `inner` is null, the guard only passes each batch on. `own` is true for redial's own calls.
@@ -96,8 +97,9 @@ ContainedScope::~ContainedScope() { --contained_scopes; }
 
 InterceptorFactories GuardInterceptors(InterceptorFactories factories) {
   if (factories.empty()) return factories;
-  // Add an empty guard at each end, so that every interceptor is followed by a guard in both
-  // directions (see `guards_entered`).
+  // Add an empty Guard at each end, so that a batch leaving any of the user's interceptors, in
+  // either direction, enters a Guard next. RunInner() relies on that to tell whether an interceptor
+  // that threw had already passed its batch on.
   factories.emplace(factories.begin());
   factories.emplace_back();
   for (auto& factory : factories) factory = std::make_unique<GuardFactory>(std::move(factory));

@@ -5,8 +5,10 @@
 
 #include "redial/options.h"
 
-// redial's own calls pass through the user's interceptors, which may add a token that they need.
-// But they run on shared threads, where the user's code must neither block nor throw.
+// The calls that redial itself makes (health checks, its "own calls") pass through the user's
+// interceptors, because those may add a token that the server requires. But redial handles these
+// calls on threads that all connections share, which must be protected from an interceptor that
+// blocks or throws.
 //
 // Relies on: gRPC's experimental interceptors being made on the thread that starts the call, and
 // letting a batch proceed on another.
@@ -14,7 +16,8 @@
 // Can go: never, while redial's own calls pass through the user's interceptors.
 namespace redial::internal {
 
-// While one exists, a call that this thread makes is redial's own.
+// While an OwnCallScope exists, any call that this thread starts is treated as one of redial's own,
+// rather than the user's.
 class OwnCallScope {
  public:
   OwnCallScope();
@@ -25,8 +28,9 @@ class OwnCallScope {
   static bool active();
 };
 
-// While one exists, an exception from an interceptor on this thread ends its call, and goes no
-// further. It is for the batches of a user's call that redial passes on.
+// While a ContainedScope exists, an exception from a user's interceptor on this thread fails the
+// call instead of propagating. It is used when redial passes on the held-back batches of a user's
+// call, since the user's code is then not on the stack to catch the exception.
 class ContainedScope {
  public:
   ContainedScope();

@@ -6,7 +6,10 @@ namespace private_fields {
 using grpc::ClientContext;
 using grpc::experimental::ClientRpcInfo;
 
-// An explicit instantiation may name a private member. If gRPC renames one, this does not compile.
+// These templates give access to private fields of gRPC's classes. C++ does not check access in an
+// explicit template instantiation, so each `template struct Expose<...>` below can take a pointer
+// to a private field, and defines a PointerTo() overload that returns it. Field is the tag type
+// that selects the overload. If gRPC renames a field, this does not compile.
 template <typename Member, int kName>
 struct Field {
   using Pointer = Member;

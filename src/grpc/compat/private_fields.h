@@ -4,7 +4,8 @@
 #include <grpcpp/client_context.h>
 #include <grpcpp/support/client_interceptor.h>
 
-// Fields in gRPC's installed headers that have a setter and no getter, or the reverse.
+// Access to private fields of gRPC's classes that redial must read or write, but for which gRPC has
+// no public getter or no public setter.
 //
 // Relies on: the names and types of six private fields of ClientContext and ClientRpcInfo. If one
 // changes, this does not compile.
@@ -22,10 +23,11 @@ std::shared_ptr<grpc::CallCredentials>& CredentialsOf(grpc::ClientContext& conte
 
 // Whether the context was made by FromServerContext.
 bool HasParent(grpc::ClientContext& context);
-// Makes `sibling` inherit from the same call as `context` does.
+// Gives `sibling` the same parent server call as `context`, so that it inherits the same deadline
+// and cancellation.
 void CopyParent(grpc::ClientContext& context, grpc::ClientContext& sibling);
 
-// From now on call.method() gives `method`.
+// Makes call.method() return `method` from now on. The string is not copied.
 void ReplaceMethod(grpc::experimental::ClientRpcInfo& call, const char* method);
 
 }  // namespace redial::internal

@@ -74,9 +74,10 @@ class QueueReader {
   Task Take(void* tag) {
     const MutexLock lock(mutex_);
     const std::unique_ptr<Completion> completion(static_cast<Completion*>(tag));
-    // A background completion usually means that a connection has broken, so keep polling briefly
-    // for more. An urgent one usually means that a channel has connected, so leave the sockets to
-    // the calls that follow.
+    // A completion from BackgroundTag() or from watching a READY channel usually means that a
+    // connection has broken, so keep polling briefly for more. Any other ("urgent") one usually
+    // means that a channel has connected. Do not extend the polling then, so that the threads which
+    // make the next calls read the sockets themselves.
     if (completion->urgent) {
       --urgent_;
       read_until_ = std::max(read_until_, Now());

@@ -8,12 +8,14 @@
 
 #include "runtime/system.h"
 
-// Brings gRPC's completions to the loop. One thread waits on one completion queue.
+// Delivers gRPC's completions to redial's event loop. One thread waits on one completion queue for
+// the whole process.
 //
-// Before gRPC 1.68, that thread also reads the sockets of a channel with no call under way. It
-// would take reads away from a calling thread too, at the cost of a wake-up for each. So with those
-// releases it waits on the queue only while a completion is expected soon, and otherwise polls the
-// queue briefly now and then ("looks in").
+// Before gRPC 1.68, that thread also reads the sockets of a channel with no call under way. But
+// while it waits on the queue, it can also read a reply that a calling thread would have read
+// itself, which costs that call an extra thread wake-up. So with those releases it waits on the
+// queue only while a completion is expected soon, and otherwise polls the queue briefly now and
+// then ("looks in").
 //
 // Relies on: which thread reads the sockets of an idle channel. If that changes, a lost connection
 // is noticed later.
@@ -29,17 +31,20 @@ absl::Status StartGrpcQueue();
 int GrpcRelease();
 
 grpc::CompletionQueue* GrpcQueue();
-// A tag for GrpcQueue() that runs `task` on the loop.
+// Returns a tag for an operation on GrpcQueue(). When the operation completes, `task` runs on the
+// event-loop thread.
 void* Tag(Task task);
-// Like Tag(), for a completion that may take long to come. An old gRPC's queue is not polled
-// continuously for it.
+// Like Tag(), for a completion that may take long to come. With gRPC before 1.68, the queue is
+// polled only now and then for such a completion, so it may be delivered a little late.
 void* BackgroundTag(Task task);
 
-// Runs `task` on the loop once the channel has left `state`, or has been released. A watch cannot
-// be cancelled, so the task must own, or check, what it touches.
+// Runs `task` on the event-loop thread once the channel has left `state`, or has been destroyed. A
+// watch cannot be cancelled, so `task` must keep alive the objects that it uses, or check that they
+// still exist.
 void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task task);
 
-// Has gRPC read its sockets for the next moment. Thread-safe.
+// Polls the completion queue for the next few milliseconds, so that a gRPC older than 1.68 reads
+// its sockets now. Thread-safe.
 void ReadSocketsNow();
 
 // Releases a reference to a channel, on a worker thread. gRPC 1.51 leaks the socket of a channel

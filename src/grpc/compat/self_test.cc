@@ -15,8 +15,9 @@ namespace {
 // first backoff, so no channel dials twice within it.
 constexpr auto kWaitForDial = std::chrono::milliseconds(100);
 
-// Makes this many channels with one mutator, which refuses every dial, and lets each of them fail.
-// Gives how often the mutator was called, or nothing if the test could not be finished.
+// Makes `channels` channels that share one socket mutator, which refuses every connection attempt,
+// and waits for each to fail. Returns how often the mutator was called, or nullopt if the test
+// could not be finished.
 std::optional<int> CountDials(int channels) {
   const auto dials = std::make_shared<std::atomic<int>>(0);
   grpc::ChannelArguments arguments;

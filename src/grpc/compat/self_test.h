@@ -1,18 +1,20 @@
 #ifndef REDIAL_GRPC_COMPAT_SELF_TEST_H_
 #define REDIAL_GRPC_COMPAT_SELF_TEST_H_
 
-// Relies on: nothing that it does not test. Where a test fails, gRPC dials for itself or channels
-// are not shared.
+// Relies on: nothing beyond the two behaviours of gRPC that the functions below test at run time.
+// If the first is missing, gRPC opens its own sockets instead of getting them from redial. If the
+// second is missing, channels do not share connections.
 // Shown by: tests/grpc/socket_mutator_test.cc and tests/grpc/sharing_test.cc.
 // Can go: when gRPC promises both.
 namespace redial::internal {
 
-// Whether gRPC calls a channel's socket mutator. The first call finds out, with no traffic.
-// Thread-safe.
+// Returns true if gRPC calls a channel's socket mutator. The first call to this function runs a
+// test, which sends no network traffic, and the result is cached. Thread-safe.
 bool GrpcCallsTheMutator();
 
-// Whether two channels with equal arguments, a socket mutator among them, dial as one. The first
-// call finds out, with no traffic. Thread-safe.
+// Returns true if two channels with equal arguments, including the same socket mutator, share one
+// subchannel. The first call to this function runs a test, which sends no network traffic, and the
+// result is cached. Thread-safe.
 bool ChannelsShareSubchannels();
 
 }  // namespace redial::internal

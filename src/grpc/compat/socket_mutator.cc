@@ -27,8 +27,8 @@ struct Layout {
 
 struct Mutator : Layout {
   // Downcasts `layout`. A mutator reaches other threads under gRPC's locks, which ThreadSanitizer
-  // cannot see. This acquire load pairs with the release store in MakeSocketMutator() to show it
-  // the ordering.
+  // cannot see. This acquire load pairs with the release store in MakeSocketMutator() so that
+  // ThreadSanitizer sees the ordering and reports no false race.
   static Mutator* From(Layout* layout) {
     static_cast<void>(__atomic_load_n(&layout->references, __ATOMIC_ACQUIRE));
     return static_cast<Mutator*>(layout);

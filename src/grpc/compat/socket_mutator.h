@@ -13,8 +13,9 @@ struct grpc_socket_mutator;
 // Can go: when gRPC can be given a connected socket for each reconnection.
 namespace redial::internal {
 
-// `mutate` gives false to refuse the dial, and runs on any thread. `next`, if there is one, is
-// called after it and must outlive it. The result has one reference, which gRPC is to take over.
+// Returns a socket mutator that calls `mutate`, on any thread. If `mutate` returns false, gRPC's
+// connection attempt fails. Otherwise the mutator `next`, if not null, is called too. `next` must
+// outlive the returned mutator. The result has one reference, which the caller must pass to gRPC.
 grpc_socket_mutator* MakeSocketMutator(std::function<bool(int fd)> mutate,
                                        grpc_socket_mutator* next = nullptr);
 

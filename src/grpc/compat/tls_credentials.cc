@@ -41,9 +41,10 @@ bool Matches(const Request& request, const std::string& name) {
 }
 #endif
 
-// Checks a server's name as grpc::SslCredentials does. grpc::experimental::TlsCredentials, left to
-// itself, also takes an IP address from the common name, and a wildcard before a single label.
-// It keeps `held` alive until gRPC has finished with the credentials that it is part of.
+// Checks a server's name as grpc::SslCredentials does. The default check of
+// grpc::experimental::TlsCredentials is laxer: it also accepts an IP address in the common name,
+// and a wildcard before a single label (as in *.com). This object also keeps `held` alive until
+// gRPC has finished with the credentials that contain the verifier.
 class NameVerifier : public grpc::experimental::ExternalCertificateVerifier {
  public:
   explicit NameVerifier(std::shared_ptr<void> held) : held_(std::move(held)) {}
@@ -66,7 +67,8 @@ class NameVerifier : public grpc::experimental::ExternalCertificateVerifier {
   const std::shared_ptr<void> held_;
 };
 
-// gRPC has renamed these setters. The first overload is taken where it compiles.
+// Sets `provider` as the source of certificates. The setters' names differ between gRPC releases,
+// so there is an overload for each set. The first is chosen if its setters exist.
 template <typename TlsOptions>
 auto SetProvider(TlsOptions& options, const Provider& provider, const Pems& pems, int /*preferred*/)
     -> decltype(options.set_root_certificate_provider(provider)) {
@@ -91,8 +93,9 @@ std::shared_ptr<grpc::ChannelCredentials> WatchingCredentials(
       std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
           identity, identity, pems.roots.empty() ? "" : files->roots_path(), kRereadSeconds),
       pems, 0);
-  // gRPC can go on reading the files' paths after the connection has gone. The verifier keeps
-  // `files` open until gRPC is done, so that the paths cannot come to name other files.
+  // gRPC can go on rereading these paths after the connection has gone. The paths name file
+  // descriptors, whose numbers can be reused once closed. So the verifier keeps `files` open until
+  // gRPC is done, or gRPC might read unrelated files.
   options.set_certificate_verifier(
       grpc::experimental::ExternalCertificateVerifier::Create<NameVerifier>(files));
   return grpc::experimental::TlsCredentials(options);
