@@ -37,8 +37,8 @@ bool Link::Mutate(int64_t mutator, int fd) {
   // Python only polls the channel's state, and could miss the gap between two connections. So it is
   // told when a channel that seems ready dials again.
   const bool replaces = state_ == ChannelState::kReady && !plan_.balanced;
-  // The mutator is about to wait for a socket, perhaps with Python's GIL held. Python could not
-  // then report the change of state, so the state is changed here.
+  // This function is about to wait for a socket, perhaps while its thread holds Python's GIL.
+  // Python could not then report that the channel is connecting, so the state is changed here.
   if (replaces && plan_.has_retry_policy && !plan_.calls_need_ready())
     internal::Post([self = shared_from_this()] { self->ChangeState(ChannelState::kConnecting); });
   if (replaces) Say("dials_again", {{"mutator", mutator}});
@@ -57,10 +57,12 @@ bool Link::Mutate(int64_t mutator, int fd) {
   return dials;
 }
 
-// Asks Python to make its channel dial. A channel that has had its one connection is "spent", and
-// cannot take the socket on offer, so Python is told to replace it.
+// Asks Python to make its channel dial. A channel that is allowed only one connection, and has had
+// it, is "spent". It cannot use a socket that the core has connected for it (the socket "on
+// offer"), so Python is told to replace it.
 void Link::Wake(bool /*skip_backoff*/) {
-  // Read before IsOnOffer(). Otherwise the channel might become spent by taking this very offer.
+  // `spent_mutator_` is read before IsOnOffer(). In the other order, the channel could take the
+  // offered socket between the two reads, and be replaced although it had just connected.
   const int64_t spent = spent_mutator_;
   Say("wake", {{"spent_mutator", runner()->hand_off()->IsOnOffer() ? spent : 0}});
 }
@@ -105,14 +107,15 @@ void Link::Start(bool wants_ready) {
 }
 
 void Link::Check() {
-  // Made now, so that the time this takes does not count against the check's time limit.
+  // The TLS client is made and cached now, so that the time this takes does not count against the
+  // check's time limit.
   GetTlsClient();
   internal::Post([self = shared_from_this(), began = internal::Now()] {
     self->check_ = StartProbe(
         self->request_.plan, self, OrderCheck(self->plan_.settings),
         [self = self.get(), began](const internal::Observation& seen) {
           const std::shared_ptr<Link> alive = self->shared_from_this();
-          // Explaining reads /proc, which is too slow for the loop.
+          // ExplainCheck() reads /proc, which is too slow for the event loop's thread.
           internal::Workers::ForFiles().RunEvenIfStarved([alive, seen, began] {
             alive->Say("checked",
                        {{"diagnosis", internal::ToJson(ExplainCheck(alive->plan_, seen, began))}});
@@ -182,7 +185,8 @@ void Link::Answer(Json answer) {
   });
 }
 
-// Where gRPC dials for itself, the latest socket may be one that it closed for losing a race.
+// When gRPC connects its own sockets (`hands_off` is false), it may try several addresses at once.
+// The latest socket may then be one that gRPC closed because another connected first.
 bool Link::HasEnded() const {
   internal::ChannelSockets& all = sockets();
   return plan_.hands_off ? all.AnyHasEnded(all.latest()) : !plan_.balanced && all.LatestHasEnded();
@@ -194,7 +198,8 @@ Diagnosis Link::FindFailure(const Json& first_wait) const {
   if (const std::shared_ptr<internal::SupervisorRunner> started = runner()) {
     internal::Report report = started->state().report();
     if (!first_wait.is_null()) {
-      // Python's monotonic clock is the core's.
+      // Python's time.monotonic() reads the same clock as internal::Now(), so its value can be
+      // used.
       const internal::Time began = absl::Seconds(first_wait.at(0).get<double>());
       const internal::FirstWait own{began, began + plan_.settings.timeout, first_wait.at(1)};
       report = own.ApplyTo(report, internal::Now());
@@ -238,7 +243,8 @@ std::shared_ptr<const internal::Pems> Link::pems() const {
   return request_.certificates ? request_.certificates->pems() : request_.pems;
 }
 
-// The state changes only on the event loop, where this runs, so it still equals `state`.
+// Watch() runs on the event loop, and the channel's state changes only there. So the state still
+// equals the `state` argument, and need not be compared with it.
 Job Link::Watch(ChannelState /*state*/, Task on_left) {
   const auto job = std::make_shared<Task>(std::move(on_left));
   watch_ = job;
@@ -285,7 +291,7 @@ Job Link::RunOnConnect(std::function<void(const absl::Status&)> on_done) {
   });
 }
 
-// Channels nearly always share their certificates, so the latest client is kept.
+// Nearly always, all channels use the same certificates. So the latest TlsClient is cached.
 std::shared_ptr<const internal::TlsClient> Link::GetTlsClient() const {
   static internal::Mutex mutex;
   static auto* const kLatest =
@@ -313,7 +319,8 @@ Job Link::AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
   using Kind = internal::Verdict::Kind;
   seen->grpc = {Kind::kSilent, ""};
   seen->health = {};
-  std::shared_ptr<grpc_socket_mutator> mutator;  // the order keeps it until it is cancelled
+  // The callback passed to Order() holds `mutator`, and so keeps it until the job is cancelled.
+  std::shared_ptr<grpc_socket_mutator> mutator;
   if (mutate) mutator.reset(BorrowMutator(std::move(mutate)), ReturnMutator);
   Json order = {{"uri", ProbeUri(plan_, seen->address)},
                 {"mutator", reinterpret_cast<uintptr_t>(mutator.get())},

@@ -68,7 +68,7 @@ class Link : public internal::Driver,
   internal::Job FollowHealth(internal::OnHealth on_change) override;
   internal::Job RunOnConnect(std::function<void(const absl::Status&)> on_done) override;
   internal::Demand ReadDemand() override;
-  // A new connection is made in a new channel, which has no calls.
+  // Always true, because each new connection is made in a new grpcio channel, which has no calls.
   bool IsClearToConnect() override { return true; }
   std::shared_ptr<const internal::TlsClient> GetTlsClient() const override;
   internal::Job AskGrpc(internal::AddressObservation* seen, internal::Depth depth,

@@ -127,13 +127,15 @@ absl::Status ReadCredentials(const Tls& tls, Request& request) {
 
 absl::Status OpenCertificates(const Tls& tls, Request& request) {
   if (absl::Status status = internal::StartRuntime(); !status.ok()) return status;
-  // The command's targets share one reading of the files, since a pipe can be read only once.
+  // All targets of `python -m redial` share one reading of the TLS files, because a file may be a
+  // pipe, which can be read only once.
   static auto* const kOfCommand = new std::shared_ptr<internal::Certificates>;
   if (request.is_of_command && *kOfCommand) {
     request.certificates = *kOfCommand;
     return absl::OkStatus();
   }
-  // grpcio cannot follow files, so Python makes a new channel when they have changed.
+  // A grpcio channel cannot reload its certificate files, so Python makes a new channel when they
+  // have changed.
   auto opened = internal::Certificates::Open(tls, request.plan->settings.timeout, nullptr);
   if (!opened.ok()) return opened.status();
   request.certificates = *opened;
@@ -174,8 +176,9 @@ absl::Status AddPlan(const std::string& target, const internal::Settings& settin
   return plan.status();
 }
 
-// grpcio's functions take any credentials without complaint, and gRPC may be able to use what
-// redial cannot read. So the channel is made, and the fault is told only if gRPC fails too.
+// grpcio's functions accept any credentials without checking them, and gRPC may be able to use
+// credentials that redial cannot parse. So the channel is made anyway, and `fault` is reported only
+// if gRPC fails too.
 absl::Status PlanAgainForUnreadableCredentials(const std::string& target, const std::string& fault,
                                                Request& request) {
   internal::Settings settings = request.plan->settings;
@@ -220,7 +223,8 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
 
 bool ChannelsAreSingleUse(const internal::Plan& plan) {
   const bool has_mutator = plan.driver.calls_mutator && !plan.driver.has_socket_hooks;
-  // A retry policy has to find the next connection in the same channel.
+  // gRPC retries a call only on the channel where it began. So with a retry policy, the channel
+  // must be allowed to reconnect.
   if (!has_mutator || plan.has_retry_policy || !ChannelsAreReplaceable(plan)) return false;
   return plan.hands_off || plan.calls_need_ready();
 }

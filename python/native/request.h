@@ -12,7 +12,7 @@
 
 namespace redial::python {
 
-// A target, its keywords and its credentials, checked.
+// The validated target, keywords and credentials of one Python channel.
 struct Request {
   std::shared_ptr<const internal::Plan> plan;
   // True for `python -m redial`. The core then writes the log, and Python's logging is not used.
@@ -28,8 +28,9 @@ struct Request {
 // Parses and checks the JSON request that redial/_base/settings.py makes.
 absl::StatusOr<Request> ReadRequest(const Json& json);
 
-// Whether each of grpcio's channels is allowed only one connection. A call that gRPC would have
-// queued for the next then fails instead, so none gets ahead of on_connect or meets gRPC's backoff.
+// Whether each grpcio channel is allowed only one connection. If so, a call that gRPC would have
+// queued for the next connection fails instead. So no call is sent before on_connect has run, and
+// none has to wait out gRPC's backoff.
 bool ChannelsAreSingleUse(const internal::Plan& plan);
 
 // Returns the settings that Python needs to make the channels. Python keeps them as `Link.plan`.
@@ -39,7 +40,7 @@ Json DescribeMethod(const Request& request, const std::string& method);
 // The arguments of a probe's channel.
 Json DescribeProbeChannel(const Request& request);
 // Returns the target and arguments with which a plain gRPC channel could connect, or null if there
-// are none. The command prints them under "grpc".
+// are none. `python -m redial` prints them under the key "grpc".
 Json DescribeRecipe(const Request& request);
 
 }  // namespace redial::python

@@ -58,4 +58,5 @@ __all__ = [
     "retry",
     "secure_channel",
 ]
-__version__ = "0.4.0"  # a test holds it equal to include/redial/version.h
+# A test checks that this equals the version in include/redial/version.h.
+__version__ = "0.4.0"

@@ -21,7 +21,8 @@ from ._types import Event
 
 _MOST_CHECKS_AT_ONCE = 32
 
-Result = dict[str, Any]  # what became of one target, in the form that the core takes
+# The outcome for one target, in the JSON form that the C++ core reads.
+Result = dict[str, Any]
 
 
 def main(words: list[str]) -> int:
@@ -42,7 +43,8 @@ def main(words: list[str]) -> int:
     except (ValueError, RuntimeError) as error:
         is_bad_input = isinstance(error, ValueError)
         return int(core.ask("command_refuse", message=str(error), is_bad_input=is_bad_input))
-    # Python ignores SIGPIPE, and the command that is executed would inherit that.
+    # "command_finish" may exec the program named after `--`. Python ignores SIGPIPE, and that
+    # program would inherit the setting, so the default is restored.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     return int(core.ask("command_finish", blocks=True, results=results))
 
@@ -92,7 +94,7 @@ def _wait(core: Core, everything: list[Settings], any_one: bool) -> list[Result]
     targets = [_Target(settings) for settings in everything]
 
     def tick() -> bool:
-        """Redraws the status line, and returns whether the command has been interrupted."""
+        """Redraws the status line, and returns whether a signal has interrupted the wait."""
         if missing := [one for one in targets if not one.was_ready()]:
             first = missing[0].connection.link.ask("failure")["diagnosis"]
             core.ask("command_draw_status", blocks=True, first=first, others=len(missing) - 1)

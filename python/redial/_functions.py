@@ -27,7 +27,7 @@ def insecure_channel(
 ) -> grpc.Channel:
     """As grpc.insecure_channel, and like it this never blocks. Calls wait for the server.
 
-    With a bad target they fail, and say what is wrong. A bad keyword raises at once.
+    If the target is bad, each call fails and says what is wrong. A bad keyword raises at once.
     """
     settings = Settings(target, credentials, options, keywords, compression, like_grpcio=True)
     return _drivers.load().open_channel(settings, keywords)
@@ -67,9 +67,10 @@ def connect_all(
     credentials: grpc.ChannelCredentials | None = None,
     **keywords: Unpack[Keywords],
 ) -> list[grpc.Channel]:
-    """Connects to every target at once, under one `timeout`. The channels come in their order.
+    """Connects to all targets at once, under one `timeout`. Returns their channels in order.
 
-    If any is missing, all are closed, and ConnectError.diagnoses has each missing one.
+    If any target does not connect, all the channels are closed and ConnectError is raised. Its
+    `diagnoses` has an entry for each target that did not connect.
     """
     options = list(options or ())
     everything = [
@@ -87,7 +88,7 @@ def connect_any(
     credentials: grpc.ChannelCredentials | None = None,
     **keywords: Unpack[Keywords],
 ) -> grpc.Channel:
-    """Dials every target, and gives the channel of the earliest in the list that is ready.
+    """Dials every target, and returns the channel of the first in the list that is ready.
 
     The others are closed. If none is ready, ConnectError.diagnoses says why for each.
     """

@@ -19,8 +19,9 @@ _take_over: TakeOver | None = None  # None until install() is called
 def install(wait_for: str | Sequence[str] | None = None) -> None:
     """Makes insecure_channel and secure_channel, of grpc and of grpc.aio, open redial's channels.
 
-    Their calls end as on a plain channel, and say why. Only those that match `wait_for`, or else
-    REDIAL_WAIT_FOR, wait for the server. A bad pattern raises ValueError.
+    Calls on those channels end as they would on a plain channel, but their errors explain the
+    cause. A call waits for the server only if it matches `wait_for`, which defaults to
+    REDIAL_WAIT_FOR. A bad pattern raises ValueError.
 
     A channel that redial cannot serve is left to grpcio, with a warning. So is one whose target is
     not among REDIAL_TARGETS, if that is set.

@@ -20,7 +20,8 @@ from ._types import Backoff
 
 Result = TypeVar("Result")
 _UNAVAILABLE_ONLY = (grpc.StatusCode.UNAVAILABLE,)
-_LONGEST_SLEEP = 1e9  # time.sleep refuses much more
+# The longest delay between attempts, in seconds. time.sleep() overflows on much larger values.
+_LONGEST_SLEEP = 1e9
 
 
 def retry(
@@ -31,13 +32,13 @@ def retry(
     max_attempts: int = 5,
     timeout: float = math.inf,
 ) -> Result:
-    """Runs `function` on this thread until it returns, and gives its result.
+    """Runs `function` on this thread until it succeeds, and returns its result.
 
-    It is run again after a grpc.RpcError with one of `codes`, so the server may get a call more
-    than once. When the limits are reached, the last error is raised. `max_attempts` counts the
-    first, and 0 is no limit. `timeout` is for all attempts together: calls that the function has
-    under way on redial's channels then end DEADLINE_EXCEEDED. The server's grpc-retry-pushback-ms
-    is honoured.
+    `function` is run again after a grpc.RpcError with one of `codes`, so the server may get a call
+    more than once. When a limit is reached, the last error is raised. `max_attempts` includes the
+    first attempt, and 0 means no limit. `timeout` covers all attempts together. When it passes,
+    calls that `function` has under way on redial's channels end with DEADLINE_EXCEEDED. The
+    server's grpc-retry-pushback-ms is honoured.
     """
     schedule = _Schedule(function, backoff, codes, max_attempts, timeout)
     while True:
@@ -131,14 +132,15 @@ class _Schedule:
     def _draw_delay(self) -> float:
         backoff, delay = self._backoff, self._delay_before_jitter
         self._delay_before_jitter = min(backoff.max, delay * backoff.multiplier)
-        # The `random` module's own generator may have been seeded alike in every worker.
+        # SystemRandom is used because the program may have seeded `random` identically in every
+        # worker process, which would make them all retry at the same moment.
         return float(delay * (1 - backoff.jitter * random.SystemRandom().random()))
 
 
 def _read_pushback(error: Any) -> float | None:
     """Returns the server's grpc-retry-pushback-ms in seconds, or None if it sent none.
 
-    Any value but a whole number means "do not retry", and gives infinity.
+    Any value but a whole number means "do not retry", and is returned as infinity.
     """
     for key, value in getattr(error, "trailing_metadata", tuple)() or ():
         if key == "grpc-retry-pushback-ms":

@@ -38,9 +38,10 @@ def main() -> int:
     paths = [str(Path(__file__).with_name("_startup")), os.environ.get("PYTHONPATH", "")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     try:
-        if os.name == "nt":  # where exec would return to the shell before the command has ended
+        # On Windows, exec would return to the shell before `command` had ended.
+        if os.name == "nt":
             return subprocess.call(command)
-        # Python ignores SIGPIPE, and the command that is executed would inherit that.
+        # Python ignores SIGPIPE, and `command` would inherit that, so the default is restored.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execvp(command[0], command)
     except OSError as error:
@@ -51,7 +52,8 @@ def main() -> int:
 def _set_patterns(wait_for: list[str]) -> None:
     """Exports --wait-for as REDIAL_WAIT_FOR, and checks the patterns in the environment.
 
-    Raises ValueError for a bad pattern, of which the command itself would only warn.
+    Raises ValueError for a bad pattern. Without this check, the program that redial-run launches
+    would only log a warning about the pattern.
     """
     if wait_for:
         if not all(one.replace(",", " ").split() for one in wait_for):

@@ -1,4 +1,4 @@
-"""The values that the functions take and give. Durations are seconds."""
+"""The types that redial's public functions accept and return. Durations are in seconds."""
 
 from __future__ import annotations
 
@@ -24,10 +24,13 @@ class Tls:
     Each `_pem` field gives the contents directly, in place of the matching `_file`.
     """
 
-    ca_file: str | os.PathLike[str] = ""  # the roots to trust; empty: gRPC's default roots
-    cert_file: str | os.PathLike[str] = ""  # our certificate chain, for mutual TLS
+    # The root certificates to trust. If empty, gRPC's default roots are used.
+    ca_file: str | os.PathLike[str] = ""
+    # The client's certificate chain, for mutual TLS.
+    cert_file: str | os.PathLike[str] = ""
     key_file: str | os.PathLike[str] = ""
-    server_name: str = ""  # the name to verify; empty: the host dialled
+    # The name to verify in the server's certificate. If empty, the target's host is used.
+    server_name: str = ""
     ca_pem: str | bytes = field(default="", repr=False)
     cert_pem: str | bytes = field(default="", repr=False)
     key_pem: str | bytes = field(default="", repr=False)
@@ -37,9 +40,12 @@ class Tls:
 class Keepalive:
     """Settings for HTTP/2 pings. The defaults are the fastest that a stock server allows."""
 
-    interval: float = 300.0  # silence before a ping
-    timeout: float = 20.0  # an unanswered ping breaks the connection
-    while_idle: bool = False  # ping even when no call is under way
+    # A ping is sent after this many seconds of silence.
+    interval: float = 300.0
+    # The connection is closed if a ping is not answered within this many seconds.
+    timeout: float = 20.0
+    # Whether to ping even when no call is under way.
+    while_idle: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,8 @@ class Step:
 @dataclass(frozen=True)
 class AddressReport:
     address: str
-    cause: str | None  # None: this address works
+    # Why this address fails, or None if it works.
+    cause: str | None
     detail: str
     steps: tuple[Step, ...]
 
@@ -83,10 +90,13 @@ class Diagnosis:
     """What is known of a connection. It holds no secret."""
 
     target: str
-    address: str  # the address that answered; empty unless ready
-    cause: str | None  # None when ready
+    # The address that answered. It is empty unless the connection is ready.
+    address: str
+    # Why there is no connection, or None if the connection is ready.
+    cause: str | None
     hint: str  # what to do about `cause`
-    warning: str  # something amiss with a server that does answer
+    # Describes a problem with a server that does answer.
+    warning: str
     addresses: tuple[AddressReport, ...]
     attempts: int
     elapsed: float
@@ -99,11 +109,16 @@ class Counters:
 
     attempts: int = 0
     connections: int = 0
-    outages: int = 0  # connections lost, and not replaced at the first attempt
-    downtime: float = 0.0  # in those outages, including the present one
-    calls_waited: int = 0  # calls that have had to wait for the server
-    calls_failed_waiting: int = 0  # those of them that ended while they waited
-    calls_waiting: int = 0  # now
+    # How many times a connection was lost and the first attempt to reconnect failed.
+    outages: int = 0
+    # The total seconds spent in outages, including one that is still going on.
+    downtime: float = 0.0
+    # How many calls have had to wait for the server.
+    calls_waited: int = 0
+    # How many of `calls_waited` ended while they were still waiting.
+    calls_failed_waiting: int = 0
+    # How many calls are waiting now.
+    calls_waiting: int = 0
 
 
 class ConnectError(ConnectionError):

@@ -1,4 +1,4 @@
-"""One try of `redial.retry`, and how its calls are cut when time runs out."""
+"""One attempt of `redial.retry`, and how its calls are ended when the timeout passes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Cuttable(Protocol):
 
 
 class Attempt:
-    """What `retry` gives to the function that it runs."""
+    """The argument that `redial.retry` passes to the function that it runs."""
 
     def __init__(self, number: int) -> None:
         self.number = number  # counted from 1

@@ -17,7 +17,8 @@ _MOST_TARGETS = 100_000
 # Once one target has a fault that waiting cannot cure, the other targets get this many seconds to
 # show their own causes.
 _WAIT_FOR_OTHER_CAUSES = 1.0
-# A target that has not failed yet gets this long to overtake a later one that is ready.
+# `connect_any` prefers targets that come earlier in the list. Until this many seconds into the
+# wait, a ready target is not chosen while an earlier one is still on its first attempt.
 _WAIT_FOR_EARLIER_TARGET = 0.25
 # The wait also polls this often, because no channel signals the end of the two periods above, nor
 # the end of `timeout` when redial runs without its C++ core.
@@ -61,7 +62,11 @@ def read_targets(targets: Iterable[str], needs_one: bool) -> list[str]:
 
 
 class Group:
-    """A wait for every one of `openings`, or with `needs_all` off for the earliest that works."""
+    """Waits for a group of targets to connect.
+
+    With `needs_all`, it waits for all of `openings`. Otherwise one is enough, and the earliest in
+    the list is preferred.
+    """
 
     def __init__(self, openings: Sequence[Opening], needs_all: bool) -> None:
         self.openings = openings

@@ -59,7 +59,9 @@ def log_event(event: Event, line: str, log_format: str, level_name: str | None) 
             LOGGER.name, level, __file__, 0, "%s", (line,), None, extra=fields
         )
         if level_name and logging.lastResort and not LOGGER.hasHandlers():
-            logging.lastResort.handle(record)  # which by itself would show only warnings
+            # With no handlers, logging would pass only warnings and errors to lastResort. Calling
+            # it directly lets REDIAL_LOG_LEVEL show lower levels too.
+            logging.lastResort.handle(record)
         else:
             LOGGER.handle(record)
 

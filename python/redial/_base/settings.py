@@ -20,7 +20,8 @@ from .._types import Backoff, Event, Keepalive, Tls
 ChannelOptions = Optional[Iterable[tuple[str, Any]]]
 _INT_RANGE = range(-(2**31), 2**31)
 _SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
-_STARTUP_FOLDER = os.path.join("redial", "_startup")  # which redial-run puts on the path
+# redial-run puts this folder on PYTHONPATH.
+_STARTUP_FOLDER = os.path.join("redial", "_startup")
 # grpcio's version as one number, such as 1051 for 1.51.
 _GRPC_RELEASE = sum(map(operator.mul, map(int, re.findall(r"\d+", grpc.__version__)), (1000, 1)))
 
@@ -107,7 +108,8 @@ def _backoff(name: str, value: Any) -> dict[str, float]:
 def check_backoff(backoff: Backoff) -> None:
     """Raises ValueError for a bad Backoff. Used where the core does not do the checking."""
     fields = _backoff("backoff", backoff)
-    largest = sys.float_info.max  # which stands for infinity
+    # read_number() has turned infinity into this value.
+    largest = sys.float_info.max
     for name, holds, rule in (
         ("initial", 0 < fields["initial"] < largest, "above zero and finite"),
         (
@@ -188,7 +190,8 @@ class Settings:
         self.credentials = credentials
         self.compression = compression
         self.like_grpcio, self.take_over = like_grpcio, take_over
-        self.interceptors = None if interceptors is None else tuple(interceptors)  # for asyncio
+        # Only asyncio channels take interceptors.
+        self.interceptors = None if interceptors is None else tuple(interceptors)
         if compression is not None:
             require("compression", compression, int, "a grpc.Compression")
         self.call_credentials = keywords.get("call_credentials")
@@ -199,7 +202,8 @@ class Settings:
             if isinstance(value, float)
         ]
         self.has_socket_hooks = any(name in _SOCKET_HOOKS for name, _ in self.options)
-        # grpcio makes new credentials for each channel, so only plaintext ones share a socket.
+        # grpcio makes new credentials for each secure channel, so in plain grpcio only plaintext
+        # channels share a socket. redial follows the same rule.
         self.may_share = like_grpcio and not keywords and credentials is None
         self.may_share &= all(isinstance(value, (int, str, bytes)) for _, value in self.options)
         values = _read_keywords(keywords)
@@ -233,7 +237,8 @@ class Settings:
             "is_of_command": False,
             "is_drop_in": like_grpcio and not keywords,
             "has_own_credentials": credentials is not None or (like_grpcio and tls is None),
-            # A program that passes a keyword knows that the channel is redial's.
+            # "Taken over" means that install() converted the channel without the program's
+            # knowledge. A program that passes a redial keyword does know.
             "is_taken_over": take_over is not None and not keywords,
             "installed_wait_for": take_over and take_over.wait_for,
             "wait_for_name": _name_wait_for(keywords, take_over),
@@ -287,7 +292,8 @@ def _read_option(option: Any) -> tuple[str, Any]:
     name = _as_text("an option's name", name)
     if isinstance(value, int):
         read_count(f"the option {name!r}", int(value))
-    elif not hasattr(value, "__int__"):  # grpcio passes such a value as a pointer
+    # A value that has __int__ is allowed, because grpcio passes it to gRPC as a pointer.
+    elif not hasattr(value, "__int__"):
         require(f"the option {name!r}", value, (str, bytes), "an int, a str or bytes")
     return name, value
 

@@ -81,7 +81,8 @@ class Serial:
     def __init__(self, name: str, most_queued: int | None = None) -> None:
         self._name = name
         self._tasks: collections.deque[Callable[[], object]] = collections.deque(maxlen=most_queued)
-        self._running = threading.Lock()  # held while the thread runs; nobody blocks on it
+        # This lock is held while the thread runs. It is only ever acquired without blocking.
+        self._running = threading.Lock()
         self._busy_since = 0.0
         self._thread: int | None = None
 
@@ -134,15 +135,20 @@ class Timetable:
     """Runs tasks at their times, one by one, on a thread that lasts while any are left."""
 
     def __init__(self, name: str) -> None:
-        self._tasks: dict[int, Callable[[], object]] = {}  # by ticket, until run or cancelled
+        # Maps the ticket that `add` returned to its task, until the task is run or cancelled.
+        self._tasks: dict[int, Callable[[], object]] = {}
         self._tickets = itertools.count(1)
         self._new: collections.deque[tuple[float, int]] = collections.deque()
-        self._times: list[tuple[float, int]] = []  # a heap, which only the thread touches
+        # A heap of (time due, ticket). Only the timetable's own thread touches it.
+        self._times: list[tuple[float, int]] = []
         self._changed = Signal()
         self._thread = Serial(name, most_queued=1)
 
     def add(self, delay: float, task: Callable[[], object]) -> int:
-        """Returns a ticket for `cancel`. If no thread can start, a task that is due runs here."""
+        """Schedules `task` to run in `delay` seconds, and returns a ticket to pass to `cancel`.
+
+        If no thread can be started and the task is already due, it runs on the calling thread.
+        """
         ticket = next(self._tickets)
         self._tasks[ticket] = task
         self._new.append((time.monotonic() + delay, ticket))

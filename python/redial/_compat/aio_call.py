@@ -43,11 +43,14 @@ class AioCallBase(Call, PassesOnAdditions):
 
     _real_class = getattr(cygrpc, "_AioCall", None)
     _status: Any = None
-    _may_restart = False  # True if a new real call may be made when gRPC refuses this one
+    # True if a new cygrpc call may be made when gRPC fails the current one unsent.
+    _may_restart = False
     _is_cancelled_here = False
     _is_held = False
-    _alarm: asyncio.TimerHandle | None = None  # fires at the deadline, while the call is held
-    _cause: BaseException | None = None  # what the user's request iterator raised, if anything
+    # While the call waits for a connection, this timer ends it at its deadline.
+    _alarm: asyncio.TimerHandle | None = None
+    # The exception that the user's request iterator raised, if any.
+    _cause: BaseException | None = None
 
     def __init__(
         self,
@@ -88,7 +91,7 @@ class AioCallBase(Call, PassesOnAdditions):
         real = self._real
         return real is not None and real._initial_metadata is not None
 
-    # The public methods from here on are as in cygrpc.
+    # The public methods from here on have the same meaning as those of cygrpc._AioCall.
 
     async def unary_unary(self, request: bytes, metadata: Any, *rest: Any, **named: Any) -> Any:
         self._may_restart = True
@@ -127,8 +130,8 @@ class AioCallBase(Call, PassesOnAdditions):
         return self._status is not None and self._status.code() == CANCELLED
 
     def is_locally_cancelled(self) -> bool:
-        # If this returned True, grpcio would raise CancelledError with no cause. Raising it here
-        # lets the iterator's exception be attached.
+        # `_cause` is the exception from the user's request iterator. If this method returned True,
+        # grpcio would raise a CancelledError without that cause, so it is raised here.
         if self._cause:
             raise asyncio.CancelledError from self._cause
         return self._is_cancelled_here
@@ -136,7 +139,8 @@ class AioCallBase(Call, PassesOnAdditions):
     def cancel(self, details: str, *rest: Any, **named: Any) -> None:
         if self._status:
             return
-        # When the user's iterator raises, grpcio calls this while it handles the exception.
+        # When the user's request iterator raises, grpcio calls cancel() from its `except` block. So
+        # the iterator's exception can be read here.
         if isinstance(error := sys.exc_info()[1], Exception):
             self._cause = error
         self._is_cancelled_here = True
@@ -160,9 +164,10 @@ class AioCallBase(Call, PassesOnAdditions):
         return repr(self._real) if self._real else "<_AioCall object>"
 
     async def _open_stream(self, metadata: Any, open_real: Callable[[Any], Any]) -> Any:
-        """Runs `open_real` on each real call until one is not refused, and returns its result.
+        """Makes a cygrpc call, awaits `open_real` on it, and returns the result.
 
-        If gRPC refuses a real call, `open_real` must not return before that call has its status.
+        If gRPC fails the cygrpc call unsent, this is repeated with a new one. In that case
+        `open_real` must not return before the failed call has its status.
         """
         self._may_restart = True
         try:
@@ -175,7 +180,7 @@ class AioCallBase(Call, PassesOnAdditions):
             self._may_restart = False
 
     def _route(self, metadata: Any) -> bool:
-        """Makes the real call, or holds or ends this one.
+        """Makes the cygrpc call, or leaves this call waiting for a connection, or ends it.
 
         Returns whether there is a real call now.
         """
@@ -226,8 +231,8 @@ class AioCallBase(Call, PassesOnAdditions):
         self._adopt_real(
             channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
         )
-        # cygrpc's call never releases its callbacks, so this callback drops its own reference to
-        # `self` when it runs.
+        # A cygrpc call never releases its callbacks, which would keep `self` alive. So the callback
+        # reaches `self` through a list, and empties the list when it runs.
         once = [self._on_done]
         self._real.add_done_callback(lambda: once and once.pop()())
         if self._waiters:
@@ -253,7 +258,8 @@ class AioCallBase(Call, PassesOnAdditions):
         assert self.inner
         self.inner.calls.discard(self)
         real, self._real = self._real, None
-        real.cancel("")  # gRPC 1.51 may have forgotten one of its batches, and this completes it
+        # gRPC 1.51 may have left one of the failed call's batches pending. Cancelling completes it.
+        real.cancel("")
         self._wake()
 
     def _show(self, ending: Ending, trailing_metadata: Any = ()) -> None:

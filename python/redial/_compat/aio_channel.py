@@ -78,14 +78,16 @@ class AioHandle(Handle):
         if self._is_closing:
             raise grpc.aio.UsageError("Channel is closed.")
         if not self.loop.is_running() and asyncio._get_running_loop():
-            raise RuntimeError(_MADE_ON_ANOTHER_LOOP)  # as awaiting the call would, less clearly
+            # Awaiting the call would raise RuntimeError too, but with a less helpful message.
+            raise RuntimeError(_MADE_ON_ANOTHER_LOOP)
         if (
             credentials is not None
             and self.connection
             and self._settings.request["credentials"] == "plaintext"
         ):
-            # Some versions of grpcio raise at once for call credentials on a plaintext channel, so
-            # a real call is made to let them. It is never started, and so dials nothing.
+            # Some versions of grpcio raise at once if call credentials are used on a plaintext
+            # channel. A real call is created here only to trigger that exception. The call is never
+            # started, so it opens no connection.
             real = self.real_channel().core
             real.call(
                 method,
@@ -167,7 +169,10 @@ class Channel(_channel.Channel):  # type: ignore[misc]
         await self.close()
 
     def __del__(self) -> None:
-        """Does nothing. The handle closes the connection once the last call has ended too."""
+        """Does nothing, because calls may outlive this object.
+
+        The AioHandle closes the connection when it is collected, after the last call has ended.
+        """
 
 
 def open_channel(settings: Settings, keywords: Keywords, blank: Any = None) -> grpc.aio.Channel:

@@ -76,7 +76,9 @@ class AioInner(Inner):
                     return answers.put(await self.channel.unary_unary(method)(request, **keywords))
                 async for answer in self.channel.unary_stream(method)(request, **keywords):
                     answers.put(answer)
-            except Exception as error:  # if raised after a cancellation, asyncio would log it
+            # The error is queued and not raised. If it were raised after a cancellation, asyncio
+            # would log it.
+            except Exception as error:
                 answers.put(error)
 
         def take() -> Iterator[bytes]:
@@ -85,7 +87,8 @@ class AioInner(Inner):
                     if isinstance(answer, Exception):
                         raise answer
                     yield answer
-            except queue.Empty:  # the loop is not running
+            # Not even the call's own timeout was reported, so the event loop is not running.
+            except queue.Empty:
                 future.cancel()
                 raise TimeoutError from None
             future.result()

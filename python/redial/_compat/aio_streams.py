@@ -22,8 +22,9 @@ from .aio_call import AioCallBase
 
 
 class _Send(NamedTuple):
-    message: bytes | None  # None closes the stream
-    # Any further arguments that grpcio gave with it.
+    # The serialized request, or None to half-close the stream.
+    message: bytes | None
+    # Any extra arguments that grpcio passed along with the message.
     rest: tuple[Any, ...]
     named: dict[str, Any]
 
@@ -37,7 +38,8 @@ class _Requests:
         # might be restarted on a new real call.
         self.sent: list[_Send] = []
         self.bytes_sent = 0
-        self.real: Any = None  # the real call, once it has sent its metadata and can take messages
+        # The cygrpc call. It is set once that call has sent its metadata and can accept messages.
+        self.real: Any = None
         self.is_sending = False
         self.resending: asyncio.Task[None] | None = None
 
@@ -52,7 +54,8 @@ class AioCall(AioCallBase):
     _requests: _Requests | None = None
     _streams_responses = False
     _is_reading = False
-    # Responses that were read early, to get at the status behind them. The last entry is EOF.
+    # Responses that were read before the program asked for them, because gRPC delivers the status
+    # only after the last response. The last entry is EOF.
     _read_ahead: collections.deque[Any] | None = None
 
     async def initiate_unary_stream(
@@ -127,7 +130,8 @@ class AioCall(AioCallBase):
         real = self._real
 
         def observe() -> None:
-            if self._real is not real:  # gRPC has refused it
+            # gRPC failed `real` unsent, and it has been dropped since this callback was made.
+            if self._real is not real:
                 return
             requests = self._requests = self._requests or _Requests()
             if requests.real is not real:
@@ -142,7 +146,7 @@ class AioCall(AioCallBase):
         return observe
 
     async def _send(self, send: _Send) -> None:
-        """Returns when gRPC has taken the message, or the call has ended."""
+        """Queues `send`, and returns when gRPC has accepted it or the call has ended."""
         requests = self._requests = self._requests or _Requests()
         requests.unsent.append(send)
         await self._send_unsent(requests)
@@ -158,7 +162,9 @@ class AioCall(AioCallBase):
             while requests.unsent and not self._status:
                 real, send = requests.real, requests.unsent[0]
                 if real is None or real is not self._real:
-                    return  # the observer of the next real call carries on
+                    # There is no cygrpc call to write to yet. When there is, the callback from
+                    # `_observer` resumes the sending.
+                    return
                 try:
                     if send.message is None:
                         await real.send_receive_close(*send.rest, **send.named)
@@ -213,7 +219,7 @@ class AioCall(AioCallBase):
     async def _read_the_rest(self, real: Any) -> None:
         """Reads all remaining responses into `_read_ahead`.
 
-        gRPC gives the status only after the last response, which the program might never read.
+        gRPC delivers the status only after the last response, which the program might never read.
         """
         responses: collections.deque[Any] = collections.deque()
         self._read_ahead = responses

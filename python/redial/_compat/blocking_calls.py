@@ -46,7 +46,8 @@ from .status import Result
 
 _IS_SET = int(cygrpc.InitialMetadataFlags.wait_for_ready_explicitly_set)
 _WAITS = int(cygrpc.InitialMetadataFlags.wait_for_ready)
-_FLAGS = {None: 0, False: _IS_SET, True: _IS_SET | _WAITS}  # by wait_for_ready
+# Maps each value of wait_for_ready to gRPC's initial-metadata flags.
+_FLAGS = {None: 0, False: _IS_SET, True: _IS_SET | _WAITS}
 _SendInitialMetadata = cygrpc.SendInitialMetadataOperation
 
 _CLOSED = "Cannot invoke RPC on closed channel!"
@@ -62,13 +63,18 @@ class _Call(Call, PassesOnAdditions):
     _heard = False
     _is_cancelled = False
     _is_stream = False  # True if the requests, the responses or both are streamed
-    _replay: Replay | None = None  # a stream's batches, kept while it might be restarted
-    _lock: threading.RLock  # not set for a blocking unary call, which needs no lock
+    # Keeps a stream's batches of operations for as long as the stream might be restarted.
+    _replay: Replay | None = None
+    # A blocking unary call needs no lock, so it never sets this attribute.
+    _lock: threading.RLock
     _on_real_event: Callable[[Any], bool] | None = None
     _handle: Handle | None  # None once the call has ended
-    _opening: list[Batch]  # the batches with which each real call is made
-    _operate_rest: tuple[Any, ...] = ()  # any further arguments that grpcio gives to `operate`
-    _first: Any  # the operation that sends its metadata
+    # The batches of operations with which each underlying cygrpc call is started.
+    _opening: list[Batch]
+    # Any extra positional arguments that grpcio passes to `operate`.
+    _operate_rest: tuple[Any, ...] = ()
+    # The operation that sends the call's initial metadata.
+    _first: Any
 
     def __init__(
         self, handle: Handle, method: bytes, deadline: float | None, opening: list[Batch]
@@ -157,12 +163,16 @@ class _Call(Call, PassesOnAdditions):
         return connection.take_back(self, code, status.details() or "")
 
     def _take_stream_event(self, event: Any) -> list[Any] | None:
-        """Returns the events for grpcio, or None if the call must be routed again."""
+        """Handles a stream's `event`, and returns the events to pass on to grpcio.
+
+        Returns None if gRPC failed the stream unsent, so that it must be started again.
+        """
         with self._lock:
             replay, last = self._replay, event.batch_operations[-1]
             if last.type() == STATUS and last.code() == UNAVAILABLE:
-                # If gRPC 1.51 fails a stream as it starts it again, it can forget the batches that
-                # came meanwhile. A cancellation completes them, and leaves the status as it is.
+                # If a stream fails while gRPC 1.51 is restarting it, gRPC may never complete the
+                # batches that were submitted during the restart. Cancelling the call completes
+                # them, and does not change the status.
                 self._real.cancel(UNAVAILABLE, "")
             if not replay:
                 return [event]
@@ -180,7 +190,10 @@ class _Call(Call, PassesOnAdditions):
         self._real, self._opening = None, [renew(batch) for batch in self._opening]
 
     def _follow(self, event: Any) -> Any:
-        """Records what `event` shows, and returns it for grpcio, with any failure explained."""
+        """Updates this call from `event`, and returns the event to pass on to grpcio.
+
+        If redial can explain a failed status, the returned event has the explained status.
+        """
         last = event.batch_operations[-1]
         kind = last.type()
         if kind != STATUS:
@@ -226,7 +239,7 @@ class _Call(Call, PassesOnAdditions):
 
 
 class BlockingCall(_Call):
-    """A call that its caller waits for.
+    """A call for which the user's thread blocks until the response arrives.
 
     It has one request or a stream of them, and one response.
     """
@@ -298,7 +311,9 @@ class BlockingCall(_Call):
 
     def start(self, inner: Inner) -> None:
         self._settle(inner)
-        if self.ending:  # its caller has stopped waiting
+        # `ending` is set if the thread that made this RPC has stopped waiting for a connection. The
+        # RPC will then never be sent on `inner`.
+        if self.ending:
             inner.calls.discard(self)
 
     def end(self, ending: Ending) -> None:
@@ -344,7 +359,8 @@ class BlockingCall(_Call):
         if self._is_stream:
             with self._lock:
                 self._begin_replay()
-        if self._is_cancelled:  # by another thread, while it had no real call
+        # Another thread may have called cancel() before there was a cygrpc call to cancel.
+        if self._is_cancelled:
             self._real.cancel(CANCELLED, "Cancelled")
         return None
 
@@ -376,7 +392,9 @@ class BackgroundCall(_Call):
     """The call behind a future or a stream of responses. Its events go to a callback."""
 
     _real_class = getattr(cygrpc, "IntegratedCall", None)
-    _alarm = 0  # the ticket of its deadline in the connection's timetable, while it is held
+    # While the call waits for a connection, this identifies the task in `connection.timetable` that
+    # will end the call at its deadline.
+    _alarm = 0
 
     def __init__(
         self,
@@ -426,7 +444,8 @@ class BackgroundCall(_Call):
 
     def end(self, ending: Ending) -> None:
         if connection := self._connection():
-            # This may be a finalizer, which must not start the timetable's thread.
+            # This method may be running in a finalizer, which must not start a thread.
+            # `timetable.add` can start one, so it is run on the service thread.
             end_now = functools.partial(self._end_now, ending)
             connection.service.post(connection.timetable.add, 0, end_now)
 

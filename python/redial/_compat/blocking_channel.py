@@ -87,8 +87,8 @@ class Channel(_channel.Channel):  # type: ignore[misc]
         self._target = handle.target().decode()
         self._call_state = None
         self._connectivity_state = _channel._ChannelConnectivityState(handle)
-        # A single-threaded stream has no background thread, so it could not wait for a connection
-        # in the background.
+        # grpcio's single-threaded unary-stream calls are turned off. They have no background
+        # thread, so they could not wait for a connection in the background.
         self._single_threaded_unary_stream = False
         if handle.on_connect:
             handle.channel = self
@@ -130,7 +130,8 @@ class Channel(_channel.Channel):  # type: ignore[misc]
         return method
 
 
-_PATIENCE = 5.0  # seconds that check_grpcio waits for a call
+# How many seconds `check_grpcio` waits for one of its test calls.
+_PATIENCE = 5.0
 _NOWHERE = "unix:/"
 _OPTIONS_OF_TEST = [("grpc.initial_reconnect_backoff_ms", 100)]
 _HAS_REGISTERED_METHODS = hasattr(cygrpc.Channel, "get_registered_call_handle")
@@ -166,7 +167,8 @@ class _Requests:
             if self._failure:
                 raise error from self._failure
             raise
-        if isinstance(result, grpc.RpcError):  # a future is its own error
+        # A grpcio future or response stream is also the RpcError that it raises on failure.
+        if isinstance(result, grpc.RpcError):
             self._error = weakref.ref(result)
             self._chain()
         return result
@@ -209,7 +211,7 @@ class Opening(SupervisedOpening):
 
 
 class _HandleOfTest(BlockingHandle):
-    """Gives every call to a real channel on which gRPC fails it at once."""
+    """A handle for `check_grpcio`. It sends each call on a real channel that cannot connect."""
 
     def route(self, call: Call) -> Inner:
         call.member = Member(None)  # type: ignore[arg-type]
@@ -239,7 +241,7 @@ def _fail_calls(channel: Channel) -> list[grpc.RpcError]:
         try:
             call()  # type: ignore[no-untyped-call]
         except grpc.RpcError as error:
-            # The traceback would keep the first channel alive.
+            # The traceback is dropped because it refers to `channel`, and would keep it alive.
             errors.append(error.with_traceback(None))
         else:
             raise AttributeError("a call that had nowhere to go has succeeded")

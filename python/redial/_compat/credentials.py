@@ -77,7 +77,8 @@ class TimedPlugin:
 def with_timed_plugins(inner: Any, timed: list[TimedPlugin]) -> Any:
     """Returns cygrpc's credentials `inner` with each metadata plugin wrapped in a TimedPlugin.
 
-    They may be a channel's or a call's. The new wrappers are appended to `timed`.
+    `inner` may be channel credentials or call credentials. The new wrappers are appended to
+    `timed`.
     """
     try:
         if _kind(inner) == "MetadataPluginCallCredentials":

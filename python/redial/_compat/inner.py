@@ -28,7 +28,10 @@ Options = list[tuple[str, Any]]
 
 
 class Pointer:
-    """grpcio passes an option that has __int__, and is no int, to gRPC as a pointer."""
+    """Wraps a memory address, so that it can be the value of a channel option.
+
+    grpcio passes a value to gRPC as a pointer if the value has __int__ but is not an int.
+    """
 
     def __init__(self, address: int) -> None:
         self.address = address
@@ -44,19 +47,22 @@ class Inner:
         self.channel = channel
         self.calls: set[Call] = set()
         self.core = channel._channel
-        self.answered_at = 0.0  # when the server last answered a call on the current connection
+        # When the server last answered a call on the current connection.
+        self.answered_at = 0.0
         # The number of the channel's socket mutator. It is 0 if the channel has no mutator, in
         # which case redial cannot see the channel's sockets.
         self.mutator = 0
-        # Keeps the mutator on loan. It returns to the core's pool once no channel refers to it.
+        # The socket mutator is borrowed from a pool in the C++ core. This reference keeps it from
+        # going back to the pool, which happens once no channel refers to it.
         self.borrowed: Pointer | None = None
-        # A twin is a further real channel on the same socket, made for another of the user's
-        # channels that shares this connection: see _supervised/member.py. Calls on a twin are
-        # listed in this object's `calls`.
+        # Several of the user's channels may share this connection. Each later one then gets a
+        # "twin": another real channel on the same socket (see _supervised/member.py). Calls on a
+        # twin are listed in this object's `calls`.
         self.make_twin: Callable[[], Inner] | None = None
         self.twins: dict[object, Inner] = {}
         self.has_service_config = False
-        self.is_exposed = False  # True once the user's calls may have used this channel
+        # True once any of the user's calls may have been made on this channel.
+        self.is_exposed = False
         # Runs tasks that need the channel's lock, so that redial's main background thread never
         # blocks on that lock.
         self.errands = Serial("channel")
@@ -73,9 +79,10 @@ class Inner:
         return cls(_grpcio.open_plain(_grpcio.BLOCKING, uri, options, credentials, compression))
 
     def may_be_locked(self) -> bool:
-        """Whether a thread might wait for ever for the channel's lock, which its methods all take.
+        """Whether calling a method of the grpcio channel might block for ever on its lock.
 
-        A KeyboardInterrupt in the middle of a call can leave that lock with the main thread.
+        Every method of the grpcio channel takes that lock. A KeyboardInterrupt in the middle of one
+        of the user's calls can leave the main thread holding it.
         """
         return self.is_exposed
 
@@ -103,14 +110,15 @@ class Inner:
 
         A call with no timeout may have a stream of responses.
         """
-        # This keeps the call off the thread that runs the user's callbacks. Otherwise closing the
-        # channel would wait for that thread, and might itself be running on it.
+        # A single-threaded stream does not use grpcio's thread that runs the user's callbacks. If
+        # the call used that thread, closing the channel would wait for the thread. That would
+        # deadlock when one of those callbacks closes the channel.
         self.channel._single_threaded_unary_stream = True
         stream = self.channel.unary_stream(method)(request, timeout, metadata, wait_for_ready=False)
         return stream, stream.cancel
 
     def is_unused(self) -> bool:
-        """Whether no call is under way here or on a twin, so that closing would not block."""
+        """Whether this channel and those in `twins` have no calls, so closing would not block."""
         return not self.calls and not any(
             one.channel._call_state.managed_calls for one in self.with_twins()
         )
@@ -123,13 +131,14 @@ class Inner:
 
     def close(self) -> None:
         with contextlib.suppress(IndexError):
-            self._is_open.pop()  # which only one of several threads can do
+            # pop() is atomic, so only one thread gets past it. The others get IndexError.
+            self._is_open.pop()
             self._close_channel()
 
     def _close_channel(self) -> None:
         """Closes the grpcio channel.
 
-        If a call is under way, waits for the thread of its callbacks.
+        If a call is under way, this waits for grpcio's thread that runs the call's callbacks.
         """
         self.channel.close()
 

@@ -48,10 +48,12 @@ class Replay:
         self.may_restart = True
         # True once the real call has caught up with grpcio, so that batches can go straight to it.
         self.is_over = False
-        self._sends: list[Batch] = []  # each write, and the one that closes the stream
+        # The batches that send a message, and the batch that half-closes the stream.
+        self._sends: list[Batch] = []
         self._sends_reported = 0
         self._bytes_reported = 0
-        self._read: Batch | None = None  # the read that grpcio is waiting for, if any
+        # The batch that reads a message, if grpcio is waiting for one.
+        self._read: Batch | None = None
         self._forget_real_call()
 
     def _forget_real_call(self) -> None:
@@ -75,7 +77,7 @@ class Replay:
     ) -> None:
         """Starts to feed a new real call, which was made with `opening_batches` batches.
 
-        `operate` gives that call one more batch.
+        `operate` submits one more batch to that call.
         """
         self._operate, self._events_due, self.may_restart = operate, opening_batches, may_restart
         self._issue()
@@ -109,7 +111,8 @@ class Replay:
             return self._sort_send(event)
         self._withheld.append(event)
         if event.success and (kind == INITIAL_METADATA or operation.message() is not None):
-            self.may_restart &= self._was_refused  # a server has answered
+            # A server has answered, so the stream must not be restarted.
+            self.may_restart &= self._was_refused
         return []
 
     def _sort_send(self, event: Any) -> list[Any]:
@@ -143,8 +146,9 @@ class Replay:
         if any(event.batch_operations[0].type() == _READ for event in events):
             self._read, self._read_is_issued = None, False
         is_repeating = self._is_sending and self._sends_issued <= self._sends_reported
-        # grpcio stops reading events once it has the status, and would leave the event of the
-        # repeated write unread. So the status is withheld until that event has come.
+        # A write that grpcio already saw succeed is being resent. grpcio stops reading events once
+        # it has the status, and would leave that write's event unread. So the status is withheld
+        # until the event has come.
         if is_repeating:
             return events
         self.is_over = True
@@ -155,6 +159,6 @@ class Replay:
 
 
 def _fail(batch: Batch) -> Any:
-    """Returns a failure event for a batch that the real call ended too soon to take."""
+    """Returns a failure event for a batch that was never submitted, because the call had ended."""
     operation = SimpleNamespace(type=batch[0].type, message=lambda: None)
     return SimpleNamespace(batch_operations=(operation,), success=False)

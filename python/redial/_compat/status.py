@@ -1,4 +1,4 @@
-"""redial's statuses, in the shapes in which grpcio reads gRPC's and shows them to the user.
+"""Presents redial's statuses to grpcio as if they were gRPC's, and finds them again in errors.
 
 Relies on: what grpcio reads of cygrpc's events, and on an error keeping the very str that was
 its details.
@@ -15,7 +15,7 @@ from .._types import Diagnosis
 
 
 class Result:
-    """Stands for a status of cygrpc's, or for any operation of a call that has ended."""
+    """Imitates a cygrpc status, or any completed operation of a call that has ended."""
 
     def __init__(self, ending: Ending, trailing_metadata: Any = (), kind: Any = None) -> None:
         self._ending = ending
@@ -47,9 +47,10 @@ class Result:
 
 
 def get_diagnosis(error: object) -> Diagnosis | None:
-    """The diagnosis inside a call's error, if redial made or explained its status.
+    """Returns the diagnosis inside a call's error, if redial made or explained its status.
 
-    None for one that a server sent, even if it relays one of redial's.
+    Returns None for a status that a server sent, even if the server was relaying a status that
+    redial had made.
     """
     return (
         getattr(error, "diagnosis", None)

@@ -37,7 +37,8 @@ def hook(is_asyncio: bool, find_take_over: Callable[[], TakeOver | None]) -> Non
     module = constructors.ASYNCIO if is_asyncio else constructors.BLOCKING
     try:
         kind = constructors.channel_class(module)
-    except (ImportError, AttributeError):  # this grpcio is served without the core
+    # This grpcio lacks the private class, so redial uses _without_core and needs no hook.
+    except (ImportError, AttributeError):
         return
     plain_init = kind.__init__
     # plain_initializer() also caches the original __init__, before this hook or any later wrapper
@@ -52,12 +53,15 @@ def hook(is_asyncio: bool, find_take_over: Callable[[], TakeOver | None]) -> Non
             return
         bound = signature.bind(self, *arguments, **keywords)
         _, *named = bound.arguments.items()
-        # An iterator may have to be read twice.
+        # Iterators are copied to tuples, because grpcio reads the arguments again if redial cannot
+        # serve the channel.
         given = {name: tuple(one) if isinstance(one, Iterator) else one for name, one in named}
         refusal = _convert(self, given, is_asyncio, find_take_over())
         if type(self) is kind:
             bound.arguments.update(given)
-            plain_init(*bound.args, **bound.kwargs)  # which raises for what grpcio itself refuses
+            # The channel was not converted, so grpcio initializes it. If grpcio rejects the
+            # arguments too, this raises before the warning below is logged.
+            plain_init(*bound.args, **bound.kwargs)
         if refusal:
             warn_once(f"leaving channels to grpcio: {refusal}")
 
@@ -67,9 +71,10 @@ def hook(is_asyncio: bool, find_take_over: Callable[[], TakeOver | None]) -> Non
 def _convert(
     blank: Any, given: dict[str, Any], is_asyncio: bool, take_over: TakeOver | None
 ) -> str | None:
-    """Turns the uninitialized grpcio channel `blank` into redial's, if its target is chosen.
+    """Turns the uninitialized grpcio channel `blank` into a redial channel.
 
-    Returns the reason if that cannot be done, and otherwise None.
+    Returns the reason if that cannot be done, and otherwise None. `blank` is left alone if
+    REDIAL_TARGETS excludes its target and no redial keyword was passed.
     """
     from .._supervised.opening import forbids_plain
 
@@ -79,7 +84,8 @@ def _convert(
     if not keywords and not _is_chosen(given["target"]):
         return None
     credentials = given["credentials"] and grpc.ChannelCredentials(given["credentials"])
-    # A parameter that a later grpcio adds matters only if the program has used it.
+    # Arguments that are None are dropped. A parameter that a later grpcio adds then makes Settings
+    # raise only if the program has used it.
     arguments = {name: one for name, one in given.items() if one is not None}
     arguments.update(
         options=given.get("options"), credentials=keywords.pop("credentials", credentials)

@@ -20,7 +20,8 @@ _HERE = os.path.dirname(__file__)
 def _install() -> None:
     try:
         if "redial" not in sys.modules and importlib.util.find_spec("redial") is None:
-            _import_from(os.path.dirname(_HERE))  # this interpreter has not got the package
+            # redial is not installed for this interpreter, so redial-run's own copy is imported.
+            _import_from(os.path.dirname(_HERE))
         # The program may be in the middle of importing redial, in which case redial.install is not
         # defined yet. So the submodule is imported directly.
         importlib.import_module("redial._install").install()

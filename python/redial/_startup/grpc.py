@@ -5,5 +5,6 @@ import importlib
 import sys
 
 del sys.modules["grpc"]
-importlib.import_module("_redial_startup")  # which takes this folder off the path
+# Importing _redial_startup removes this folder from sys.path, so the next import finds grpcio.
+importlib.import_module("_redial_startup")
 importlib.import_module("grpc")

@@ -3,7 +3,9 @@
 import importlib
 import sys
 
-importlib.import_module("_redial_startup")  # which takes this folder off the path
+# Importing _redial_startup removes this folder from sys.path, so the import below finds any other
+# sitecustomize.
+importlib.import_module("_redial_startup")
 _this = sys.modules.pop("sitecustomize")
 try:
     importlib.import_module("sitecustomize")

@@ -26,7 +26,8 @@ ONE_ATTEMPT, BUDGET, OWN_DEADLINE = range(3)
 # The text with which redial cancels a call that is waiting in gRPC's queue. The caller gets the
 # diagnosis in place of this text.
 ENDED_WHILE_WAITING = "redial ended this call while it waited"
-CHANNEL_CLOSED = "Channel closed!"  # grpcio's own text
+# grpcio uses this same text for the calls that it cancels when a channel is closed.
+CHANNEL_CLOSED = "Channel closed!"
 STREAM_REMOVED = "Stream removed by a GOAWAY or a closed connection"
 OK, CANCELLED, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE = (
     grpc.StatusCode[name].value[0]
@@ -74,55 +75,74 @@ def make_ending(
 class Rule(NamedTuple):
     """What the settings say of the calls to one method."""
 
-    patience: int  # of a call that does not set wait_for_ready
-    may_retry: bool  # gRPC may run a retry policy for it
-    timeout: float | None  # the service config's
-    advice: str  # how to make it wait, if it does not only because nobody has said that it should
-    warning: str  # for when it has been held for long
+    # How long a call waits for a connection if it does not set wait_for_ready: ONE_ATTEMPT, BUDGET
+    # or OWN_DEADLINE.
+    patience: int
+    # True if gRPC may run a retry policy for this method.
+    may_retry: bool
+    # The timeout that the service config sets for this method, in seconds.
+    timeout: float | None
+    # Text that tells the user how to make these calls wait. It is empty unless they fail at once
+    # only because no setting asks them to wait.
+    advice: str
+    # The warning to log when a call has waited a long time for a connection.
+    warning: str
 
 
 class Call:
     """One call made by the user. Subclasses start and end it, for blocking or asyncio channels.
 
     Most calls are given to gRPC only when there is a connection, with wait_for_ready off. If that
-    connection has just ended, gRPC fails the call unsent, and redial holds it and makes it again.
-    The exceptions are marked `stays_in_grpc`.
+    connection has just ended, gRPC fails the call unsent. redial then holds the call (keeps it in
+    Python until there is a connection) and makes it again. Calls that are not treated this way have
+    `stays_in_grpc` set.
     """
 
     method: bytes
-    deadline: float | None  # as from time.time()
+    # The deadline is on the clock of time.time().
+    deadline: float | None
     wait_for_ready: bool | None
     metadata: Sequence[tuple[Any, Any]] | None = None
-    plugins: Sequence[TimedPlugin] = ()  # of the credentials that were passed to this call
+    # The metadata plugins of the credentials that were passed to this call.
+    plugins: Sequence[TimedPlugin] = ()
     # Represents the user's channel within the connection, which several channels may share.
     member: Member
     # The real channel that the call was routed to. The call itself may be made on a second real
     # channel that shares this one's socket: see `carrier`.
     inner: Inner | None = None
-    socket = 0  # the serial number of the earliest socket that can have carried it
+    # Sockets are numbered in order. This is the earliest one that can have carried the call.
+    socket = 0
     sent_at = 0.0
     is_supervised = True
-    ending: Ending | None = None  # the status that redial has chosen to end the call with
-    shown: Ending | None = None  # redial's status, once the user is certain to see it
+    # The status with which redial has chosen to end the call.
+    ending: Ending | None = None
+    # A status that redial made or explained. It is set only once the user is certain to see it.
+    shown: Ending | None = None
 
-    # The next five fields are set when the call first has to wait, or if it stays in gRPC.
+    # The fields from `rule` to `warn_at` are set when the call first has to wait for a connection,
+    # or when `stays_in_grpc` is set.
     rule: Rule | None = None
     patience = BUDGET
-    number = 0  # its sequence number among calls that have waited: see Cutoffs in waiting.py
+    # The call's sequence number among the calls that have waited. See Cutoffs in waiting.py.
+    number = 0
     times_numbered = 0
-    warn_at = math.inf  # as from time.monotonic()
+    # When to warn that the call is still waiting, on the clock of time.monotonic().
+    warn_at = math.inf
 
-    # True if gRPC, once it has the call, keeps it through a lost connection. That is so for a call
-    # with a retry policy, and where gRPC dials for itself. The fields below are only for those.
+    # True if gRPC queues this call for the next connection when the current one is lost, instead of
+    # failing it. gRPC does so for a call with a retry policy, and when it connects its own sockets
+    # instead of getting them from redial. The fields below apply only to such calls.
     stays_in_grpc = False
-    waits_in_grpc = False  # if so, it is sent with wait_for_ready, and redial must end its wait
-    first_written_on = 0  # the serial number of the socket that took its first write, if any has
+    # True if the call is sent with wait_for_ready, so that redial must cancel it to end its wait.
+    waits_in_grpc = False
+    # The serial number of the socket that carried the stream's first write, or 0 before that write.
+    first_written_on = 0
     is_writing = False
     # How many checks in a row have found the call unanswered with no socket open.
     looks_without_socket = 0
 
     def start(self, inner: Inner) -> None:
-        """Sends this held call on `inner`. Must not block.
+        """Sends this call, which was waiting for a connection, on `inner`. Must not block.
 
         The call stays in `inner.calls` until it has ended.
         """
@@ -167,7 +187,7 @@ class Call:
     def real_wait_for_ready(self) -> bool | None:
         """Returns the wait_for_ready to give to gRPC, which may differ from the user's.
 
-        A call that redial can hold must not wait in gRPC's queue.
+        If redial can keep the call waiting in Python, the call must not wait in gRPC's queue.
         """
         assert self.inner
         if self.waits_in_grpc and self.inner.mutator:
@@ -186,7 +206,7 @@ class Call:
     def has_bad_metadata(self) -> bool:
         """Whether the metadata is malformed.
 
-        grpcio refuses such a call at once, so it is not held.
+        grpcio rejects such a call at once, so the call must not wait for a connection first.
         """
         try:
             for key, value in self.metadata or ():

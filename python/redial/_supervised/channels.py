@@ -22,9 +22,11 @@ from .service import Service
 _SHARE_OF_QUIET_TIME = 0.1
 _SHORTEST_SLEEP = 0.001
 _LOOK_AT_LEAST_EVERY = 0.25
-_LOOKS_EACH_SECOND = 1000  # the limit for all quiet connections together
-# A channel is given up if it has not answered a look in this long, or if it stays READY this long
-# after its socket has ended. gRPC 1.83 can do that for ever, if a GOAWAY came in the handshake.
+# The limit on periodic polls per second, for all connections together.
+_LOOKS_EACH_SECOND = 1000
+# A channel is replaced if a poll of its state has not returned in this many seconds, or if it stays
+# READY this long after its socket has ended. gRPC 1.83 can stay READY for ever if a GOAWAY arrived
+# during the handshake.
 _STUCK_AFTER = 1.0
 
 
@@ -32,11 +34,11 @@ class Channels:
     """The real channel that takes new calls, and any retired ones that still carry calls.
 
     grpcio cannot cut a channel's backoff short, but a new channel has no backoff. So a channel that
-    has failed, or has lost its connection, is replaced. The exception is a channel in which gRPC
-    may be keeping a call for the next connection. That channel stays, and asks for a socket ten
-    times a second.
+    has failed, or has lost its connection, is replaced ("retired"). The exception is a channel in
+    which gRPC may have queued a call for the next connection. That channel is kept, and it asks the
+    C++ core for a socket ten times a second.
 
-    Any thread may call `close`. The other methods are for the service's thread.
+    Any thread may call `close`. Only redial's service thread may call the other methods.
     """
 
     def __init__(self, service: Service, maker: Maker, open_inner: OpenInner) -> None:
@@ -46,18 +48,22 @@ class Channels:
         self._open_inner = open_inner
         self._is_closed = False
         self.current = maker.make(open_inner)
-        self.open: Inner | None = None  # `current`, while calls may go straight to it
-        self._retired: dict[Inner, float] = {}  # each with the time at which it counts as stuck
-        self.told, self.times_told = IDLE, 0  # the last state told to the core
+        # This is `current` while new calls may be sent on it without waiting, and otherwise None.
+        self.open: Inner | None = None
+        # Maps each replaced channel that is not closed yet to the time at which it counts as stuck.
+        self._retired: dict[Inner, float] = {}
+        # `told` is the last state reported to the C++ core, and `times_told` counts the reports.
+        self.told, self.times_told = IDLE, 0
         # True if the channel has been asked to dial since `told` last changed.
         self._is_woken = False
         self._wake_is_due = False
-        # True if there has been a sign that the connection is lost, while the core still believes
-        # it READY and no look has checked since.
+        # True if there has been a sign that the connection is lost, but the state last reported to
+        # the core is READY, and the channel has not been polled since the sign.
         self._is_in_doubt = False
         self._stirred_at = 0.0
         self._look_at = math.inf
-        self._look_began: float | None = None  # None unless a look is under way
+        # When the poll that is under way began, or None if there is none.
+        self._look_began: float | None = None
         # When the channel will count as stuck. This is finite only while the channel seems to be
         # READY although its socket has ended.
         self._stuck_at = math.inf
@@ -77,7 +83,7 @@ class Channels:
         self.stir()
 
     def stir(self) -> None:
-        """Brings the next look forward, because the channel's state may be about to change."""
+        """Makes the next poll due now, because the channel's state may be about to change."""
         self._stirred_at = self._look_at = time.monotonic()
 
     def note_loss(self, inner: Inner) -> None:
@@ -92,7 +98,8 @@ class Channels:
     def note_new_dial(self, mutator: int) -> None:
         """Handles a new dial by the channel with this mutator, which was thought to be connected.
 
-        The channel may be READY again by the next look, so the core is told of the gap now.
+        The channel may be READY again by the next poll, which would then miss the lost connection.
+        So the loss is reported to the C++ core now.
         """
         if mutator == self.current.mutator:
             self.note_loss(self.current)
@@ -100,7 +107,7 @@ class Channels:
             self._tell(CONNECTING)
 
     def follow(self) -> bool:
-        """Polls the channel if a look is due, and tells the core if the state has changed.
+        """Polls the channel's state if a poll is due, and reports any change to the C++ core.
 
         Returns whether the state is expected to change again soon.
         """
@@ -119,12 +126,14 @@ class Channels:
 
     def next_look(self, now: float) -> float:
         """Returns the time at which `follow` should next be called."""
-        if self._look_began is not None:  # the tick finds out whether that look is stuck
+        # A poll is still running on another thread. At the next tick, `follow` checks whether that
+        # poll is stuck.
+        if self._look_began is not None:
             return self.next_tick(now)
         return min(self._look_at, self.next_tick(now)) if self._retired else self._look_at
 
     def next_tick(self, now: float) -> float:
-        """Returns the time of the next periodic look, which all quiet connections share."""
+        """Returns the time of the next periodic poll. All connections use the same times."""
         period = max(_LOOK_AT_LEAST_EVERY, len(self._service.listeners) / _LOOKS_EACH_SECOND)
         return (now // period + 1) * period
 
@@ -141,7 +150,7 @@ class Channels:
         )
 
     def kept_by_grpc(self) -> list[Call]:
-        """The calls that gRPC would keep for the current channel's next connection."""
+        """Returns the unanswered calls that gRPC would queue for this channel's next connection."""
         calls = self.current.calls.copy()
         return [call for call in calls if call.stays_in_grpc and not call.has_heard()]
 
@@ -156,8 +165,8 @@ class Channels:
     def _look(self, now: float) -> None:
         inner, is_moving = self.current, self._is_moving()
         if not is_moving and not inner.calls and self._plan["hands_off"]:
-            # The look can be skipped. On a channel without calls, the socket ends when the
-            # connection does, and that is noticed without asking grpcio.
+            # The poll can be skipped. On a channel without calls, the socket ends when the
+            # connection does, and redial sees that on the socket without asking grpcio.
             return self._plan_look(now)
         wakes, self._wake_is_due = self._wake_is_due, False
         may_pause = is_moving and (inner.may_be_locked() or self._service.take_pause())
@@ -177,7 +186,8 @@ class Channels:
         if inner is not self.current or self._look_began is None or self._is_closed:
             return
         began, self._look_began = self._look_began, None
-        if times_told == self.times_told:  # otherwise the look's result is out of date
+        # If another state was reported to the core while the poll ran, `state` is out of date.
+        if times_told == self.times_told:
             self._follow_state(min(state, FAILED))
         if self._stirred_at <= began:
             self._is_in_doubt = False
@@ -212,7 +222,7 @@ class Channels:
         self._maker.link.ask("state", state=state, answered=answered)
 
     def _is_moving(self) -> bool:
-        """Whether the state is expected to change soon, so that looks should be frequent."""
+        """Whether the state is expected to change soon, so that it should be polled often."""
         if self.told == READY:
             return self._is_in_doubt or self._stuck_at < math.inf
         return self.told != IDLE or self._is_woken
@@ -226,8 +236,8 @@ class Channels:
 
     def _try_to_free(self) -> bool:
         """Keeps new calls off the current channel, and returns whether it may be replaced."""
-        # This is cleared first. A call that another thread is adding is then either seen by
-        # kept_by_grpc(), or finds `open` cleared and backs out.
+        # `self.open` is cleared before kept_by_grpc() runs. If another thread is adding a call,
+        # then either kept_by_grpc() sees that call, or that thread sees None and backs out.
         self.open = None
         return bool(self._plan["is_replaceable"]) and not self.kept_by_grpc()
 

@@ -26,7 +26,8 @@ class Check:
         self._service = _service.current()
         self._maker = Maker(self._service, settings, find_abilities(self._service))
         self._jobs: dict[int, Job] = {}
-        self.result: dict[str, Any] = {}  # the diagnosis, as the command prints it
+        # The diagnosis, in the JSON form that `redial check` prints.
+        self.result: dict[str, Any] = {}
 
     def start(self, on_done: Callable[[], object]) -> None:
         """Begins the examination. A background thread calls `on_done` once `result` is set."""

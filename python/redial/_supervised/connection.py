@@ -48,7 +48,8 @@ _REPORT_BEFORE_START: dict[str, Any] = {
     **dict.fromkeys(("ready", "stopped", "failing", "is_incurable"), False),
     **dict.fromkeys(("connections", "states", "times_ready"), 0),
 }
-# While the user's on_connect runs in this context, this holds its connection and its job.
+# While the user's on_connect callback runs in this context, this variable holds the Connection and
+# the Job for which it runs.
 IN_ON_CONNECT: contextvars.ContextVar[tuple[object, Job] | None] = contextvars.ContextVar(
     "in_on_connect", default=None
 )
@@ -70,7 +71,8 @@ class Owner(Protocol):
 class Connection:
     """Routes the user's calls according to the core's reports on the connection.
 
-    The methods from `hear` on are for the service's thread. Any thread may call the earlier ones.
+    Only redial's service thread may call `hear` and the methods defined after it. Any thread may
+    call the methods defined before it.
     """
 
     def __init__(
@@ -94,21 +96,27 @@ class Connection:
         self._owner = owner
         self.endings = Endings(self.link)
         self.calls = WaitingCalls(self.link, self.endings)
-        # The timetable's thread ends the futures and streams that gRPC does not have. Ending one
-        # runs the user's callbacks, which must not block the service's thread.
+        # Futures and streams that end before they are given to gRPC are ended on the timetable's
+        # thread. Ending one runs the user's callbacks, which must not block the service thread that
+        # all connections share.
         self.timetable = Timetable("calls")
         plan = self.link.plan
         self._every_call_needs_rule = plan["has_retry_policy"] or not plan["hands_off"]
         self._events = Events(self.link.plan, lambda: getattr(owner(), "on_event", None))
-        self._watchers: set[Callable[[], object]] = set()  # each is called at every change of state
+        # Each watcher is called at every change of state.
+        self._watchers: set[Callable[[], object]] = set()
         self.is_closed = self.was_ready = self.has_stopped = False
         self.wake_at = math.inf
-        self._state = IDLE  # as the user sees it
+        # The connectivity state that the user's channel shows.
+        self._state = IDLE
         self._jobs: dict[int, Job] = {}
         self.report = _REPORT_BEFORE_START  # the latest report from the core
         self.members: set[Member] = set()
-        self.sharing_key: Hashable | None = None  # set while other channels may join
-        # The core's count of connections when the held calls were last released or renumbered.
+        # The key under which other channels can find and share this connection. None if they may
+        # not.
+        self.sharing_key: Hashable | None = None
+        # The value of report["connections"] when the waiting calls were last sent, or were last
+        # given new sequence numbers because they had missed a connection.
         self._connections_offered = 0
         self._socket = 0  # the serial number of the latest socket
         self._has_been_ready = False
@@ -130,8 +138,9 @@ class Connection:
             return IDLE
         if self._state != READY:
             return self._state
-        # A member that uses twins has real channels of its own (see member.py). It must not take
-        # the lock of the supervised channel, which another member uses, so it tests the socket.
+        # With `uses_twins`, the member makes its calls on real channels of its own (see member.py).
+        # Reading the state of `channels.current` would take that channel's lock, which belongs to
+        # another member. So such a member tests the socket instead.
         if self.link.has_ended() if member.uses_twins else self.channels.current.state() != READY:
             self.service.post(self._stir)
             return CONNECTING
@@ -140,8 +149,9 @@ class Connection:
     def route(self, call: Call) -> Inner | Ending | None:
         """Returns the real channel to send `call` on, or the status to end it with, or None.
 
-        None means that the call is now held, and that its `start` or `end` will be called later. A
-        held call must watch its own deadline, and call `expire` when that passes.
+        None means that the call is now held: it waits in Python for a connection, and its `start`
+        or `end` will be called later. A held call must watch its own deadline, and call `expire`
+        when the deadline passes.
         """
         if self._every_call_needs_rule and not call.rule:
             self.calls.prepare(call)
@@ -151,8 +161,9 @@ class Connection:
             inner.calls.add(call)
             call.inner, call.socket, call.sent_at = inner, self._socket, now
             try:
-                # A member's own real channel (its twin) is idle until it has a call, so its state
-                # would say nothing about the connection.
+                # With `uses_twins`, the call goes on a separate real channel that shares the
+                # socket. That channel is IDLE until it has a call, so its state would say nothing
+                # about the connection, and only the socket is tested.
                 if (
                     not call.member.uses_twins
                     and inner.core.check_connectivity_state(False) != READY
@@ -216,7 +227,7 @@ class Connection:
         return fate
 
     def _start_quietly(self) -> bool:
-        """Queues the connection's start without waking the service. True only the first time."""
+        """Queues `_start` without waking the service thread. Returns True only the first time."""
         self.service.start()
         if is_first := self._state == IDLE:
             self._state = CONNECTING
@@ -224,10 +235,10 @@ class Connection:
         return is_first
 
     def _find_shortcut(self, call: Call) -> Inner | Ending | None:
-        """Returns the channel or status for a call that must not be held, or None to hold it.
+        """Returns a channel or a status if `call` must not wait for a connection, or else None.
 
-        That covers calls from on_connect, calls with bad metadata or a deadline already past, and
-        calls made on the service's thread.
+        These must not wait: calls from on_connect, calls with bad metadata or a deadline already
+        past, and calls made on redial's service thread.
         """
         inner, running = self.channels.current, IN_ON_CONNECT.get()
         if running and running[0] is self and not running[1].has_returned:
@@ -241,7 +252,8 @@ class Connection:
             return self.endings.describe(
                 DEADLINE_EXCEEDED, "Deadline Exceeded before the call began, for "
             )
-        # A finalizer has made this call on the service's thread, which would wait for itself.
+        # Only a finalizer can have made a call on redial's service thread. That thread is the one
+        # that ends a call's wait, so waiting here would deadlock.
         if self.service.is_current():
             return self.endings.describe(UNAVAILABLE)
         return None
@@ -263,7 +275,8 @@ class Connection:
             is_closed = self.is_closed or call.member.has_left
             ending = None if is_closed else self._explain(call, code, message, debug)
             return ending or self.endings.hide_placeholder(code, message, debug)
-        except Exception:  # the program is still owed gRPC's own status
+        # A failure to explain the status must not keep gRPC's own status from the program.
+        except Exception:
             log_error("could not explain a failed call")
             return None
 
@@ -299,7 +312,8 @@ class Connection:
     def leave(self, member: Member, on_flushed: Callable[[], object] | None = None) -> bool:
         """Removes one of the user's channels from this connection, and cancels its calls.
 
-        If that channel was the last member, this returns `close(on_flushed)`, and otherwise False.
+        If no other channel uses the connection, this closes it and returns the result of
+        `close(on_flushed)`. Otherwise it returns False.
         """
         member.has_left = True
         is_last = self.service.shared.remove(self, member)
@@ -330,7 +344,7 @@ class Connection:
     def close(self, on_flushed: Callable[[], object] | None = None) -> bool:
         """Closes the connection and cancels its calls. Returns whether events may be undelivered.
 
-        If so, `on_flushed` is called once they have been delivered.
+        If it returns True, `on_flushed` is called once those events have been delivered.
         """
         was_open = self.channels.open is not None
         was_closed, self.is_closed, self.channels.open = self.is_closed, True, None
@@ -339,7 +353,8 @@ class Connection:
         if is_running:
             self.link.ask("close")
             self.service.post_quietly(self._close, on_flushed if has_events else None)
-            # With nothing to deliver or to end, this can wait for the service's next poll.
+            # The service thread is woken only if there may be events to deliver or waiting calls to
+            # end. Otherwise `_close` can wait until that thread next wakes.
             if has_events or not was_open:
                 self.service.wake()
         self._tell_watchers()
@@ -363,7 +378,8 @@ class Connection:
             self._events.are_expected |= message["failing"]
             self._has_been_ready |= message["ready"]
             self.endings.forget_failure()
-            # This cannot wait for look(): on_event may hear of the loss, and make a call, first.
+            # New calls are stopped here, and not later in look(). Before look() runs, the user's
+            # on_event may be told of the lost connection and make a call.
             if message["admission"] != _OPEN:
                 self.channels.open = None
         elif what == "cancel":
@@ -378,12 +394,14 @@ class Connection:
             self._stir()
 
     def look(self) -> None:
-        """Reads the real channel's state, and lets calls through or reviews them accordingly."""
-        if self.is_closed:  # the service goes on calling this until _close has run
+        """Polls the real channel, then sends the waiting calls or ends those that are overdue."""
+        # The service thread keeps calling look() on a closed connection until `_close` has run.
+        if self.is_closed:
             return
         is_replacing_channel = self.channels.follow()
         if not self._is_report_current():
-            # The core usually answers a new state at once, so this saves a turn of the service.
+            # The core usually replies to a state change at once. Reading its messages now saves one
+            # pass of the service thread's loop.
             self.service.take_news()
         is_connected = (
             self._is_report_current() and self.channels.told == READY and not is_replacing_channel
@@ -409,7 +427,7 @@ class Connection:
         self.channels.open = self.channels.current
 
     def _review_calls(self, now: float) -> float:
-        """There is no connection open to calls. Returns the time at which to do this again."""
+        """Ends overdue waiting calls while there is no connection. Returns when to run again."""
         report, channels = self.report, self.channels
         cutoffs = report["cutoffs"] if self._is_report_current() else _NO_CUTOFFS
         if report["admission"] == _ENDED:
@@ -430,8 +448,8 @@ class Connection:
 
     def _start_retries(self, call: Call) -> None:
         """Gives a held call to gRPC without a connection, so that gRPC runs its retry policy."""
-        # The real channel may be connected but not yet open to calls. gRPC would send the call all
-        # the same, so it is ended instead.
+        # The real channel may be connected although calls are not allowed on it yet. gRPC would
+        # send the call anyway, so the call is ended instead.
         if self.channels.told == READY:
             return call.end(self.endings.describe_no_server(call))
         self._start_call(call)
@@ -440,11 +458,13 @@ class Connection:
     def _start(self) -> None:
         if not self.is_closed and self.link.number not in self.service.listeners:
             self.service.listeners[self.link.number] = self
-            # Calls that are already held are numbered first, so that the first attempt counts
-            # towards their wait.
+            # Calls that are already waiting get their sequence numbers before the core starts. The
+            # first connection attempt then counts as one that they have waited for.
             self.calls.number_new_calls()
             self.link.ask("start", wants_ready=self._events.expect_ready())
-            if self.is_closed:  # close() ran meanwhile, before the core had anything to close
+            # Another thread may have called close() before the core had started, when there was
+            # nothing to close. So the request is repeated.
+            if self.is_closed:
                 self.link.ask("close")
             self._tell_watchers()
 
@@ -504,7 +524,8 @@ class Connection:
     def _close(self, on_flushed: Callable[[], object] | None) -> None:
         if self.link.number in self.service.listeners:
             self.link.ask("flush", blocks=True)
-            self.service.take_news()  # to receive the connection's last events
+            # The flush has queued the connection's last events, and this receives them.
+            self.service.take_news()
             self.calls.end_all(self.endings.describe_closed)
             del self.service.listeners[self.link.number]
         for job in self._jobs.values():

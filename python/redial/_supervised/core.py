@@ -23,7 +23,8 @@ class Core:
 
     def __init__(self, path: str = str(_LIBRARY)) -> None:
         self.has_threads = False
-        self.is_inherited = False  # True in a forked child, which lacks the library's threads
+        # True in a forked child, where the threads that the library had started do not exist.
+        self.is_inherited = False
         self._quick, self._slow = ctypes.PyDLL(path), ctypes.CDLL(path)
         for library in (self._quick, self._slow):
             library.RedialAsk.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)

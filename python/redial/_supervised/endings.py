@@ -24,7 +24,8 @@ from .member import FirstWait
 
 # How gRPC's text begins for a call that it has failed for want of a connection.
 _NO_CONNECTION = "failed to connect to all addresses"
-# Thousands of calls can end at once, and asking the core for each would make the last ones late.
+# The core's diagnosis is cached for this many seconds. Thousands of calls can end at once, and
+# asking the core once for each would delay the last ones.
 _REUSE_FAILURE_FOR = 0.01
 
 
@@ -40,7 +41,8 @@ class _Failure(NamedTuple):
 class Endings:
     def __init__(self, link: Link) -> None:
         self._link = link
-        # The made-up address that gRPC believes it is dialling, where redial gives it the sockets.
+        # When redial supplies the sockets ("hands_off"), gRPC is given a made-up address to dial.
+        # This is that address. It is empty when gRPC connects its own sockets.
         self._placeholder = link.plan["uri"].removeprefix("ipv4:") if link.plan["hands_off"] else ""
         self._failure: _Failure | None = None
 
@@ -68,8 +70,9 @@ class Endings:
 
     def describe_deadline(self, call: Call, never_sent: bool = True) -> Ending:
         """Returns the status of a call whose deadline passed while it waited for a connection."""
-        # A call that waits only because redial holds it would have failed at once on a plain
-        # channel, with UNAVAILABLE. Retry wrappers expect that code, so it is kept.
+        # A call with BUDGET patience waits only because redial makes it wait. On a plain channel it
+        # would have failed at once with UNAVAILABLE. Retry wrappers expect that code, so it is used
+        # in place of DEADLINE_EXCEEDED.
         code = UNAVAILABLE if call.patience == BUDGET else DEADLINE_EXCEEDED
         return self.describe(
             code, "deadline passed waiting for ", never_sent, call.member.first_wait
@@ -88,7 +91,8 @@ class Endings:
     def is_refusal(self, code: int, message: str) -> bool:
         """Whether the local gRPC certainly made this status itself, for want of a connection.
 
-        Such a status names the placeholder address, which no server can know.
+        Such a status contains `_placeholder`, the random address that redial gave gRPC to dial. No
+        server can know that address.
         """
         return (
             code == UNAVAILABLE
@@ -101,11 +105,14 @@ class Endings:
         self, call: Call, code: int, message: str, debug: str, awaits_credentials: bool
     ) -> Ending | None:
         """Returns a failed call's status with its cause added, or None if no cause is known."""
-        if self.is_refusal(code, message):  # an earlier try of a retry policy may have been sent
+        # gRPC had no connection for this try. But under a retry policy an earlier try may have been
+        # sent, so `never_sent` is False.
+        if self.is_refusal(code, message):
             return self.describe_no_server(call, never_sent=False)
         state = call.carrier().state()
-        # Where gRPC dials for itself there is no placeholder, so a server could have relayed this
-        # same message. The message is therefore kept, and the diagnosis is appended.
+        # When gRPC connects its own sockets, its message has no placeholder address to prove that
+        # it is local. A server could have relayed the same message. So the message is kept, and the
+        # diagnosis is appended.
         has_failed_to_dial = state == FAILED and not self._placeholder
         if has_failed_to_dial and code == UNAVAILABLE and message.startswith(_NO_CONNECTION):
             why = self.describe_no_server(call, never_sent=False)

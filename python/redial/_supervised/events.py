@@ -25,10 +25,11 @@ class Events:
         self._log_settings = plan["log_format"], plan["log_level"]
         self._find_callback = find_callback
         self._queue = Serial("events", _MOST_QUEUED)
-        self.are_expected = False  # True if closing should wait for events to be delivered
+        # True if closing the connection should wait for its events to be delivered.
+        self.are_expected = False
 
     def expect_ready(self) -> bool:
-        """Returns whether the log or on_event wants the "ready" event of an untroubled start."""
+        """Returns whether the log or on_event wants the "ready" event even if nothing failed."""
         logs_it = _log.least_level(*self._log_settings) <= logging.INFO
         self.are_expected = logs_it or self._find_callback() is not None
         return self.are_expected
@@ -36,7 +37,8 @@ class Events:
     def add(self, message: dict[str, Any]) -> None:
         event = read_event(message["time"], json.loads(message["json"]))
         self.are_expected = True
-        if message["text"]:  # otherwise the core has logged it, as it does for the command
+        # "text" is null if the C++ core has logged the event itself, as under `python -m redial`.
+        if message["text"]:
             line = message["json" if self._log_settings[0] == "json" else "text"]
             _log.log_event(event, line, *self._log_settings)
         if self._find_callback():

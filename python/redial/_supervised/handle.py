@@ -32,19 +32,23 @@ class Handle:
     """Stands in for the Cython (cygrpc) channel inside the grpcio channel that the user holds."""
 
     connection: Connection | None = None
-    member: Member = None  # type: ignore[assignment]  # it is set with `connection`
+    # `member` is set whenever `connection` is.
+    member: Member = None  # type: ignore[assignment]
     _unused_channel: Inner | None = None
-    has_joined = False  # True if it shares a connection that another channel opened
-    # True if, after joining a shared connection, it makes calls on real channels of its own. See
-    # member.py.
+    # True if this handle shares a connection that another channel opened.
+    has_joined = False
+    # True if this handle, when it shares another channel's connection, makes its calls on real
+    # grpcio channels of its own ("twins"). See member.py.
     uses_twins = False
     # Kept on the class because module globals may be gone while the interpreter exits.
     _is_finalizing = staticmethod(sys.is_finalizing)
 
     def __init__(self, settings: Settings, keywords: Keywords, open_inner: OpenInner) -> None:
         self.on_event, self.on_connect = keywords.get("on_event"), keywords.get("on_connect")
-        self.channel: Any = None  # the user's channel, kept only if on_connect needs it
-        self.refusal: Exception | None = None  # why there is no connection
+        # The user's channel. It is stored only if on_connect is set, to be passed to that callback.
+        self.channel: Any = None
+        # The error that kept `open` from creating a Connection, if any.
+        self.refusal: Exception | None = None
         self.is_closed = False
         self._settings = settings
         self._open_inner = open_inner
@@ -62,9 +66,9 @@ class Handle:
             self.refusal = error.with_traceback(None)
         if not opened:
             self.connection, self._service = None, service
-        elif (
-            self.connection and self._service is service
-        ):  # another thread came first, after a fork
+        elif self.connection and self._service is service:
+            # After a fork, several threads may reopen this handle at once. Another thread has
+            # already done so, and the connection that this thread opened is not needed.
             opened[0].leave(opened[1])
         else:
             self.connection, self.member = opened
@@ -117,7 +121,8 @@ class Handle:
     def own_connection(self) -> Connection | None:
         """Returns the connection, if any.
 
-        In a forked child, first replaces the parent's with a new one.
+        In a forked child, this first replaces the connection inherited from the parent with a new
+        one.
         """
         if self._service.is_inherited:
             _inherited.append(self.connection)
@@ -207,5 +212,6 @@ class Handle:
             self.connection.leave_soon(self.member)
 
 
-# A forked child keeps its parent's connections, since their threads are not there to close them.
+# The connections that a forked child has inherited. They are kept here so that they are never
+# freed, because the threads that would close them do not exist in the child.
 _inherited: list[Connection | None] = []

@@ -30,7 +30,8 @@ class Job:
         self._number = number
         self.is_cancelled = self.has_returned = False
         self._cancel_call: Callable[[], object] = lambda: None
-        # Cancelling a call takes its channel's lock, which may have to be left to another thread.
+        # Runs the function that cancels the call. Cancelling takes the channel's lock and so may
+        # block. Connection therefore replaces this default with one that can use another thread.
         self.run_cancellation: Callable[[Callable[[], object]], object] = lambda cancel: cancel()
 
     def answer(self, **fields: Any) -> None:
@@ -66,7 +67,8 @@ class Job:
                 self.answer(is_connected=True)
             reply = _read_to_end(responses)
             if connects and reply["code"] == grpc.StatusCode.DEADLINE_EXCEEDED.value[0]:
-                reply = _read_to_end(self._start_check(inner))  # connecting may have used its time
+                # Connecting may have used up the first call's timeout, so the check is made again.
+                reply = _read_to_end(self._start_check(inner))
             self.answer(**reply, is_connected=inner.state() == READY)
 
     def _connects(self, inner: Inner) -> bool:
@@ -91,7 +93,8 @@ class Job:
             responses, self._cancel_call = inner.call(
                 f"/grpc.health.v1.Health/{method}", request, timeout, headers
             )
-        except Exception as error:  # the channel is closed
+        # Starting a call raises if the channel has been closed.
+        except Exception as error:
             return _raise_when_read(error)
         if self.is_cancelled:
             self._cancel_call()
@@ -104,7 +107,7 @@ def _raise_when_read(error: Exception) -> Iterator[bytes]:
 
 
 def _read_to_end(responses: Iterator[bytes], report: Callable[[bytes], object] = bool) -> Answer:
-    """Gives the call's status and its last response. `report` gets each response as it comes."""
+    """Returns the call's status and last response. Passes each response to `report` on arrival."""
     response = None
     try:
         for response in responses:
@@ -113,7 +116,8 @@ def _read_to_end(responses: Iterator[bytes], report: Callable[[bytes], object] =
         return _describe(grpc.StatusCode.DEADLINE_EXCEEDED, "", response)
     except grpc.RpcError as error:
         return _describe(error.code(), error.details() or "", response, error.trailing_metadata())
-    except Exception as error:  # it was cancelled, the channel is closed, or an interceptor raised
+    # The call was cancelled, the channel is closed, or an interceptor raised.
+    except Exception as error:
         return _describe(grpc.StatusCode.UNKNOWN, repr(error), response)
     return _describe(grpc.StatusCode.OK, "", response)
 

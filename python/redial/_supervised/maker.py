@@ -21,7 +21,7 @@ _AWAIT_REASON_FOR = 1.0
 
 
 class UnusableChannelError(ValueError):
-    """The arguments are such that even a plain channel would fail every call, with `code`."""
+    """The channel's arguments are so wrong that even plain grpcio fails every call, with `code`."""
 
     def __init__(self, code: grpc.StatusCode, message: str) -> None:
         super().__init__(message)
@@ -59,16 +59,16 @@ class Maker:
             warn_once(warning, self.link.plan["log_format"])
 
     def has_new_certificates(self) -> bool:
-        """Whether the files of `tls` have been renewed.
+        """Whether the certificate or key files named by the `tls` keyword have changed.
 
-        Only a new grpcio channel can use new ones.
+        An existing grpcio channel keeps its old certificates, so it would have to be replaced.
         """
         return bool(self.link.plan["has_tls_files"]) and self.link.ask("pems") != self._pems
 
     def make(self, open_inner: OpenInner) -> Inner:
         """Returns a new real channel.
 
-        From now on the core refuses every dial by the earlier ones.
+        From now on, the C++ core fails every dial by the channels that this method made earlier.
         """
         if self.link.plan["has_tls_files"] and (pems := self.link.ask("pems")) != self._pems:
             self._pems, self._credentials = pems, self._prepare(_tls_credentials(pems))

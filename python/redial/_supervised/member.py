@@ -1,8 +1,9 @@
 """One channel's part in a connection, which several channels may share.
 
-A blocking channel that joins a connection makes its calls on a twin: a real channel of its own with
-the same arguments as the supervised one, to which gRPC gives the same subchannel. So it has its own
-lock, which a KeyboardInterrupt can spoil, and its own thread for callbacks, as a plain one would.
+A blocking channel that joins an existing connection makes its calls on a "twin". That is a real
+grpcio channel with the same arguments as the one that redial supervises, so gRPC gives both the
+same subchannel. Like a plain channel, a twin has its own thread for callbacks and its own lock. The
+separate lock matters because a KeyboardInterrupt can leave a channel's lock held for ever.
 """
 
 from __future__ import annotations
@@ -18,10 +19,12 @@ if TYPE_CHECKING:
 
 
 class FirstWait(NamedTuple):
-    """The first wait of a channel that is first used while its connection is already waiting."""
+    """When a channel began to wait for a shared connection that another channel had started."""
 
-    began: float  # as from time.monotonic()
-    times_ready: int  # how often the connection had been ready by then
+    # When the channel was first used, on the clock of time.monotonic().
+    began: float
+    # How many times the connection had become ready before `began`.
+    times_ready: int
 
 
 class Member:
@@ -56,7 +59,10 @@ class Member:
         return end is not None and time.monotonic() >= end and self._connection.report["failing"]
 
     def carrier(self, supervised: Inner) -> Inner:
-        """The real channel on which to make a call that has been routed to `supervised`."""
+        """Returns the real channel on which to make a call that was routed to `supervised`.
+
+        That is `supervised` itself, or this member's "twin": its own channel on the same socket.
+        """
         if not self.uses_twins or not supervised.make_twin:
             return supervised
         if twin := supervised.twins.get(self):
@@ -64,7 +70,8 @@ class Member:
         made = supervised.make_twin()
         made.is_exposed = True
         twin = supervised.twins.setdefault(self, made)
-        if twin is not made or self.has_left:  # another thread made a twin, or closed the channel
+        # `made` is not needed if another thread has made a twin or closed the user's channel.
+        if twin is not made or self.has_left:
             made.close()
         if self.has_left:
             supervised.twins.pop(self, None)

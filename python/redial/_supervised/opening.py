@@ -21,7 +21,10 @@ from .self_test import ForkError
 
 
 def forbids_plain(target: object) -> bool:
-    """Whether environment variables set a route to `target`, which a plain channel would ignore."""
+    """Whether environment variables set a proxy or source address for `target`.
+
+    A plain grpcio channel would ignore them, so it must not be used as a fallback.
+    """
     text = os.fsdecode(target) if isinstance(target, (str, bytes)) else ""
     return bool(service.current().core.ask("variables_set_route", target=text))
 
@@ -30,15 +33,17 @@ def open_like_grpcio(handle: Handle, channel_class: Any, keywords: Keywords, bla
     """Opens a channel without blocking, as grpc.insecure_channel does.
 
     Under install(), `blank` is the object that grpcio's constructor is initializing, and it becomes
-    the result. Otherwise `blank` is None. If redial cannot serve the channel and a plain one is to
-    be used in place of `blank`, this raises the reason.
+    the result. Otherwise `blank` is None. If `blank` is given and must stay a plain channel because
+    redial cannot serve it, this raises the error that says why.
     """
     handle.open()
     refusal = handle.refusal
     if refusal and not _is_left_to_calls(handle, keywords, is_taken_over=blank is not None):
         if keywords or blank is not None:
             raise refusal
-        plain = handle.open_plain()  # first, since it raises for what grpcio itself refuses
+        # The plain channel is opened before the warning is logged. If grpcio rejects the arguments
+        # too, its exception is raised and there is no warning.
+        plain = handle.open_plain()
         warn_once(f"leaving channels to grpcio: {refusal}")
         return plain
     channel = object.__new__(channel_class) if blank is None else blank
@@ -52,7 +57,8 @@ def open_like_grpcio(handle: Handle, channel_class: Any, keywords: Keywords, bla
 def _is_left_to_calls(handle: Handle, keywords: Keywords, is_taken_over: bool) -> bool:
     """Whether to return a channel despite `handle.refusal`, and let each call report the error."""
     refusal = handle.refusal
-    setting = str(refusal).split(" ")[0]  # the core's messages begin with the setting at fault
+    # The C++ core's error messages begin with the name of the setting that is at fault.
+    setting = str(refusal).split(" ")[0]
     if isinstance(refusal, ForkError) or (
         isinstance(refusal, UnusableChannelError) and not keywords
     ):

@@ -12,7 +12,8 @@ from .service import Service
 
 _PATIENCE = 5.0
 _PATIENCE_AFTER_FORK = 1.5
-_BACKOFF_MS = 100  # the least that gRPC takes
+# The shortest reconnect backoff that gRPC accepts.
+_BACKOFF_MS = 100
 # An old gRPC keeps a failed channel alive until its backoff ends, and cannot restart in a child
 # that is forked meanwhile. So a fork is delayed until this long after the test.
 _CHANNEL_LINGERS_FOR = 0.15
@@ -32,7 +33,8 @@ class Abilities(NamedTuple):
     """What the self-test has found."""
 
     calls_mutator: bool = False
-    shares_subchannels: bool = False  # between channels that have the same mutator
+    # True if gRPC shares one subchannel between channels that have the same socket mutator.
+    shares_subchannels: bool = False
 
 
 def find_abilities(service: Service) -> Abilities:
@@ -50,7 +52,8 @@ def find_abilities(service: Service) -> Abilities:
 def _test(service: Service) -> Abilities:
     """Makes two channels dial with one mutator, and counts how often gRPC calls the mutator.
 
-    The mutator refuses each dial. If gRPC never calls it, the kernel refuses the dial instead.
+    The mutator makes each dial fail. If gRPC never calls the mutator, the dial still fails, because
+    the address is unreachable.
     """
     test = service.core.ask("test_hand_off")
     options = [
@@ -68,7 +71,8 @@ def _test(service: Service) -> Abilities:
     dials = service.core.ask("test_hand_off")["dials"] - test["dials"]
     may_have_redialled = time.monotonic() - began > _BACKOFF_MS / 2000
     if service.is_forked:
-        both[0].wait(FAILED)  # this hangs unless gRPC's timers survived the fork
+        # This wait hangs unless gRPC's timers survived the fork. `_test_in_child` detects the hang.
+        both[0].wait(FAILED)
     for inner in both:
         inner.close()
     service.may_fork_at = time.monotonic() + _CHANNEL_LINGERS_FOR
@@ -92,6 +96,7 @@ def _test_in_child(service: Service) -> Abilities | Exception:
         results.append(_test(service))
         done.set()
 
-    service.core.environment()  # so that a failure to load the core is raised on this thread
+    # This loads the C++ core now, so that a failure to load it is raised on the calling thread.
+    service.core.environment()
     start_thread("self-test", run)
     return results[0] if done.wait(_PATIENCE_AFTER_FORK) else ForkError()

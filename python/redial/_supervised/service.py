@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
 _ONE = (1).to_bytes(8, sys.byteorder)
 _LONGEST_TURN = 1.0
-_LONGEST_SLEEP = 3600.0  # poll() refuses one of many days
+# poll() raises for a timeout of many days, so the thread sleeps at most this many seconds.
+_LONGEST_SLEEP = 3600.0
 _LOOK_FOR_ERRANDS_EVERY = 0.001
 _LOOK_AGAIN_AFTER_ERROR = 1.0
 
@@ -41,7 +42,8 @@ _LOOK_AGAIN_AFTER_ERROR = 1.0
 class Listener(Protocol):
     """A connection or a check, as the service's thread sees it."""
 
-    wake_at: float  # when `look` is next due, as from time.monotonic()
+    # When `look` should next be called, on the clock of time.monotonic().
+    wake_at: float
 
     def hear(self, what: str, message: Any) -> None:
         """Handles one message from the core."""
@@ -54,10 +56,13 @@ class Service:
     def __init__(self, core: Core | None, is_forked: bool = False) -> None:
         self._core = core
         self.is_forked = is_forked
-        self.is_inherited = False  # True in a forked child, which makes a new Service
-        self.channels: weakref.WeakSet[Inner] = weakref.WeakSet()  # those that have a mutator
+        # True if this object was inherited through a fork. The child then uses a new Service.
+        self.is_inherited = False
+        # The real grpcio channels that have a socket mutator.
+        self.channels: weakref.WeakSet[Inner] = weakref.WeakSet()
         self.inherited_channels = False
-        self.abilities: Abilities | Exception | None = None  # None: not tested yet
+        # The result of the self-test (self_test.py), or None if it has not run yet.
+        self.abilities: Abilities | Exception | None = None
         self.shared = SharedConnections()
         self.may_fork_at = 0.0
         self.listeners: dict[int, Listener] = {}
@@ -65,7 +70,9 @@ class Service:
         self._news: int | None = None
         self._thread: int | None = None
         self._starting = threading.RLock()
-        self._turn = threading.RLock()  # held during each turn, and across a fork
+        # The thread holds this lock during each pass of its loop. `before_fork` takes it too, so
+        # that a fork does not happen in the middle of a pass.
+        self._turn = threading.RLock()
         self._may_pause = False
         # The unfinished tasks of run_apart, each with the time at which it was queued.
         self._errands: dict[object, float] = {}
@@ -102,7 +109,7 @@ class Service:
         self.wake()
 
     def post_quietly(self, function: Callable[..., object], *arguments: object) -> None:
-        """Queues `function` for the thread's next turn, without waking the thread."""
+        """Queues `function` for the next pass of the thread's loop, without waking the thread."""
         self._tasks.append((function, *arguments))
 
     def wake(self) -> None:
@@ -114,12 +121,12 @@ class Service:
         return self._thread == threading.get_ident()
 
     def take_pause(self) -> bool:
-        """Whether the caller may block for a moment. Only the first to ask in each turn may."""
+        """Whether the caller may block briefly. Only one caller may in each pass of the loop."""
         may_pause, self._may_pause = self._may_pause, False
         return may_pause
 
     def run_apart(self, thread: Serial, task: Callable[[], object]) -> None:
-        """Leaves a task that calls gRPC, and might block, to another thread."""
+        """Runs `task` on `thread`, because it calls gRPC and might block the service thread."""
 
         def run() -> None:
             try:
@@ -147,12 +154,15 @@ class Service:
         poller.register(self._news, select.POLLIN)
         while True:
             wake_at = min((one.wake_at for one in self.listeners.values()), default=math.inf)
-            # Tasks signal the same descriptor as news, so take_news() may have cleared their
-            # signal.
+            # post() and the C++ core wake this thread through the same eventfd. take_news() resets
+            # that eventfd, and may have erased the wake-up for a task. So the thread does not sleep
+            # while tasks are queued.
             if self._tasks:
                 wake_at = 0
             has_news = poller.poll(1000 * max(0, min(wake_at - time.monotonic(), _LONGEST_SLEEP)))
-            if self.is_inherited:  # a greenlet outlives a fork
+            # Under gevent this thread is a greenlet, which survives a fork. It must stop in the
+            # child.
+            if self.is_inherited:
                 return
             with self._turn:
                 run_logging_errors(self._take_turn, bool(has_news))
@@ -160,7 +170,9 @@ class Service:
     def _take_turn(self, has_news: bool) -> None:
         for _ in range(len(self._tasks)):
             run_logging_errors(*self._tasks.popleft())
-        if has_news:  # the news now includes the core's answers to those tasks
+        # The core's messages are read after the tasks have run, so that they include its replies to
+        # those tasks.
+        if has_news:
             self.take_news()
         self._may_pause = True
         now = time.monotonic()

@@ -26,19 +26,23 @@ class SharedConnections:
         Returns None if there is none to join.
         """
         connection = self._by_key.get(key)
-        # A connection that has stopped on an incurable fault is not joined, because it would end
-        # the new channel's wait before that had begun.
+        # A connection that has given up, on a fault that retrying cannot cure, is not shared. It
+        # would make the new channel fail without any attempt of its own.
         if not connection or connection.report["is_incurable"]:
             return None
         member = Member(connection, uses_twins)
         connection.members.add(member)
         if connection.sharing_key is not None:
             return connection, member
-        connection.leave_soon(member)  # its last member left as this one was joining
+        # The connection's last member left while this one was joining, so it may be closing.
+        connection.leave_soon(member)
         return None
 
     def offer(self, key: Hashable, connection: Connection) -> bool:
-        """Lets others join `connection`. False if another thread has just offered one."""
+        """Lets other channels share `connection`.
+
+        Returns False if another thread has just offered a connection under the same `key`.
+        """
         connection.sharing_key = key
         present = self._by_key.setdefault(key, connection)
         if present.sharing_key is None or present.report["is_incurable"]:
@@ -46,7 +50,7 @@ class SharedConnections:
         return present is connection
 
     def remove(self, connection: Connection, member: Member) -> bool:
-        """Takes `member` out. True if it was the last, so that the connection is to be closed."""
+        """Removes `member`. Returns True if it was the last, so `connection` must be closed."""
         connection.members.discard(member)
         if connection.members:
             return False

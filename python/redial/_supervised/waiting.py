@@ -33,8 +33,9 @@ from .member import Member
 # and a call of that patience must end if its sequence number is at or below the cutoff.
 Cutoffs = Sequence[int]
 
-# A call that misses a connection gets a new number, and so a new attempt, up to this many times.
-# After that the server is taken to be flapping, and the call must not keep redial dialling it.
+# If a connection comes and goes before a waiting call can be sent, the call gets a new sequence
+# number, and so waits for another attempt. A call gets at most this many numbers. After that the
+# server is taken to be flapping, and the call must not keep redial dialling it.
 _MOST_NUMBERS = 10
 # A call whose socket has closed ends by itself within this many runs of find_stranded(). A call
 # that lasts longer must be in gRPC's queue.
@@ -51,33 +52,34 @@ def is_stranded(call: Call) -> bool:
 class WaitingCalls:
     """The held calls and the stranded calls of one connection.
 
-    A held call is kept from gRPC, so it is certain not to have been sent. Whichever thread takes it
-    out of `_held` decides what becomes of it.
+    A "held" call waits in Python and has not been given to gRPC, so it is certain not to have been
+    sent. The thread that removes a call from `_held` is the one that sends or ends it.
 
     A call marked `stays_in_grpc` is silently queued by gRPC if the connection ends as the call
     begins. Such a call is "stranded" if it is still unanswered when every socket that could have
     carried it has closed.
 
-    Any thread may call `prepare`, `hold`, `withdraw` and `end_those_of`. The other methods are for
-    the service's thread.
+    Any thread may call `prepare`, `hold`, `withdraw` and `end_those_of`. Only redial's service
+    thread may call the other methods.
     """
 
     def __init__(self, link: Link, endings: Endings) -> None:
         self._link = link
         self._endings = endings
         self._rules: dict[bytes, Rule] = {}
-        self._held: tuple[dict[Call, bool], ...] = ({}, {}, {})  # by patience, the earliest first
+        # One dict for each value of `Call.patience`. Each serves as an ordered set, oldest first.
+        self._held: tuple[dict[Call, bool], ...] = ({}, {}, {})
         self._unnumbered: collections.deque[Call] = collections.deque()
         self._stranded: set[Call] = set()
         self._latest_number = 0
         self._warn_at = math.inf
         self._told_waiting = 0
-        # A channel that joined this connection late has a budget of its own. This is the soonest
-        # time at which such a budget ends for a held call.
+        # A channel that joined this shared connection late counts its `timeout` from its own first
+        # use. This is the soonest time at which such a timeout ends for a call in `_held`.
         self.own_budget_ends_at = math.inf
 
     def prepare(self, call: Call) -> None:
-        """Works out how the call is to wait."""
+        """Sets the fields of `call` that say how long it waits for a connection, and where."""
         plan = self._link.plan
         rule = call.rule = self._rules.get(call.method) or self._read_rule(call.method)
         if call.wait_for_ready is not None:
@@ -101,7 +103,7 @@ class WaitingCalls:
             self._tell_core(failed=1)
 
     def number_new_calls(self, cutoffs: Cutoffs = (0, 0)) -> None:
-        """Gives new calls their sequence numbers, unless `cutoffs` already ends them."""
+        """Assigns sequence numbers to new calls, except those that `cutoffs` says must end now."""
         if not self._unnumbered:
             return
         waited = 0
@@ -118,7 +120,10 @@ class WaitingCalls:
         self._tell_core(waited=waited)
 
     def note_missed_connection(self) -> None:
-        """Renumbers the held calls, after a connection came and went too soon to send them."""
+        """Queues the waiting calls for new sequence numbers, so that they wait for a new attempt.
+
+        This is called when a connection came and went too quickly for them to be sent.
+        """
         for held in self._held:
             self._unnumbered.extend(call for call in list(held) if call.times_numbered > 0)
 
@@ -183,9 +188,9 @@ class WaitingCalls:
     def find_stranded(
         self, unanswered: list[Call], has_socket: bool, cutoffs: Cutoffs
     ) -> list[tuple[Call, str]]:
-        """Checks once which `unanswered` calls are stranded.
+        """Finds the `unanswered` calls that are "stranded": queued in gRPC with no socket open.
 
-        Returns (call, text) for each to cancel.
+        Returns a (call, status message) pair for each stranded call that must now be cancelled.
         """
         ended = self._stranded.difference(unanswered)
         self._stranded -= ended
@@ -207,13 +212,15 @@ class WaitingCalls:
     def _choose_cancellation(self, call: Call, cutoffs: Cutoffs) -> str | None:
         assert call.rule
         if call.is_writing and call.first_written_on:
-            # gRPC could drop the pending message while it sent the stream's earlier ones again.
+            # On the next connection gRPC would resend the stream's earlier messages, and could lose
+            # the one that is being written now. So the stream is cancelled.
             return STREAM_REMOVED
         if not call.waits_in_grpc:
             return None
         if call.patience == BUDGET and is_exiting():
             call.patience = ONE_ATTEMPT
-        # gRPC would send a queued call as soon as it had a connection, ahead of on_connect.
+        # gRPC would send a queued call as soon as it had a connection, before the user's on_connect
+        # callback had finished.
         would_overtake_on_connect = self._link.plan["calls_need_ready"] and not call.rule.may_retry
         if not would_overtake_on_connect and not _has_waited_enough(call, cutoffs):
             return None

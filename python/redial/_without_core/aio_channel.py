@@ -83,7 +83,7 @@ class _StreamStream(_Interceptor, grpc.aio.StreamStreamClientInterceptor):  # ty
 def _open(plan: Plan, settings: Settings, theirs: Callable[..., Any] | None) -> grpc.aio.Channel:
     gate, interceptors = _Gate(plan), list(settings.interceptors or ())
     if plan.changes_calls():
-        # grpc.aio gives an interceptor only one kind of call, so each kind has its own.
+        # grpc.aio uses an interceptor for only one kind of call, so four are needed.
         interceptors += [
             one(gate) for one in (_UnaryUnary, _UnaryStream, _StreamUnary, _StreamStream)
         ]
@@ -124,7 +124,8 @@ class Opening:
 
     async def _follow(self, watcher: Callable[[], object]) -> None:
         while (state := self.channel.get_state(try_to_connect=True)) != State.READY:
-            if state == State.TRANSIENT_FAILURE:  # a call then ends at once, and says why
+            # In this state a call fails at once, and its details say why gRPC cannot connect.
+            if state == State.TRANSIENT_FAILURE:
                 check = self.channel.unary_unary(HEALTH_CHECK)
                 call = check(b"", timeout=_WAIT_FOR_REASON, wait_for_ready=False)
                 self._reason = await call.details()

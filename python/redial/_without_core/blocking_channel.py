@@ -59,8 +59,9 @@ class Channel(grpc.Channel):  # type: ignore[misc]
         if self._gate.state is None:
             self._real.close()
         elif not was_closed:
-            # Closing waits up to 0.2 s for grpcio's thread that follows the channel's state.
-            with contextlib.suppress(RuntimeError):  # there is no thread to be had
+            # close() can block for 0.2 s, waiting for grpcio's thread that polls the channel's
+            # state. So it runs on another thread, or on this one if none can be started.
+            with contextlib.suppress(RuntimeError):
                 return start_thread("close", self._real.close)
             self._real.close()
 
@@ -129,7 +130,10 @@ class _Method:
     def _make_late(
         self, make: Any, request: Any, named: dict[str, Any], timeout: float | None
     ) -> Any:
-        """Makes a call that was held. As a bound method, it keeps the channel alive until then."""
+        """Makes a call that has finished waiting for a connection.
+
+        This is a method so that the waiting call refers to `self`, which keeps the channel alive.
+        """
         return make(request, **{**named, "timeout": timeout})
 
 
@@ -141,7 +145,9 @@ class _Cutter:
 
     def follow(self, call: Any) -> None:
         self._call = call
-        call.add_callback(lambda: self)  # which keeps this alive for as long as the call lasts
+        # The attempt refers to this _Cutter only weakly. The callback does nothing but keep the
+        # _Cutter alive until the call ends.
+        call.add_callback(lambda: self)
         if self._is_due:
             call.cancel()
 
@@ -159,7 +165,9 @@ class _OneResponse(_Method):
         return self._begin(self._real.future, given, named)
 
     def with_call(self, *given: Any, **named: Any) -> Any:
-        if TIMED_ATTEMPT.get() or self._channel._plan.refusal:  # only a future can be cancelled
+        # redial.retry may have to cancel the call, and only a future can be cancelled. `future`
+        # also reports `refusal`, the error with which every call must fail.
+        if TIMED_ATTEMPT.get() or self._channel._plan.refusal:
             future = self.future(*given, **named)
             return future.result(), future
         request, deadline = self._read_arguments(given, named)
@@ -246,9 +254,8 @@ class Opening:
 
     def failure(self) -> tuple[str, Diagnosis]:
         reason = ""
-        if (
-            self._gate.state == State.TRANSIENT_FAILURE
-        ):  # a call then ends at once, with gRPC's account of why
+        # In this state a call fails at once, and its details say why gRPC cannot connect.
+        if self._gate.state == State.TRANSIENT_FAILURE:
             call = self.channel._real.unary_unary(HEALTH_CHECK).future(b"", _WAIT_FOR_REASON)
             reason = call.details() or ""
         return self._plan.describe_failure(reason, time.monotonic() - self._began)

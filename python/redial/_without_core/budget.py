@@ -28,7 +28,8 @@ class Budget:
         self._has_dialled = False
 
     def note_state(self, state: grpc.ChannelConnectivity) -> None:
-        # Once it has dialled, a channel is idle again only after it has had a connection.
+        # A channel that has begun to connect returns to IDLE only after it has had a connection. So
+        # IDLE after `_has_dialled` counts as READY does.
         if state not in _HAS_HAD_CONNECTION:
             self._has_dialled = True
         elif self._has_dialled or state == grpc.ChannelConnectivity.READY:
@@ -36,7 +37,7 @@ class Budget:
             self._has_dialled = False
 
     def release_time(self, deadline: float) -> float:
-        """When a call that is held from now must be made. Times are as from time.monotonic()."""
+        """Returns the time.monotonic() at which a call that starts to wait now must go to gRPC."""
         ends_at = self._ends_at or time.monotonic() + self._length
         self._ends_at = ends_at
         return min(ends_at, deadline - _LEAD_OF_DEADLINE)

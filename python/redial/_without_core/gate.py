@@ -15,7 +15,9 @@ from .budget import Budget
 from .plan import HEALTH_CHECK, Plan
 
 _LOOK_FOR_EXIT_EVERY = 0.2
-_SHORTEST_PAUSE = 0.005  # so that many different deadlines do not each cost a pass over the calls
+# The least time between passes over the waiting calls. Without it, each distinct deadline would
+# cost a pass of its own.
+_SHORTEST_PAUSE = 0.005
 
 
 class Gate:
@@ -26,16 +28,19 @@ class Gate:
         self.budget = Budget(plan)
         self.state: State | None = None  # None until grpcio first reports the state
         self.has_been_ready = self.has_failed = self.is_closed = False
-        self.watchers: set[Callable[[], object]] = set()  # each is called at every change of state
+        # Each watcher is called at every change of state.
+        self.watchers: set[Callable[[], object]] = set()
         self._unsubscribed = [True]
-        self._held: dict[Callable[[], object], float] = {}  # each with its release time
+        # Maps the `release` callback of each waiting call to the time at which it is due.
+        self._held: dict[Callable[[], object], float] = {}
         self._changed = Signal()
         self._next_pass_at = math.inf
         self._thread = Serial("calls", most_queued=1)
 
     def dial(self) -> None:
         with contextlib.suppress(IndexError):
-            self._unsubscribed.pop()  # which only one of several threads can do
+            # pop() is atomic, so only one thread gets past it and subscribes.
+            self._unsubscribed.pop()
             self._channel.subscribe(self._on_state, try_to_connect=True)
         if self.state == State.IDLE:
             # grpcio would take up to 0.2 s to act on try_to_connect. A call makes it dial at once,
@@ -53,7 +58,8 @@ class Gate:
         if release_at < self._next_pass_at or self.state == State.READY or self.is_closed:
             self._changed.set()
         if not self._thread.add(self._release_in_time) and self.withdraw(release):
-            release()  # the system has no thread to give
+            # No thread could be started to do the waiting, so the call is made at once.
+            release()
 
     def withdraw(self, release: Callable[[], object]) -> bool:
         """Stops holding a call. Returns False if the call has been released already."""

@@ -30,7 +30,9 @@ class HeldCall(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[misc]
         try:
             if not self._gate.is_closed:
                 call = self._context.run(self._make, time_left(self._deadline))
-        except Exception as error:  # which grpcio would have raised to the caller
+        # grpcio would have raised this when the user made the call. That moment has passed, so the
+        # error becomes the call's status.
+        except Exception as error:
             call = EndedCall(grpc.StatusCode.INTERNAL, str(error))
         del self._make
         self._made.set_result(call)

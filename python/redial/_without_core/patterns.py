@@ -21,7 +21,7 @@ class Patterns:
         typed = [one for entry in entries for one in entry.replace(",", " ").split()]
         if len(typed) > _MOST:
             raise ValueError(f"{setting} has over {_MOST} patterns")
-        # Each is a glob, and whether it includes what it matches.
+        # Each entry is (glob, includes). `includes` is False for a pattern that begins with "!".
         self._all = [(_to_glob(setting, one), not one.startswith("!")) for one in typed]
         self.has_positive = any(includes for _, includes in self._all)
 

@@ -28,7 +28,9 @@ _DEFAULT_BUDGET = 120.0
 _DEFAULT_ATTEMPT_TIMEOUT = 5.0
 _LARGEST_INT = 2**31 - 1
 _GRPCS_SHORTEST_BACKOFF_MS = 100
-_LOOK_UP_AGAIN_AFTER_MS = 1000  # gRPC's default is to notice a name's new address after 30 s
+# The least time between DNS lookups. With gRPC's default, a changed address could go unnoticed for
+# 30 s.
+_LOOK_UP_AGAIN_AFTER_MS = 1000
 # These keywords need redial's C++ core. Each is accepted only with the value given here, which asks
 # for nothing that a plain channel lacks.
 _NEED_THE_CORE = {
@@ -84,7 +86,7 @@ class Plan:
             IS_OPENING.reset(token)
 
     def changes_calls(self) -> bool:
-        """Whether any call could wait, or must be refused."""
+        """Whether any call could wait for the server, or must fail with `self.refusal`."""
         may_wait = self._waits_by_default or self._patterns.has_positive
         return bool(self.refusal) or (may_wait and self._values.get("calls_wait", True))
 
@@ -219,7 +221,8 @@ def _timing_arguments(values: dict[str, Any], given: set[str]) -> dict[str, int]
     if given.isdisjoint(pace):
         for name, seconds in zip(pace, (backoff.initial, max(backoff.initial, backoff.max))):
             arguments[name] = milliseconds(seconds, _GRPCS_SHORTEST_BACKOFF_MS)
-    if "attempt_timeout" in values:  # despite its name, this argument is the timeout of a dial
+    # Despite its name, grpc.min_reconnect_backoff_ms is the timeout of a connection attempt.
+    if "attempt_timeout" in values:
         arguments["grpc.min_reconnect_backoff_ms"] = milliseconds(
             values["attempt_timeout"], _GRPCS_SHORTEST_BACKOFF_MS
         )
@@ -228,7 +231,8 @@ def _timing_arguments(values: dict[str, Any], given: set[str]) -> dict[str, int]
         arguments["grpc.keepalive_timeout_ms"] = milliseconds(keepalive.timeout)
         arguments["grpc.http2.ping_timeout_ms"] = milliseconds(keepalive.timeout)
         arguments["grpc.keepalive_permit_without_calls"] = int(keepalive.while_idle)
-        arguments["grpc.http2.max_pings_without_data"] = 0  # or pings would stop after two
+        # Without this, gRPC stops pinging after two pings with no data sent between them.
+        arguments["grpc.http2.max_pings_without_data"] = 0
     return arguments
 
 
@@ -242,7 +246,8 @@ def _choose_patterns(
     of_process = variables.get("wait_for", []) if installed is None else installed
     if not settings.request["is_taken_over"]:
         return Patterns("wait_for", ["*", *of_process]), True
-    # A list that could not be read may well have been meant to limit the waiting.
+    # If REDIAL_WAIT_FOR is set but malformed, it was probably meant to limit which calls wait. So
+    # calls do not then wait by default.
     has_bad_list = "wait_for" not in variables and os.environ.get("REDIAL_WAIT_FOR", "").strip()
     asks_for_waiting = variables.get("calls_wait") or variables.keys() & {
         "timeout",
@@ -264,7 +269,7 @@ def _read_pem(tls: Tls, part: str) -> bytes | None:
 def _read_method_configs(arguments: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
     """Returns the service config's method configs, keyed by (service, method).
 
-    A malformed config gives an empty result, and is left to gRPC to refuse.
+    For a malformed config this returns an empty dict, and leaves it to gRPC to report the error.
     """
     try:
         configs = json.loads(arguments.get("grpc.service_config", "{}")).get("methodConfig", [])

@@ -35,7 +35,8 @@ def open_in_place_of(
     """
     if IS_OPENING.get():
         return theirs(*arguments, **named)
-    # An iterator may have to be read twice.
+    # Iterators are copied to tuples, because `theirs` reads the arguments again if redial does not
+    # serve the channel.
     arguments = tuple(tuple(one) if isinstance(one, Iterator) else one for one in arguments)
     named = {key: tuple(one) if isinstance(one, Iterator) else one for key, one in named.items()}
     given: dict[str, Any] = {
@@ -51,7 +52,9 @@ def open_in_place_of(
     except (TypeError, ValueError) as refusal:
         if keywords or variables.keys() & {"proxy", "source_address"}:
             raise
-        plain = theirs(*arguments, **named)  # first, since it raises for what grpcio itself refuses
+        # The plain channel is opened before the warning is logged. If grpcio rejects the arguments
+        # too, its exception is raised and there is no warning.
+        plain = theirs(*arguments, **named)
         warn_once(f"leaving channels to grpcio: {refusal}", format_from_environment())
         return plain
     chosen = Patterns("REDIAL_TARGETS", variables.get("targets", []))

@@ -13,7 +13,8 @@ _FORM = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _OF_GRPC = re.compile(r"(unix|unix-abstract|vsock|xds|ipv4|ipv6):.|[\w+.-]+://.")
-_ALSO_BLANK = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"  # pasted text brings these
+# Pasted text can contain these invisible characters, and str.strip() does not remove them.
+_ALSO_BLANK = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 _V4, _V6 = "[::ffff:127.0.0.1]", "[::1]"
 
 
@@ -65,7 +66,8 @@ class Target:
         }
         if not fallback or self.host not in order or not _has_ipv6_loopback():
             return (self.authority() if self.scheme else self.text), None
-        # gRPC has no scheme for a list of both families, but an IPv4-mapped address makes one.
+        # No gRPC target scheme can list both IPv4 and IPv6 addresses. So the IPv4 address is
+        # written in its IPv4-mapped form, in an "ipv6:" list.
         addresses = ",".join(f"{host}:{self.port or 443}" for host in order[self.host])
         return f"ipv6:{addresses}", self.authority()
 

@@ -61,7 +61,8 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "proxy": str,
     "source_address": str,
 }
-# These change nothing that exists without the core, or are read elsewhere.
+# These REDIAL_* variables are skipped without a warning. Each is either read elsewhere, or affects
+# only features that do not exist without the C++ core.
 _HARMLESS = ("log", "log_level", "address", "hand_off", "python", "build_dir", "seed")
 
 
