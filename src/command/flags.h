@@ -22,23 +22,28 @@ constexpr int kBadUsage = 2;
 
 // What the user has asked for, through flags and REDIAL_* environment variables.
 struct Request {
-  bool check = false;  // otherwise wait
-  bool any = false;    // one target is enough
+  // The command has two modes. This is true for `redial check`, and false for `redial wait`.
+  bool check = false;
+  // True if the command succeeds when any one target is ready, instead of needing all of them.
+  bool any = false;
   std::vector<std::string> targets;
   internal::Settings settings;
   Log log;
-  std::vector<internal::Header> headers;  // for the health check
+  // The headers (--header) to send with each health check call.
+  std::vector<internal::Header> headers;
   bool json = false;
-  std::string print;                 // "target", "host", or empty if not given
-  std::vector<std::string> command;  // to run once the targets are ready
+  // The value of --print: "target" or "host". Empty if the flag was not given.
+  std::string print;
+  // The program to execute once the targets are ready, followed by its arguments.
+  std::vector<std::string> command;
 };
 
 // Parses `words`, the arguments after the name of the `program`. Returns an exit code instead of a
 // Request if it has printed the help, the version or an error.
 std::variant<Request, int> ParseFlags(const std::string& program, std::vector<std::string> words);
 
-// Prints `status`, an error with which the library refused to start, with the names of options
-// replaced by those of the matching flags. Returns the exit code.
+// Prints `status`, the error with which the library refused to start. Option names in its message
+// are replaced by the names of the matching flags. Returns the exit code.
 int Refuse(const absl::Status& status);
 
 }  // namespace redial::command

@@ -9,7 +9,7 @@
 
 namespace redial::command {
 
-// What became of one target.
+// The outcome of checking, or waiting for, one target.
 struct Result {
   bool ready = false;
   Diagnosis diagnosis;
@@ -24,8 +24,8 @@ Result ResultOfArrival(const Event& arrival, internal::Json recipe);
 // Returns the result for a target that `redial wait` has not seen ready.
 Result ResultOfAbsence(Diagnosis why);
 
-// Turns off gRPC's own log, unless GRPC_VERBOSITY is set, since that log only repeats the diagnosis
-// less clearly. Call this before gRPC starts.
+// Turns off gRPC's own log, unless GRPC_VERBOSITY is set, because gRPC's log would only repeat,
+// less clearly, what redial's diagnosis says. Call this before gRPC starts.
 void QuietenGrpc();
 
 // Prints the results, and returns the exit code. If all targets are ready and the request has a

@@ -16,8 +16,8 @@ constexpr absl::Duration kRedrawStatusEvery = absl::Milliseconds(50);
 // each log line first erases the status line.
 Log LogBesideStatusLine(const Request& request);
 
-// Draws the line. `first` is the diagnosis of the first target that is not ready, and `others` is
-// how many more are not ready.
+// Draws the status line. `first` is the diagnosis of the first target that is not ready, and
+// `others` is how many more are not ready.
 void DrawStatusLine(const Request& request, const Diagnosis& first, size_t others);
 void EraseStatusLine();
 

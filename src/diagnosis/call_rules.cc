@@ -24,7 +24,9 @@ using absl::StrCat;
 using Side = SizeLimit::Side;
 using Why = std::optional<std::pair<Cause, std::string>>;
 
-constexpr size_t kUsualMetadataLimit = 8000;  // 8 KiB, less what gRPC adds
+// gRPC's usual limit on a call's metadata is 8 KiB. This is roughly what remains for the program's
+// own metadata after the headers that gRPC adds.
+constexpr size_t kUsualMetadataLimit = 8000;
 constexpr int kFirstReleaseToMarkOwnLimit = 1083;
 
 Why Say(Cause cause, std::string hint) { return {{cause, std::move(hint)}}; }

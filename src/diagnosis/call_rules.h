@@ -20,16 +20,18 @@ namespace redial::internal {
 // been lost in the restart.
 inline constexpr const char* kStreamRemoved = "Stream removed by a GOAWAY or a closed connection";
 
-// How gRPC's text begins for a call that it has failed for want of a connection.
+// The start of gRPC's status message for a call that failed because gRPC could not connect.
 inline constexpr const char* kGrpcFoundNoConnection = "failed to connect to all addresses";
 
 // A call that has failed, other than while it was waiting for a connection.
 struct FailedCall {
   absl::StatusCode code = absl::StatusCode::kUnknown;
   std::string message;
-  std::string debug;             // gRPC's own further text
-  size_t metadata_bytes = 0;     // the size of the metadata that the program attached
-  bool has_credentials = false;  // call credentials may have added more metadata
+  // gRPC's further details of the failure, from ClientContext::debug_error_string() in C++.
+  std::string debug;
+  size_t metadata_bytes = 0;  // the size of the metadata that the program attached
+  // True if call credentials may have added metadata, which `metadata_bytes` does not count.
+  bool has_credentials = false;
   bool awaits_credentials = false;
   std::optional<Loss> loss;
   // True if the program may have cancelled the call, directly or through a parent call.
@@ -39,17 +41,19 @@ struct FailedCall {
 // Returns the status message for a call that ended while it was waiting for a connection.
 std::string DescribeWait(const Diagnosis& why);
 
-// If the whole status is one that gRPC uses for a broken connection, returns which kind. A server
-// could send the same status, so it proves a break only together with `call.loss`.
+// If the call's whole status is one that gRPC uses for a broken connection, returns the kind of
+// break. A server could send the same status, so the status proves a break only if `call.loss` also
+// shows that a connection was lost.
 std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call);
-// Returns nullopt unless the status is one that gRPC, or a proxy or load balancer, writes by
-// itself.
+// Returns a diagnosis of why `call` failed. Returns nullopt unless the call's status is one that
+// gRPC, a proxy or a load balancer generates, as opposed to the server's application.
 std::optional<Diagnosis> ExplainFailedCall(const Plan& plan, const FailedCall& call);
 // Returns the call's original status `message`, followed by the cause from `why`.
 std::string AppendCause(const std::string& message, const Diagnosis& why);
 
-// Returns a warning for the log, or null. It concerns a status that either the server's gRPC or its
-// application may have sent, so it is only a guess and must not be added to the status.
+// Returns a guess at why `call` was cancelled, to be logged as a warning, or null. The status could
+// have come from either the server's gRPC library or the server's application, so the guess may be
+// wrong and must not be added to the status.
 const char* GuessWhyCancelled(const FailedCall& call);
 
 // Returns the error message for a channel whose arguments gRPC has rejected, so that every call on

@@ -11,8 +11,8 @@ namespace redial::internal {
 std::optional<Cause> CauseNamed(std::string_view name);
 std::optional<StopReason> StopReasonNamed(std::string_view name);
 
-// Higher for a cause that arises later in connecting. When addresses fail for different causes, the
-// one with the highest rank is reported.
+// Returns a rank that is higher for a cause that arises later in connecting. When addresses fail
+// for different causes, the one with the highest rank is reported.
 int Rank(Cause cause);
 
 }  // namespace redial::internal

@@ -8,7 +8,8 @@
 namespace redial::internal {
 
 struct Explanation {
-  // If an address works, this has that address, and perhaps a warning, but no cause.
+  // If one of the addresses works, the diagnosis holds that address and perhaps a warning, and its
+  // `cause` is unset.
   Diagnosis diagnosis;
   // For how long further attempts are sure to fail. Zero if one might succeed at any moment.
   absl::Duration hopeless_for;
@@ -18,8 +19,8 @@ struct Explanation {
 Explanation Explain(const Destination& to, const Observation& seen);
 
 // Like Explain(), for a channel that has not connected, so the result always has a cause.
-// `other_job` is a fallback address that was not tried, because its listener is taken to be an
-// unrelated server.
+// `other_job`, if set, is a loopback address that redial would normally try as a fallback. It was
+// skipped because the process listening there is assumed to be an unrelated server.
 Explanation ExplainFailure(const Destination& to, Observation seen,
                            const std::optional<Address>& other_job = std::nullopt);
 

@@ -21,7 +21,8 @@ struct Evidence {
   const Destination& to;
   const AddressObservation& seen;
   const LocalFacts& local;
-  std::string where;  // names the server in a hint
+  // The text by which a message to the user refers to the server.
+  std::string where;
 };
 
 struct Finding {
@@ -53,7 +54,7 @@ std::string Warn(const Evidence& evidence);
 // Returns the finding for a name look-up that produced no address.
 Finding JudgeLookup(const Destination& to, const Lookup& lookup, const LocalFacts& local);
 
-// The parts of Judge, in the order of a connection's steps.
+// Judge() is made up of these functions, listed in the order of the steps of connecting.
 MaybeFinding JudgeOwnGrpc(const Evidence& evidence);
 MaybeFinding JudgeConnect(const Evidence& evidence);
 MaybeFinding JudgeTunnel(const Evidence& evidence);
@@ -87,7 +88,7 @@ bool HasAnsweredProbe(const AddressObservation& seen);
 // Returns a sentence on why gRPC may not yet have contacted a server that is reachable.
 const char* WhyGrpcMayBeLate(const Destination& to);
 
-// The names in a certificate, for a hint.
+// Returns the names in `certificate`, formatted for a message to the user.
 std::string NamesIn(const Certificate& certificate);
 
 }  // namespace redial::internal

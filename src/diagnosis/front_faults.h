@@ -7,14 +7,17 @@
 
 #include "redial/diagnosis.h"
 
-// What a front (a balancer, a proxy or a sidecar) means when it says that it could not pass a call
-// on to the server. The rules for health checks and those for the program's calls share this.
+// A "front" is a load balancer, proxy or sidecar in front of the server. A FrontFault explains a
+// front's report that it could not forward a call to the server. It is used in diagnosing both
+// health checks and the program's own calls.
 namespace redial::internal {
 
 struct FrontFault {
   Cause cause;
-  const char* meaning;  // completes a sentence that begins with "A front"
-  const char* remedy;   // one sentence
+  // What went wrong, worded as the rest of a sentence that begins with the words "A front".
+  const char* meaning;
+  // One sentence that tells the user what to do about the fault.
+  const char* remedy;
 };
 
 // Interprets a front's answer. `http_status` is zero if the front answered with a gRPC status,

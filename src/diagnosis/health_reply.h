@@ -16,9 +16,9 @@ std::string HideValues(const std::vector<Header>& headers, absl::StatusCode code
 // Classifies the result of a health call that was made on a connected channel.
 Health ReadHealthReply(const Destination& to, const HealthReply& reply);
 
-// Records in `seen` the result of a diagnostic health call that was made on a new channel, as a
-// program's first call would be. If the call failed for want of a connection, its message is gRPC's
-// own reason for that. `is_connected` is the channel's state as the call ended.
+// Records in `seen` the result of a diagnostic health call. Like a program's first call, that call
+// was made on a new channel. So if gRPC could not connect, the status message gives gRPC's reason.
+// `is_connected` is the channel's state as the call ended.
 void NoteProbeCall(const Destination& to, const HealthReply& reply, bool is_connected,
                    AddressObservation& seen);
 

@@ -11,15 +11,16 @@
 namespace redial::internal {
 
 struct Http2Error {
-  std::string name;            // such as "HTTP/2 error 2, INTERNAL_ERROR"
-  const char* meaning;         // what the error means, and what to do about it
-  std::optional<Cause> cause;  // set if every other call would fail in the same way
+  std::string name;     // such as "HTTP/2 error 2, INTERNAL_ERROR"
+  const char* meaning;  // what the error means, and what to do about it
+  // Set only if this error means that all other calls would fail in the same way as this one.
+  std::optional<Cause> cause;
 };
 
 Http2Error DescribeHttp2Error(uint32_t code);
 
-// Whether a GOAWAY's error code means more than that the server is shutting down. A server that
-// stops sends NO_ERROR (0) or, if it is gRPC's own, INTERNAL_ERROR (2).
+// Whether a GOAWAY's error code reports something other than an ordinary server shutdown. A server
+// that shuts down sends NO_ERROR (0), or INTERNAL_ERROR (2) if it is gRPC's own server.
 inline bool IsMoreThanStopping(uint32_t goaway) { return goaway != 0 && goaway != 2; }
 
 }  // namespace redial::internal

@@ -25,7 +25,8 @@ struct Reply {
   Kind kind = Kind::kNotAsked;
   std::string text;  // the answer's first line, if `kind` is kHttp1 or kOther
   int status = 0;    // the HTTP status code, if `kind` is kHttp1
-  // For kSilent and kClosed: some bytes came, but too few to tell the protocol by.
+  // True if some bytes arrived, but too few to identify the protocol. Applies only if `kind` is
+  // kSilent or kClosed.
   bool is_partial = false;
 };
 
@@ -35,13 +36,16 @@ enum class Socks {
   kOpen,
   kWantsPassword,  // the proxy requires a password or some other authentication
   kRejectsPassword,
-  kHangsUpOnRequest,  // the proxy admitted this client, then hung up on its request
+  // The proxy accepted this client, and then closed the connection when asked for the tunnel.
+  kHangsUpOnRequest,
   kForbids,
   kServerRefuses,
   kServerUnreachable,
-  kFails,         // the proxy reported some other failure, or gave no reason
-  kNameNotFound,  // the look-up of the server's name, on this machine, found no such name
-  kLookUpFailed,  // that look-up failed or had no answer
+  kFails,  // the proxy reported some other failure, or gave no reason
+  // This machine looked up the server's name, and the answer was that no such name exists.
+  kNameNotFound,
+  // This machine's look-up of the server's name failed or got no answer.
+  kLookUpFailed,
 };
 
 // A proxy's answer to a request for a tunnel. The text of the answer is never kept, because it
@@ -68,7 +72,9 @@ struct Tunnel {
 enum class Http2Fault {
   kNone,
   kOpeningRejected,  // the peer hung up instead of acknowledging our SETTINGS
-  kLargeFrameLost,   // it acknowledged SETTINGS, but not a PING sent after a large frame
+  // The peer acknowledged our SETTINGS, but did not acknowledge a PING that we sent after a large
+  // frame.
+  kLargeFrameLost,
 };
 
 // Describes a certificate that has expired or is not yet valid.
@@ -85,19 +91,23 @@ struct Certificate {
   std::string issuer;
   std::string common_name;
   std::vector<std::string> alt_names;  // DNS names and IP addresses
-  bool has_alt_names = false;          // it has a subjectAltName, even of a type not listed above
+  // True if the certificate has any subjectAltName, even one of a type that `alt_names` omits.
+  bool has_alt_names = false;
   bool name_matches = false;
-  bool roots_known = false;  // it was checked against the roots that gRPC uses
+  // True if redial knows which root certificates gRPC trusts, and verified this certificate against
+  // them.
+  bool roots_known = false;
   bool unknown_issuer = false;
   bool self_signed = false;
-  bool namesake_root = false;  // a trusted root has the issuer's name, but did not sign it
+  // True if a trusted root has the same name as the issuer, but did not sign the certificate.
+  bool namesake_root = false;
   bool wrong_usage = false;
   std::optional<BadDate> bad_date;
   std::string weakness;  // describes a key or signature that is too weak; empty if none is
   std::string other_flaw;
 };
 
-// What can be seen, from this side, to be wrong with the client's own certificate.
+// The faults in the client's own certificate that the client can detect by itself.
 struct OwnCertificate {
   std::optional<BadDate> bad_date;
   bool wrong_usage = false;
@@ -137,7 +147,9 @@ struct Verdict {
 struct HealthReply {
   absl::StatusCode code = absl::StatusCode::kOk;
   std::string message;
-  std::optional<int> serving_status;  // from the response, which can come with a failed status too
+  // The `status` field of the response message, if one arrived. A response can arrive even if the
+  // call then fails.
+  std::optional<int> serving_status;
   std::map<std::string, std::string> trailers;
 };
 
@@ -157,15 +169,17 @@ struct Health {
   int http_status = 0;  // the HTTP status of an answer that was not gRPC; otherwise zero
   // The error code, if the only answer was an RST_STREAM.
   std::optional<uint32_t> reset = {};
-  bool lacks_trailers = false;  // the stream ended without the status that gRPC needs
-  bool is_envoys_own = false;   // Envoy wrote the status, and asked no server
+  // True if the response ended without the trailers that carry the gRPC status.
+  bool lacks_trailers = false;
+  // True if an Envoy proxy answered the health check itself, without forwarding it to a server.
+  bool is_envoys_own = false;
 
   bool passes() const { return kind == Kind::kServing || kind == Kind::kNoHealthService; }
 };
 
 struct AddressObservation {
-  // The address that was dialled, which is the proxy's if there is one. Unset if only gRPC knows
-  // it.
+  // The address that was dialled. If a proxy is used, this is the proxy's address. Unset if only
+  // gRPC knows which address was dialled.
   std::optional<Address> address;
   // The result of the TCP connect: zero if it succeeded, an errno if it failed, and unset if there
   // has been no answer.
@@ -186,8 +200,9 @@ struct Lookup {
   Kind kind = Kind::kNotAsked;
   std::string text;
   std::vector<Address> addresses;
-  // If `kind` is kFound or kNotFound: AF_INET if the A query failed or had no answer, else AF_INET6
-  // if the AAAA query did, else AF_UNSPEC.
+  // The address family whose DNS query failed or got no answer: AF_INET for the A query, AF_INET6
+  // if it was only the AAAA query, and AF_UNSPEC if neither. Applies only if `kind` is kFound or
+  // kNotFound.
   int unanswered_family = AF_UNSPEC;
   absl::Duration asked_at = {};  // when the look-up began, on the monotonic clock
 };
@@ -211,13 +226,14 @@ struct LocalFacts {
 // kDownload: there was no upload, and the peer was sending data.
 enum class Traffic { kNone, kUpload, kDownload };
 
-// Which of gRPC's texts for a broken connection a call has ended with.
+// Classifies the status message that gRPC gave a call whose connection broke.
 enum class BreakText { kHangUp, kGoaway, kTimeout };
 
 // What is known of the end of a connection that was in use.
 struct Loss {
   bool peer_is_dead = false;
-  Traffic traffic = Traffic::kNone;  // tracked only if gRPC sends keepalive pings
+  // What the connection was carrying when it ended. Tracked only if gRPC sends keepalive pings.
+  Traffic traffic = Traffic::kNone;
 };
 
 struct Observation {

@@ -13,10 +13,11 @@ namespace redial::internal {
 
 // Returns a report that goes address by address and step by step, and ends with the remedy.
 std::string ToReport(const Diagnosis& diagnosis, bool colour);
-// "::1" for "[::1]:80". A unix socket has no host, and stays whole.
+// Returns the host part of `address`, such as "::1" for "[::1]:80". The address of a unix socket
+// has no host part, so it is returned unchanged.
 std::string HostOf(const std::string& address);
-// Lists the ways in which a plain gRPC channel to the same target would connect differently from
-// the successful connection that `ready` describes.
+// `ready` describes a successful connection. Returns the ways in which a plain gRPC channel to the
+// same target would connect differently.
 std::vector<std::string> FindDetours(const Diagnosis& ready);
 
 // Returns `arguments` as a JSON list of names and values.

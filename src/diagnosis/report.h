@@ -16,13 +16,15 @@
 namespace redial::internal {
 
 enum class Admission {
-  kOpen,     // calls go through
-  kWaiting,  // calls wait or fail, as Cutoffs says
-  kEnded,    // every call fails
+  kOpen,  // calls go through
+  // Calls wait for a connection, until Report::cutoffs says that they must fail.
+  kWaiting,
+  kEnded,  // every call fails
 };
 
-// Which calls have waited long enough. A driver numbers the calls that find no connection, from 1.
-// Each field is the number of the last call that must end, among those of one kind of Patience.
+// Says which calls must stop waiting for a connection, and fail. Calls that find no connection are
+// numbered from 1. A call with Patience::kOneAttempt must fail if its number is at most
+// `one_attempt`, and a call with Patience::kBudget if its number is at most `budget`.
 struct Cutoffs {
   static constexpr int64_t kEveryCall = std::numeric_limits<int64_t>::max();
 
@@ -43,8 +45,10 @@ struct Report {
   Admission admission = Admission::kWaiting;
   Cutoffs cutoffs;
   bool ready = false;
-  std::optional<Address> peer;  // while connected, if it is known
-  std::string warning;          // while ready
+  // The peer's address. Set only while the channel is connected, and only if the address is known.
+  std::optional<Address> peer;
+  // A warning about the connection, if there is one. Set only while `ready` is true.
+  std::string warning;
 
   // The fields in this group describe the latest wait for a connection: the first wait, or the one
   // that followed a lost connection.
@@ -54,13 +58,15 @@ struct Report {
   int64_t attempts = 0;
   int64_t attempts_until_stopped = 0;
   std::optional<StopReason> stopped;
-  std::shared_ptr<const Diagnosis> failure;  // null until one is understood
+  // The diagnosis of why the connection is not ready. Null until a failure has been diagnosed.
+  std::shared_ptr<const Diagnosis> failure;
   // True if this wait is counted in `outages`, and is not over.
   bool is_outage = false;
 
   // The fields in this group are totals since the connection was opened.
   int64_t total_attempts = 0;
-  int64_t connections = 0;  // counts only those on which calls were allowed
+  // The number of connections made, counting only those on which calls were allowed to proceed.
+  int64_t connections = 0;
   int64_t times_ready = 0;
   int64_t outages = 0;
   absl::Duration past_downtime;

@@ -21,20 +21,23 @@ bool IsResetWithoutCode(absl::StatusCode code, absl::string_view message);
 bool IsTextOfMissingTrailers(absl::StatusCode code, absl::string_view message);
 // If the status says that an RST_STREAM ended the call, returns its HTTP/2 error code.
 std::optional<uint32_t> ReadReset(absl::StatusCode code, absl::string_view message);
-// Whether gRPC ends a call in this way when its connection breaks.
+// Whether `code` and `message` are a status that gRPC gives a call whose connection has broken.
 bool IsTextOfBreak(absl::StatusCode code, absl::string_view message);
 // Returns the error code of a GOAWAY that is mentioned anywhere in a message or a debug text.
 std::optional<uint32_t> FindGoaway(absl::string_view text);
 
-// Takes "failed to connect to all addresses; last error: ..." down to the reason at its end.
+// Strips the preamble from "failed to connect to all addresses; last error: ...", and returns the
+// reason at its end.
 absl::string_view StripConnectPreamble(absl::string_view text);
 
 struct SizeLimit {
   enum class Of { kReceivedMessage, kSentMessage, kMetadata };
   enum class Side { kUnsaid, kClient, kServer };
   Of of = Of::kMetadata;
-  Side side = Side::kUnsaid;  // the side that has the limit
-  int64_t size = 0;           // `size` and `limit` are set only for a message
+  // Whether the exceeded limit is the client's or the server's.
+  Side side = Side::kUnsaid;
+  // `size` and `limit` are set only if a message was too large, and not if the metadata was.
+  int64_t size = 0;
   int64_t limit = 0;
 };
 std::optional<SizeLimit> ReadSizeLimit(absl::StatusCode code, absl::string_view message);

@@ -41,18 +41,18 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   void NoteAnswer(int64_t first);
   // Records that a call has failed with the status message that gRPC uses for a broken connection.
   void NoteCutCall();
-  // Returns what is known of the lost connection, if a failed call has lost one; otherwise nullopt.
-  // The call could have been on any socket from number `first` on, and `text` classifies its status
-  // message. The socket may still be open: after a GOAWAY it can stay open for other calls, and
-  // after a keepalive timeout gRPC fails the calls first and closes the socket only once its write
-  // is done.
+  // Checks whether a failed call lost its connection. Returns what is known of that loss, or
+  // nullopt if there was none. The call could have been on any socket from number `first` on, and
+  // `text` classifies its status message. The socket may still be open: after a GOAWAY it can stay
+  // open for other calls, and after a keepalive timeout gRPC fails the calls first and closes the
+  // socket only once its write is done.
   std::optional<Loss> FindLoss(int64_t first, BreakText text, bool channel_is_ready);
 
   // The number of the latest socket, or kNoSocket.
   int64_t latest() const { return latest_.load(std::memory_order_relaxed); }
-  // How many times NoteUse() has been called. gRPC needs a new connection to send a call that it
-  // has queued, so it cannot have sent one while this count stays the same and no socket is
-  // unproven (has a handshake whose outcome is unknown).
+  // How many times NoteUse() has been called. gRPC can send a queued call only on a new connection.
+  // So a queued call is certainly unsent if this count has not changed and has_unproven() is false
+  // (no socket has a handshake whose outcome is unknown).
   int64_t times_used() const { return times_used_; }
   bool has_unproven();
   // Whether the peer may have sent data on the unproven socket, the one whose handshake has no
@@ -68,10 +68,11 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // Returns false if a stream may have lost a message, in which case the caller must end the
   // stream. Call after each successful write. If the server never accepted a stream, gRPC restarts
   // it on a new connection, and can drop a message that is written meanwhile while reporting
-  // success. The stream keeps `first`, initially kNoSocket, in which this method stores the number
-  // of the latest socket at the time of the first write.
+  // success. `first` is a variable that the caller keeps for each stream, initially kNoSocket. At
+  // the stream's first write, this method sets it to the number of the latest socket.
   bool NoteWrite(int64_t& first);
-  // Whether a call was certainly answered on a later socket than the one with this number.
+  // Whether it is certain that the server has answered a call on a socket newer than socket
+  // `number`.
   bool HasAnsweredAfter(int64_t number) const { return earliest_of_last_answer_ > number; }
   // Whether any socket from number `first` on may have carried calls, and has ended.
   bool AnyHasEnded(int64_t first) { return FindEnded(first).has_value(); }

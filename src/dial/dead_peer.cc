@@ -23,8 +23,11 @@ constexpr int kProbesInTimeout = 4;
 constexpr int kMostKeepaliveSeconds = 32767;
 constexpr int kMostKeepaliveProbes = 127;
 constexpr int kLongestRetransmissionSeconds = 120;
-constexpr int kEstablished = 1;   // TCP_ESTABLISHED, which only the C library's header has
-constexpr int kTcpRtoMaxMs = 44;  // TCP_RTO_MAX_MS, from Linux 6.15
+// The value of TCP_ESTABLISHED. The C library's <netinet/tcp.h> defines that name, but the kernel's
+// <linux/tcp.h> does not.
+constexpr int kEstablished = 1;
+// The value of the socket option TCP_RTO_MAX_MS, which was added in Linux 6.15.
+constexpr int kTcpRtoMaxMs = 44;
 
 int Seconds(absl::Duration duration, int most) {
   return static_cast<int>(std::clamp<int64_t>(absl::ToInt64Seconds(duration), 1, most));

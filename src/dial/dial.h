@@ -23,9 +23,9 @@ class Dial {
     kOther,
   };
 
-  // Offers `socket` to gRPC. If `socket` is null, gRPC connects by itself. In that case, if the
-  // previous dial timed out (`follows_silence`), gRPC's backoff is not reset, because gRPC also
-  // uses its backoff as the time allowed for a handshake.
+  // Offers `socket` to gRPC. If `socket` is null, gRPC connects by itself. `follows_silence` says
+  // that the previous dial timed out. If it is true and `socket` is null, gRPC's backoff is not
+  // reset, because gRPC also uses its backoff as the time allowed for a handshake.
   Dial(World& world, Driver& driver, std::unique_ptr<Socket> socket, Time deadline,
        bool follows_silence, Time now);
   Dial(const Dial&) = delete;

@@ -20,7 +20,8 @@ enum class ChannelState {
   kIdle,
   kConnecting,
   kReady,
-  // The channel stays in this state through later dials, until one succeeds.
+  // gRPC's TRANSIENT_FAILURE. The channel stays in this state during later connection attempts,
+  // until one succeeds.
   kFailed,
 };
 
@@ -48,7 +49,8 @@ class Driver {
   virtual ChannelState State() = 0;
   // `on_left` runs once the channel has left `state`, even if it is back in it by then.
   virtual Job Watch(ChannelState state, Task on_left) = 0;
-  // Takes the channel out of kIdle. With `skip_backoff`, it also ends a wait after a failure.
+  // Takes the channel out of kIdle. If `skip_backoff` is true, also cuts short gRPC's backoff delay
+  // after a failed connection attempt.
   virtual void Wake(bool skip_backoff) = 0;
   // Call when a socket has ended. Makes a thread poll gRPC's sockets, without which an old gRPC
   // would not notice the end.
@@ -62,9 +64,9 @@ class Driver {
   virtual Job RunOnConnect(std::function<void(const absl::Status&)> on_done) = 0;
 
   virtual Demand ReadDemand() = 0;
-  // False while gRPC may have queued a call that would be sent on a new connection before the
-  // user's on_connect callback has run. The driver ends such calls, so the result soon becomes
-  // true.
+  // Returns false while gRPC's queue may hold a call that must wait for the user's on_connect
+  // callback. gRPC would send that call as soon as it connected, before the callback had run. The
+  // driver ends such calls, so the result soon becomes true.
   virtual bool IsClearToConnect() = 0;
 };
 

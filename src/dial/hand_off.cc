@@ -85,7 +85,9 @@ bool HandOff::Mutate(int fd, const std::function<bool()>& is_current) {
     if (has_retry_policy_ && offer_ < 0 && !asked_ && taken_address_) AwaitReplacement();
     if (is_current && !is_current()) return false;
     sent_away_ = offer_ >= 0 && (sent_away_ || HasSaidGoaway(offer_));
-    if (sent_away_) shutdown(offer_, SHUT_RDWR);  // this ends the attempt
+    // If the server has already sent a GOAWAY on the offered socket, shut the socket down, which
+    // makes redial's current connection attempt fail.
+    if (sent_away_) shutdown(offer_, SHUT_RDWR);
     if (offer_ >= 0) CopyOptions(fd, offer_);
     asked_ = offer_ < 0 || sent_away_ || dup3(offer_, fd, O_CLOEXEC) != fd;
     if (asked_) {

@@ -31,9 +31,9 @@ class HandOff {
   explicit HandOff(const Plan& plan);
 
   // Called by the channel's socket mutator. Replaces `fd` with the socket that was passed to
-  // Offer(), or returns false to make gRPC's dial fail. It may block briefly to wait for Offer(). A
-  // driver that can replace its channel during that wait passes `is_current`, which returns false
-  // if it has done so.
+  // Offer(), or returns false to make gRPC's dial fail. It may block briefly to wait for Offer().
+  // If the channel could be replaced by a new one during that wait, pass `is_current`, which must
+  // return false once the channel has been replaced.
   bool Mutate(int fd, const std::function<bool()>& is_current = nullptr);
   // Called in place of Mutate() for a channel that must not connect again. It counts as a request
   // for a socket in WasAsked().
@@ -43,15 +43,15 @@ class HandOff {
   // Withdraw() is called.
   void Offer(int fd, const Address& address);
   void Withdraw();
-  // For use when gRPC could not be woken, and so asks for the socket late. If the server has
-  // already sent data on the offered socket, and accepts a new connection quickly, the new
-  // connection replaces the offered one. Blocks briefly.
+  // Replaces the socket passed to Offer() with a fresh connection. Use this when gRPC could not be
+  // made to dial at once, and so asks for the socket late. The socket is replaced only if the
+  // server has already sent data on it, and accepts the new connection quickly. Blocks briefly.
   void RenewOffer();
   bool IsOnOffer();
   // Whether the socket last passed to Offer() was withheld from gRPC because the server had already
   // sent a GOAWAY on it.
   bool OfferWasSentAway();
-  // Whether gRPC has asked for a socket, and been refused, since it last took one.
+  // Whether a request by gRPC for a socket has been refused since gRPC last received a socket.
   bool WasAsked();
   std::optional<Address> LatestAddress();
 

@@ -37,7 +37,8 @@ class LoopbackPair {
     if (!client_->Poll()) AwaitOnLoopback(client(), POLLOUT);
     if (client_->Poll() != 0 || !AwaitOnLoopback(listener.get(), POLLIN)) return;
     server_ = Fd(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    SetOption(server(), SOL_SOCKET, SO_LINGER, linger{1, 0});  // so that no port stays taken
+    // Make close() reset the connection, so that no port is left in TIME_WAIT.
+    SetOption(server(), SOL_SOCKET, SO_LINGER, linger{1, 0});
   }
 
   bool is_connected() const { return static_cast<bool>(server_); }

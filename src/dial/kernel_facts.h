@@ -8,7 +8,8 @@
 // once in a process.
 namespace redial::internal {
 
-// Whether TCP_INFO was seen to leave fields blank, or could not be tried. Thread-safe.
+// Returns true if this kernel leaves fields of the TCP_INFO socket option blank, or if that could
+// not be tested. Thread-safe.
 bool LacksTcpInfo();
 
 // Fills in `hand_off` and `lacks_tcp_info`. Handing a socket to gRPC requires that a second

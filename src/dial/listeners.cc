@@ -59,9 +59,11 @@ void ReadListeners(int netlink, int port, std::vector<Listener>& listeners) {
     inet_diag_req body;
   } request{};
   request.header = {sizeof(request), TCPDIAG_GETSOCK, NLM_F_REQUEST | NLM_F_DUMP, 0, 0};
-  constexpr int kListening = 10;  // TCP_LISTEN, which only the C library's header has
+  // The value of TCP_LISTEN. The C library's <netinet/tcp.h> defines that name, but the kernel's
+  // headers do not.
+  constexpr int kListening = 10;
   request.body.idiag_states = 1U << kListening;
-  request.body.id.idiag_sport = htons(port);  // 0 is any
+  request.body.id.idiag_sport = htons(port);  // a port of 0 matches listeners on every port
   if (send(netlink, &request, sizeof(request), 0) < 0) return;
   alignas(nlmsghdr) std::array<char, 8192> block;
   for (ssize_t size = 0; (size = recv(netlink, block.data(), block.size(), MSG_DONTWAIT)) > 0;) {

@@ -13,7 +13,8 @@
 namespace redial::internal {
 
 // The kernel answers these queries from memory, so the event loop may call them. Results are not
-// cached: one from before the failure that it is to explain could give the wrong cause.
+// cached. They are used to explain failures, and a result from before the failure could suggest the
+// wrong cause.
 bool IsOwnAddress(const Address& address);
 // Whether this machine has an IPv6 address other than loopback and link-local ones.
 bool HasIpv6Network();

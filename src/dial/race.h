@@ -14,8 +14,8 @@ namespace redial::internal {
 // been taken from it.
 class Race {
  public:
-  // What an address must pass to win, besides accepting a TCP connection. The check is made on a
-  // separate gRPC channel.
+  // The extra check that an address must pass to win the race, besides accepting a TCP connection.
+  // The check is made on a separate gRPC channel.
   enum class Proof { kNone, kHandshake, kHealth };
 
   struct Order {

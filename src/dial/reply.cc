@@ -18,10 +18,13 @@ constexpr size_t kFrameHeader = 9;
 constexpr int kSettings = 4;
 constexpr int kPing = 6;
 constexpr int kGoAway = 7;
-constexpr int kIgnoredType = 0xfa;  // a peer must skip a frame whose type it does not know
+// A frame type that HTTP/2 does not define. A peer must ignore frames of unknown types.
+constexpr int kIgnoredType = 0xfa;
 constexpr size_t kGoAwayCodeEnd = kFrameHeader + 8;
 constexpr size_t kPingLength = 8;
-constexpr size_t kLargeFrame = 10000;  // more than a jumbo packet
+// The size of the frame that tests whether large packets get through. It is too large for even a
+// jumbo Ethernet packet.
+constexpr size_t kLargeFrame = 10000;
 
 // Returns an HTTP/2 frame on stream zero whose payload is `length` zero bytes.
 std::string Frame(int type, size_t length) {
@@ -61,7 +64,8 @@ Reply ParseReply(absl::string_view bytes, bool ended) {
     if (bytes.size() >= 2) return {Kind::kTls, "", 0};
     incomplete = true;
   } else if (absl::StartsWith("HTTP/1.", bytes.substr(0, 7))) {
-    int status = 0;  // "HTTP/1.1 200"
+    // The status line looks like "HTTP/1.1 200", so the status code is the 3 digits at offset 9.
+    int status = 0;
     incomplete = line.size() == bytes.size() && line.size() < kLongestLine;
     if ((ended || !incomplete) && line.size() >= 12 &&
         absl::SimpleAtoi(line.substr(9, 3), &status) && status >= 100) {
@@ -132,7 +136,8 @@ std::string Http2Exchange::Feed(absl::string_view bytes, bool ended) {
 std::string Http2Exchange::OnFrame(int type, bool acknowledges) {
   const bool acknowledged_before = fault_ == Http2Fault::kLargeFrameLost;
   if (type == kSettings && acknowledges && try_large_frame_ && !acknowledged_before) {
-    fault_ = Http2Fault::kLargeFrameLost;  // cleared when the peer acknowledges the PING
+    // Assume that the large frame is lost until the peer acknowledges the PING that follows it.
+    fault_ = Http2Fault::kLargeFrameLost;
     return Frame(kIgnoredType, kLargeFrame) + Frame(kPing, kPingLength);
   }
   if (type == kGoAway || (acknowledges && type == (acknowledged_before ? kPing : kSettings))) {

@@ -11,14 +11,15 @@ namespace redial::internal {
 inline constexpr absl::string_view kHttp2Opening{
     "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0", 33};
 
-// Classifies the first bytes from a peer. kSilent means that more are needed, so it is never the
-// answer once the stream has `ended`.
+// Classifies the first bytes from a peer. A result of kind kSilent means that more bytes are
+// needed. It is never returned if `ended` is true, which says that no more bytes will come.
 Reply ParseReply(absl::string_view bytes, bool ended);
 
 // Like ParseReply(), for a proxy's answer to CONNECT. The result stays pending until the whole HTTP
 // header has arrived.
 Tunnel ParseTunnelReply(absl::string_view bytes, bool ended);
-// The length of an HTTP header, with its blank line. Zero if it is not all there.
+// Returns the length of the HTTP header at the start of `bytes`, including the blank line that ends
+// it. Returns zero if the header is incomplete.
 size_t HeaderLength(absl::string_view bytes);
 
 // Parses the frames of a peer that has been sent kHttp2Opening, until the peer acknowledges our

@@ -17,9 +17,10 @@ namespace redial::internal {
 // the event-loop thread.
 class RouteDial {
  public:
-  // `address` is the proxy's if there is one. If `unseen`, the dial only tests whether the port is
-  // open (see TcpDial). `on_news` runs later, when error() or tunnel() has changed, and may destroy
-  // this object. `to` must outlive this object.
+  // `address` is the address to connect to, which is the proxy's if the route has a proxy. If
+  // `unseen`, the dial only tests whether the port is open (see TcpDial). `on_news` runs later,
+  // when error() or tunnel() has changed, and may destroy this object. `to` must outlive this
+  // object.
   RouteDial(const Destination& to, Address address, bool unseen, Task on_news);
 
   // The result of the TCP connection: zero once connected, an errno once failed, and unset until
@@ -47,13 +48,14 @@ class RouteDial {
   const Task on_news_;
   std::optional<int> error_;
   Tunnel tunnel_;
-  // The hosts that remain to be requested from the proxy. There can be several if this machine has
-  // resolved the server's name.
+  // The hosts to which the proxy has not yet been asked for a tunnel. There can be several if the
+  // server's name was resolved on this machine, to several IP addresses.
   std::deque<std::string> hosts_;
   Job lookup_;
   std::optional<TunnelExchange> exchange_;
   std::optional<TcpDial> dial_;
-  FdWatch watch_;  // last, so that it ends before its descriptor is closed
+  // Declared last, so that the watch is cancelled before `dial_` closes the watched descriptor.
+  FdWatch watch_;
 };
 
 }  // namespace redial::internal

@@ -52,7 +52,9 @@ bool GrpcDialsIpv6() {
 std::string BytesAsGrpcDials(const Address& address) {
   if (address.family() != AF_INET || !GrpcDialsIpv6())
     return {reinterpret_cast<const char*>(address.data()), address.size()};
-  constexpr size_t kIpv4At = 12;  // after ten zero bytes and two of 0xff
+  // The offset of the IPv4 address within an IPv4-mapped IPv6 address, which begins with ten zero
+  // bytes and two 0xff bytes.
+  constexpr size_t kIpv4At = 12;
   sockaddr_in6 mapped{};
   mapped.sin6_family = AF_INET6;
   mapped.sin6_port = htons(address.port());

@@ -9,14 +9,16 @@
 
 namespace redial::internal {
 
-// Whether this machine has ::1. Without it, gRPC makes no IPv6 socket.
+// Whether gRPC uses IPv6 sockets. It does so only if this machine has the loopback address ::1.
 bool GrpcDialsIpv6();
-// The sockaddr that gRPC would give to connect(). Where it can, it maps IPv4 into IPv6.
+// Returns the bytes of the sockaddr that gRPC would pass to connect() for `address`. If gRPC uses
+// IPv6 sockets, an IPv4 address becomes an IPv4-mapped IPv6 address.
 std::string BytesAsGrpcDials(const Address& address);
 
 // A non-blocking TCP connect. It calls connect() only once, because the socket may be handed to
-// gRPC, whose own connect() succeeds only if it is the second. The socket has the address family
-// that gRPC would choose, since gVisor checks the family in that second call too.
+// gRPC, which calls connect() on it again. That succeeds only if it is the socket's second
+// connect() call. The socket has the address family that gRPC would choose, since gVisor checks the
+// family in that second call too.
 class TcpDial {
  public:
   // If `unseen`, the dial only finds out whether the port is open. It withholds the last packet of

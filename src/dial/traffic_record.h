@@ -32,8 +32,8 @@ class TrafficRecord {
   Traffic traffic() const { return traffic_; }
 
   // Whether the peer has sent no data, or our unsent data has been queued, for long enough to make
-  // a keepalive ping late. A download that saturates the link can delay a ping too, but is not
-  // counted, because this side cannot tell it from one that does not.
+  // a keepalive ping late. A download that saturates the link can delay a ping too. It is not
+  // counted, because the client cannot tell whether a download saturates the link.
   bool MayHaveHeldUpPing(const PeerActivity& peer, Time now) const {
     return peer.since_data >= window_ || now - clear_at_ >= window_;
   }

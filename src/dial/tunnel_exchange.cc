@@ -98,7 +98,9 @@ size_t TunnelExchange::ReadSocks(absl::string_view bytes, bool ended) {
 }
 
 size_t TunnelExchange::SocksAnswerLength() const {
-  constexpr size_t kHead = 4;  // the version, the code, a zero and the address's type
+  // The reply to a SOCKS5 request begins with four bytes: the version, the reply code, a reserved
+  // zero and the type of the address that follows.
+  constexpr size_t kHead = 4;
   constexpr size_t kPort = 2;
   const bool has_failed = received_.size() == 2 && received_[1] != 0;
   if (step_ != SocksStep::kRequest || has_failed) return 2;

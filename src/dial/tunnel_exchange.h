@@ -17,7 +17,7 @@ class TunnelExchange {
   // `proxy` must outlive this. `host` is the server's name or IP address.
   TunnelExchange(const Proxy& proxy, std::string host, int port);
 
-  // What is to be sent to the proxy now.
+  // Returns, and clears, the bytes that the caller must now send to the proxy.
   std::string TakeBytesToSend() { return std::exchange(to_send_, ""); }
   // Reads what the proxy has sent, and returns how many of these bytes were the proxy's own. Any
   // that follow those are the server's. `ended` means that no more will come.

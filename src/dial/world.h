@@ -26,12 +26,18 @@ class Socket {
   // What has become of the socket since Offer() made it available to gRPC.
   enum class Fate {
     kOnOffer,
-    kTaken,           // gRPC is shaking hands on it, or has connected
-    kGivenUp,         // gRPC has asked for another, and this one is still open
-    kSentAway,        // the peer sent a GOAWAY before gRPC had taken the socket
-    kClosedWordless,  // closed before the peer had sent a byte
-    kClosedUnused,    // closed before gRPC took it, or by gRPC before it sent a byte
-    kClosed,          // closed after gRPC had taken it and the peer had sent data
+    // gRPC has taken the socket, and its handshake is under way or has succeeded.
+    kTaken,
+    // gRPC has asked for another socket, although this socket is still open.
+    kGivenUp,
+    // The peer sent a GOAWAY before gRPC had taken the socket.
+    kSentAway,
+    // The socket closed before the peer had sent a byte.
+    kClosedWordless,
+    // The socket closed before gRPC took it, or gRPC closed it without having sent a byte.
+    kClosedUnused,
+    // The socket closed after gRPC had taken it and the peer had sent data.
+    kClosed,
   };
 
   // Withdraws the offer. If gRPC has already taken the socket, the connection stays open.
@@ -57,8 +63,8 @@ struct ProbeOrder {
   absl::Duration limit;
   // Also find out whether a large packet gets through.
   bool thorough = false;
-  // True if the peer has closed gRPC's connection without sending a byte. If it does the same to
-  // the probe's first connection, the probe makes no more.
+  // True if the peer has closed gRPC's connection without sending a byte. If the peer closes the
+  // probe's first connection in the same way, the probe makes no further connections.
   bool expects_hang_up = false;
 };
 
@@ -72,16 +78,20 @@ class Probe {
 
 // How much AskGrpc() does on the separate gRPC channel that it opens to one address.
 enum class Depth {
-  kConnect,  // only whether it connects
-  kCall,     // a health call, whose status holds gRPC's reason if it does not connect
+  // Only find out whether the channel connects.
+  kConnect,
+  // Make a health check call. If the channel cannot connect, the call's status gives gRPC's reason.
+  kCall,
 };
 
 class World {
  public:
   // What is known of how gRPC's latest connection ended.
   struct Ending {
-    bool answered = false;  // the server answered a call on it
-    // True if it ended without notice from the server, had a dead peer, or made a call fail.
+    // True if the server answered at least one call on the connection.
+    bool answered = false;
+    // True if the connection ended without notice from the server, or its peer was found dead, or
+    // its end made a call fail.
     bool broke = false;
   };
 
@@ -96,8 +106,8 @@ class World {
 
   virtual Time Now() = 0;
 
-  // `on_answer` gets the results of this resolver's look-ups. After a result with no address, it
-  // also runs if another connection's look-up finds the name.
+  // `on_answer` gets the results of this resolver's look-ups. If the latest result had no address,
+  // `on_answer` is also called when another connection's look-up resolves the same name.
   virtual std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) = 0;
   // Starts a TCP connection. `on_news` runs when error(), tunnel() or fate() may have changed, but
   // not when gRPC takes the socket. If `unseen`, the socket only finds out whether the port is
@@ -115,8 +125,8 @@ class World {
   // recorded. This reveals a connection that was made and lost before the caller saw the channel
   // become ready.
   virtual bool HasNewAnswer() = 0;
-  // Records that gRPC's handshake has failed, and that gRPC holds no socket of redial's on which it
-  // could still succeed.
+  // Records that gRPC's handshake has failed, and that no handshake can still succeed on any socket
+  // that redial has given to gRPC.
   virtual void NoteFailed() = 0;
   virtual Ending LatestEnding() = 0;
 
@@ -130,9 +140,10 @@ class World {
   // Returns an ID for each socket that listens on this loopback address. No later socket will have
   // the same ID. This makes no connection.
   virtual std::set<uint32_t> LocalListeners(const Address& address) = 0;
-  // Like LocalListeners(), but returns the listeners that a fallback address (one that is not the
-  // target's own) had when the latest connection ended. Empty if that is unknown because the
-  // process was suspended at the time.
+  // Like LocalListeners(), but returns the sockets that were listening on `address` when the latest
+  // connection ended. `address` is a fallback: a loopback address that redial tries besides the
+  // target's own. The result is empty if the listeners are unknown because the process was
+  // suspended at the time.
   virtual std::set<uint32_t> ListenersAtLoss(const Address& address) = 0;
   // Records whether this connection is polling a loopback port, and returns how many connections in
   // the process are doing so.

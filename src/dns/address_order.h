@@ -38,7 +38,7 @@ class AddressPolicy {
   std::vector<Row> labels_;
 };
 
-// Whether this machine ranks `a` above `b`. It sends nothing.
+// Whether this machine's address policy puts `a` before `b`. This causes no network traffic.
 bool GoesFirst(const Address& a, const Address& b);
 
 // Reorders `sorted` so that the two address families alternate, and keeps at most kMostAddresses.

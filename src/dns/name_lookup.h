@@ -10,14 +10,18 @@
 namespace redial::internal {
 
 enum class Sources {
-  kAll,     // c-ares, as gRPC does, and then the system's resolver if that might know more
-  kSystem,  // only the system's resolver, which asks the same name servers as c-ares
+  // Ask c-ares first, as gRPC does. Then ask the system's resolver, if it might know a name that
+  // c-ares does not.
+  kAll,
+  // Ask only the system's resolver, which uses the same name servers as c-ares.
+  kSystem,
 };
 
 enum class Progress {
   kPartial,
   kDone,
-  kSystemInVain,  // done, and the system's resolver was asked and found no address
+  // The look-up has finished without an address, even though the system's resolver was asked.
+  kSystemInVain,
 };
 
 // Looks a name up once. c-ares asks for each address family separately, so that one cannot hold up

@@ -61,7 +61,8 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
     // answer.
     std::optional<int64_t> first_wanted = {};
     std::optional<int64_t> last_wanted = {};
-    bool was_told_missing = false;  // its latest answer had no address
+    // True if the latest answer given to this connection contained no address.
+    bool was_told_missing = false;
   };
   struct RunningLookup {
     int64_t number = 0;
@@ -95,9 +96,9 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
     is_missing_ = lookup.kind != Lookup::Kind::kFound;
     if (has_finished) {
       (oldest_.number == number ? oldest_ : newest_).job.reset();
-      // If c-ares failed and the system's resolver had to be asked too, the next look-up asks only
-      // the system's. Both use the same name servers, which would otherwise hear each question
-      // twice.
+      // kSystemInVain means that the system's resolver was asked and also found no address. In that
+      // case the next look-up skips c-ares and asks only the system's resolver. The two use the
+      // same name servers, which would otherwise receive each query twice.
       sources_ = progress == Progress::kSystemInVain ? Sources::kSystem : Sources::kAll;
     }
     // A callback may add or remove any asker, so the next is found afresh each time.
@@ -126,7 +127,8 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
   RunningLookup newest_;
   int64_t started_ = 0;  // the number of look-ups started so far
   Time newest_began_;
-  bool is_missing_ = false;  // the latest answer had no address
+  // True if the latest answer from any look-up of this name contained no address.
+  bool is_missing_ = false;
   Sources sources_ = Sources::kAll;
   Timer next_;
 };

@@ -9,7 +9,7 @@
 
 namespace redial::internal {
 
-// Looks one connection's name up. Destroying it ends its callbacks.
+// Resolves the host name of one connection. No callback runs after the Resolver is destroyed.
 class Resolver {
  public:
   virtual ~Resolver() = default;
@@ -17,10 +17,10 @@ class Resolver {
   virtual void Ask() = 0;
 };
 
-// `on_answer` gets the results of this resolver's look-ups. After a result with no address, it also
-// runs if another connection's look-up finds the name. All the resolvers for one name share their
-// look-ups, so a thousand connections send few more queries than one. Use only on the event-loop
-// thread.
+// `on_answer` gets the results of this resolver's look-ups. If the latest result had no address,
+// `on_answer` is also called when another connection's look-up resolves the same name. All the
+// resolvers for one name share their look-ups, so a thousand connections send few more queries than
+// one. Use only on the event-loop thread.
 std::unique_ptr<Resolver> OpenSharedResolver(const std::string& name, int port,
                                              std::function<void(const Lookup&)> on_answer);
 

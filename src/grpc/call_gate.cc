@@ -171,9 +171,12 @@ class Gate : public grpc::experimental::Interceptor {
 
  private:
   enum class Phase {
-    kNew,     // no batch has come yet
-    kListed,  // the connection's CallList has `record_`
-    kEnded,   // the status has come, and the list has let `record_` go
+    // The call's first batch has not reached this interceptor yet.
+    kNew,
+    // The call's `record_` is registered in the connection's CallList.
+    kListed,
+    // The call's status has arrived, and `record_` has been removed from the CallList.
+    kEnded,
   };
 
   // Whether to attach a CredentialsMark, which detects a call that is stuck waiting for its
@@ -305,7 +308,8 @@ class Gate : public grpc::experimental::Interceptor {
   Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kNew;
   bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
   absl::InlinedVector<Batch*, 4> outstanding_ ABSL_GUARDED_BY(mutex_);
-  Batch* write_ ABSL_GUARDED_BY(mutex_) = nullptr;  // the outstanding batch that sends a message
+  // The batch in `outstanding_` that sends a message, or null if there is none.
+  Batch* write_ ABSL_GUARDED_BY(mutex_) = nullptr;
   int64_t first_written_on_ ABSL_GUARDED_BY(mutex_) = ChannelSockets::kNoSocket;
   int64_t steps_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<HeldCall> held_ ABSL_GUARDED_BY(mutex_);

@@ -9,9 +9,9 @@ namespace redial::internal {
 
 class ConnectionState;
 
-// Makes the first interceptor of a supervised channel, the "gate". It makes gRPC queue a call that
-// finds no connection. If the call then fails for lack of a connection, it puts the diagnosis in
-// the call's status.
+// Makes the "gate", the first interceptor on a channel that redial keeps connected. The gate makes
+// gRPC queue a call that finds no connection. If the call then fails for lack of a connection, the
+// gate puts the diagnosis in the call's status.
 InterceptorFactories MakeCallGate(std::shared_ptr<ConnectionState> state);
 
 // Makes the last interceptor, for a channel that also has the user's interceptors. It rewrites the

@@ -20,7 +20,8 @@ class Certificates;
 class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<ChannelMaker> {
  public:
   // Validates `target` and `options`, and returns a ChannelMaker for them. If the options name TLS
-  // certificate files, this reads them, unless `certificates` is given and so holds them already.
+  // certificate files, this reads the files, unless the caller passes their contents in
+  // `certificates`.
   static absl::StatusOr<std::shared_ptr<const ChannelMaker>> Make(
       absl::string_view target, const Options& options, Syntax syntax,
       std::shared_ptr<Certificates> certificates = nullptr);
@@ -66,7 +67,8 @@ class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<Chan
   std::shared_ptr<const Plan> plan_;
   std::shared_ptr<Certificates> certificates_;
   std::shared_ptr<grpc::ChannelCredentials> credentials_;
-  std::shared_ptr<const grpc::ChannelArguments> arguments_;  // the user's
+  // The channel arguments that the user supplied.
+  std::shared_ptr<const grpc::ChannelArguments> arguments_;
   std::function<InterceptorFactories()> interceptors_;
 };
 

@@ -37,7 +37,8 @@ struct Ownership {
     DropChannel(std::move(ended.channel));
   }
 
-  static inline Mutex mutex;  // for the list
+  // Guards the list that All() returns.
+  static inline Mutex mutex;
   std::shared_ptr<ConnectionState> state;
   std::shared_ptr<grpc::Channel> channel;
   List::iterator place;

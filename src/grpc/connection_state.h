@@ -28,9 +28,9 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // returned pointer and every call made on the channel have been destroyed.
   absl::StatusOr<std::shared_ptr<grpc::Channel>> MakeChannel();
   void Start();
-  // For a channel that shares its connection (a member): keeps `share`, a reference to the shared
-  // connection, until this channel is closed. The destructor of the object behind `share` must call
-  // CloseConnection().
+  // Keeps a shared connection open for as long as this channel, one of those that use it, is open.
+  // `share` is a reference-counted pointer to the object that owns the connection, and is released
+  // when this channel is closed. That owner's destructor must call CloseConnection().
   void HoldUntilClosed(Job share);
   // Wakes the threads that are waiting for this channel to be ready, and fails its calls that are
   // waiting for a connection. Also stops the supervisor, unless the connection is a shared one.
@@ -60,8 +60,9 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   std::shared_ptr<grpc::Channel> user_channel() const { return user_channel_->lock(); }
   // Null unless channels can share this connection (Plan::is_shared).
   const MemberState* member() const { return member_.get(); }
-  // True if this channel joined a shared connection that was not ready, and its own timeout (see
-  // FirstWait) has run out since. Its calls then no longer wait for that timeout.
+  // A channel that joins a shared connection before the connection is ready gets a timeout of its
+  // own (see FirstWait). Returns true if this channel has such a timeout and it has expired. The
+  // channel's calls then no longer wait for that timeout.
   bool HasSpentOwnBudget() const;
   CallList& calls() const { return *calls_; }
   SupervisorRunner& runner() const { return *runner_; }

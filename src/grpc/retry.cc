@@ -40,7 +40,8 @@ namespace internal {
 // must be able to remove the limit.
 struct AttemptTimer {
   Mutex mutex;
-  grpc::ClientContext* context ABSL_GUARDED_BY(mutex) = nullptr;  // null once stopped
+  // The context of the attempt to cancel. StopTimer() sets it to null.
+  grpc::ClientContext* context ABSL_GUARDED_BY(mutex) = nullptr;
   bool fired ABSL_GUARDED_BY(mutex) = false;
   Job timer ABSL_GUARDED_BY(mutex);
 };

@@ -40,7 +40,8 @@ class SharedConnection {
  public:
   // Returns a connection registered under `key` that a new channel can join, or null if none can.
   static std::shared_ptr<SharedConnection> Find(const std::string& key) {
-    std::vector<std::shared_ptr<SharedConnection>> found;  // destroyed after the lock is released
+    // Declared before the lock, so that `found` is destroyed after the lock is released.
+    std::vector<std::shared_ptr<SharedConnection>> found;
     const MutexLock lock(registry_mutex);
     for (auto [next, end] = Registry().equal_range(key); next != end; ++next) {
       const std::shared_ptr<SharedConnection>& one = found.emplace_back(next->second.lock());
@@ -58,7 +59,8 @@ class SharedConnection {
                                                        std::shared_ptr<const Options> options,
                                                        std::shared_ptr<ConnectionState> first) {
     static Mutex one_at_a_time;
-    std::shared_ptr<SharedConnection> found;  // destroyed after the lock is released
+    // Declared before the lock, so that `found` is destroyed after the lock is released.
+    std::shared_ptr<SharedConnection> found;
     const MutexLock starting(one_at_a_time);
     if ((found = Find(key))) return found;
     const auto made = std::make_shared<SharedConnection>(std::move(options), std::move(first));

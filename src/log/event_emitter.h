@@ -18,8 +18,8 @@ class EventEmitter {
  public:
   EventEmitter(const Destination& to, const Report& report) : to_(to), report_(report) {}
 
-  // Call after a failed attempt. A lost connection is not reported until this is called, so one
-  // that is replaced at once is not logged as a failure.
+  // Call after a failed attempt. The loss of a connection is not reported until this is called. So
+  // if the first attempt to reconnect succeeds at once, no failure is logged.
   void Failed(Time now, std::optional<absl::Duration> delay);
   void GaveUp(Time now);
   void Ready(Time now);

@@ -107,7 +107,8 @@ void EventLog::Close(Time began) {
   if (lines_) lines_->Flush(began + (log_->logger ? kWaitForUsersCode : kWaitForStandardError));
   if (!calls_) return;
   calls_->Flush(began + kWaitForUsersCode);
-  std::shared_ptr<const Callback> callback;  // destroyed after the lock is released
+  // Declared before the lock, so that `callback` is destroyed after the lock is released.
+  std::shared_ptr<const Callback> callback;
   {
     const MutexLock lock(mutex_);
     callback.swap(callback_);

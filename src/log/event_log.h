@@ -19,18 +19,20 @@ class EventLog {
 
   EventLog(const Log& log, Callback callback);
 
-  // `find_warning` may be slow. It runs on a worker thread, if the event has no warning yet.
+  // Queues `event` for delivery. If the event has no warning yet, `find_warning` is called to
+  // supply one. It runs on a worker thread, so it may be slow.
   void Emit(Event event, std::function<std::string()> find_warning = nullptr);
   // Calls the free function WarnOnce() with this log's settings.
   void WarnOnce(const std::string& warning) const;
-  // Waits a little, counted from `began`, for earlier events to be delivered. No callback starts
-  // afterwards.
+  // Waits for earlier events to be delivered, but only until a short time after `began`. No
+  // callback starts afterwards.
   void Close(Time began);
 
  private:
   const std::shared_ptr<const Log> log_;
   const SignalMask signals_;
-  std::shared_ptr<SerialQueue> lines_;  // shared by all that write to the same logger
+  // The queue that writes log lines. All EventLogs that write to the same logger share one queue.
+  std::shared_ptr<SerialQueue> lines_;
   std::shared_ptr<SerialQueue> calls_;
   Mutex mutex_;
   std::shared_ptr<const Callback> callback_ ABSL_GUARDED_BY(mutex_);

@@ -11,11 +11,13 @@
 
 namespace redial::internal {
 
-// Suppresses repeated failures in the log. A new cause is always shown, and an unchanged one each
-// time the outage has doubled in length. Reads no clock: the time comes from the events.
+// Suppresses repeated failures in the log. A failure with a new cause is always logged. A failure
+// with the same cause as before is logged only when the outage has doubled in length. Reads no
+// clock: the time comes from the events.
 class RepeatFilter {
  public:
-  // Whether to show `event`. If so, sets its count of repeats.
+  // Returns whether to log `event`. If so, sets `event.repeats` to the number of attempts that went
+  // unlogged since the last logged event.
   bool Admit(Event& event) {
     const bool due = event.elapsed >= due_ && event.attempt > attempt_;
     if (event.type == Event::Type::kAttemptFailed && event.cause == cause_ && !due) return false;
@@ -38,7 +40,7 @@ class RepeatFilter {
   absl::Duration due_;
 };
 
-// Suppresses repeats among the failed calls that have one cause. While the failures go on, the
+// Limits the log lines about calls that fail with the same cause. While the failures go on, the
 // interval between log lines doubles.
 class CallRepeatFilter {
  public:

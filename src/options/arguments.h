@@ -7,21 +7,24 @@
 
 namespace redial::internal {
 
-// Who decides when a channel dials.
+// Whether redial or gRPC decides when a channel makes a connection attempt.
 enum class Pace {
-  kHandOff,  // redial, which gives gRPC a connected socket
+  // redial decides, and gives gRPC a socket that is already connected.
+  kHandOff,
   // As kHandOff, but gRPC's backoff cannot be reset, so after a failure gRPC must retry by itself.
   kHandOffWithoutReset,
-  // gRPC, on its own backoff. redial also wakes the channel between those retries.
+  // gRPC retries on its own backoff schedule, and redial also wakes the channel between those
+  // retries.
   kWoken,
-  // gRPC alone, as on a plain channel made from RecipeArguments().
+  // gRPC alone decides, as on a plain channel made from RecipeArguments().
   kGrpc,
 };
 
-// The arguments to set on a channel, each in place of any that the user gave.
+// Returns the arguments that redial sets on a channel. Each replaces any argument of the same name
+// that the user gave.
 Arguments MakeArguments(const Plan& plan, Pace pace);
-// Like MakeArguments(), for the channels that carry the program's calls. Those may share their
-// subchannel.
+// Like MakeArguments(), for the channels that carry the program's calls. Such channels may share a
+// subchannel with each other.
 Arguments MakeSupervisedArguments(const Plan& plan, Pace pace);
 
 // How long gRPC lets a keepalive ping go unanswered. Infinite if it sends none.

@@ -11,8 +11,8 @@
 
 namespace redial::internal {
 
-// Uniform numbers in [0, 1), by SplitMix64. That generator is used because each connection has its
-// own, and its state is only one word.
+// Uniform numbers in [0, 1), by SplitMix64. Each connection has its own generator, so SplitMix64
+// was chosen for its small state of one word.
 class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}
@@ -29,8 +29,9 @@ class Random {
 };
 
 // Returns backoff delay number `n`, counted from zero. `uniform` is a random number in [0, 1).
-// Jitter is applied after the cap, so that clients at the cap are still spread out. If the power
-// overflows it is infinite, and the cap applies.
+// Jitter is applied after the delay is capped at `backoff.max`, so that clients which have reached
+// the cap still get different delays. If std::pow() overflows, it returns infinity, and the cap
+// applies.
 inline absl::Duration Delay(const Backoff& backoff, int64_t n, double uniform) {
   const double growth = std::pow(backoff.multiplier, static_cast<double>(n));
   return std::min(backoff.max, backoff.initial * growth) * (1 - backoff.jitter * uniform);

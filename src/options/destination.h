@@ -16,10 +16,13 @@ namespace redial::internal {
 enum class Security {
   kPlaintext,
   kTls,
-  kOpaque,  // the user's own credentials: only gRPC can say what they accept
+  // The user supplied a gRPC credentials object, which redial cannot look inside. So only gRPC can
+  // tell which servers and certificates those credentials accept.
+  kOpaque,
 };
 
-// What is dialled, and how: all that probes and diagnoses need to know. It holds no gRPC type.
+// Describes the server to connect to, and how to reach it. This is all that the code which examines
+// and explains failures needs to know. It holds no gRPC type.
 struct Destination {
   Target target;
   Route route;
@@ -28,12 +31,15 @@ struct Destination {
   bool has_client_certificate = false;
   std::optional<std::string> health_service;
   Reader reader;
-  bool may_send_token = false;  // the channel's credentials may add a token to each call
+  // True if the channel's credentials may add an authentication token to each call.
+  bool may_send_token = false;
   // True unless the channel is known to have root certificates of its own.
   bool may_use_default_roots = false;
-  bool has_cipher_list = false;        // GRPC_SSL_CIPHER_SUITES is set
-  bool reads_config_from_dns = false;  // gRPC looks up TXT or SRV records before it dials
-  // What redial found wrong with the program's own credentials. gRPC may take them all the same.
+  bool has_cipher_list = false;  // GRPC_SSL_CIPHER_SUITES is set
+  // True if gRPC looks up DNS TXT or SRV records for this channel before it connects.
+  bool reads_config_from_dns = false;
+  // Describes a fault that redial found in the credentials that the program supplied, if any. gRPC
+  // may accept those credentials despite the fault.
   std::string credentials_fault;
 
   // The host that redial's sockets connect to: the proxy if there is one, and otherwise the server.
@@ -42,9 +48,9 @@ struct Destination {
 
   // Makes text from gRPC fit to show: printable, and without the target's or the proxy's secrets.
   std::string Scrub(absl::string_view text) const;
-  // Like Scrub(), for a status that a server may have written, and which may echo this client's
-  // token. gRPC does not reveal the token, so anything that could be one is left out. The result
-  // begins with the name of the code, unless that is kUnknown.
+  // Like Scrub(), for a call's status. A server may have echoed this client's authentication token
+  // in `message`. gRPC does not tell redial the token, so any text that could be a token is left
+  // out. The result begins with the name of `code`, unless `code` is kUnknown.
   std::string QuoteStatus(absl::StatusCode code, absl::string_view message) const;
 };
 

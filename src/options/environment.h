@@ -8,7 +8,8 @@
 
 namespace redial::internal {
 
-// A message for each variable that was skipped.
+// Holds a message for each REDIAL_* environment variable that was ignored, because its value is bad
+// or its name is unknown.
 struct EnvironmentFaults {
   std::vector<std::string> bad;
   std::vector<std::string> unknown;
@@ -16,22 +17,24 @@ struct EnvironmentFaults {
   std::vector<std::string> AsWarnings() const;
 };
 
-// Overrides `settings` and `log` with the REDIAL_* variables. The patterns of REDIAL_WAIT_FOR are
-// put after "*", so that a call which none of them matches still waits.
+// Overrides `settings` and `log` with the REDIAL_* variables. The pattern "*" is inserted before
+// the patterns from REDIAL_WAIT_FOR, so that a call which matches none of those patterns still
+// waits for a connection.
 EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log);
 
-// What the variables say about channels that the program made with plain gRPC and that redial takes
-// over. A variable with a bad value counts as unset.
+// redial can take over channels that a program made with plain gRPC. This holds the REDIAL_*
+// environment variables that decide which calls on such channels wait for a connection. A variable
+// with a bad value counts as unset.
 struct TakeOverVariables {
   std::vector<std::string> wait_for;  // REDIAL_WAIT_FOR, as it was written
-  // True if the operator has set a variable that only makes sense if calls wait, and has not said
-  // which calls.
+  // True if a variable such as REDIAL_TIMEOUT implies that calls should wait for a connection, and
+  // REDIAL_WAIT_FOR does not say which calls.
   bool asks_for_waiting = false;
 };
 TakeOverVariables ReadTakeOverVariables();
 
-// Whether REDIAL_HAND_OFF says that gRPC is to dial for itself. It holds for every channel, since
-// it describes the machine.
+// Whether REDIAL_HAND_OFF says that gRPC must open its own sockets instead of getting them from
+// redial. The variable applies to every channel, because it describes the machine.
 bool HandOffIsTurnedOff();
 
 // Returns one string made from every variable that can affect a Plan. Channels may share a

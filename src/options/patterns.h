@@ -28,15 +28,16 @@ class Patterns {
   // gave it.
   void SetTarget(absl::string_view typed, const Target& target);
 
-  // Whether the list includes or excludes the calls to `method` ("/service/method") of that target.
-  // Unset if no pattern matches. With an empty `method`, the question is about the target alone.
+  // Whether the list includes or excludes the calls to `method` ("/service/method") on the target
+  // given to SetTarget(). Unset if no pattern matches. With an empty `method`, the question is
+  // about the target alone.
   std::optional<bool> Includes(absl::string_view method) const;
-  // Whether any pattern is not an exclusion.
+  // Whether the list has at least one pattern that does not begin with "!".
   bool has_positive() const;
 
  private:
   struct Pattern {
-    std::string glob;  // for fnmatch
+    std::string glob;  // the pattern, in the syntax of fnmatch()
     bool includes = true;
     // True if the pattern matches the target itself, and therefore every call to it.
     bool matches_target = false;

@@ -174,7 +174,9 @@ bool SystemForbidsHandOff(const Plan& plan) {
   if (plan.driver.hand_off != HandOffSupport::kIpv4Only)
     return plan.driver.hand_off == HandOffSupport::kNone;
   const std::vector<Address>& fixed = plan.route.addresses;
-  if (fixed.empty()) return plan.driver.reaches_ipv6;  // a name may have addresses of either kind
+  // Without fixed addresses, the target is a name, which may resolve to IPv6 addresses as well as
+  // IPv4 ones.
+  if (fixed.empty()) return plan.driver.reaches_ipv6;
   return std::any_of(fixed.begin(), fixed.end(),
                      [](const Address& one) { return one.family() == AF_INET6; });
 }

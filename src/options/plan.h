@@ -31,22 +31,25 @@ std::optional<T> FindArgument(const Arguments& arguments, absl::string_view name
   return value != nullptr ? std::optional(*value) : std::nullopt;
 }
 
-// Which of redial's sockets this system lets gRPC take.
+// The kinds of connected socket that redial can hand over to gRPC on this operating system.
 enum class HandOffSupport {
   kNone,
-  kIpv4Only,  // as on gVisor, where a second connect() must name the IP version of the first
+  // Only IPv4 sockets can be handed to gRPC. This is so on gVisor, where a second connect() on a
+  // socket must use the same IP version as the first.
+  kIpv4Only,
   kFull,
 };
 
 // What the driver (the C++ or Python binding to gRPC) knows about a channel, beyond its Settings.
 struct DriverFacts {
-  int grpc_release = 0;  // 1051 for 1.51
+  int grpc_release = 0;  // gRPC's version, encoded so that 1.51 is 1051
   Syntax syntax = Syntax::kStrict;
   Arguments arguments;                  // the channel arguments that the user set
   std::optional<Security> credentials;  // the kind of credentials that the user made, if any
   bool has_call_credentials = false;
   bool has_on_connect = false;
-  bool has_socket_hooks = false;  // the user's own socket mutator or factory
+  // True if the user has set a socket mutator or a socket factory of their own.
+  bool has_socket_hooks = false;
   // The results of the start-up self-tests. If gRPC calls the socket mutator, redial can track
   // gRPC's own sockets even where `hand_off` is kNone.
   bool calls_mutator = true;
@@ -61,26 +64,36 @@ struct DriverFacts {
   // unless an environment variable asks for calls to wait.
   bool calls_wait_by_default = true;
   Reader reader;
-  std::string credentials_fault;  // as in Destination
+  // Describes a fault that redial found in the credentials that the program supplied, if any.
+  std::string credentials_fault;
   // The name of the setting `wait_for` in this user's interface, for messages.
   std::string wait_for_name = "options.wait_for";
 };
 
-// A target and its options, checked and worked out. It never changes, so any thread may read it.
+// A target and its validated options, with the values derived from them. A Plan never changes, so
+// any thread may read it.
 struct Plan : Destination {
   // Includes any backoff that the user set through gRPC's channel arguments.
   Settings settings;
   DriverFacts driver;
   ServiceConfig service_config;
   Patterns wait_for;
-  // How long a plain channel would let a dial go unanswered before it failed its calls.
+  // How long a plain gRPC channel would wait for an answer to a connection attempt before failing
+  // its calls.
   absl::Duration silence_limit = absl::Seconds(20);
-  bool has_retry_policy = false;  // gRPC may retry the calls to some method
-  std::string name_override;      // the name to verify, if it is not the one dialled
-  std::string authority;          // the :authority of each call; empty if gRPC decides
-  bool balanced = false;          // the user's own policy spreads calls over the addresses
-  bool hands_off = false;  // gRPC gets its sockets from redial; otherwise it dials for itself
-  bool is_shared = false;  // further channels with the same settings may join this connection
+  // True if gRPC may apply a retry policy to at least one method.
+  bool has_retry_policy = false;
+  // The name to verify in the server's certificate, in place of the target's host. Empty if there
+  // is no such override.
+  std::string name_override;
+  // The :authority header of each call. Empty if gRPC chooses it.
+  std::string authority;
+  // True if the user has chosen a load-balancing policy that spreads calls over the addresses.
+  bool balanced = false;
+  // True if redial connects the sockets and hands them to gRPC. False if gRPC opens its own.
+  bool hands_off = false;
+  // True if later channels with the same settings may share this connection.
+  bool is_shared = false;
 
   // Whether calls must also wait for on_connect or a health check, once there is a connection.
   bool calls_need_ready() const { return driver.has_on_connect || settings.follow_health; }
@@ -91,10 +104,12 @@ struct Plan : Destination {
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                                                      const Settings& settings, DriverFacts driver);
 
-// Whether this system keeps redial from giving gRPC the sockets that this plan may need.
+// Returns true if, on this operating system, redial cannot hand gRPC some kind of socket that
+// `plan` may need (see HandOffSupport).
 bool SystemForbidsHandOff(const Plan& plan);
 
-// Whether `proxy` or `source_address` applies to this target, so that no plain channel will do.
+// Whether `settings.proxy` or `settings.source_address` applies to `target`. If so, a plain gRPC
+// channel could not reach the server in the same way.
 bool HasOwnRoute(const Settings& settings, const Target& target);
 
 }  // namespace redial::internal

@@ -10,7 +10,7 @@
 
 namespace redial::internal {
 
-// What redial has to know of a gRPC service config. Whether it is valid is for gRPC to say.
+// The parts of a gRPC service config that redial needs. Validating the config is left to gRPC.
 class ServiceConfig {
  public:
   static constexpr size_t kLongest = size_t{1} << 20;
@@ -22,18 +22,19 @@ class ServiceConfig {
   struct Method {
     absl::Duration timeout = absl::InfiniteDuration();
     std::optional<bool> wait_for_ready;
-    bool retries = false;  // it has a retryPolicy
+    bool retries = false;  // true if the method's config has a retryPolicy
   };
 
   // `method` is "/service/method".
   Method Find(absl::string_view method) const;
-  // Whether it chooses a balancing policy other than a plain pick_first.
+  // Whether the config chooses a load-balancing policy other than a plain pick_first.
   bool balances() const { return balances_; }
   // Whether any method has a retryPolicy.
   bool retries() const { return retries_; }
 
  private:
-  // By "/service/method", by "/service/", and by "" for the default.
+  // The key is "/service/method" for one method, "/service/" for all methods of a service, or ""
+  // for the default.
   std::map<std::string, Method, std::less<>> methods_;
   bool balances_ = false;
   bool retries_ = false;

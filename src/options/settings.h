@@ -15,8 +15,8 @@
 
 namespace redial::internal {
 
-// The fields of redial::Options that are plain values, and so need no gRPC header. They are
-// described there.
+// The fields of redial::Options that are plain values, and so need no gRPC header. See
+// redial::Options for the meaning of each field.
 struct Settings {
   absl::Duration timeout = absl::Minutes(2);
   absl::Duration outage_timeout = absl::Minutes(2);
@@ -68,7 +68,7 @@ void ForEachSetting(Visit visit, Struct&... all) {
   visit("source_address", all.source_address...);
 }
 
-// From Options to Settings, or back.
+// Copies every field of Settings from an Options to a Settings, or the other way round.
 template <typename From, typename To>
 void CopySettings(const From& from, To& to) {
   ForEachSetting([](const char* /*name*/, const auto& value, auto& copy) { copy = value; }, from,

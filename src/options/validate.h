@@ -7,7 +7,8 @@
 
 namespace redial::internal {
 
-// Each fails with InvalidArgument that names the field and its value.
+// If a setting is invalid, these functions return an InvalidArgument error that names the field and
+// its value.
 absl::Status Validate(const Settings& settings, bool has_credentials);
 absl::Status ValidateRetry(const Backoff& backoff, int max_attempts, absl::Duration timeout);
 

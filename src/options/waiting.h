@@ -14,9 +14,14 @@ namespace redial::internal {
 
 // How long a call that finds no connection waits for one. Its own deadline always applies too.
 enum class Patience {
-  kOneAttempt,  // it "does not wait": as on a plain channel, one failed attempt ends it
-  kBudget,      // until `timeout` runs out or, after a lost connection, `outage_timeout`
-  kDeadline,    // until its deadline, because the program has set wait_for_ready
+  // The call fails after one failed connection attempt, as on a plain gRPC channel. Other comments
+  // say that such a call "does not wait".
+  kOneAttempt,
+  // The call waits until the `timeout` option expires or, after a lost connection, until
+  // `outage_timeout` expires.
+  kBudget,
+  // The call waits until its own deadline, because the program has set wait_for_ready.
+  kDeadline,
 };
 
 // How the calls to one method are treated.
@@ -26,8 +31,8 @@ struct MethodRule {
   // True if the call fails fast only because that is this channel's default, and no setting says
   // that it should wait. Its failure may then advise the user how to make calls wait.
   bool lacks_advice = false;
-  // True if gRPC may run a retry policy for it. Then gRPC, not redial, must be the one to fail a
-  // call that does not wait.
+  // True if gRPC may run a retry policy for this method. The policy runs only if gRPC itself fails
+  // the call, so redial must then leave a call with Patience::kOneAttempt for gRPC to fail.
   bool may_retry = false;
   // The timeout from the service config. gRPC applies it only once it has the call, so redial must
   // apply it while holding the call back.

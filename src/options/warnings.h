@@ -12,7 +12,8 @@ namespace redial::internal {
 
 std::vector<std::string> FindUselessArguments(const Plan& plan);
 
-// What redial cannot do for this plan on this system, through no choice of the user's.
+// Returns a warning for each feature that this system prevents redial from providing for `plan`.
+// Features that the user has turned off are not reported.
 std::vector<std::string> FindLostAbilities(const Plan& plan);
 
 // Warns of the environment variables that begin with REDIAL_ and are not in `known`.

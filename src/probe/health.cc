@@ -54,7 +54,8 @@ class HealthFollower {
   }
 
   void Poll() {
-    if (!stub_->IsConnected()) return;  // a call would wake a channel that has lost its connection
+    // Stop polling if the connection is lost, because a health call would make gRPC reconnect.
+    if (!stub_->IsConnected()) return;
     check_ = CheckHealth(plan_, *stub_, [this](const Health& health) {
       if (health.passes())
         next_.Set(Now() + kPollHealthEvery, [this] { server_has_watch_ ? Watch() : Poll(); });

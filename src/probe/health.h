@@ -7,9 +7,9 @@
 #include "dial/driver.h"
 #include "options/plan.h"
 
-// Checks and follows a server's health, for both the C++ and the Python driver. No callback runs
-// before the function that was given it returns, and a callback may destroy the Job handle that the
-// function returned. Destroying that handle cancels the call. Use only on the event-loop thread.
+// Checks and follows a server's health, for both the C++ and the Python driver. Each function here
+// that takes a callback returns a Job handle before the callback runs. Destroying the handle
+// cancels the call, and the callback itself may destroy it. Use only on the event-loop thread.
 namespace redial::internal {
 
 using OnHealthReply = std::function<void(const HealthReply&)>;

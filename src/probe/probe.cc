@@ -85,7 +85,9 @@ class LiveProbe : public Probe {
       lookup_.kind = Lookup::Kind::kFound;
       addresses_ = order_.addresses;
     } else if (port == 0) {
-      lookup_.kind = Lookup::Kind::kFailed;  // the proxy setting has no usable port
+      // A port of zero means that the proxy setting has no usable port, so there is no address to
+      // try.
+      lookup_.kind = Lookup::Kind::kFailed;
     } else {
       lookup_.kind = Lookup::Kind::kSilent;
       resolver_ = StartLookup(host, port, Sources::kAll,

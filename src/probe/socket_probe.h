@@ -15,8 +15,8 @@
 namespace redial::internal {
 
 // Talks to one address over a bare socket: TCP, the proxy's tunnel, then the protocol that the
-// channel would use. If the peer rejects that, it tries the other of TLS and plaintext. Use only on
-// the event-loop thread.
+// channel would use. If the peer rejects TLS, the probe then tries plaintext, and vice versa. Use
+// only on the event-loop thread.
 class SocketProbe {
  public:
   struct Order {

@@ -18,9 +18,11 @@ class Address {
   Address() = default;
   Address(const sockaddr* address, socklen_t size);
 
-  // `host` has no brackets, and may have a zone.
+  // Parses `host` as an IP address. An IPv6 address must have no brackets, and may have a zone, as
+  // in "fe80::1%eth0".
   static std::optional<Address> FromIp(absl::string_view host, int port);
-  // A leading NUL makes the socket abstract. Fails if the path is too long.
+  // Returns the address of a unix socket, or nullopt if `path` is too long. A leading NUL byte in
+  // `path` selects Linux's abstract namespace.
   static std::optional<Address> FromPath(absl::string_view path);
 
   const sockaddr* data() const { return reinterpret_cast<const sockaddr*>(bytes_.data()); }
@@ -34,7 +36,7 @@ class Address {
 
   Address WithPort(int port) const;
   std::string Host() const;
-  // "127.0.0.1:80", "[::1]:80" or "unix:PATH". Printable.
+  // Returns the address as printable text, such as "127.0.0.1:80", "[::1]:80" or "unix:PATH".
   std::string ToString() const;
   // A gRPC target that reaches this address alone.
   std::string ToUri() const;
@@ -52,7 +54,8 @@ inline bool Contains(const std::vector<Address>& addresses, const Address& addre
   return std::find(addresses.begin(), addresses.end(), address) != addresses.end();
 }
 
-// Whether the first `bits` bits of `a` and `b` are equal. Bits beyond the shorter are ignored.
+// Whether the first `bits` bits of `a` and `b` are equal. Bits beyond the end of the shorter string
+// are ignored.
 bool SharePrefix(absl::string_view a, absl::string_view b, size_t bits);
 
 // "host:port", with brackets around an IPv6 host.
@@ -62,7 +65,8 @@ struct HostPort {
   absl::string_view host;  // without brackets
   std::optional<absl::string_view> port;
 };
-// Splits at the colon after the host. A bare IPv6 address is all host.
+// Splits at the colon after the host. An IPv6 address without brackets is taken as a host with no
+// port.
 HostPort SplitHostPort(absl::string_view text);
 
 // The address that the socket `fd` is bound to.

@@ -17,16 +17,22 @@ struct Proxy {
     kSocks5WithDns,  // the proxy looks the server's name up
   };
 
-  std::string variable;   // where the setting came from
-  std::string exemption;  // the variable that would exempt a host; empty if none would
+  // The name of the environment variable, channel argument or option that set this proxy.
+  std::string variable;
+  // The name of the variable, such as no_proxy, in which a host can be listed to bypass this proxy.
+  // Empty if no variable can do that.
+  std::string exemption;
   std::string host;
   int port = 0;           // zero if the setting has no usable port
   std::string user_info;  // "user:password", a secret
   Kind kind = Kind::kHttp;
-  std::string headers = {};  // for CONNECT: the argument grpc.http_connect_headers, a secret too
+  // Extra headers for the HTTP CONNECT request, from the channel argument
+  // grpc.http_connect_headers. Like `user_info`, they are secret.
+  std::string headers = {};
 };
 
-// Reads the option `proxy`. Fails with InvalidArgument, and never quotes the text.
+// Parses the value of the option `proxy`. Fails with InvalidArgument. The error never quotes
+// `text`, which may hold a password.
 absl::StatusOr<Proxy> ParseProxy(absl::string_view text);
 
 // Returns the value of an environment variable or, for a name that begins "grpc.", of a channel
@@ -35,20 +41,21 @@ using ReadVariable = std::function<std::optional<std::string>(const char* name)>
 
 struct ProxyRules {
   ReadVariable variables;
-  int grpc_release = 0;  // 1051 for 1.51
+  int grpc_release = 0;  // gRPC's version, encoded so that 1.51 is 1051
 };
 
 // The proxy that gRPC would use for `host`. These are gRPC's rules, not curl's: only lower-case
 // variables count, the first that is set decides, and "*" exempts nothing.
 std::optional<Proxy> FindProxy(absl::string_view host, const ProxyRules& rules);
 
-// If an environment variable was plainly meant to change the result of FindProxy() (`found`) but
-// does not, returns a sentence that names the variable and says why. Otherwise returns "". Never
-// quotes a proxy's value.
+// Looks for a proxy environment variable that was plainly meant to take effect but does not.
+// `found` is the result of FindProxy(). Returns a sentence that names the variable and says why it
+// has no effect, or "" if there is no such variable. Never quotes a proxy's value.
 std::string FindProxyMistake(absl::string_view host, const std::optional<Proxy>& found,
                              const ProxyRules& rules);
 
-// Whether gRPC may send some numeric addresses through a proxy of their own.
+// Whether gRPC may use a separate proxy for some IP addresses, because GRPC_ADDRESS_HTTP_PROXY or
+// the channel argument grpc.address_http_proxy is set.
 bool HasAddressProxy(const ProxyRules& rules);
 
 }  // namespace redial::internal

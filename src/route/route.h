@@ -14,12 +14,16 @@ namespace redial::internal {
 
 // How a target is reached.
 struct Route {
-  std::string uri;        // the target for a gRPC channel that dials for itself
-  std::string authority;  // the host and port dialled; empty if gRPC decides
+  // The target to give to a gRPC channel that opens its own sockets instead of using redial's.
+  std::string uri;
+  // The host and port that are dialled, as an HTTP/2 authority. Empty if gRPC chooses it.
+  std::string authority;
   // The addresses to connect to, in order. Empty for a name that must be looked up, and for a
   // target that only gRPC understands. If `tunnels` is set, they are the proxy's addresses.
   std::vector<Address> addresses;
-  size_t first_fallback = 0;  // the index in `addresses` of the first that is not the target's own
+  // `addresses` holds the target's own addresses, followed by any fallback addresses that redial
+  // adds. This is the index at which the fallback addresses begin.
+  size_t first_fallback = 0;
   std::optional<Proxy> proxy;
   // A sentence for the user if a proxy environment variable does not have the effect that was
   // plainly intended. Usually empty.
@@ -27,16 +31,21 @@ struct Route {
   bool local = false;  // every address is loopback or a unix socket
   // True if the addresses are alternative ways to reach this machine, and not a choice of servers.
   bool localhost = false;
-  bool direct = false;  // gRPC's proxy support must be switched off
-  bool opaque = false;  // only gRPC can find, or reach, the addresses
+  // True if gRPC's own proxy support must be switched off for this channel.
+  bool direct = false;
+  // True if redial cannot resolve or reach the target's addresses itself, and must leave that to
+  // gRPC.
+  bool opaque = false;
 
-  bool tunnels = false;           // redial, not gRPC, asks the proxy for a tunnel
+  // True if redial, rather than gRPC, asks the proxy for a tunnel.
+  bool tunnels = false;
   std::optional<Address> source;  // the local address that sockets are bound to
 
-  // Whether redial finds the addresses and reaches them as gRPC would.
+  // Whether redial can find the addresses and connect to them by itself, in the same way as gRPC
+  // would.
   bool can_connect() const { return !opaque && (!proxy || tunnels); }
-  // Whether the route needs a socket that redial has connected, because gRPC's own would not use
-  // the tunnel or the source address.
+  // Whether the route needs a socket that redial has connected, because a socket opened by gRPC
+  // would not use the tunnel or the source address.
   bool needs_own_socket() const { return tunnels || source; }
   // Whether redial must look a name up to find the addresses.
   bool has_name() const { return can_connect() && addresses.empty(); }

@@ -237,7 +237,8 @@ absl::StatusOr<Target> PassThrough(string_view scheme, string_view rest, Syntax 
     return InvalidArgumentError("nothing follows the scheme");
   }
   Target target;
-  if (scheme == "dns") {  // dns://server/host:port
+  // Here a dns target names its DNS server, in the form dns://server/host:port.
+  if (scheme == "dns") {
     const size_t slash = rest.find('/', 2);
     if (slash == kNowhere || slash + 1 == rest.size()) {
       return InvalidArgumentError("dns: takes three slashes before the host");
@@ -265,8 +266,9 @@ absl::StatusOr<Target> Parse(string_view text, Syntax syntax) {
   string_view rest = text.substr(colon + 1);
   if (scheme == "unix" || scheme == "unix-abstract")
     return ParseUnix(rest, scheme != "unix", syntax);
-  if (IsDigits(absl::StripSuffix(rest, "/")))
-    return ParseHost(text, syntax);  // "dns" can be a host too
+  // Only digits follow the colon, so this is host:port, even if the host is spelled like a scheme,
+  // as in "dns:50051".
+  if (IsDigits(absl::StripSuffix(rest, "/"))) return ParseHost(text, syntax);
   if (scheme == "ipv4" || scheme == "ipv6") return ParseList(scheme, rest, syntax);
   if (scheme == "vsock" || scheme == "xds") return PassThrough(scheme, rest, syntax);
   if (scheme == "dns" && (absl::ConsumePrefix(&rest, "///") || !absl::StartsWith(rest, "//"))) {
@@ -315,7 +317,8 @@ std::string Guess(string_view text) {
   const string_view host = SplitHostPort(rest).host;
   for (const char* word : {"unix", "unix-abstract", "ipv4", "ipv6", "dns", "xds", "vsock", "http",
                            "https", "grpc", "grpcs", "tcp"}) {
-    if (absl::EqualsIgnoreCase(host, word)) return "";  // a scheme, not a host
+    // The supposed host is really the name of a scheme, so there is no correction to suggest.
+    if (absl::EqualsIgnoreCase(host, word)) return "";
   }
   if (!ParseHost(JoinHostPort(host, 1)).ok()) return "";
   return absl::StrCat(scheme, absl::StripSuffix(JoinHostPort(host, 1), "1"),

@@ -15,20 +15,25 @@ namespace redial::internal {
 struct Target {
   enum class Kind {
     kHost,   // one name or IP address, and a port
-    kList,   // ipv4: or ipv6:
-    kUnix,   // unix: or unix-abstract:
-    kOther,  // only gRPC understands it
+    kList,   // a list of addresses, with the scheme ipv4: or ipv6:
+    kUnix,   // a unix socket, with the scheme unix: or unix-abstract:
+    kOther,  // a target that redial leaves gRPC to interpret
   };
 
   Kind kind = Kind::kHost;
-  std::string text;  // the clean spelling: printable, with no secret
-  std::string host;  // lower case, without brackets; for a list, the first
+  // The target as it is shown to the user: normalized, printable, and with any secrets hidden.
+  std::string text;
+  // The host, in lower case and without brackets. For kList, the host of the first address.
+  std::string host;
   int port = 0;
   bool port_typed = true;
-  std::vector<Address> addresses;  // empty for a name
-  bool tls = false;                // the target's scheme asks for TLS
-  std::string uri;                 // for kOther: what to give to gRPC
-  std::string name_server;         // the "server" of dns://server/name
+  // The target's numeric or unix addresses. Empty if the host is a name that must be resolved.
+  std::vector<Address> addresses;
+  bool tls = false;  // the target's scheme asks for TLS
+  // The target string to pass to gRPC, if `kind` is kOther.
+  std::string uri;
+  // The DNS server, if the target has the form dns://server/name.
+  std::string name_server;
   std::vector<std::string> secrets;
 };
 
@@ -38,11 +43,14 @@ constexpr size_t kMostAddresses = 1000;
 // How lenient the parser is. Each value accepts everything that the earlier ones do.
 enum class Syntax {
   kStrict,
-  kTls,   // no port means 443
-  kGrpc,  // whatever gRPC can dial, however likely it is to be a typing mistake
+  // Also accepts a target without a port, and gives it port 443.
+  kTls,
+  // Accepts any target that gRPC can dial, even one that is probably a typing mistake.
+  kGrpc,
 };
 
-// Fails with InvalidArgument, giving the corrected spelling where there is one.
+// Parses `text` as a target. If it is malformed, returns an InvalidArgument error, which suggests a
+// corrected spelling if one can be guessed.
 absl::StatusOr<Target> ParseTarget(absl::string_view text, Syntax syntax = Syntax::kStrict);
 
 // Whether `text` is what a program prints for a value that is not set, such as Python's "None".

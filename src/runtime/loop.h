@@ -17,8 +17,8 @@ bool StartLoop();
 
 // Runs `task` on the loop, after those posted before it. Thread-safe.
 void Post(Task task);
-// Like Post(), but if the loop is idle, runs `task` at once on the calling thread, with the loop
-// locked out. This saves a wake-up.
+// Like Post(), but if the loop is idle, runs `task` at once on the calling thread, and keeps the
+// loop from running any other task meanwhile. This avoids waking the loop's thread.
 void Dispatch(Task task);
 // Whether the calling thread is the loop's, or is running a task inside Dispatch().
 bool OnLoop();
@@ -27,8 +27,9 @@ bool OnLoop();
 // loop was waiting for events at the time. Thread-safe.
 std::optional<Time> LastResumed();
 
-// Runs `task` on the event-loop thread at time `at`. It may still run for a moment after the
-// returned handle is destroyed, so it must own, or check, what it touches. Thread-safe.
+// Runs `task` on the event-loop thread at time `at`. Destroying the returned handle cancels the
+// task, but the task may still run for a moment afterwards. So `task` must keep alive the objects
+// that it uses, or check that they still exist. Thread-safe.
 Job RunAt(Time at, Task task);
 
 // Runs a task once, at a given time. Use only on the event-loop thread, except that an unset timer
@@ -40,7 +41,8 @@ class Timer {
   Timer& operator=(const Timer&) = delete;
   ~Timer() { Cancel(); }
 
-  // Replaces the earlier setting. The task may destroy the timer.
+  // Schedules `task` for time `at`, cancelling any task that was scheduled before. The task may
+  // destroy the timer.
   void Set(Time at, Task task);
   void Cancel();
 
@@ -59,7 +61,7 @@ class FdWatch {
   FdWatch& operator=(const FdWatch&) = delete;
   ~FdWatch() { Cancel(); }
 
-  // `events` are epoll's. The task may destroy the watch.
+  // `events` is a mask of epoll events, such as EPOLLIN. The task may destroy the watch.
   void Set(int fd, uint32_t events, Task task);
   // Like Set(), for a descriptor that another thread may close at any moment. The task runs at most
   // once.

@@ -9,8 +9,8 @@
 
 #include "runtime/system.h"
 
-// The standard lock, with the annotations that clang checks. absl::Mutex would do, but Debian
-// builds it with a deadlock detector that slows down as mutexes multiply.
+// A std::mutex with clang's thread-safety annotations. absl::Mutex is not used because Debian
+// builds it with a deadlock detector, which gets slower as the number of mutexes grows.
 namespace redial::internal {
 
 class ABSL_LOCKABLE Mutex {

@@ -16,7 +16,7 @@ absl::Status NoThreadError();
 bool Forked();
 absl::Status ForkedError();
 
-// Whether the process is leaving main(). The user's objects may be gone.
+// Whether the process is exiting. If so, the user's objects may already have been destroyed.
 bool Exiting();
 
 // How many descriptors the process may have.

@@ -14,14 +14,16 @@ void RunContained(const Task& task) noexcept {
   try {
     if (!Exiting()) task();
   } catch (...) {
-    return;  // the user's code must not take the process down
+    // Ignore the exception, so that the user's code cannot terminate the process.
+    return;
   }
 }
 
 }  // namespace
 
 void SerialQueue::Add(Task task) {
-  std::list<Task> dropped;  // destroyed after the lock is released
+  // Declared before the lock, so that dropped tasks are destroyed after the lock is released.
+  std::list<Task> dropped;
   const MutexLock lock(mutex_);
   if (closed_) return;
   if (waiting_.size() == capacity_) {

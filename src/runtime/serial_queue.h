@@ -15,12 +15,13 @@ namespace redial::internal {
 // Thread-safe.
 class SerialQueue : public std::enable_shared_from_this<SerialQueue> {
  public:
-  // Beyond `capacity` waiting tasks, the oldest are dropped.
+  // If more than `capacity` tasks are waiting, the oldest are dropped.
   explicit SerialQueue(size_t capacity) : capacity_(capacity) {}
 
   void Add(Task task);
   // Blocks until the tasks added so far have run, or until `deadline`. It does not wait for a task
-  // that seems stuck, or for the one that calls it.
+  // that seems stuck. If it is called from one of this queue's tasks, it does not wait for that
+  // task.
   void Flush(Time deadline);
   // Drops the waiting tasks and all later ones. None starts after this returns.
   void Close();

@@ -9,9 +9,9 @@
 
 namespace redial::internal {
 
-// Runs what might block, such as the user's code, off the event-loop thread. A pool has no thread
-// while idle and one while busy, and adds more while its queue is stuck behind slow tasks.
-// Thread-safe.
+// A thread pool for tasks that might block, such as the user's code, and so must not run on the
+// event-loop thread. The pool has no thread while idle and one while busy. It adds more threads
+// while slow tasks hold up its queue. Thread-safe.
 class Workers {
  public:
   // Separate pools, so that a slow log or name server never delays a call.

@@ -23,9 +23,9 @@ class AddressBook {
   void StopLookingUp() { resolver_.reset(); }
 
   // Call this when the connection to `peer` is lost. The fixed addresses from index
-  // `first_fallback` on are loopback fallbacks. If one other than `peer` had a listener at the time
-  // of the loss, that listener is an unrelated server ("another job"). Its address is then barred:
-  // it is left out of addresses() for as long as that listener exists.
+  // `first_fallback` on are loopback fallbacks. A server that was listening on a fallback address
+  // other than `peer` at the time of the loss is taken to be unrelated ("another job"). This method
+  // bars that address: it is left out of addresses() for as long as that server listens there.
   void BarOtherJobs(size_t first_fallback, const std::optional<Address>& peer);
   // Restores to addresses() each address that BarOtherJobs() left out, if the unrelated server that
   // was listening there has gone.

@@ -185,7 +185,9 @@ void Attempt::FollowRace(Time now) {
   if (dial_) {
     look_elsewhere_at_ = now + std::max(kHeadStart, repeat_after_);
   } else if (std::exchange(history_.previous_server, std::nullopt)) {
-    ChooseAddresses(now);  // that server has gone after all
+    // Reconnecting to the previous connection's server has failed, so choose from the target's
+    // current addresses instead.
+    ChooseAddresses(now);
   } else {
     Fail(std::move(raced));
   }

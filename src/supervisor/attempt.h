@@ -11,7 +11,8 @@
 
 namespace redial::internal {
 
-// The dependencies shared by a supervisor and its helper objects. Each outlives them all.
+// The dependencies shared by a supervisor and its helper objects. Each dependency outlives the
+// supervisor and its helpers.
 struct Context {
   const Plan& plan;
   World& world;
@@ -124,7 +125,8 @@ class Attempt {
   // When to start racing the other addresses, if the handshake is still unanswered.
   Time look_elsewhere_at_ = kNever;
 
-  std::vector<Address> answer_;  // the addresses, as this attempt last saw them
+  // This attempt's copy of the address book's addresses, made by TakeAnswer().
+  std::vector<Address> answer_;
   std::vector<AddressObservation> failed_handshakes_;
   // If both `race_` and `dial_` are set, the dial's handshake is unanswered, and the race is
   // looking for another address that works.

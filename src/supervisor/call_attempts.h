@@ -24,12 +24,13 @@ class CallAttempts {
   // Checks for calls that have begun to wait. Returns true if one of them is entitled to ("owed") a
   // connection attempt. An attempt that is already under way counts as that attempt.
   bool NoteNewCalls();
-  // True until, in this outage, a connection attempt has failed while a call was waiting for it.
+  // True if no connection attempt in this outage has yet failed while a call was waiting for it.
   bool is_first() const { return cutoffs_.one_attempt == 0; }
   // True if waiting calls are entitled to a connection attempt, and neither NoteFailure() nor
   // NoteOpen() has reported its result yet.
   bool is_owed() const { return is_owed_; }
-  // True if an attempt is owed, and its failure would fail some of the waiting calls.
+  // True if waiting calls are entitled to a connection attempt (is_owed()), and some of those calls
+  // will fail if that attempt fails.
   bool is_decisive() const { return is_owed_ && HasCallsThatOneFailureEnds(); }
 
   // Call this when an attempt has failed and its cause is known. Pass true for `next_is_free` if
@@ -53,9 +54,10 @@ class CallAttempts {
 
   const Demand& demand_;
   Cutoffs cutoffs_;
-  // Waiting calls are numbered in order, and this was the latest number when NoteOpen() last ran. A
-  // call up to this number that missed that connection does not trigger another attempt. If it did,
-  // it could keep the supervisor redialling, without a pause, a server that drops every connection.
+  // Waiting calls are numbered in order, and this was the latest number when NoteOpen() last ran.
+  // Calls up to this number have already been offered a connection, so they do not trigger another
+  // attempt even if they were not sent on it. Otherwise such a call could keep the supervisor
+  // redialling, without a pause, a server that drops every connection.
   int64_t served_up_to_ = 0;
   bool is_owed_ = false;
   bool has_stopped_ = false;

@@ -132,18 +132,24 @@ class CallList : public std::enable_shared_from_this<CallList> {
       return terms_.may_retry && terms_.patience == Patience::kOneAttempt;
     }
 
-    // The list's mutex guards all that follow. The first three do not change after Add().
+    // CallList::mutex_ guards all the fields below. `place_`, `terms_` and `first_socket_` do not
+    // change after Add().
     std::list<Call*>::iterator place_;
     Terms terms_;
-    int64_t first_socket_ = 0;  // the number of the earliest socket that could carry it
+    // The number (see ChannelSockets) of the earliest socket that could carry this call.
+    int64_t first_socket_ = 0;
 
     Stage stage_ = Stage::kWithGrpc;
     Wait wait_;
-    std::shared_ptr<HeldBatches> held_;        // set while its batches are kept from gRPC
-    std::shared_ptr<const Diagnosis> ending_;  // set once this list has ended it for waiting
+    // Set while the call's batches are being held back from gRPC.
+    std::shared_ptr<HeldBatches> held_;
+    // If the CallList has failed this call while it waited for a connection, the diagnosis that
+    // says why. Otherwise null.
+    std::shared_ptr<const Diagnosis> ending_;
     // The value of `step` at the previous sweep. Set only if the call had no connection then.
     std::optional<int64_t> step_at_last_sweep_;
-    bool write_failed_ = false;  // see NoteFailedWrite
+    // True once CallList::NoteFailedWrite() has been called for this call.
+    bool write_failed_ = false;
   };
 
   CallList(std::shared_ptr<const Plan> plan, std::shared_ptr<SupervisorRunner> runner)
@@ -195,7 +201,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
   void CountAsWaiting(Call& call, Stage stage, int64_t uses) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Admission AdmissionOf(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // A channel that joined a shared connection can have its own timeout (a FirstWait). Returns that
-  // if it limits this call's wait, or null if the supervisor's limit applies.
+  // timeout if it limits how long `call` waits, or null if the supervisor's timeout applies
+  // instead.
   const FirstWait* OwnBudgetOf(const Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::shared_ptr<const Diagnosis> Diagnose(const Call& call) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -228,7 +235,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
   ChannelSockets& sockets_ = runner_->hand_off()->sockets();
   std::function<ChannelState()> channel_state_;
   Mutex mutex_;
-  std::list<Call*> calls_ ABSL_GUARDED_BY(mutex_);  // in the order of arrival
+  // The calls, in the order in which they were added.
+  std::list<Call*> calls_ ABSL_GUARDED_BY(mutex_);
   Report report_ ABSL_GUARDED_BY(mutex_);
   bool has_new_held_ ABSL_GUARDED_BY(mutex_) = false;
   Job next_sweep_ ABSL_GUARDED_BY(mutex_);

@@ -35,11 +35,11 @@ class FailureAccount {
   // Records the step at which attempts are failing. If the step has changed, earlier probes no
   // longer apply, so the prober starts over.
   void NoteFailedStep(Attempt::Step step, std::optional<Dial::Failure> how);
-  // Records how long the latest failure took to appear. An unanswered step does not replace that
-  // failure until it has lasted twice as long.
+  // Records how long the latest failure took to appear. A later step that gets no answer replaces
+  // that failure in the report only after the step has gone unanswered for twice `took`.
   void NoteTimeToFail(absl::Duration took) { run_.time_to_fail = took; }
-  // Counts one more failed attempt. Its cause may be known only after a probe, so it is not put in
-  // the report until SettleCounts().
+  // Counts one more failed attempt. The report counts failures by cause, and the cause may be known
+  // only after a probe. So the attempt is not added to the report until SettleCounts().
   void CountFailedAttempt() { ++unsettled_failures_; }
   void SettleCounts();
   // Forgets the current run of failures. Call this when a connection is made or lost, since earlier
@@ -51,7 +51,8 @@ class FailureAccount {
   // Like Record(), for an attempt's own result. Does nothing if an identical result was recorded
   // within the last second, since explaining a refusal costs more than making the attempt.
   void RecordAttempt(Observation seen, Time now);
-  // Like Record(), for a connection that has ended when it is not known which side ended it.
+  // Like Record(), for a connection that has ended. Use it when it is not known which side closed
+  // the connection.
   void RecordLoss(const std::optional<Address>& peer, Time now);
 
   // ---- Probes
@@ -99,7 +100,8 @@ class FailureAccount {
   // What is known of the failures since a connection was last made or lost.
   struct Run {
     std::optional<Attempt::Step> step;
-    std::optional<Dial::Failure> how;  // if that step is the handshake
+    // How the handshake failed. Set only if `step` is kHandshake.
+    std::optional<Dial::Failure> how;
     absl::Duration time_to_fail;
     Time hopeless_until;
     Time review_silence_at = kNever;
@@ -117,9 +119,9 @@ class FailureAccount {
 
   bool IsProbingHandshake(const std::optional<StepUnderWay>& step) const;
   std::optional<Silence> FindSilence(const std::optional<StepUnderWay>& step, Time now) const;
-  // If the step or probe has gone unanswered for at least `least`, and at least twice as long as
-  // the latest failure took, records it and returns true. A shorter silence is recorded only if the
-  // report has no failure yet.
+  // Records `silence` (an unanswered step or probe) as the report's failure, and returns true, if
+  // it has lasted at least `least` and at least twice as long as the latest failure took to appear.
+  // A shorter silence is recorded only if the report has no failure yet.
   bool RecordSilence(const Silence& silence, absl::Duration least, Time now);
   void ProbeSilentHandshake(const StepUnderWay& handshake, Time now);
 

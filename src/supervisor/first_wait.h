@@ -8,8 +8,8 @@
 namespace redial::internal {
 
 // The timeout of a channel that joined a shared connection while that connection was not ready. The
-// connection's supervisor started its own timeout earlier, so that one would expire too soon for
-// this channel.
+// connection's supervisor started its own timeout earlier, so the supervisor's timeout would expire
+// too soon for this channel.
 //
 // Each `report` parameter below is the state of the shared connection, as its supervisor reports
 // it.

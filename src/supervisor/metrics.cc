@@ -111,7 +111,8 @@ Job AddToMetrics(const std::string& target, std::function<Counters()> read) {
   const auto closed = registry.closed.try_emplace(has_label ? target : "other").first;
   const auto entry = registry.open.insert(registry.open.end(), {closed, std::move(read)});
   return {nullptr, [&registry, entry](void* /*unused*/) {
-            std::list<Registry::Open> ended;  // destroyed after the lock is released
+            // Declared before the lock, so that `ended` is destroyed after the lock is released.
+            std::list<Registry::Open> ended;
             const MutexLock leaving(registry.mutex);
             Counters last = entry->read();
             last.up = last.calls.waiting = 0;

@@ -50,7 +50,8 @@ Job OnConnectRunner::Run(std::function<void(const absl::Status&)> on_done) {
 
 void OnConnectRunner::Close() {
   if (!queue_) return;
-  std::shared_ptr<const Function> function;  // destroyed after the lock is released
+  // Declared before the lock, so that `function` is destroyed after the lock is released.
+  std::shared_ptr<const Function> function;
   {
     const MutexLock lock(mutex_);
     function.swap(function_);

@@ -42,10 +42,10 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   void Start(Parts parts);
   // Schedules a Supervisor::Update(), which rereads the channel's state and the waiting calls.
   void Nudge();
-  // Blocks until the supervisor has run another update, unless the published report is already
-  // ready or ended, or this is the event loop's thread. Waiting calls are released just before the
-  // ready report is published, so without this a caller whose call has succeeded could still read
-  // "not ready".
+  // Blocks until the supervisor has run another update. Returns at once if the published report
+  // already says that the connection is ready or has ended, or if called on the event-loop thread.
+  // This is needed because waiting calls are released just before the "ready" report is published,
+  // so a caller whose call has succeeded could still read "not ready".
   void CatchUp();
   // Wakes the threads that wait for the connection, and then stops the supervisor. Does not block.
   void BeginClose();
@@ -54,9 +54,9 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
 
   const PublishedState& state() const { return state_; }
   Counters counters(const CallCounts& calls) const;
-  // Returns, and logs, why a call failed other than while waiting for a connection, if redial knows
-  // more than the call's status says. `first_socket` is the number of the earliest socket that
-  // could have carried the call.
+  // Explains a failed call that was not waiting for a connection. If redial knows more than the
+  // call's status says, logs the diagnosis and returns it. Otherwise returns nullopt.
+  // `first_socket` is the number of the earliest socket that could have carried the call.
   std::optional<Diagnosis> ExplainCall(FailedCall call, int64_t first_socket,
                                        bool channel_is_ready);
   // Logs `warning`, which is about how the program uses the connection, unless this process has

@@ -49,20 +49,24 @@ class Supervisor {
     // True if the process was suspended past the deadline. The deadline has then been moved, to
     // allow one more attempt.
     bool suspended = false;
-    // True once an attempt beyond the limit has been made, because a probe had found the server.
+    // True once one extra attempt has been made beyond the limits of this wait, because a
+    // diagnostic probe had managed to connect to the server.
     bool has_made_extra_attempt = false;
     // True from a lost connection until the next attempt. If gRPC asks for a socket in that time,
     // it must have queued a call, so the attempt is made without waiting for the backoff delay.
     bool grpc_may_skip_delay = false;
   };
 
-  // As on an ordinary gRPC channel, a call that finds no connection is entitled to ("owed") one
-  // connection attempt. These are the times at which the calls that share such an attempt are told
-  // that it has failed.
+  // An RPC that finds no connection is "owed" one connection attempt: as on an ordinary gRPC
+  // channel, it is not failed until that attempt has failed. Several RPCs can wait for the same
+  // attempt. This struct holds two deadlines, and at the earlier one the attempt counts as failed
+  // for those RPCs.
   struct OwedAttempt {
-    // When a plain channel would give up on a server that does not answer.
+    // The deadline for the server to answer. It is the time at which a plain gRPC channel would
+    // give up.
     Time silence_ends_at = kNever;
-    // Set once the attempt has failed. Until this time, the calls wait for a probe to find why.
+    // The deadline for a diagnostic probe to find out why the attempt failed, so that the RPCs can
+    // be told the cause. It is kNever until the attempt has failed.
     Time cause_due_at = kNever;
   };
 

@@ -87,7 +87,9 @@ void Supervisor::ConcludeForCalls() {
   if (!has_failed && now_ < owed_.silence_ends_at) return;
   owed_ = {};
   if (ChooseAdmission() == Admission::kOpen) return;
-  if (!has_failed && session_) return;  // a health check or on_connect is under way
+  // The channel has connected, and its health check or on_connect callback is still running, so let
+  // the calls go on waiting.
+  if (!has_failed && session_) return;
   if (calls_.is_owed() && (!has_failed || awaits_cause || !report_.failure)) ConcludeFailure();
   calls_.NoteFailure(has_failed && AttemptsAreFree());
   FollowDemand();

@@ -32,7 +32,9 @@ class SpareDescriptors {
   }
 
   void Return(int fd) {
-    if (ftruncate(fd, 0) != 0) return void(close(fd));  // no old key may stay behind
+    // Empty the file before it is reused, so that no old private key stays in it. If that fails,
+    // close the file instead.
+    if (ftruncate(fd, 0) != 0) return void(close(fd));
     const MutexLock lock(mutex_);
     spare_.push_back(fd);
   }

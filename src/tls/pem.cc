@@ -119,7 +119,8 @@ absl::Status Read(const Source& source, Time deadline, std::string& pem) {
   }
   if (pem.size() > kLargestPem) return source.Error("it is over 16 MiB");
   pem = Tidy(pem);
-  const size_t lines = Count(pem, absl::StrCat(source.label, "-----"));  // BEGIN and END lines
+  // Count the BEGIN and END lines that have this label. Each PEM block has one of each.
+  const size_t lines = Count(pem, absl::StrCat(source.label, "-----"));
   if (lines < 2) {
     const bool may_be_path = source.path.empty() && Count(pem, "\n") == 1 && lines == 0;
     return source.Error(absl::StrCat("it holds no PEM ", absl::AsciiStrToLower(source.label),

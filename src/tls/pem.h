@@ -29,7 +29,8 @@ struct Pems {
 // its text.
 absl::StatusOr<Pems> ReadPems(const Tls& tls, absl::Duration limit);
 
-// Checks that gRPC could use `pems`. gRPC would report a bad set only as a failure to connect.
+// Checks that gRPC could use `pems`. gRPC itself would report bad certificates or a bad key only as
+// a failure to connect.
 absl::Status CheckPems(const Tls& tls, const Pems& pems);
 
 // Fails if any file ends in the middle of a PEM block, as it may while it is being written.

@@ -97,7 +97,8 @@ bool Certificates::IsUsing(const Pems& pems) {
 
 void Certificates::RereadLater() {
   Post([weak = weak_from_this()] {
-    const auto timer = std::make_shared<Timer>();  // kept alive by the task that captures it below
+    // The task passed to Set() below captures `timer`, which keeps the timer alive until it fires.
+    const auto timer = std::make_shared<Timer>();
     timer->Set(Now() + absl::Seconds(kRereadSeconds), [weak, timer] {
       Workers::ForFiles().Run([weak] {
         if (const std::shared_ptr<Certificates> self = weak.lock()) self->Reread();

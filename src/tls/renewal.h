@@ -25,14 +25,15 @@ constexpr int kRereadSeconds = 1;
 // checked. Connections with the same files share one Certificates object. Thread-safe.
 class Certificates : public std::enable_shared_from_this<Certificates> {
  public:
-  // Makes the gRPC credentials for a driver (the C++ or Python binding), which are to watch the
-  // files in `copies` unless that is null. A driver that reads pems() for each new connection
-  // passes null in place of this function.
+  // A function, supplied by the C++ or Python binding, that makes gRPC credentials from `pems`. If
+  // `copies` is not null, the credentials must watch the files in `copies` for renewals. A binding
+  // that reads pems() for each new connection passes null in place of this function.
   using MakeCredentials = std::shared_ptr<void> (*)(const Pems& pems,
                                                     const std::shared_ptr<MemoryFiles>& copies);
 
-  // Fails with InvalidArgument. If a file is a pipe, it is read only once, and is given `limit`
-  // (clamped to between 1 s and 2 minutes) to deliver its text.
+  // Loads the certificates that `tls` specifies, or fails with InvalidArgument. A file that is a
+  // pipe is read only once, and Open() waits up to `limit` (clamped to between 1 s and 2 minutes)
+  // for its text.
   static absl::StatusOr<std::shared_ptr<Certificates>> Open(const Tls& tls, absl::Duration limit,
                                                             MakeCredentials make);
   Certificates(Tls tls, Pems pems, MakeCredentials make);
@@ -41,7 +42,9 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
 
   // A channel that uses these credentials must keep this object alive.
   const std::shared_ptr<void>& credentials() const { return credentials_; }
-  // True if the files may be renewed, and this system has no way to show gRPC the new ones.
+  // True if gRPC will keep using the original certificates even if the user's files are renewed.
+  // That happens when this system cannot create the in-memory files (MemoryFiles) through which
+  // redial passes renewed certificates to gRPC.
   bool misses_renewals() const { return credentials_ && !copies_ && can_be_reread_; }
   // The most recent certificates and key that passed the checks.
   std::shared_ptr<const Pems> pems();
@@ -59,12 +62,15 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
 
   const Tls tls_;
   const bool can_be_reread_;
-  std::shared_ptr<MemoryFiles> copies_;  // null if gRPC is to watch nothing
+  // The checked, in-memory copies of the user's files, which gRPC's file watcher rereads. Null if
+  // gRPC is not given any files to watch.
+  std::shared_ptr<MemoryFiles> copies_;
   std::shared_ptr<void> credentials_;
 
   Mutex mutex_;
   std::shared_ptr<const Pems> pems_ ABSL_GUARDED_BY(mutex_);
-  Time in_use_from_ ABSL_GUARDED_BY(mutex_);  // when gRPC has surely picked `pems_` up
+  // The time by which gRPC's file watcher is sure to have loaded the current `pems_`.
+  Time in_use_from_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<const TlsClient> tls_client_ ABSL_GUARDED_BY(mutex_);
 
   // The result of the previous Reread(), so that an error is reported once. Used only by Reread().

@@ -39,7 +39,8 @@ std::string Describe(absl::Time time) {
 // If `certificate` is expired or not yet valid, records that in `worst`, unless `worst` already has
 // a fault that will last at least as long. `is_first` is true for the leaf.
 void CheckDates(X509* certificate, bool is_first, std::optional<BadDate>& worst) {
-  const absl::Time now = absl::FromTimeT(std::time(nullptr));  // the clock that OpenSSL reads
+  // Use std::time(), because OpenSSL checks a certificate's dates against that clock.
+  const absl::Time now = absl::FromTimeT(std::time(nullptr));
   const absl::Time from = ToTime(X509_get0_notBefore(certificate));
   const absl::Time until = ToTime(X509_get0_notAfter(certificate));
   if (from <= now && now < until) return;

@@ -14,7 +14,7 @@ namespace redial::internal {
 // `server_name`.
 Certificate DescribeCertificate(X509* leaf, const std::string& server_name);
 
-// Adds the fault that verification has just found.
+// Records in `certificate` the error that OpenSSL has just reported in `verification`.
 void AddFault(X509_STORE_CTX* verification, const std::vector<Owned<X509>>& roots,
               Certificate& certificate);
 

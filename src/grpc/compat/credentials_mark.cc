@@ -39,7 +39,8 @@ grpc_call_credentials* MarkAlone() {
       *count = 0;
       *code = GRPC_STATUS_OK;
       *error = nullptr;
-      return 1;  // answered at once
+      // A non-zero result tells gRPC that the plugin has finished synchronously.
+      return 1;
     };
     return grpc_metadata_credentials_create_from_plugin(plugin, GRPC_SECURITY_NONE, nullptr);
   }();

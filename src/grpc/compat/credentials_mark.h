@@ -25,7 +25,8 @@ class CredentialsMark {
 
   // Adds the empty credentials. Call this before the call's first batch is passed to gRPC.
   void Set(grpc::ClientContext& context);
-  // True only if it is certain that the call has not got past its credentials.
+  // True only if it is certain that gRPC has not yet asked the empty credentials for this call,
+  // which means that the call has not got past its real credentials.
   bool IsUnreached() const;
 
  private:

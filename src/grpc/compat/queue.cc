@@ -89,7 +89,9 @@ class QueueReader {
 
   Mutex mutex_;
   CondVar wanted_;
-  int64_t urgent_ ABSL_GUARDED_BY(mutex_) = 0;  // completions that someone is waiting for
+  // The number of outstanding completions that must be delivered promptly: those that were tagged
+  // with `urgent` set, because someone is waiting for them.
+  int64_t urgent_ ABSL_GUARDED_BY(mutex_) = 0;
   Time read_until_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -20,7 +20,8 @@
 // Relies on: which thread reads the sockets of an idle channel. If that changes, a lost connection
 // is noticed later.
 // Shown by: tests/grpc/supervision_test.cc, and for Retire tests/grpc/users_code_test.cc.
-// Can go: the looking in and Retire, when the oldest gRPC supported is 1.68.
+// Can go: the occasional polling of the queue, and Retire(), when the oldest gRPC supported is
+// 1.68.
 namespace redial::internal {
 
 // Starts redial's runtime and the thread that reads the completion queue, unless they are running.

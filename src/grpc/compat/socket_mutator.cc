@@ -18,7 +18,8 @@ struct Layout {
     bool (*mutate_fd)(int fd, Layout* self);
     int (*compare)(Layout* a, Layout* b);
     void (*destroy)(Layout* self);
-    bool (*mutate_fd_2)(const Info* info, Layout* self);  // if not null, it is called instead
+    // If `mutate_fd_2` is not null, gRPC calls it instead of `mutate_fd`.
+    bool (*mutate_fd_2)(const Info* info, Layout* self);
   };
 
   const Functions* functions;

@@ -58,7 +58,9 @@ class NameVerifier : public grpc::experimental::ExternalCertificateVerifier {
                   ? grpc::Status::OK
                   : grpc::Status(grpc::StatusCode::UNAUTHENTICATED,
                                  "Peer name " + name + " is not in peer certificate");
-    return true;  // the verdict is in `status`
+    // Returning true tells gRPC that verification has finished synchronously. Whether the
+    // certificate passed is in `status`.
+    return true;
   }
 
   void Cancel(Request* /*request*/) override {}
