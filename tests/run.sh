@@ -7,4 +7,5 @@ source "$(dirname "$0")/../cmake/bootstrap.sh"
 install_packages libgtest-dev libgmock-dev git openssl iproute2 nftables nginx-light haproxy \
   python3-gevent prometheus squid tinyproxy-bin microsocks proxychains4 qemu-user-static "${PYTHON_PACKAGES[@]}"
 build -DREDIAL_BUILD_TESTS=ON "${WITH_PYTHON[@]}" "$@"
-ctest --test-dir "$BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error
+# The tests spend most of their time waiting, so more of them run than there are cores.
+ctest --test-dir "$BUILD" --parallel "${CTEST_PARALLEL_LEVEL:-$((2 * $(nproc)))}" --output-on-failure --no-tests=error

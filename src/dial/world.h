@@ -140,10 +140,9 @@ class World {
   // Returns an ID for each socket that listens on this loopback address. No later socket will have
   // the same ID. This makes no connection.
   virtual std::set<uint32_t> LocalListeners(const Address& address) = 0;
-  // Like LocalListeners(), but returns the sockets that were listening on `address` when the latest
-  // connection ended. `address` is a fallback: a loopback address that redial tries besides the
-  // target's own. The result is empty if the listeners are unknown because the process was
-  // suspended at the time.
+  // Returns the sockets that were listening on `address` when the latest connection ended. This is
+  // recorded only for the other loopback addresses that redial may fall back to. The result is
+  // empty if the process was suspended, since it then saw the end of the connection too late.
   virtual std::set<uint32_t> ListenersAtLoss(const Address& address) = 0;
   // Records whether this connection is polling a loopback port, and returns how many connections in
   // the process are doing so.

@@ -197,8 +197,8 @@ EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log) {
   // These two are read here only so that a bad value is reported.
   variables.PatternList("REDIAL_TARGETS");
   variables.Switch("REDIAL_HAND_OFF");
-  // Ignoring a bad value of these two would silently bypass the proxy or the source address. So
-  // they are copied unchecked, and validated later as options are.
+  // Ignoring a bad REDIAL_PROXY or REDIAL_SOURCE_ADDRESS would silently take another route. So the
+  // values are copied unchecked, and MakePlan() refuses a bad one.
   settings.proxy = variables.Name("REDIAL_PROXY").value_or(settings.proxy);
   settings.source_address =
       variables.Name("REDIAL_SOURCE_ADDRESS").value_or(settings.source_address);

@@ -26,7 +26,8 @@ EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log);
 // environment variables that decide which calls on such channels wait for a connection. A variable
 // with a bad value counts as unset.
 struct TakeOverVariables {
-  std::vector<std::string> wait_for;  // REDIAL_WAIT_FOR, as it was written
+  // The whole value of REDIAL_WAIT_FOR as the only element, or no element if it is unset.
+  std::vector<std::string> wait_for;
   // True if a variable such as REDIAL_TIMEOUT implies that calls should wait for a connection, and
   // REDIAL_WAIT_FOR does not say which calls.
   bool asks_for_waiting = false;
@@ -34,7 +35,8 @@ struct TakeOverVariables {
 TakeOverVariables ReadTakeOverVariables();
 
 // Whether REDIAL_HAND_OFF says that gRPC must open its own sockets instead of getting them from
-// redial. The variable applies to every channel, because it describes the machine.
+// redial. The variable is for a host on which passing sockets to gRPC does not work, so it
+// applies to every channel, however that was configured.
 bool HandOffIsTurnedOff();
 
 // Returns one string made from every variable that can affect a Plan. Channels may share a

@@ -142,8 +142,9 @@ const char* WhyGrpcDials(const Plan& plan) {
   return nullptr;
 }
 
-// Sets `plan.hands_off`. Fails if gRPC must connect by itself while `proxy` or `source_address`
-// applies, because gRPC knows nothing of those options and would bypass them.
+// Decides whether redial connects the sockets and passes them to gRPC (`plan.hands_off`). Fails if
+// gRPC must connect by itself while `proxy` or `source_address` applies, because gRPC knows nothing
+// of those options and would bypass them.
 absl::Status ChooseWhoDials(Plan& plan) {
   const char* const reason = WhyGrpcDials(plan);
   plan.hands_off = reason == nullptr;

@@ -212,8 +212,8 @@ CallCounts CallList::counts() {
   return {waiting, calls_waited_, calls_failed_waiting_};
 }
 
-// IDLE counts too if the result of the latest handshake is unknown (the socket is "unproven"). The
-// channel may then have connected, and begun to drain, without redial ever seeing it READY.
+// A connection that is draining after a GOAWAY still carries calls, while the channel reports IDLE.
+// So an IDLE channel may be sending if redial never saw how its latest handshake ended.
 bool CallList::MayBeSending(ChannelState state) const {
   return state == ChannelState::kReady || (state == ChannelState::kIdle && sockets_.has_unproven());
 }

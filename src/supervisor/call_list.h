@@ -223,8 +223,9 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // connection closed. Returns true if the call is now waiting for a connection.
   bool FindOutIfWaiting(Call& call, const Connectivity& now, Findings& findings)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // `call` is in gRPC's queue, from which gRPC would send it on the next connection. Ends the call
-  // if that could lose a message, or could send the call before the connection is ready for it.
+  // `call` is in gRPC's queue, and gRPC would send it as soon as it had a new connection. Ends the
+  // call if it must not get ahead of on_connect or the health check. Also ends a stream that has a
+  // write outstanding, which gRPC can lose as it replays the stream's earlier messages.
   void EndIfUnsafeToSend(Call& call, Findings& findings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SweepLater() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WarnOfHeldCalls();

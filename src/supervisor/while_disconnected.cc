@@ -6,8 +6,8 @@
 namespace redial::internal {
 namespace {
 
-// The handshake timeout grows after each handshake that times out, and reaches its maximum after
-// this many. Up to this many are retried without a backoff delay.
+// Each handshake that times out gets the next one a longer timeout, which is at its maximum after
+// three of them. While the timeout is still growing, attempts follow each other with no delay.
 constexpr int kSilentHandshakesToFullTime = 3;
 
 // After a handshake has failed, calls that are about to be failed wait up to this long, so that a

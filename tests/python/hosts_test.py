@@ -38,6 +38,7 @@ class HostTest(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def start_client(self, target, keywords="{}", launcher=(), **variables):
+        self.log = ""
         self.client = subprocess.Popen(
             [*launcher, sys.executable, "-u", "-c", CLIENT, target, keywords],
             **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
@@ -55,13 +56,22 @@ class HostTest(unittest.TestCase):
 
     def finish(self):
         """Gives the client's log."""
-        return self.client.communicate(timeout=PATIENCE)[1]
+        self.client.stdin.close()
+        self.client.wait(PATIENCE)
+        return self.log + self.client.stderr.read()
+
+    def await_log(self, text):
+        while text not in (line := self.client.stderr.readline()):
+            self.assertTrue(line, f"the client has ended: {self.log}")
+            self.log += line
 
     def call_through_a_late_start_and_a_restart(self, *servers):
         for server in servers:
             self.send("hi")
             with server:
                 self.assertEqual(self.read_reply(), "hi")
+            # A server that is on the other address before the loss is seen counts as another job.
+            self.await_log("redial: lost")
 
     def test_under_proxychains_grpc_dials(self):
         port = reserve_port(self)

@@ -131,7 +131,8 @@ class AioCallBase(Call, PassesOnAdditions):
 
     def is_locally_cancelled(self) -> bool:
         # `_cause` is the exception from the user's request iterator. If this method returned True,
-        # grpcio would raise a CancelledError without that cause, so it is raised here.
+        # grpcio would raise a CancelledError without that cause. So this method raises the
+        # CancelledError itself, with the cause attached.
         if self._cause:
             raise asyncio.CancelledError from self._cause
         return self._is_cancelled_here

@@ -16,8 +16,8 @@ namespace {
 constexpr absl::Duration kShortestStuck = absl::Milliseconds(50);
 constexpr size_t kCounts = 256;
 
-// Returns the count of how often the marker credentials have been asked for `method`. Methods whose
-// names hash alike share a count.
+// Returns the number of calls to `method` for which gRPC has invoked the empty credentials that
+// CredentialsMark adds. Methods whose names hash alike share a count.
 std::atomic<int64_t>& CountOf(std::string_view method) {
   static std::array<std::atomic<int64_t>, kCounts> counts;
   return counts[std::hash<std::string_view>()(method.substr(method.rfind('/') + 1)) % kCounts];

@@ -5,9 +5,9 @@
 
 #include "tls/memory_files.h"
 
-// Relies on: gRPC's experimental TlsCredentials, whose setters have had two sets of names, and
-// whose own check of a server's name is laxer than that of SslCredentials. If they are renamed
-// again, this does not compile.
+// Relies on: gRPC's experimental TlsCredentials. Its setters have been renamed once, and this does
+// not compile if that happens again. It checks a server's name less strictly than SslCredentials,
+// so redial adds the stricter check.
 // Shown by: tests/tls/renewal_test.cc.
 // Can go: when gRPC has a stable way to renew certificates.
 namespace redial::internal {
