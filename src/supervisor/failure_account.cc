@@ -120,6 +120,11 @@ std::optional<FailureAccount::Silence> FailureAccount::FindSilence(
   const bool has_better_account = step->is_handshake && prober_.has_started() && report_.failure &&
                                   !context_.world.WhoHasSpoken().grpc;
   if (has_better_account) return std::nullopt;
+  // gRPC's next transport can sit on a socket that the peer has closed. So if a probe has found a
+  // cause while this very handshake was under way, that cause stands.
+  const bool was_probed = step->is_handshake && prober_.has_started() && !prober_.running() &&
+                          prober_.began() >= step->began && report_.failure;
+  if (was_probed && !HasCause(Cause::kTimedOut) && !HasCause(Cause::kUnknown)) return std::nullopt;
   return Silence{now - step->began, step->read};
 }
 
