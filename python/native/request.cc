@@ -172,8 +172,9 @@ internal::Settings TakeSettingsOfCommand(internal::DriverFacts& facts, Request& 
 absl::Status AddPlan(const std::string& target, const internal::Settings& settings,
                      internal::DriverFacts facts, Request& request) {
   auto plan = MakePlan(target, settings, std::move(facts));
-  if (plan.ok()) request.plan = *std::move(plan);
-  return plan.status();
+  if (!plan.ok()) return plan.status();
+  request.plan = *std::move(plan);
+  return absl::OkStatus();
 }
 
 // grpcio's functions accept any credentials without checking them, and gRPC may be able to use

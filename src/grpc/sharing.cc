@@ -63,7 +63,7 @@ class SharedConnection {
     std::shared_ptr<SharedConnection> found;
     const MutexLock starting(one_at_a_time);
     if ((found = Find(key))) return found;
-    const auto made = std::make_shared<SharedConnection>(std::move(options), std::move(first));
+    auto made = std::make_shared<SharedConnection>(std::move(options), std::move(first));
     made->first_->HoldUntilClosed(made);
     made->first_->Start();
     const MutexLock lock(registry_mutex);

@@ -55,7 +55,7 @@ std::string Destination::Scrub(absl::string_view text) const {
 }
 
 std::string Destination::QuoteStatus(absl::StatusCode code, absl::string_view message) const {
-  const std::string name = absl::StatusCodeToString(code);
+  std::string name = absl::StatusCodeToString(code);
   // An authentication error is the status most likely to quote the token, and a token can have any
   // shape. So if a token may have been sent, return only the name of the code.
   const bool is_refusal =
