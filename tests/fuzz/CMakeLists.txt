@@ -8,6 +8,6 @@ foreach(name reply target)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)
   target_sources(${name}_fuzzer PRIVATE ../../src/route/address.cc ../../src/route/text.cc)
 endforeach()
-target_sources(reply_fuzzer PRIVATE ../../src/net/reply.cc)
+target_sources(reply_fuzzer PRIVATE ../../src/dial/reply.cc)
 target_sources(target_fuzzer PRIVATE ../../src/route/proxy.cc ../../src/route/route.cc
                ../../src/route/target.cc)

@@ -108,6 +108,8 @@ class WithoutCoreTest(unittest.TestCase):
     def test_on_another_system_it_warns_once_and_imports_nothing_that_only_linux_has(self):
         script = """
 import asyncio, os, sys, grpc
+loop = asyncio.new_event_loop()
+asyncio.set_event_loop(loop)  # first, since asyncio goes by sys.platform too
 sys.platform = "win32"
 sys.modules.update(dict.fromkeys(["ctypes", "fcntl", "resource", "termios"]))
 del os.register_at_fork, os.fork
@@ -115,7 +117,8 @@ import redial
 redial.install(wait_for=["*"])
 async def main():
     return await grpc.aio.insecure_channel(sys.argv[1]).unary_unary("/echo/Unary")(b"h")
-print(asyncio.run(main()) + grpc.insecure_channel(sys.argv[1]).unary_unary("/echo/Unary")(b"i"))
+first = loop.run_until_complete(main())
+print(first + grpc.insecure_channel(sys.argv[1]).unary_unary("/echo/Unary")(b"i"))
 """
         with serve(self.v6):
             done = run_python(script, self.v4)
