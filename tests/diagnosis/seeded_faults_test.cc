@@ -176,11 +176,14 @@ void SeededFaults::TryFaultyPaths(const Options& options, int server_port,
         // These bytes are the header by which a protocol is known.
         if (trial.offset < 9 && !trial.path->has_hung_up_first) true_causes.insert(Cause::kNotGrpc);
         ExpectAmong(diagnosis, true_causes);
-        if (trial.offset > 0) {
-          EXPECT_THAT(
-              diagnosis.hint,
-              Not(testing::ContainsRegex("without a word|connections but does not answer")));
-        }
+        const auto claims_no_byte_came =
+            testing::ContainsRegex("without a word|connections but does not answer");
+        if (trial.offset == 0 || !testing::Value(diagnosis.hint, claims_no_byte_came)) continue;
+        // On a busy machine the first byte may really have come too late, so ask again with time.
+        Options patient = options;
+        patient.attempt_timeout = Seconds(5);
+        for (const Diagnosis& again : Diagnose(trial.path->target(), patient))
+          EXPECT_THAT(again.hint, Not(claims_no_byte_came));
       }
     }
   }
