@@ -203,10 +203,8 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
                                                             : ReadSettings(json, facts, request);
   absl::Status status = AddPlan(target, settings, std::move(facts), request);
   if (!status.ok()) return status;
-  for (const auto find_warnings : {internal::FindLostAbilities, internal::FindUselessArguments}) {
-    for (std::string& warning : find_warnings(*request.plan))
-      request.warnings.push_back(std::move(warning));
-  }
+  for (std::string& warning : FindWarnings(*request.plan))
+    request.warnings.push_back(std::move(warning));
   if (request.plan->security != internal::Security::kTls) return request;
 
   const Tls& tls = *request.plan->settings.tls;

@@ -22,10 +22,8 @@ absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targ
   for (const std::string& target : targets) {
     auto maker = ChannelMaker::Make(target, options, syntax, certificates);
     if (!maker.ok()) return maker.status();
-    for (const auto find_warnings : {FindLostAbilities, FindUselessArguments}) {
-      for (const std::string& warning : find_warnings(*(*maker)->plan()))
-        WarnOnce(options.log, warning);
-    }
+    for (const std::string& warning : FindWarnings(*(*maker)->plan()))
+      WarnOnce(options.log, warning);
     if (!certificates) certificates = (*maker)->certificates();
     if (certificates && certificates->misses_renewals()) {
       WarnOnce(options.log,

@@ -183,4 +183,10 @@ std::vector<std::string> FindUnknownVariables(const std::vector<std::string>& kn
   return warnings;
 }
 
+std::vector<std::string> FindWarnings(const Plan& plan) {
+  std::vector<std::string> warnings = FindLostAbilities(plan);
+  for (std::string& warning : FindUselessArguments(plan)) warnings.push_back(std::move(warning));
+  return warnings;
+}
+
 }  // namespace redial::internal

@@ -16,6 +16,10 @@ std::vector<std::string> FindUselessArguments(const Plan& plan);
 // Features that the user has turned off are not reported.
 std::vector<std::string> FindLostAbilities(const Plan& plan);
 
+// Returns all the warnings to log when a channel is opened: those of FindLostAbilities(), and then
+// those of FindUselessArguments().
+std::vector<std::string> FindWarnings(const Plan& plan);
+
 // Warns of the environment variables that begin with REDIAL_ and are not in `known`.
 std::vector<std::string> FindUnknownVariables(const std::vector<std::string>& known);
 
