@@ -19,6 +19,9 @@ from servers import PATIENCE
 os.environ["REDIAL_LOG"] = "off"
 SETTINGS = b"\0\0\0\4\0\0\0\0\0"
 GOAWAY_WITH_NO_STREAM_TAKEN = b"\0\0\x08\7\0\0\0\0\0" + bytes(8)
+GOAWAY_WITH_ONE_STREAM_TAKEN = b"\0\0\x08\7\0\0\0\0\0" + b"\0\0\0\1" + bytes(4)
+# A SETTINGS and a WINDOW_UPDATE frame that let the client send 1 GiB without waiting.
+WIDE_WINDOWS = b"\0\0\6\4\0\0\0\0\0\0\4\x40\0\0\0" + b"\0\0\4\x08\0\0\0\0\0\x40\0\0\0"
 
 
 def begin_at_the_break(channel):
@@ -159,6 +162,27 @@ class DrainingTest(ChannelTest):
 
         with serve(self.v4, options=ageing(30)):
             asyncio.run(main())
+
+    def test_asyncio_stream_that_a_goaway_meets_before_its_headers_are_written_is_made_again(self):
+        async def main():
+            loop = asyncio.get_running_loop()
+            async with redial.aio.insecure_channel(self.v4) as channel:
+                with socket.create_server(("127.0.0.1", int(self.v4.split(":")[1]))) as listener:
+                    # This call fills the socket's buffers, so gRPC can write nothing after it.
+                    large = channel.unary_unary("/echo/Unary")(bytes(32 << 20))
+                    first = (await loop.run_in_executor(None, listener.accept))[0]
+                with first:
+                    first.sendall(WIDE_WINDOWS)
+                    await loop.run_in_executor(None, first.recv, 1 << 20, socket.MSG_WAITALL)
+                    stream = channel.stream_unary("/echo/Gather")([b"a", b"b"], timeout=PATIENCE)
+                    await asyncio.sleep(0)  # the stream's task gives it to gRPC
+                    first.sendall(GOAWAY_WITH_ONE_STREAM_TAKEN)
+                    await channel.wait_for_state_change(grpc.ChannelConnectivity.READY)
+                with serve(self.v4):
+                    self.assertEqual(await stream, b"ab")
+                self.assertEqual(await large.code(), grpc.StatusCode.UNAVAILABLE)
+
+        asyncio.run(main())
 
     def test_call_that_grpc_has_queued_gets_a_connection_that_is_still_young(self):
         # gRPC asks for a socket each 0.1 s.

@@ -1,7 +1,8 @@
 """A stand-in for cygrpc's asyncio call, beneath grpc.aio's own calls and errors.
 
-Relies on: the methods of cygrpc._AioCall, and its fields _status and _initial_metadata.
-Shown by: tests/python/aio_test.py and tests/python/differential_test.py.
+Relies on: the methods of cygrpc._AioCall, and its fields _status and _initial_metadata. It also
+restarts a stream that gRPC 1.51 has failed unsent, which it knows by the status's debug text.
+Shown by: tests/python/aio_test.py, differential_test.py and draining_test.py.
 Can go: when grpcio lets a channel be supplied through a public interface.
 """
 
@@ -31,6 +32,13 @@ from .additions import PassesOnAdditions, for_real_channel
 from .credentials import with_timed_plugins
 from .inner import Inner
 from .status import Result
+
+# gRPC 1.51 fails an asyncio stream, and does not start it again, if the connection ends while the
+# stream's headers are still queued for writing. The status's debug text then begins like this. A
+# server cannot forge that, since the debug text of its statuses begins "Error received from peer".
+_HEADERS_WERE_NEVER_WRITTEN = (
+    "UNKNOWN:Error in HTTP transport completing operation: send_initial_metadata_finished"
+)
 
 
 class AioCallBase(Call, PassesOnAdditions):
@@ -248,10 +256,13 @@ class AioCallBase(Call, PassesOnAdditions):
             self.inner.calls.discard(self)
             self.inner.answered_at = time.monotonic()
             return self._set_status(status)
-        message = status.details() or ""
-        if self._may_restart and connection.take_back(self, code, message):
+        message, debug = status.details() or "", status.debug_error_string() or ""
+        is_unsent = connection.endings.is_refusal(code, message) or (
+            code == UNAVAILABLE and debug.startswith(_HEADERS_WERE_NEVER_WRITTEN)
+        )
+        if is_unsent and self._may_restart and connection.take_back(self):
             return self._drop_real_call()
-        if ending := connection.explain(self, code, message, status.debug_error_string() or ""):
+        if ending := connection.explain(self, code, message, debug):
             return self._show(ending, status.trailing_metadata())
         self._set_status(status)
 

@@ -160,7 +160,8 @@ class _Call(Call, PassesOnAdditions):
         code = status.code()
         if code != UNAVAILABLE or self._is_cancelled or not (connection := self._connection()):
             return False
-        return connection.take_back(self, code, status.details() or "")
+        is_unsent = connection.endings.is_refusal(code, status.details() or "")
+        return is_unsent and connection.take_back(self)
 
     def _take_stream_event(self, event: Any) -> list[Any] | None:
         """Handles a stream's `event`, and returns the events to pass on to grpcio.

@@ -258,9 +258,9 @@ class Connection:
             return self.endings.describe(UNAVAILABLE)
         return None
 
-    def take_back(self, call: Call, code: int, message: str) -> bool:
-        """Returns True if no server has seen this failed call, so that it may be made again."""
-        if call.stays_in_grpc or not call.inner or not self.endings.is_refusal(code, message):
+    def take_back(self, call: Call) -> bool:
+        """Takes a call that gRPC has failed without sending. Returns whether to make it again."""
+        if call.stays_in_grpc or not call.inner:
             return False
         self.service.post_quietly(self.channels.note_loss, call.inner)
         return True
