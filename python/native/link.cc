@@ -4,7 +4,6 @@
 #include "diagnosis/explain.h"
 #include "diagnosis/health_reply.h"
 #include "log/format.h"
-#include "mutators.h"
 #include "options/arguments.h"
 #include "probe/health.h"
 #include "probe/probe.h"
@@ -19,14 +18,12 @@ using internal::Job;
 using internal::MutexLock;
 using internal::Task;
 
-Json Link::MakeMutator() {
-  const int64_t number = ++latest_mutator_;
-  const grpc_socket_mutator* const mutator =
-      BorrowMutator([weak = weak_from_this(), number](int fd) {
-        const std::shared_ptr<Link> self = weak.lock();
-        return self && self->Mutate(number, fd);
-      });
-  return Json::array({number, reinterpret_cast<uintptr_t>(mutator)});
+grpc_socket_mutator* Link::MakeMutator(int64_t number) {
+  latest_mutator_ = number;
+  return BorrowMutator([weak = weak_from_this(), number](int fd) {
+    const std::shared_ptr<Link> self = weak.lock();
+    return self && self->Mutate(number, fd);
+  });
 }
 
 bool Link::Mutate(int64_t mutator, int fd) {
@@ -41,7 +38,7 @@ bool Link::Mutate(int64_t mutator, int fd) {
   // Python could not then report that the channel is connecting, so the state is changed here.
   if (replaces && plan_.has_retry_policy && !plan_.calls_need_ready())
     internal::Post([self = shared_from_this()] { self->ChangeState(ChannelState::kConnecting); });
-  if (replaces) Say("dials_again", {{"mutator", mutator}});
+  if (replaces) Say("dials_again", mutator);
   bool dials = false;
   if (spent_mutator_ == mutator) {
     hand_off.Refuse();
@@ -64,7 +61,7 @@ void Link::Wake(bool /*skip_backoff*/) {
   // `spent_mutator_` is read before IsOnOffer(). In the other order, the channel could take the
   // offered socket between the two reads, and be replaced although it had just connected.
   const int64_t spent = spent_mutator_;
-  Say("wake", {{"spent_mutator", runner()->hand_off()->IsOnOffer() ? spent : 0}});
+  Say("wake", runner()->hand_off()->IsOnOffer() ? spent : 0);
 }
 
 void Link::OnEvent(const Event& event, bool wants_ready) {
@@ -131,7 +128,8 @@ ChannelState Link::State() { return is_closed_ ? ChannelState::kConnecting : sta
 
 void Link::Close() {
   is_closed_ = true;
-  if (const std::shared_ptr<internal::SupervisorRunner> started = runner()) started->BeginClose();
+  if (const std::shared_ptr<internal::SupervisorRunner> started = runner())
+    started->BeginClose(internal::Dispatch);
 }
 
 void Link::Flush() const { runner()->FinishClose(internal::Now()); }
@@ -152,15 +150,15 @@ void Link::ChangeState(ChannelState state) {
   on_left ? Task{*on_left}() : runner()->Nudge();
 }
 
-void Link::NoteCalls(const Json& calls) {
+void Link::NoteCalls(const WaitingCalls& calls) {
   MutexLock lock(mutex_);
   const internal::Demand before = demand_;
-  calls_.waiting = calls.at("waiting");
-  calls_.waited += calls.at("waited").get<int64_t>();
-  calls_.failed_waiting += calls.at("failed").get<int64_t>();
-  demand_.latest_call = std::max(before.latest_call, calls.at("latest").get<int64_t>());
+  calls_.waiting = calls.count;
+  calls_.waited += calls.newly_waited;
+  calls_.failed_waiting += calls.newly_failed;
+  demand_.latest_call = std::max(before.latest_call, calls.latest_number);
   demand_.has_calls = calls_.waiting > 0;
-  demand_.has_impatient_calls = calls.at("impatient");
+  demand_.has_impatient_calls = calls.any_is_impatient;
   const bool has_grown = demand_.latest_call > before.latest_call ||
                          (demand_.has_calls && !before.has_calls) ||
                          (demand_.has_impatient_calls && !before.has_impatient_calls);
@@ -371,16 +369,12 @@ void Link::OnReport(const internal::Report& report) {
   const std::tuple news(report.admission, report.cutoffs, report.ready, report.stopped,
                         report.failure != nullptr, report.times_ready, states_);
   if (std::exchange(told_, news) == news) return;
-  Say("report", {{"admission", static_cast<int>(report.admission)},
-                 {"cutoffs", Json::array({report.cutoffs.one_attempt, report.cutoffs.budget})},
-                 {"connections", report.connections},
-                 {"ready", report.ready},
-                 {"stopped", report.stopped.has_value()},
-                 {"is_incurable", report.stopped == StopReason::kIncurable},
-                 {"times_ready", report.times_ready},
-                 {"failing", report.failure != nullptr},
-                 {"states", states_},
-                 {"socket", sockets().latest()}});
+  // The order is that of the fields of Report in redial/_supervised/link.py.
+  Say("report", Json::array({static_cast<int>(report.admission),
+                             Json::array({report.cutoffs.one_attempt, report.cutoffs.budget}),
+                             report.connections, report.times_ready, states_, sockets().latest(),
+                             report.ready, report.failure != nullptr, report.stopped.has_value(),
+                             report.stopped == StopReason::kIncurable}));
 }
 
 internal::CallCounts Link::calls() const {

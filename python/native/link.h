@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "command/results.h"
+#include "mutators.h"
 #include "request.h"
 #include "supervisor/runner.h"
 
@@ -18,13 +19,27 @@ class Link : public internal::Driver,
              public internal::ProbeTools,
              public std::enable_shared_from_this<Link> {
  public:
-  Link(int64_t id, Request request) : id_(id), request_(std::move(request)) {}
+  // What Python reports of the calls that are waiting for a connection.
+  struct WaitingCalls {
+    int64_t count;
+    // True if one of them is to fail after one failed connection attempt.
+    bool any_is_impatient;
+    // The sequence number of the latest call that has had to wait.
+    int64_t latest_number;
+    // How many calls have begun to wait, and have failed while waiting, since the last report.
+    int64_t newly_waited;
+    int64_t newly_failed;
+  };
+
+  // `id` labels the messages that this object queues for Python.
+  Link(int64_t id, std::shared_ptr<const Request> request)
+      : id_(id), shared_request_(std::move(request)) {}
 
   // Python calls the methods from here to pems(). They are thread-safe.
 
-  // Returns the number and the address of a socket mutator for a new channel. From now on, this
-  // link's earlier mutators refuse every dial.
-  Json MakeMutator();
+  // Returns a socket mutator for a new channel. Messages to Python refer to it by `number`, which
+  // must be positive. From now on, this link's earlier mutators refuse every dial.
+  grpc_socket_mutator* MakeMutator(int64_t number);
   // Python calls either Start() or Check(), once. Start() begins to supervise the connection, and
   // `wants_ready` asks for the event of a connection made without trouble. Check() examines each
   // address once.
@@ -36,9 +51,7 @@ class Link : public internal::Driver,
   // Records the state of grpcio's channel. `answered` is true if the server answered a call on the
   // connection that has just ended.
   void SetState(internal::ChannelState state, bool answered);
-  // Records how many calls wait now, and how many more have waited or failed since the previous
-  // NoteCalls().
-  void NoteCalls(const Json& calls);
+  void NoteCalls(const WaitingCalls& calls);
   void SetHasWatchers(bool has_watchers);
   // Delivers Python's answer to a job that Order() began.
   void Answer(Json answer);
@@ -79,7 +92,7 @@ class Link : public internal::Driver,
   using OnAnswer = std::function<void(const Json&)>;
 
   // Queues a message of the kind `what` for Python.
-  void Say(const char* what, Json message = Json::object()) const;
+  void Say(const char* what, Json message = nullptr) const;
   // Asks Python to do the job `what`. `on_answer` gets each of Python's answers until the returned
   // Job is destroyed, which cancels the work.
   internal::Job Order(const char* what, Json order, OnAnswer on_answer) const;
@@ -96,7 +109,8 @@ class Link : public internal::Driver,
   internal::ChannelSockets& sockets() const { return runner()->hand_off()->sockets(); }
 
   const int64_t id_;
-  const Request request_;
+  const std::shared_ptr<const Request> shared_request_;
+  const Request& request_ = *shared_request_;
   const internal::Plan& plan_ = *request_.plan;
   mutable internal::Mutex mutex_;
   std::shared_ptr<internal::SupervisorRunner> runner_ ABSL_GUARDED_BY(mutex_);
@@ -122,6 +136,10 @@ class Link : public internal::Driver,
   mutable std::map<int64_t, OnAnswer> jobs_;
   std::unique_ptr<internal::Probe> check_;
 };
+
+// Python refers to a Link, or to a Request, by the address of one of these on the heap.
+using LinkHandle = std::shared_ptr<Link>;
+using PlanHandle = std::shared_ptr<const Request>;
 
 }  // namespace redial::python
 

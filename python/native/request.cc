@@ -248,7 +248,7 @@ Json Describe(const Request& request) {
           {"uri", plan.hands_off ? RandomPlaceholderUri() : OwnDialUri(plan)},
           {"arguments", internal::ToPairs(MakeSupervisedArguments(
                             plan, plan.hands_off ? Pace::kHandOffWithoutReset : Pace::kGrpc))},
-          {"hands_off", plan.hands_off},
+          {"supplies_sockets", plan.hands_off},
           {"is_shared", plan.is_shared},
           {"has_retry_policy", plan.has_retry_policy},
           {"is_replaceable", ChannelsAreReplaceable(plan)},

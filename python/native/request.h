@@ -33,7 +33,8 @@ absl::StatusOr<Request> ReadRequest(const Json& json);
 // none has to wait out gRPC's backoff.
 bool ChannelsAreSingleUse(const internal::Plan& plan);
 
-// Returns the settings that Python needs to make the channels. Python keeps them as `Link.plan`.
+// Returns the settings that Python needs to make the channels. They become the fields of the class
+// Plan in redial/_supervised/plan.py.
 Json Describe(const Request& request);
 // How the calls to one method are treated.
 Json DescribeMethod(const Request& request, const std::string& method);

@@ -6,17 +6,20 @@ namespace {
 // gRPC ignores a wake-up while it is still handling its previous failure. So the wake-up is
 // repeated until gRPC takes the socket, at intervals that double from this value.
 constexpr absl::Duration kFirstWakeInterval = absl::Milliseconds(1);
+// A channel that has never dialled does not ignore a wake-up, so it seldom needs a second one. A
+// short timer would only take the processor from the handshake.
+constexpr absl::Duration kWakeNewChannelAgainAfter = absl::Milliseconds(50);
 
 }  // namespace
 
 Dial::Dial(World& world, Driver& driver, std::unique_ptr<Socket> socket, Time deadline,
-           bool follows_silence, Time now)
+           Previous previous, Time now)
     : world_(world),
       driver_(driver),
       socket_(std::move(socket)),
       deadline_(deadline),
-      follows_silence_(follows_silence),
-      wake_interval_(kFirstWakeInterval) {
+      follows_silence_(previous == Previous::kTimedOut),
+      wake_interval_(previous == Previous::kNone ? kWakeNewChannelAgainAfter : kFirstWakeInterval) {
   Begin(now);
 }
 

@@ -23,11 +23,14 @@ class Dial {
     kOther,
   };
 
-  // Offers `socket` to gRPC. If `socket` is null, gRPC connects by itself. `follows_silence` says
-  // that the previous dial timed out. If it is true and `socket` is null, gRPC's backoff is not
-  // reset, because gRPC also uses its backoff as the time allowed for a handshake.
+  // What came of the channel's previous dial.
+  enum class Previous { kNone, kTimedOut, kOther };
+
+  // Offers `socket` to gRPC. If `socket` is null, gRPC connects by itself. In that case, after a
+  // dial that timed out, gRPC's backoff is not reset, because gRPC also uses its backoff as the
+  // time allowed for a handshake.
   Dial(World& world, Driver& driver, std::unique_ptr<Socket> socket, Time deadline,
-       bool follows_silence, Time now);
+       Previous previous, Time now);
   Dial(const Dial&) = delete;
   Dial& operator=(const Dial&) = delete;
   ~Dial();

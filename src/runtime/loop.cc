@@ -35,7 +35,9 @@ class Loop {
     {
       const MutexLock lock(queue_mutex_);
       queue_.push_back(std::move(task));
-      if (queue_.size() > 1) return;
+      // If other tasks are queued, the loop has been woken for them. If this thread is running the
+      // loop's tasks, EndTurn() will wake the loop if that is still needed.
+      if (queue_.size() > 1 || in_turn) return;
     }
     eventfd_write(wake_.get(), 1);
   }
@@ -45,11 +47,12 @@ class Loop {
     in_turn = true;
     // The task may throw, and then the caller gets the exception.
     const absl::Cleanup end_turn = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-      SetAlarm();
+      EndTurn();
       in_turn = false;
       turn_.Unlock();
     };
     std::exchange(task, nullptr)();
+    RunQueue();
   }
 
   void Control(int operation, int fd, uint32_t events, uint64_t id) {
@@ -82,10 +85,21 @@ class Loop {
         const auto watch = watches.find(id);
         if (watch != watches.end()) Task(watch->second)();
       }
-      for (Task& task : TakeQueue()) std::exchange(task, nullptr)();
+      RunQueue();
       RunTimers();
-      SetAlarm();
+      EndTurn();
     }
+  }
+
+  // Runs the tasks that are queued now. Any that they post must wait for the next turn.
+  void RunQueue() {
+    for (Task& task : TakeQueue()) std::exchange(task, nullptr)();
+  }
+
+  // Makes sure that the loop's thread will wake for the tasks and timers that are left.
+  void EndTurn() {
+    if (!QueueIsEmpty()) eventfd_write(wake_.get(), 1);
+    SetAlarm();
   }
 
   // Runs at most kBatch of the due timers, so that a backlog of timers cannot starve sockets and

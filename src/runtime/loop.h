@@ -18,7 +18,8 @@ bool StartLoop();
 // Runs `task` on the loop, after those posted before it. Thread-safe.
 void Post(Task task);
 // Like Post(), but if the loop is idle, runs `task` at once on the calling thread, and keeps the
-// loop from running any other task meanwhile. This avoids waking the loop's thread.
+// loop from running any other task meanwhile. Tasks that are posted meanwhile may be run on the
+// calling thread too. This avoids waking the loop's thread.
 void Dispatch(Task task);
 // Whether the calling thread is the loop's, or is running a task inside Dispatch().
 bool OnLoop();

@@ -204,8 +204,11 @@ void Attempt::StartDial(std::optional<Address> address, std::unique_ptr<Socket> 
   look_elsewhere_at_ = !socket || answer_.size() < 2 ? kNever
                        : plan_.route.localhost       ? now + kLoopbackHeadStart
                                                      : now + kHeadStart;
-  dial_.emplace(context_.world, context_.driver, std::move(socket), now + limit,
-                /*follows_silence=*/history_.silent_handshakes > 0, now);
+  Dial::Previous previous = Dial::Previous::kOther;
+  if (orders_.is_first && !has_dialled_) previous = Dial::Previous::kNone;
+  if (history_.silent_handshakes > 0) previous = Dial::Previous::kTimedOut;
+  has_dialled_ = true;
+  dial_.emplace(context_.world, context_.driver, std::move(socket), now + limit, previous, now);
 }
 
 void Attempt::FollowDial(Time now) {

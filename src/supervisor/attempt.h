@@ -50,6 +50,8 @@ class Attempt {
     bool yields_to_probe = false;
     // True if the previous attempt found nothing listening.
     bool follows_refusal = false;
+    // True for the first attempt in the channel's life.
+    bool is_first = false;
   };
 
   struct Failure {
@@ -116,6 +118,7 @@ class Attempt {
   Time step_began_;
   Time lookup_deadline_;
   Time silence_allowed_until_;
+  bool has_dialled_ = false;
   bool may_redial_ = false;
   bool expects_grpc_to_fail_ = false;
   int redials_ = 0;

@@ -87,11 +87,12 @@ void SupervisorRunner::CatchUp() {
   done.wait();
 }
 
-void SupervisorRunner::BeginClose() {
-  const MutexLock lock(announcing_);
+void SupervisorRunner::BeginClose(void (*run_on_loop)(Task)) {
+  MutexLock lock(announcing_);
   if (!state_.Close()) return;
   hand_off_->End();
-  Post([self = shared_from_this()] { self->running_.reset(); });
+  lock.Unlock();
+  run_on_loop([self = shared_from_this()] { self->running_.reset(); });
 }
 
 Diagnosis DiagnoseWithPort(const PublishedState& state) {

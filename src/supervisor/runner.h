@@ -9,6 +9,7 @@
 #include "dial/hand_off.h"
 #include "log/event_log.h"
 #include "log/repeat_filter.h"
+#include "runtime/loop.h"
 #include "supervisor/metrics.h"
 #include "supervisor/published_state.h"
 
@@ -48,7 +49,8 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   // so a caller whose call has succeeded could still read "not ready".
   void CatchUp();
   // Wakes the threads that wait for the connection, and then stops the supervisor. Does not block.
-  void BeginClose();
+  // `run_on_loop` may be Dispatch, which saves waking the loop, if the caller holds no lock.
+  void BeginClose(void (*run_on_loop)(Task) = Post);
   // Blocks until the pending events have been delivered, or a short time has passed since `began`.
   void FinishClose(Time began) { log_.Close(began); }
 

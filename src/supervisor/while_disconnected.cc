@@ -134,6 +134,7 @@ void Supervisor::StartAttempt(std::optional<Address> chosen) {
   Attempt::Orders orders;
   orders.yields_to_probe = !chosen && !calls_.is_owed() && failures_.ProbesTakeAttemptsPlace() &&
                            failures_.prober().IsDue(now_, report_.total_attempts);
+  orders.is_first = report_.total_attempts == 1 && !chosen;
   orders.only_address = std::move(chosen);
   orders.follows_refusal =
       failures_.failed_step() == Attempt::Step::kConnect || failures_.IsRefusedLocally();

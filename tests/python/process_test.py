@@ -10,10 +10,14 @@ import time
 import unittest
 from pathlib import Path
 
+import grpc
 from echo import eventually, run_python, serve
 from servers import PATIENCE, reserve_port, self_signed
 
 OWN_NETWORK = Path(__file__).parents[1] / "support/own_network.sh"
+# Just after its last channel has closed, gRPC 1.51 can hang or crash in a fork. On a busy machine
+# that happens about once in 20 runs, with a plain channel as with redial's.
+FORK_TRIES = 4 if grpc.__version__.startswith("1.51.") else 1
 PRELUDE = """
 import os, signal, sys, threading, time
 import grpc, redial
@@ -200,7 +204,10 @@ maker = {maker}
 channel = maker.insecure_channel(target, [("grpc.use_local_subchannel_pool", 1)])
 say(channel)
 {before}
-if os.fork() == 0:
+signal.alarm(5)
+is_child = os.fork() == 0
+signal.alarm(0)
+if is_child:
     signal.alarm(3 if maker is grpc else 20)
     own = maker.insecure_channel("{own}", [("grpc.use_local_subchannel_pool", 1)])
     try: print(say(own), flush=True)
@@ -214,9 +221,11 @@ print(say(maker.insecure_channel(target)))"""
                     PRELUDE + script.format(maker="grpc", before=before, own=self.v6), self.v6
                 )
                 # Only a supervised channel falls back to ::1.
-                ours = run_python(
-                    PRELUDE + script.format(maker="redial", before=before, own=self.v4), self.v6
-                )
+                program = PRELUDE + script.format(maker="redial", before=before, own=self.v4)
+                for _ in range(FORK_TRIES):
+                    ours = run_python(program, self.v6)
+                    if len(ours.stdout.splitlines()) == 2:  # both processes have survived
+                        break
                 allowed = ["hi\nhi\n"] + ["FAILED_PRECONDITION True\nhi\n"] * (
                     plain.stdout != "hi\nhi\n"
                 )

@@ -147,7 +147,7 @@ class CallThatDoesNotWaitTest(ChannelTest):
     def test_never_shows_the_address_that_grpc_believes_it_dials(self):
         policy = RETRY_POLICY.replace('"1s"', '"0.01s"')
         channel = self.open(calls_wait=False, service_config=policy)
-        made_up = channel._channel.connection.link.plan["uri"].removeprefix("ipv4:")
+        made_up = channel._channel.connection.link.plan.uri.removeprefix("ipv4:")
         errors = [failure(say, channel)]
         self.assertIn("refused: Nothing listens", errors[0].details())
         with serve(self.v4):

@@ -196,16 +196,25 @@ class Settings:
             require("compression", compression, int, "a grpc.Compression")
         self.call_credentials = keywords.get("call_credentials")
         self.options = [_read_option(option) for option in options or ()]
-        self.warnings = [
-            f"gRPC ignores the channel argument {name!a}, because it is a float. Make it an int."
-            for name, value in self.options
-            if isinstance(value, float)
-        ]
-        self.has_socket_hooks = any(name in _SOCKET_HOOKS for name, _ in self.options)
+        self.warnings: list[str] = []
+        # The options that are numbers or texts, and so can be shown to the core.
+        arguments: dict[str, int | str] = {}
+        has_pointers = self.has_socket_hooks = False
+        for name, value in self.options:
+            self.has_socket_hooks |= name in _SOCKET_HOOKS
+            if isinstance(value, (int, str, bytes)):
+                # If two options have the same name, gRPC uses the first.
+                arguments.setdefault(name, int(value) if isinstance(value, int) else _decode(value))
+                continue
+            has_pointers = True
+            if isinstance(value, float):
+                self.warnings.append(
+                    f"gRPC ignores the channel argument {name!a}, because it is a float. "
+                    "Make it an int."
+                )
         # grpcio makes new credentials for each secure channel, so in plain grpcio only plaintext
         # channels share a socket. redial follows the same rule.
-        self.may_share = like_grpcio and not keywords and credentials is None
-        self.may_share &= all(isinstance(value, (int, str, bytes)) for _, value in self.options)
+        self.may_share = like_grpcio and not keywords and credentials is None and not has_pointers
         values = _read_keywords(keywords)
         kind, tls = _read_security(credentials, keywords.get("tls"))
         if tls is not None:
@@ -222,12 +231,7 @@ class Settings:
             "settings": values,
             "lax": like_grpcio,
             "credentials": "plaintext" if like_grpcio and kind is None and tls is None else kind,
-            # If two options have the same name, gRPC uses the first.
-            "arguments": {
-                name: int(value) if isinstance(value, int) else _as_text(name, value)
-                for name, value in reversed(self.options)
-                if isinstance(value, (int, str, bytes))
-            },
+            "arguments": arguments,
             "grpc_release": _GRPC_RELEASE,
             "default_roots_file": _credentials.default_roots_file(),
             "has_call_credentials": self.call_credentials is not None,
@@ -276,7 +280,10 @@ def _name_wait_for(keywords: Keywords, take_over: TakeOver | None) -> str:
 
 
 def _as_text(name: str, value: str | bytes) -> str:
-    require(name, value, (str, bytes), "a str")
+    return value if type(value) is str else _decode(require(name, value, (str, bytes), "a str"))
+
+
+def _decode(value: str | bytes) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
@@ -290,10 +297,10 @@ def _read_option(option: Any) -> tuple[str, Any]:
         raise ValueError("options must be a list of (name, value) pairs")
     name, value = option
     name = _as_text("an option's name", name)
-    if isinstance(value, int):
-        read_count(f"the option {name!r}", int(value))
-    # A value that has __int__ is allowed, because grpcio passes it to gRPC as a pointer.
-    elif not hasattr(value, "__int__"):
+    if isinstance(value, int) and int(value) not in _INT_RANGE:
+        raise ValueError(f"the option {name!r} is {int(value)}: it must be less than 2**31")
+    # Any value that has __int__ is allowed, because grpcio passes it to gRPC as a pointer.
+    if not hasattr(value, "__int__"):
         require(f"the option {name!r}", value, (str, bytes), "an int, a str or bytes")
     return name, value
 

@@ -8,7 +8,7 @@ Can go: when grpcio lets a channel be supplied through a public interface.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 
@@ -26,11 +26,18 @@ class RegisteredMethod(int):
         return made
 
 
-def for_real_channel(value: Any, channel: Any) -> Any:
-    """Returns a call's argument `value`, with a RegisteredMethod turned into `channel`'s handle."""
-    if type(value) is RegisteredMethod:
-        return channel.get_registered_call_handle(value.method)
-    return value
+def for_real_channel(
+    channel: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    """Returns a call's arguments, with each RegisteredMethod turned into a handle of `channel`."""
+    if not keywords and RegisteredMethod not in map(type, arguments):
+        return arguments, keywords
+
+    def convert(value: Any) -> Any:
+        is_stand_in = type(value) is RegisteredMethod
+        return channel.get_registered_call_handle(value.method) if is_stand_in else value
+
+    return list(map(convert, arguments)), dict(zip(keywords, map(convert, keywords.values())))
 
 
 class PassesOnAdditions:

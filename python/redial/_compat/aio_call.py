@@ -235,8 +235,7 @@ class AioCallBase(Call, PassesOnAdditions):
             credentials = with_timed_plugins(credentials, self.plugins)
         waits = self.real_wait_for_ready()
         channel = fate.core
-        rest = [for_real_channel(one, channel) for one in self._rest]
-        named = {name: for_real_channel(one, channel) for name, one in self._named.items()}
+        rest, named = for_real_channel(channel, self._rest, self._named)
         self._adopt_real(
             channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
         )

@@ -89,14 +89,8 @@ class AioHandle(Handle):
             # channel. A real call is created here only to trigger that exception. The call is never
             # started, so it opens no connection.
             real = self.real_channel().core
-            real.call(
-                method,
-                deadline,
-                credentials,
-                wait_for_ready,
-                *(for_real_channel(one, real) for one in rest),
-                **{name: for_real_channel(one, real) for name, one in named.items()},
-            )
+            real_rest, real_named = for_real_channel(real, rest, named)
+            real.call(method, deadline, credentials, wait_for_ready, *real_rest, **real_named)
         return AioCall(self, self.loop, method, deadline, credentials, wait_for_ready, rest, named)
 
     async def watch_connectivity_state(

@@ -73,6 +73,9 @@ class _Call(Call, PassesOnAdditions):
     _opening: list[Batch]
     # Any extra positional arguments that grpcio passes to `operate`.
     _operate_rest: tuple[Any, ...] = ()
+    # What grpcio passed to cygrpc: flags, host, metadata and credentials, and then any further
+    # positional and keyword arguments.
+    _arguments: tuple[Any, ...]
     # The operation that sends the call's initial metadata.
     _first: Any
 
@@ -131,21 +134,37 @@ class _Call(Call, PassesOnAdditions):
         handle = self._handle
         return handle.connection if handle else None
 
-    def _prepare(
-        self, carrier: Inner, credentials: Any, rest: tuple[Any, ...], named: dict[str, Any]
-    ) -> tuple[Batch, Any, tuple[Any, ...], dict[str, Any]]:
-        """Returns the first batch, credentials and extra arguments for a real call on `carrier`."""
-        first, sends = self._opening[0], self._first
-        flags = sends._flags & ~(_IS_SET | _WAITS) | _FLAGS[self.real_wait_for_ready()]
-        if flags != sends._flags:
-            first = (_SendInitialMetadata(sends._initial_metadata, flags), *first[1:])
+    def _make_real_call(self, carrier: Inner, make: Callable[..., Any], *batches: Any) -> None:
+        """Makes the cygrpc call on `carrier`, with the function `make`.
+
+        `batches` are the arguments of `make` that follow the credentials.
+        """
+        flags, host, metadata, credentials, rest, named = self._arguments
         if credentials is not None:
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
-        if named:
-            named = {name: for_real_channel(one, carrier.core) for name, one in named.items()}
-        rest = tuple(for_real_channel(one, carrier.core) for one in rest)
-        return first, credentials, rest, named
+        rest, named = for_real_channel(carrier.core, rest, named)
+        self._adopt_real(
+            make(
+                flags,
+                self.method,
+                host,
+                self.deadline,
+                metadata,
+                credentials,
+                *batches,
+                *rest,
+                **named,
+            )
+        )
+
+    def _first_batch(self, inner: Inner) -> Batch:
+        """Returns the batch that starts the call, with the wait_for_ready that gRPC is to see."""
+        first, flags = self._opening[0], self._first._flags
+        if not (flags or self.stays_in_grpc or inner.has_service_config):
+            return first
+        flags = flags & ~(_IS_SET | _WAITS) | _FLAGS[self.real_wait_for_ready()]
+        return (_SendInitialMetadata(self.metadata, flags), *first[1:])
 
     def _begin_replay(self) -> None:
         assert self._replay
@@ -340,23 +359,9 @@ class BlockingCall(_Call):
             if self.inner:
                 self.inner.calls.discard(self)
             return fate
-        flags, host, metadata, credentials, rest, named = self._arguments
-        carrier = self.member.carrier(fate)
-        first, credentials, rest, named = self._prepare(carrier, credentials, rest, named)
+        carrier, first = self.member.carrier(fate), self._first_batch(fate)
         batches = ((first, None), (self._opening[1], None)) if self._is_stream else ((first, None),)
-        self._adopt_real(
-            carrier.core.segregated_call(
-                flags,
-                self.method,
-                host,
-                self.deadline,
-                metadata,
-                credentials,
-                batches,
-                *rest,
-                **named,
-            )
-        )
+        self._make_real_call(carrier, carrier.core.segregated_call, batches)
         if self._is_stream:
             with self._lock:
                 self._begin_replay()
@@ -480,23 +485,11 @@ class BackgroundCall(_Call):
                 self.end(make_ending(code, str(error), None, never_sent=False))
 
     def _send(self, inner: Inner) -> None:
-        flags, host, metadata, credentials, rest, named = self._arguments
         try:
             carrier = self.member.carrier(inner)
-            first, credentials, rest, named = self._prepare(carrier, credentials, rest, named)
-            real = _channel._channel_managed_call_management(carrier.channel._call_state)(
-                flags,
-                self.method,
-                host,
-                self.deadline,
-                metadata,
-                credentials,
-                (first, *self._opening[1:]),
-                self._on_real_event,
-                *rest,
-                **named,
-            )
-            self._adopt_real(real)
+            make = _channel._channel_managed_call_management(carrier.channel._call_state)
+            batches = (self._first_batch(inner), *self._opening[1:])
+            self._make_real_call(carrier, make, batches, self._on_real_event)
         except BaseException:
             inner.calls.discard(self)
             raise

@@ -18,6 +18,7 @@ from .._compat.credentials import TimedPlugin
 from .._compat.inner import Inner
 from .._types import Diagnosis
 from .member import Member
+from .plan import Rule
 
 # How long a call that finds no connection waits for one: until one attempt has failed, until
 # `timeout` or `outage_timeout` runs out, or until the call's own deadline. The values match the C++
@@ -70,23 +71,6 @@ def make_ending(
     note = Note(debug or message)
     note.diagnosis, note.never_sent = diagnosis, never_sent
     return Ending(code, message, note)
-
-
-class Rule(NamedTuple):
-    """What the settings say of the calls to one method."""
-
-    # How long a call waits for a connection if it does not set wait_for_ready: ONE_ATTEMPT, BUDGET
-    # or OWN_DEADLINE.
-    patience: int
-    # True if gRPC may run a retry policy for this method.
-    may_retry: bool
-    # The timeout that the service config sets for this method, in seconds.
-    timeout: float | None
-    # Text that tells the user how to make these calls wait. It is empty unless they fail at once
-    # only because no setting asks them to wait.
-    advice: str
-    # The warning to log when a call has waited a long time for a connection.
-    warning: str
 
 
 class Call:

@@ -75,6 +75,9 @@ class Channels:
         channel that has already had its connection, or 0. If that is the current channel, it is
         replaced first.
         """
+        # The core repeats its request until it hears that the channel has connected.
+        if self.told == READY:
+            return
         is_spent = 0 < spent_mutator == self.current.mutator
         is_at_rest = self.told in (IDLE, FAILED) and not self._is_woken
         if is_spent or (is_at_rest and self._maker.has_new_certificates() and self._try_to_free()):
@@ -164,7 +167,7 @@ class Channels:
 
     def _look(self, now: float) -> None:
         inner, is_moving = self.current, self._is_moving()
-        if not is_moving and not inner.calls and self._plan["hands_off"]:
+        if not is_moving and not inner.calls and self._plan.supplies_sockets:
             # The poll can be skipped. On a channel without calls, the socket ends when the
             # connection does, and redial sees that on the socket without asking grpcio.
             return self._plan_look(now)
@@ -219,7 +222,7 @@ class Channels:
         self.times_told += 1
         self._is_in_doubt = False
         self._stuck_at = math.inf
-        self._maker.link.ask("state", state=state, answered=answered)
+        self._maker.link.set_state(state, answered)
 
     def _is_moving(self) -> bool:
         """Whether the state is expected to change soon, so that it should be polled often."""
@@ -232,14 +235,14 @@ class Channels:
             return False
         if self._look_began is not None and now > self._look_began + _STUCK_AFTER:
             return not self.kept_by_grpc()
-        return bool(self._plan["is_replaceable"]) and now > self._stuck_at
+        return self._plan.is_replaceable and now > self._stuck_at
 
     def _try_to_free(self) -> bool:
         """Keeps new calls off the current channel, and returns whether it may be replaced."""
         # `self.open` is cleared before kept_by_grpc() runs. If another thread is adding a call,
         # then either kept_by_grpc() sees that call, or that thread sees None and backs out.
         self.open = None
-        return bool(self._plan["is_replaceable"]) and not self.kept_by_grpc()
+        return self._plan.is_replaceable and not self.kept_by_grpc()
 
     def _replace(self) -> None:
         # The new channel is made first, because that stops the core from giving sockets to the old

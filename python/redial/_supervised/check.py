@@ -10,6 +10,7 @@ from .._base.settings import Settings
 from . import service as _service
 from .jobs import Job
 from .maker import Maker
+from .plan import Plan
 from .self_test import find_abilities
 
 
@@ -24,7 +25,8 @@ class Check:
     def __init__(self, settings: Settings) -> None:
         """Raises ValueError for a bad target or setting."""
         self._service = _service.current()
-        self._maker = Maker(self._service, settings, find_abilities(self._service))
+        plan = Plan(self._service.core, settings, find_abilities(self._service))
+        self._maker = Maker(self._service, settings, plan)
         self._jobs: dict[int, Job] = {}
         # The diagnosis, in the JSON form that `redial check` prints.
         self.result: dict[str, Any] = {}

@@ -33,21 +33,15 @@ from .channels import Channels
 from .endings import Endings
 from .events import Events
 from .jobs import Job
+from .link import ENDED, OPEN, WAITING, Report
 from .maker import Maker
 from .member import Member
-from .self_test import Abilities
+from .plan import Abilities, Plan
 from .service import Service
 from .waiting import Cutoffs, WaitingCalls, is_stranded
 
-# Whether calls go through, wait, or all fail. The values match the C++ enum Admission.
-_OPEN, _WAITING, _ENDED = range(3)
 _NO_CUTOFFS, _ALL_CUT_OFF = (0, 0), (2**63, 2**63)
-_REPORT_BEFORE_START: dict[str, Any] = {
-    "admission": _WAITING,
-    "cutoffs": _NO_CUTOFFS,
-    **dict.fromkeys(("ready", "stopped", "failing", "is_incurable"), False),
-    **dict.fromkeys(("connections", "states", "times_ready"), 0),
-}
+_REPORT_BEFORE_START = Report()
 # While the user's on_connect callback runs in this context, this variable holds the Connection and
 # the Job for which it runs.
 IN_ON_CONNECT: contextvars.ContextVar[tuple[object, Job] | None] = contextvars.ContextVar(
@@ -79,13 +73,13 @@ class Connection:
         self,
         service: Service,
         settings: Settings,
-        abilities: Abilities,
+        plan: Plan,
         open_inner: OpenInner,
         owner: Callable[[], Owner | None],
     ) -> None:
-        """Raises ValueError for a bad target or setting."""
+        """Raises ValueError if gRPC cannot use the channel's arguments or credentials."""
         self.service = service
-        self._maker = Maker(service, settings, abilities)
+        self._maker = Maker(service, settings, plan)
         self.link = self._maker.link
         self.channels = Channels(service, self._maker, open_inner)
         if self.channels.current.state() != IDLE:
@@ -100,9 +94,8 @@ class Connection:
         # thread. Ending one runs the user's callbacks, which must not block the service thread that
         # all connections share.
         self.timetable = Timetable("calls")
-        plan = self.link.plan
-        self._every_call_needs_rule = plan["has_retry_policy"] or not plan["hands_off"]
-        self._events = Events(self.link.plan, lambda: getattr(owner(), "on_event", None))
+        self._every_call_needs_rule = plan.has_retry_policy or not plan.supplies_sockets
+        self._events = Events(plan, lambda: getattr(owner(), "on_event", None))
         # Each watcher is called at every change of state.
         self._watchers: set[Callable[[], object]] = set()
         self.is_closed = self.was_ready = self.has_stopped = False
@@ -115,7 +108,7 @@ class Connection:
         # The key under which other channels can find and share this connection. None if they may
         # not.
         self.sharing_key: Hashable | None = None
-        # The value of report["connections"] when the waiting calls were last sent, or were last
+        # The value of report.connections when the waiting calls were last sent, or were last
         # given new sequence numbers because they had missed a connection.
         self._connections_offered = 0
         self._socket = 0  # the serial number of the latest socket
@@ -212,9 +205,8 @@ class Connection:
             _log.warn_once(f"leaving calls to grpcio, so they do not wait: {error}")
             call.is_supervised = False
             if not self._plain:
-                self._plain = Maker(self.service, self._settings, Abilities()).make(
-                    self._open_inner
-                )
+                plan = Plan(self.service.core, self._settings, Abilities())
+                self._plain = Maker(self.service, self._settings, plan).make(self._open_inner)
             return call.put_on(self._plain, 0)
         if not call.rule:
             self.calls.prepare(call)
@@ -351,7 +343,7 @@ class Connection:
         is_running = self._state != IDLE and not was_closed
         has_events = is_running and (self._events.are_expected or not self.was_ready)
         if is_running:
-            self.link.ask("close")
+            self.link.close()
             self.service.post_quietly(self._close, on_flushed if has_events else None)
             # The service thread is woken only if there may be events to deliver or waiting calls to
             # end. Otherwise `_close` can wait until that thread next wakes.
@@ -374,24 +366,19 @@ class Connection:
         elif self.is_closed:
             return
         elif what == "report":
-            self.report, self._socket, self.wake_at = message, message["socket"], 0
-            self._events.are_expected |= message["failing"]
-            self._has_been_ready |= message["ready"]
-            self.endings.forget_failure()
-            # New calls are stopped here, and not later in look(). Before look() runs, the user's
-            # on_event may be told of the lost connection and make a call.
-            if message["admission"] != _OPEN:
-                self.channels.open = None
+            self._take_report(Report._make(message))
+        elif what == "wake":
+            self.channels.wake(spent_mutator=message)
+            self.wake_at = 0
+        elif what == "dials_again":
+            self.channels.note_new_dial(mutator=message)
+            self._stir()
+        elif what == "stirred":
+            self._stir()
         elif what == "cancel":
             self._jobs.pop(message["job"]).cancel()
-        elif "job" in message:
-            self._begin_job(what, message)
         else:
-            if what == "wake":
-                self.channels.wake(message["spent_mutator"])
-            elif what == "dials_again":
-                self.channels.note_new_dial(message["mutator"])
-            self._stir()
+            self._begin_job(what, message)
 
     def look(self) -> None:
         """Polls the real channel, then sends the waiting calls or ends those that are overdue."""
@@ -408,20 +395,30 @@ class Connection:
         )
         self._publish(is_connected)
         now, review_calls_at = time.monotonic(), math.inf
-        if is_connected and self.report["admission"] == _OPEN:
+        if is_connected and self.report.admission == OPEN:
             self._open_to_calls()
         else:
             self.channels.open = None
             review_calls_at = self._review_calls(now)
         self.wake_at = min(review_calls_at, self.channels.next_look(now))
 
+    def _take_report(self, report: Report) -> None:
+        self.report, self._socket, self.wake_at = report, report.socket, 0
+        self._events.are_expected |= report.is_failing
+        self._has_been_ready |= report.is_ready
+        self.endings.forget_failure()
+        # New calls are stopped here, and not later in look(). Before look() runs, the user's
+        # on_event may be told of the lost connection and make a call.
+        if report.admission != OPEN:
+            self.channels.open = None
+
     def _is_report_current(self) -> bool:
         """Whether the core made its latest report after it had heard of every change of state."""
-        return bool(self.report["states"] == self.channels.times_told)
+        return self.report.states_heard == self.channels.times_told
 
     def _open_to_calls(self) -> None:
         """Starts the held calls, in their order, before any new call can go straight through."""
-        self._connections_offered = self.report["connections"]
+        self._connections_offered = self.report.connections
         self.calls.release(self._start_call)
         self.channels.current.is_exposed = True
         self.channels.open = self.channels.current
@@ -429,12 +426,12 @@ class Connection:
     def _review_calls(self, now: float) -> float:
         """Ends overdue waiting calls while there is no connection. Returns when to run again."""
         report, channels = self.report, self.channels
-        cutoffs = report["cutoffs"] if self._is_report_current() else _NO_CUTOFFS
-        if report["admission"] == _ENDED:
+        cutoffs = report.cutoffs if self._is_report_current() else _NO_CUTOFFS
+        if report.admission == ENDED:
             cutoffs = _ALL_CUT_OFF
             self.calls.end_all(functools.partial(self.endings.describe, UNAVAILABLE))
-        elif report["admission"] == _WAITING and report["connections"] > self._connections_offered:
-            self._connections_offered = report["connections"]
+        elif report.admission == WAITING and report.connections > self._connections_offered:
+            self._connections_offered = report.connections
             self.calls.note_missed_connection()
         self.calls.review(cutoffs, self._start_retries)
         if self.calls.has_stranded() or (channels.told != READY and channels.kept_by_grpc()):
@@ -461,11 +458,11 @@ class Connection:
             # Calls that are already waiting get their sequence numbers before the core starts. The
             # first connection attempt then counts as one that they have waited for.
             self.calls.number_new_calls()
-            self.link.ask("start", wants_ready=self._events.expect_ready())
+            self.link.start(self._events.expect_ready())
             # Another thread may have called close() before the core had started, when there was
             # nothing to close. So the request is repeated.
             if self.is_closed:
-                self.link.ask("close")
+                self.link.close()
             self._tell_watchers()
 
     def _note_call(self) -> None:
@@ -484,10 +481,10 @@ class Connection:
     def _publish(self, is_connected: bool) -> None:
         """Updates the state that the user sees, and calls the watchers if it has changed."""
         report = self.report
-        state = FAILED if report["failing"] or report["stopped"] else CONNECTING
-        if report["ready"] and is_connected:
+        state = FAILED if report.is_failing or report.has_stopped else CONNECTING
+        if report.is_ready and is_connected:
             state = READY
-        news = (state, self._has_been_ready, bool(report["stopped"]))
+        news = (state, self._has_been_ready, report.has_stopped)
         if news != (self._state, self.was_ready, self.has_stopped):
             self._state, self.was_ready, self.has_stopped = news
             self._tell_watchers()
@@ -523,7 +520,7 @@ class Connection:
 
     def _close(self, on_flushed: Callable[[], object] | None) -> None:
         if self.link.number in self.service.listeners:
-            self.link.ask("flush", blocks=True)
+            self.link.flush()
             # The flush has queued the connection's last events, and this receives them.
             self.service.take_news()
             self.calls.end_all(self.endings.describe_closed)

@@ -19,7 +19,7 @@ from .calls import (
     Ending,
     make_ending,
 )
-from .core import Link
+from .link import Link
 from .member import FirstWait
 
 # How gRPC's text begins for a call that it has failed for want of a connection.
@@ -41,9 +41,11 @@ class _Failure(NamedTuple):
 class Endings:
     def __init__(self, link: Link) -> None:
         self._link = link
-        # When redial supplies the sockets ("hands_off"), gRPC is given a made-up address to dial.
+        # When redial supplies the sockets, gRPC is given a made-up address to dial.
         # This is that address. It is empty when gRPC connects its own sockets.
-        self._placeholder = link.plan["uri"].removeprefix("ipv4:") if link.plan["hands_off"] else ""
+        self._placeholder = (
+            link.plan.uri.removeprefix("ipv4:") if link.plan.supplies_sockets else ""
+        )
         self._failure: _Failure | None = None
 
     def forget_failure(self) -> None:
@@ -84,7 +86,7 @@ class Endings:
         advice = call.rule.advice if call.rule else ""
         if not advice or call.patience != ONE_ATTEMPT or call.wait_for_ready is not None:
             return ending
-        warn_once(f"a call has failed at once. {advice}", self._link.plan["log_format"])
+        warn_once(f"a call has failed at once. {advice}", self._link.plan.log_format)
         message = f"{ending.message} {advice}"
         return make_ending(UNAVAILABLE, message, ending.note.diagnosis, never_sent)
 
@@ -144,5 +146,5 @@ class Endings:
     def _name_target(self, debug: str) -> str:
         if not self._placeholder:
             return debug
-        target = self._link.plan["target"]
+        target = self._link.plan.target
         return debug.replace(f"ipv4:{self._placeholder}", target).replace(self._placeholder, target)

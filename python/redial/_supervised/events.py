@@ -13,6 +13,7 @@ from .._base import log as _log
 from .._base.threads import Serial, Signal
 from .._types import Event, read_event
 from . import service as _service
+from .plan import Plan
 
 _MOST_QUEUED = 1000
 _LONGEST_WAIT_AT_EXIT = 0.2
@@ -21,8 +22,8 @@ OnEvent = Callable[[Event], object]
 
 
 class Events:
-    def __init__(self, plan: dict[str, Any], find_callback: Callable[[], OnEvent | None]) -> None:
-        self._log_settings = plan["log_format"], plan["log_level"]
+    def __init__(self, plan: Plan, find_callback: Callable[[], OnEvent | None]) -> None:
+        self._log_settings = plan.log_format, plan.log_level
         self._find_callback = find_callback
         self._queue = Serial("events", _MOST_QUEUED)
         # True if closing the connection should wait for its events to be delivered.

@@ -9,7 +9,7 @@ import contextlib
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import grpc
@@ -24,8 +24,11 @@ from .connection import IN_ON_CONNECT, Connection
 from .jobs import Job
 from .maker import UnusableChannelError
 from .member import Member
+from .plan import Plan
 from .self_test import ForkError, find_abilities
 from .service import Service
+
+_MOST_PLANS_KEPT = 100
 
 
 class Handle:
@@ -75,20 +78,29 @@ class Handle:
             self._service = service
 
     def _join_or_make(self, service: Service) -> tuple[Connection, Member]:
-        key = None
+        settings_key = sharing_key = None
         if self._settings.may_share:
-            key = (self._sharing_scope(), self._settings.sharing_key(), service.core.environment())
-            if joined := service.shared.join(key, self.uses_twins):
+            settings_key = (self._settings.sharing_key(), service.core.environment())
+            sharing_key = (self._sharing_scope(), settings_key)
+            if joined := service.shared.join(sharing_key, self.uses_twins):
                 self.has_joined = True
                 return joined
-        abilities = find_abilities(service)
-        made = Connection(service, self._settings, abilities, self._open_inner, weakref.ref(self))
+        plan = service.plans.get(settings_key) or self._make_plan(service, settings_key)
+        made = Connection(service, self._settings, plan, self._open_inner, weakref.ref(self))
         member = Member(made)
         made.members.add(member)
-        if made.link.plan["is_shared"] and not service.shared.offer(key, made):
+        if plan.is_shared and not service.shared.offer(sharing_key, made):
             made.leave(member)
             return self._join_or_make(service)
         return made, member
+
+    def _make_plan(self, service: Service, settings_key: Hashable) -> Plan:
+        plan = Plan(service.core, self._settings, find_abilities(service))
+        if settings_key is not None:
+            if len(service.plans) >= _MOST_PLANS_KEPT:
+                service.plans.clear()
+            service.plans[settings_key] = plan
+        return plan
 
     def _sharing_scope(self) -> object:
         """Returns a value that must be equal for two channels to share a connection."""

@@ -14,7 +14,7 @@ import grpc
 
 from .._base.threads import start_thread
 from .._compat.inner import CONNECTING, IDLE, READY, Inner
-from .core import Link
+from .link import Link
 from .maker import Maker
 
 _CHECK_FOR_CANCEL_EVERY = 0.1
@@ -83,12 +83,12 @@ class Job:
         return state == READY
 
     def _start_check(self, inner: Inner) -> Iterator[bytes]:
-        return self._start_call(inner, "Check", self._link.plan["attempt_timeout"])
+        return self._start_call(inner, "Check", self._link.plan.attempt_timeout)
 
     def _start_call(self, inner: Inner, method: str, timeout: float | None) -> Iterator[bytes]:
         plan = self._link.plan
-        request = _encode_request(plan["health_service"])
-        headers = [(name, value) for name, value in plan["headers"]]
+        request = _encode_request(plan.health_service)
+        headers = [(name, value) for name, value in plan.headers]
         try:
             responses, self._cancel_call = inner.call(
                 f"/grpc.health.v1.Health/{method}", request, timeout, headers

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import weakref
 from typing import Any
 
 import grpc
@@ -13,8 +12,8 @@ from .._base.log import warn_once
 from .._base.settings import Settings
 from .._compat import credentials as _credentials
 from .._compat.inner import IDLE, Inner, OpenInner, Options, Pointer
-from .core import Core, Link
-from .self_test import Abilities
+from .link import Link
+from .plan import Plan
 from .service import Service
 
 _AWAIT_REASON_FOR = 1.0
@@ -32,63 +31,45 @@ def _tls_credentials(pems: list[str]) -> grpc.ChannelCredentials:
     return grpc.ssl_channel_credentials(*(base64.b64decode(one) or None for one in pems))
 
 
-def _release_mutator(core: Core, address: int) -> None:
-    if not core.is_inherited:
-        core.ask("release_mutator", mutator=address)
-
-
 class Maker:
-    """Makes the real grpcio channels for one target.
+    """Makes the real grpcio channels for one target."""
 
-    The constructor raises ValueError for a bad target or setting.
-    """
-
-    def __init__(self, service: Service, settings: Settings, abilities: Abilities) -> None:
+    def __init__(self, service: Service, settings: Settings, plan: Plan) -> None:
         self._service = service
         self._settings = settings
-        self._has_mutator = abilities.calls_mutator and not settings.has_socket_hooks
-        facts = {
-            "calls_mutator": abilities.calls_mutator,
-            "may_share": abilities.shares_subchannels and settings.may_share,
-        }
-        self.link = Link(service.core, {**settings.request, **facts})
+        self._plan = plan
+        self.link = Link(plan)
         self.plugins: list[_credentials.TimedPlugin] = []
         self._pems: list[str] | None = None
         self._credentials = self._prepare(settings.credentials)
-        for warning in (*self.link.plan["warnings"], *settings.warnings):
-            warn_once(warning, self.link.plan["log_format"])
+        for warning in (*plan.warnings, *settings.warnings):
+            warn_once(warning, plan.log_format)
 
     def has_new_certificates(self) -> bool:
         """Whether the certificate or key files named by the `tls` keyword have changed.
 
         An existing grpcio channel keeps its old certificates, so it would have to be replaced.
         """
-        return bool(self.link.plan["has_tls_files"]) and self.link.ask("pems") != self._pems
+        return self._plan.has_tls_files and self.link.ask("pems") != self._pems
 
     def make(self, open_inner: OpenInner) -> Inner:
         """Returns a new real channel.
 
         From now on, the C++ core fails every dial by the channels that this method made earlier.
         """
-        if self.link.plan["has_tls_files"] and (pems := self.link.ask("pems")) != self._pems:
+        if self._plan.has_tls_files and (pems := self.link.ask("pems")) != self._pems:
             self._pems, self._credentials = pems, self._prepare(_tls_credentials(pems))
-        options = self._options(self.link.plan["arguments"])
-        if not self._has_mutator:
-            return open_inner(self.link.plan["uri"], options, self._credentials)
-        number, address = self.link.ask("mutator")
-        mutator = Pointer(address)
-        weakref.finalize(mutator, _release_mutator, self.link.core, address).atexit = False
+        uri, credentials, channels = self._plan.uri, self._credentials, self._service.channels
+        options = self._options(self._plan.arguments)
+        if not self._plan.has_mutator:
+            return open_inner(uri, options, credentials)
+        mutator = self.link.make_mutator()
         options.append(("grpc.socket_mutator", mutator))
-        uri, credentials, channels = (
-            self.link.plan["uri"],
-            self._credentials,
-            self._service.channels,
-        )
-        has_service_config = any(name == "grpc.service_config" for name, _ in options)
+        has_service_config = "grpc.service_config" in dict(options)
 
         def make_with_mutator() -> Inner:
             inner = open_inner(uri, options, credentials)
-            inner.mutator, inner.has_service_config = number, has_service_config
+            inner.mutator, inner.has_service_config = mutator.number, has_service_config
             inner.borrowed = mutator
             channels.add(inner)
             return inner
@@ -105,9 +86,9 @@ class Maker:
         """
         credentials = self._credentials
         # A probe runs on a thread of its own, so it must not update the cached credentials.
-        if self.link.plan["has_tls_files"]:
+        if self._plan.has_tls_files:
             credentials = self._with_token(_tls_credentials(self.link.ask("pems")))
-        options = self._options(self.link.ask("probe_arguments"))
+        options = self._options(dict(self.link.ask("probe_arguments")))
         if mutator:
             options.append(("grpc.socket_mutator", Pointer(mutator)))
         return Inner.open(uri, options, credentials)
@@ -128,12 +109,8 @@ class Maker:
         message = self.link.ask("describe_unusable", reason=reason)
         return UnusableChannelError(code, message) if probe is plain else ValueError(message)
 
-    def _options(self, ours: list[list[Any]]) -> Options:
-        replaced = dict(ours)
-        return [
-            *(one for one in self._settings.options if one[0] not in replaced),
-            *replaced.items(),
-        ]
+    def _options(self, ours: dict[str, Any]) -> Options:
+        return [one for one in self._settings.options if one[0] not in ours] + list(ours.items())
 
     def _with_token(self, credentials: grpc.ChannelCredentials) -> grpc.ChannelCredentials:
         token = self._settings.call_credentials

@@ -39,16 +39,16 @@ class Member:
     def note_first_use(self) -> None:
         self.has_been_used = True
         report = self._connection.report
-        if self._connection.has_started() and not report["ready"]:
-            self.first_wait = FirstWait(time.monotonic(), report["times_ready"])
+        if self._connection.has_started() and not report.is_ready:
+            self.first_wait = FirstWait(time.monotonic(), report.times_ready)
 
     def own_budget_end(self) -> float | None:
         """Returns when this channel's own `timeout` ends, or None if the connection's applies."""
         wait, report = self.first_wait, self._connection.report
-        if not wait or report["times_ready"] != wait.times_ready or report["is_incurable"]:
+        if not wait or report.times_ready != wait.times_ready or report.is_incurable:
             return None
-        timeout = self._connection.link.plan["timeout"]
-        return math.inf if timeout is None else wait.began + float(timeout)
+        timeout = self._connection.link.plan.timeout
+        return math.inf if timeout is None else wait.began + timeout
 
     def has_spent_own_budget(self) -> bool:
         """Whether this channel's own `timeout` has run out, and the connection has had a failure.
@@ -56,7 +56,7 @@ class Member:
         The failure is required so that a wait never ends without a cause to report.
         """
         end = self.own_budget_end()
-        return end is not None and time.monotonic() >= end and self._connection.report["failing"]
+        return end is not None and time.monotonic() >= end and self._connection.report.is_failing
 
     def carrier(self, supervised: Inner) -> Inner:
         """Returns the real channel on which to make a call that was routed to `supervised`.

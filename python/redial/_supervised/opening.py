@@ -94,13 +94,13 @@ class SupervisedOpening:
         return self.connection.was_ready
 
     def has_failed(self) -> bool:
-        return bool(self.connection.report["failing"])
+        return self.connection.report.is_failing
 
     def has_stopped(self) -> bool:
         return self.connection.has_stopped or self.connection.is_closed
 
     def is_incurable(self) -> bool:
-        return bool(self.connection.report["is_incurable"])
+        return self.connection.report.is_incurable
 
     def failure(self) -> tuple[str, Diagnosis]:
         ending = self.connection.endings.describe(UNAVAILABLE)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from typing import NamedTuple
 
 from .._base.threads import Signal, start_thread
 from .._compat.inner import FAILED, Inner, Pointer
+from .plan import Abilities
 from .service import Service
 
 _PATIENCE = 5.0
@@ -25,16 +25,6 @@ _FORKED = (
 
 class ForkError(RuntimeError):
     """grpcio does not work in this process, which was forked while its parent was using gRPC."""
-
-    pass
-
-
-class Abilities(NamedTuple):
-    """What the self-test has found."""
-
-    calls_mutator: bool = False
-    # True if gRPC shares one subchannel between channels that have the same socket mutator.
-    shares_subchannels: bool = False
 
 
 def find_abilities(service: Service) -> Abilities:

@@ -20,7 +20,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .._base.threads import Serial, run_logging_errors, start_thread
@@ -29,7 +29,7 @@ from .sharing import SharedConnections
 
 if TYPE_CHECKING:
     from .._compat.inner import Inner
-    from .self_test import Abilities
+    from .plan import Abilities, Plan
 
 _ONE = (1).to_bytes(8, sys.byteorder)
 _LONGEST_TURN = 1.0
@@ -64,6 +64,9 @@ class Service:
         # The result of the self-test (self_test.py), or None if it has not run yet.
         self.abilities: Abilities | Exception | None = None
         self.shared = SharedConnections()
+        # Recent plans, keyed by their settings and environment variables. A program that opens a
+        # channel for each call then has those checked only once.
+        self.plans: dict[Hashable, Plan] = {}
         self.may_fork_at = 0.0
         self.listeners: dict[int, Listener] = {}
         self._tasks: collections.deque[tuple[Any, ...]] = collections.deque()

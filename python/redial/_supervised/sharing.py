@@ -28,7 +28,7 @@ class SharedConnections:
         connection = self._by_key.get(key)
         # A connection that has given up, on a fault that retrying cannot cure, is not shared. It
         # would make the new channel fail without any attempt of its own.
-        if not connection or connection.report["is_incurable"]:
+        if not connection or connection.report.is_incurable:
             return None
         member = Member(connection, uses_twins)
         connection.members.add(member)
@@ -45,7 +45,7 @@ class SharedConnections:
         """
         connection.sharing_key = key
         present = self._by_key.setdefault(key, connection)
-        if present.sharing_key is None or present.report["is_incurable"]:
+        if present.sharing_key is None or present.report.is_incurable:
             present = self._by_key[key] = connection
         return present is connection
 

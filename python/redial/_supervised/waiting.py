@@ -23,11 +23,11 @@ from .calls import (
     UNAVAILABLE,
     Call,
     Ending,
-    Rule,
 )
-from .core import Link
 from .endings import Endings
+from .link import Link
 from .member import Member
+from .plan import Rule
 
 # Calls that wait get sequence numbers. The core sends two cutoffs, for ONE_ATTEMPT and for BUDGET,
 # and a call of that patience must end if its sequence number is at or below the cutoff.
@@ -66,7 +66,6 @@ class WaitingCalls:
     def __init__(self, link: Link, endings: Endings) -> None:
         self._link = link
         self._endings = endings
-        self._rules: dict[bytes, Rule] = {}
         # One dict for each value of `Call.patience`. Each serves as an ordered set, oldest first.
         self._held: tuple[dict[Call, bool], ...] = ({}, {}, {})
         self._unnumbered: collections.deque[Call] = collections.deque()
@@ -81,14 +80,14 @@ class WaitingCalls:
     def prepare(self, call: Call) -> None:
         """Sets the fields of `call` that say how long it waits for a connection, and where."""
         plan = self._link.plan
-        rule = call.rule = self._rules.get(call.method) or self._read_rule(call.method)
+        rule = call.rule = plan.rules.get(call.method) or self._read_rule(call.method)
         if call.wait_for_ready is not None:
             call.patience = OWN_DEADLINE if call.wait_for_ready else ONE_ATTEMPT
         elif rule.patience == BUDGET and (is_exiting() or call.member.has_spent_own_budget()):
             call.patience = ONE_ATTEMPT
         else:
             call.patience = rule.patience
-        call.stays_in_grpc = rule.may_retry or not (plan["hands_off"] or plan["is_single_use"])
+        call.stays_in_grpc = rule.may_retry or not (plan.supplies_sockets or plan.is_single_use)
         call.waits_in_grpc = call.stays_in_grpc and not _is_left_to_retry_policy(call)
         if rule.timeout is not None and rule.timeout < call.time_left():
             call.deadline = time.time() + rule.timeout
@@ -221,17 +220,19 @@ class WaitingCalls:
             call.patience = ONE_ATTEMPT
         # gRPC would send a queued call as soon as it had a connection, before the user's on_connect
         # callback had finished.
-        would_overtake_on_connect = self._link.plan["calls_need_ready"] and not call.rule.may_retry
+        would_overtake_on_connect = self._link.plan.calls_need_ready and not call.rule.may_retry
         if not would_overtake_on_connect and not _has_waited_enough(call, cutoffs):
             return None
         call.ending = call.ending or self._endings.describe(UNAVAILABLE, never_sent=False)
         return ENDED_WHILE_WAITING
 
     def _read_rule(self, method: bytes) -> Rule:
-        if len(self._rules) >= _MOST_RULES_KEPT:
-            self._rules.clear()
-        rule = Rule(**self._link.ask("method", name=method.decode(errors="replace")))
-        self._rules[method] = rule
+        rules = self._link.plan.rules
+        if len(rules) >= _MOST_RULES_KEPT:
+            rules.clear()
+        rule = rules[method] = Rule(
+            **self._link.ask("method", name=method.decode(errors="replace"))
+        )
         return rule
 
     def _take(self, call: Call) -> bool:
@@ -276,32 +277,25 @@ class WaitingCalls:
 
     def _plan_warning(self, call: Call) -> None:
         if call.patience == BUDGET:
-            call.warn_at = time.monotonic() + self._link.plan["warn_of_held_call_after"]
+            call.warn_at = time.monotonic() + self._link.plan.warn_of_held_call_after
             self._warn_at = min(self._warn_at, call.warn_at)
 
     def _warn_of_held_calls(self) -> None:
         now, soonest = time.monotonic(), math.inf
         for call in list(self._held[BUDGET]):
             if call.warn_at <= now and call.rule:
-                warn_once(call.rule.warning, self._link.plan["log_format"])
+                warn_once(call.rule.warning, self._link.plan.log_format)
                 call.warn_at = math.inf
             soonest = min(soonest, call.warn_at)
         self._warn_at = max(soonest, now + _WARN_AT_MOST_EVERY)
 
     def _tell_core(self, waited: int = 0, failed: int = 0) -> None:
         stranded = self._stranded.copy()
-        has_impatient = bool(self._held[ONE_ATTEMPT]) or any(
-            call.patience == ONE_ATTEMPT for call in stranded
-        )
+        has_impatient = bool(self._held[ONE_ATTEMPT])
+        for call in stranded:
+            has_impatient |= call.patience == ONE_ATTEMPT
         waiting = self._told_waiting = sum(map(len, self._held)) + len(stranded)
-        self._link.ask(
-            "calls",
-            waiting=waiting,
-            impatient=has_impatient,
-            latest=self._latest_number,
-            waited=waited,
-            failed=failed,
-        )
+        self._link.note_calls(waiting, has_impatient, self._latest_number, waited, failed)
 
 
 def _has_waited_enough(call: Call, cutoffs: Cutoffs) -> bool:

@@ -1,0 +1,95 @@
+"""What the C++ core concludes from a channel's target, settings and environment variables."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .._base.settings import Settings
+from .core import Core
+
+
+class Abilities(NamedTuple):
+    """What this grpcio can do, as the self-test (self_test.py) has found."""
+
+    calls_mutator: bool = False
+    # True if gRPC shares one subchannel between channels that have the same socket mutator.
+    shares_subchannels: bool = False
+
+
+class Rule(NamedTuple):
+    """What the settings say of the calls to one method."""
+
+    # How long a call waits for a connection if it does not set wait_for_ready. It is one of
+    # ONE_ATTEMPT, BUDGET and OWN_DEADLINE, which calls.py defines.
+    patience: int
+    # True if gRPC may run a retry policy for this method.
+    may_retry: bool
+    # The timeout that the service config sets for this method, in seconds.
+    timeout: float | None
+    # Text that tells the user how to make these calls wait. It is empty unless they fail at once
+    # only because no setting asks them to wait.
+    advice: str
+    # The warning to log when a call has waited a long time for a connection.
+    warning: str
+
+
+class Plan:
+    """The checked settings of a connection. Connections with equal settings may use one Plan.
+
+    The constructor raises ValueError for a bad target or setting. Times are in seconds, and None
+    means no limit. Describe() in native/request.cc supplies the annotated fields.
+    """
+
+    # The address of the core's own copy of the plan.
+    handle: int | None = None
+    # The target as the user gave it, for messages.
+    target: str
+    # The target to give to grpcio.
+    uri: str
+    # The channel arguments that redial sets. Each replaces the user's argument of that name.
+    arguments: dict[str, Any]
+    # True if redial connects the sockets and hands them to gRPC. False if gRPC opens its own.
+    supplies_sockets: bool
+    # True if later channels with the same settings may share the connection.
+    is_shared: bool
+    has_retry_policy: bool
+    # True if a grpcio channel that has failed may be replaced with a new one.
+    is_replaceable: bool
+    # True if each grpcio channel is allowed only one connection in its life.
+    is_single_use: bool
+    # True if calls must also wait for on_connect or a health check, once there is a connection.
+    calls_need_ready: bool
+    # A warning is logged when a call has waited this long for a connection.
+    warn_of_held_call_after: float
+    # True if the keyword `tls` was given, so that the core watches any files that it names.
+    has_tls_files: bool
+    timeout: float | None
+    attempt_timeout: float
+    health_service: str
+    # The metadata to send with health checks, from the flags of `python -m redial`.
+    headers: list[list[str]]
+    log_format: str
+    log_level: str | None
+    warnings: list[str]
+
+    def __init__(self, core: Core, settings: Settings, abilities: Abilities) -> None:
+        self.core = core
+        self.has_mutator = abilities.calls_mutator and not settings.has_socket_hooks
+        # A cache of the Rule for each method that has been called.
+        self.rules: dict[bytes, Rule] = {}
+        reads_files = settings.request["credentials"] is None
+        core.has_threads |= reads_files
+        fields = core.ask(
+            "plan",
+            blocks=reads_files,
+            calls_mutator=abilities.calls_mutator,
+            may_share=abilities.shares_subchannels and settings.may_share,
+            **settings.request,
+        )
+        for name, value in fields.items():
+            setattr(self, name, value)
+        self.arguments = dict(fields["arguments"])
+
+    def __del__(self) -> None:
+        if self.handle and not self.core.is_inherited:
+            self.core.free_plan(self.handle)
