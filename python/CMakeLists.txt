@@ -2,8 +2,8 @@
 # ctypes, and so serves every version of Python.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/redial)
 add_library(redial_python MODULE native/command.cc native/direct_interface.cc native/interface.cc
-            native/link.cc native/mutators.cc native/news.cc native/request.cc
-            ../src/grpc/compat/socket_mutator.cc)
+            native/driver.cc native/mutators.cc native/news.cc native/request.cc
+            ../src/grpc/compat/early_goaway.cc ../src/grpc/compat/socket_mutator.cc)
 target_link_libraries(redial_python PRIVATE redial_core redial_command_core)
 target_include_directories(redial_python BEFORE PRIVATE ../cmake/no_grpc)
 target_link_options(redial_python PRIVATE LINKER:--no-undefined

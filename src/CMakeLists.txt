@@ -66,9 +66,9 @@ add_library(redial_core OBJECT
   options/header.cc
   options/patterns.cc
   options/plan.cc
-  options/reader.cc
   options/service_config.cc
   options/validate.cc
+  options/vocabulary.cc
   options/waiting.cc
   options/warnings.cc
   route/address.cc
@@ -138,11 +138,12 @@ add_library(redial_driver OBJECT
   grpc/grpc_probe.cc
   grpc/health_stub.cc
   grpc/open.cc
-  grpc/compat/own_calls.cc
   grpc/retry.cc
   grpc/sharing.cc
   grpc/compat/credentials_mark.cc
+  grpc/compat/early_goaway.cc
   grpc/compat/held_call.cc
+  grpc/compat/own_calls.cc
   grpc/compat/private_fields.cc
   grpc/compat/queue.cc
   grpc/compat/self_test.cc

@@ -1,11 +1,11 @@
 // The functions that redial/_supervised/core.py calls for every channel or every RPC. They take
 // plain arguments, because a question in JSON (interface.cc) costs ten times as much. Each that
-// takes a `link` calls the method of Link that has the same name.
-#include "link.h"
+// takes a `driver` calls the method of PythonDriver that has the same name.
+#include "driver.h"
 #include "mutators.h"
 #include "options/environment.h"
 
-using redial::python::LinkHandle;
+using redial::python::DriverHandle;
 using redial::python::PlanHandle;
 
 #pragma GCC visibility push(default)
@@ -19,44 +19,44 @@ const char* RedialEnvironment() {
   return key.c_str();
 }
 
-// `plan` comes from the question "plan". Python must pass the result to RedialFreeLink().
-LinkHandle* RedialNewLink(const PlanHandle* plan, int64_t id) {
-  return new LinkHandle(std::make_shared<redial::python::Link>(id, *plan));
+// `plan` comes from the question "plan". Python must pass the result to RedialFreeDriver().
+DriverHandle* RedialNewDriver(const PlanHandle* plan, int64_t id) {
+  return new DriverHandle(std::make_shared<redial::python::PythonDriver>(id, *plan));
 }
 
-void RedialFreeLink(const LinkHandle* link) { delete link; }
+void RedialFreeDriver(const DriverHandle* driver) { delete driver; }
 
 void RedialFreePlan(const PlanHandle* plan) { delete plan; }
 
 // Python must pass the result to RedialReturnMutator() once no channel refers to it.
-grpc_socket_mutator* RedialMakeMutator(const LinkHandle* link, int64_t number) {
-  return (*link)->MakeMutator(number);
+grpc_socket_mutator* RedialMakeMutator(const DriverHandle* driver, int64_t number) {
+  return (*driver)->MakeMutator(number);
 }
 
 void RedialReturnMutator(grpc_socket_mutator* mutator) { redial::python::ReturnMutator(mutator); }
 
-void RedialStart(const LinkHandle* link, bool wants_ready) { (*link)->Start(wants_ready); }
+void RedialStart(const DriverHandle* driver, bool wants_ready) { (*driver)->Start(wants_ready); }
 
-void RedialSetState(const LinkHandle* link, int state, bool answered) {
-  (*link)->SetState(static_cast<redial::internal::ChannelState>(state), answered);
+void RedialSetState(const DriverHandle* driver, int state, bool answered) {
+  (*driver)->SetState(static_cast<redial::internal::ChannelState>(state), answered);
 }
 
-void RedialNoteCalls(const LinkHandle* link, int64_t waiting, bool any_is_impatient,
+void RedialNoteCalls(const DriverHandle* driver, int64_t waiting, bool any_is_impatient,
                      int64_t latest_number, int64_t newly_waited, int64_t newly_failed) {
-  (*link)->NoteCalls({waiting, any_is_impatient, latest_number, newly_waited, newly_failed});
+  (*driver)->NoteCalls({waiting, any_is_impatient, latest_number, newly_waited, newly_failed});
 }
 
-bool RedialHasEnded(const LinkHandle* link) { return (*link)->HasEnded(); }
+bool RedialHasEnded(const DriverHandle* driver) { return (*driver)->HasEnded(); }
 
 // Records a successful write on a stream. `first` is the number of the socket that took the
 // stream's first write, or 0 if there was none before. Returns the new value of `first`, or -1 if
 // the stream may have lost a message and must be ended.
-int64_t RedialNoteWrite(const LinkHandle* link, int64_t first) {
-  return (*link)->NoteWrite(first) ? first : -1;
+int64_t RedialNoteWrite(const DriverHandle* driver, int64_t first) {
+  return (*driver)->NoteWrite(first) ? first : -1;
 }
 
-void RedialClose(const LinkHandle* link) { (*link)->Close(); }
+void RedialClose(const DriverHandle* driver) { (*driver)->Close(); }
 
-void RedialFlush(const LinkHandle* link) { (*link)->Flush(); }
+void RedialFlush(const DriverHandle* driver) { (*driver)->Flush(); }
 }
 #pragma GCC visibility pop

@@ -9,7 +9,7 @@
 #include "command.h"
 #include "diagnosis/call_rules.h"
 #include "dial/hand_off.h"
-#include "link.h"
+#include "driver.h"
 #include "mutators.h"
 #include "options/environment.h"
 #include "runtime/process.h"
@@ -99,32 +99,33 @@ Json DescribePems(const internal::Pems& pems) {
                       absl::Base64Escape(pems.chain)});
 }
 
-Json AnswerForLink(Link& link, const std::string& what, const Json& question) {
-  if (what == "counters") return link.DescribeCounters();
-  if (what == "result_of_wait") return ToJson(link.ResultOfWait());
+Json AnswerForDriver(PythonDriver& driver, const std::string& what, const Json& question) {
+  if (what == "counters") return driver.DescribeCounters();
+  if (what == "result_of_wait") return ToJson(driver.ResultOfWait());
   if (what == "describe_unusable")
-    return DescribeUnusableChannel(*link.request().plan, question.at("reason"));
-  if (what == "failure") return link.DescribeFailure(question.value("first_wait", Json()));
-  if (what == "explain") return link.ExplainCall(question);
-  if (what == "any_socket_is_open") return link.AnySocketIsOpen();
-  if (what == "probe_arguments") return DescribeProbeChannel(link.request());
-  if (what == "pems") return DescribePems(*link.pems());
-  if (what == "method") return DescribeMethod(link.request(), question.at("name"));
+    return DescribeUnusableChannel(*driver.request().plan, question.at("reason"));
+  if (what == "failure") return driver.DescribeFailure(question.value("first_wait", Json()));
+  if (what == "explain") return driver.ExplainCall(question);
+  if (what == "any_socket_is_open") return driver.AnySocketIsOpen();
+  if (what == "probe_arguments") return DescribeProbeChannel(driver.request());
+  if (what == "pems") return DescribePems(*driver.pems());
+  if (what == "method") return DescribeMethod(driver.request(), question.at("name"));
   if (what == "watchers") {
-    link.SetHasWatchers(question.at("any"));
+    driver.SetHasWatchers(question.at("any"));
   } else if (what == "answer") {
-    link.Answer(question);
+    driver.Answer(question);
   } else if (what == "check") {
-    link.Check();
+    driver.Check();
   } else {
     return UnknownQuestion(what);
   }
   return nullptr;
 }
 
-Json AnswerOrFail(const LinkHandle* link, const char* what, const char* text) try {
+Json AnswerOrFail(const DriverHandle* driver, const char* what, const char* text) try {
   const Json question = text != nullptr ? Json::parse(text) : Json::object();
-  return link != nullptr ? AnswerForLink(**link, what, question) : AnswerForProcess(what, question);
+  return driver != nullptr ? AnswerForDriver(**driver, what, question)
+                           : AnswerForProcess(what, question);
 } catch (const std::exception& error) {
   return Failure(absl::InternalError(error.what()));
 }
@@ -133,11 +134,11 @@ Json AnswerOrFail(const LinkHandle* link, const char* what, const char* text) tr
 }  // namespace redial::python
 
 // Answers the question named `what`. `arguments` is a JSON object, or null if there are none.
-// `link` is null for a question about the whole process. The result is JSON, and is valid until
+// `driver` is null for a question about the whole process. The result is JSON, and is valid until
 // this thread asks again.
 extern "C" [[gnu::visibility("default")]] const char* RedialAsk(
-    const redial::python::LinkHandle* link, const char* what, const char* arguments) {
+    const redial::python::DriverHandle* driver, const char* what, const char* arguments) {
   thread_local std::string answer;
-  answer = redial::internal::Dump(redial::python::AnswerOrFail(link, what, arguments));
+  answer = redial::internal::Dump(redial::python::AnswerOrFail(driver, what, arguments));
   return answer.c_str();
 }

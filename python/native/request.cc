@@ -16,7 +16,7 @@
 namespace redial::python {
 namespace {
 
-using internal::Pace;
+using internal::DialTiming;
 
 // Root certificates larger than this are not checked. A bundle of public authorities takes a tenth
 // of a second to parse, and is seldom at fault.
@@ -75,10 +75,9 @@ internal::DriverFacts ReadFacts(const Json& json) {
   AddKernelFacts(facts);
   facts.may_share = json.at("may_share");
   const bool is_taken_over = json.at("is_taken_over");
-  facts.reader = {
+  facts.vocabulary = {
       is_taken_over ? internal::Interface::kVariablesOnly : internal::Interface::kPythonKeywords,
-      json.at("has_own_credentials")};
-  facts.wait_for_name = json.at("wait_for_name");
+      json.at("has_own_credentials"), json.at("wait_for_name")};
   return facts;
 }
 
@@ -102,7 +101,7 @@ void ApplyProcessPatterns(const Json& json, internal::Settings& settings,
 // be wrong: a new channel would read the proxy variables again, or lose what a load-balancing
 // policy has learnt.
 bool ChannelsAreReplaceable(const internal::Plan& plan) {
-  return plan.hands_off || (plan.route.can_connect() && !plan.balanced);
+  return plan.supplies_sockets || (plan.route.can_connect() && !plan.is_load_balanced);
 }
 
 // Returns a random multicast address, which TCP cannot reach, to give to gRPC as its target. gRPC
@@ -163,7 +162,7 @@ internal::Settings ReadSettings(const Json& json, internal::DriverFacts& facts, 
 
 internal::Settings TakeSettingsOfCommand(internal::DriverFacts& facts, Request& request) {
   const command::Request& parsed = ParsedCommand();
-  facts.reader.interface = internal::Interface::kFlags;
+  facts.vocabulary.interface = internal::Interface::kFlags;
   request.log = parsed.log;
   request.headers = parsed.headers;
   return parsed.settings;
@@ -211,7 +210,7 @@ absl::StatusOr<Request> ReadRequest(const Json& json) {
   if (json.at("credentials") != "ssl") {
     status = OpenCertificates(tls, request);
   } else if (status = ReadCredentials(tls, request); !status.ok()) {
-    const std::string fault = request.plan->reader.RenameSettings(status.message());
+    const std::string fault = request.plan->vocabulary.RenameSettings(status.message());
     status = json.at("is_drop_in") == true
                  ? PlanAgainForUnreadableCredentials(target, fault, request)
                  : absl::InvalidArgumentError(fault);
@@ -225,7 +224,7 @@ bool ChannelsAreSingleUse(const internal::Plan& plan) {
   // gRPC retries a call only on the channel where it began. So with a retry policy, the channel
   // must be allowed to reconnect.
   if (!has_mutator || plan.has_retry_policy || !ChannelsAreReplaceable(plan)) return false;
-  return plan.hands_off || plan.calls_need_ready();
+  return plan.supplies_sockets || plan.calls_need_ready();
 }
 
 Json DescribeMethod(const Request& request, const std::string& method) {
@@ -234,7 +233,7 @@ Json DescribeMethod(const Request& request, const std::string& method) {
   return {{"patience", static_cast<int>(rule.patience)},
           {"may_retry", rule.may_retry},
           {"timeout", absl::ToDoubleSeconds(rule.timeout)},
-          {"advice", rule.lacks_advice ? HowToMakeCallsWait(plan) : ""},
+          {"advice", rule.fails_fast_by_default ? HowToMakeCallsWait(plan) : ""},
           {"warning", HeldCallWarning(plan, method)}};
 }
 
@@ -245,10 +244,11 @@ Json Describe(const Request& request) {
   for (const internal::Header& header : request.headers)
     headers.push_back(Json::array({header.name, header.value}));
   return {{"target", plan.target.text},
-          {"uri", plan.hands_off ? RandomPlaceholderUri() : OwnDialUri(plan)},
+          {"uri", plan.supplies_sockets ? RandomPlaceholderUri() : OwnDialUri(plan)},
           {"arguments", internal::ToPairs(MakeSupervisedArguments(
-                            plan, plan.hands_off ? Pace::kHandOffWithoutReset : Pace::kGrpc))},
-          {"supplies_sockets", plan.hands_off},
+                            plan, plan.supplies_sockets ? DialTiming::kHandOffWithoutReset
+                                                        : DialTiming::kGrpc))},
+          {"supplies_sockets", plan.supplies_sockets},
           {"is_shared", plan.is_shared},
           {"has_retry_policy", plan.has_retry_policy},
           {"is_replaceable", ChannelsAreReplaceable(plan)},
@@ -268,7 +268,7 @@ Json Describe(const Request& request) {
 }
 
 Json DescribeProbeChannel(const Request& request) {
-  return internal::ToPairs(MakeArguments(*request.plan, Pace::kWoken));
+  return internal::ToPairs(MakeArguments(*request.plan, DialTiming::kGrpcAndWakeUps));
 }
 
 Json DescribeRecipe(const Request& request) {

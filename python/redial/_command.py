@@ -82,7 +82,7 @@ class _Target(Opening):
         return super().has_stopped() and not self.connection.was_ready
 
     def close(self) -> Result:
-        result: Result = self.connection.link.ask("result_of_wait")
+        result: Result = self.connection.supervisor.ask("result_of_wait")
         self.channel.close()
         return result
 
@@ -96,7 +96,7 @@ def _wait(core: Core, everything: list[Settings], any_one: bool) -> list[Result]
     def tick() -> bool:
         """Redraws the status line, and returns whether a signal has interrupted the wait."""
         if missing := [one for one in targets if not one.was_ready()]:
-            first = missing[0].connection.link.ask("failure")["diagnosis"]
+            first = missing[0].connection.supervisor.ask("failure")["diagnosis"]
             core.ask("command_draw_status", blocks=True, first=first, others=len(missing) - 1)
         return bool(core.ask("command_is_interrupted"))
 

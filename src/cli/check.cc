@@ -1,8 +1,8 @@
-#include "cli/check.h"
-
 #include <atomic>
 #include <system_error>
 #include <thread>
+
+#include "cli/subcommands.h"
 
 namespace redial::command {
 namespace {

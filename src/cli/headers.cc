@@ -1,5 +1,4 @@
-#include "cli/headers.h"
-
+#include "cli/subcommands.h"
 #include "diagnosis/health_reply.h"
 
 namespace redial::command {

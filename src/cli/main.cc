@@ -1,7 +1,5 @@
 // The `redial` command. What it shares with `python -m redial` is in ../command.
-#include "cli/check.h"
-#include "cli/headers.h"
-#include "cli/wait.h"
+#include "cli/subcommands.h"
 #include "command/terminal.h"
 #include "grpc/channel_maker.h"
 

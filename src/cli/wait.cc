@@ -1,10 +1,9 @@
-#include "cli/wait.h"
-
 #include <algorithm>
 #include <future>
 #include <map>
 #include <thread>
 
+#include "cli/subcommands.h"
 #include "command/status_line.h"
 #include "command/terminal.h"
 #include "diagnosis/print.h"

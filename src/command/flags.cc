@@ -12,7 +12,7 @@
 #include "options/backoff_changes.h"
 #include "options/duration.h"
 #include "options/environment.h"
-#include "options/reader.h"
+#include "options/vocabulary.h"
 #include "redial/version.h"
 #include "route/target.h"
 
@@ -199,7 +199,7 @@ std::variant<Request, int> ParseFlags(const std::string& program, std::vector<st
 }
 
 int Refuse(const absl::Status& status) {
-  Complain(internal::Reader{internal::Interface::kFlags}.RenameSettings(status.message()));
+  Complain(internal::Vocabulary{internal::Interface::kFlags}.RenameSettings(status.message()));
   return absl::IsInvalidArgument(status) ? kBadUsage : kNotReady;
 }
 

@@ -49,7 +49,7 @@ bool SaysTimedOut(const std::string& text) {
 
 std::string HowToWait(const Plan& plan) {
   if (plan.settings.follow_health) return "";
-  return StrCat(" To have calls wait for it, ", plan.reader.HowToFollowHealth(), ".");
+  return StrCat(" To have calls wait for it, ", plan.vocabulary.HowToFollowHealth(), ".");
 }
 
 // Whether Envoy wrote the status. Envoy answers with a gRPC status, as a server would, so only the
@@ -90,11 +90,11 @@ Why FrontAnswers(const Plan& plan, const FailedCall& call) {
                "`redial check` shows whether it asks for a certificate.");
   }
   if (status == 401 || status == 403) {
-    return Say(
-        Cause::kPermissionDenied,
-        StrCat("A front refused this client. Send a token that it accepts (", plan.reader.token(),
-               "), or "
-               "have it admit this client."));
+    return Say(Cause::kPermissionDenied,
+               StrCat("A front refused this client. Send a token that it accepts (",
+                      plan.vocabulary.token(),
+                      "), or "
+                      "have it admit this client."));
   }
   if (status == 404) {
     return Say(
@@ -160,7 +160,7 @@ Why MessageIsTooLarge(const Plan& plan, const FailedCall& call) {
                                         argument, " on the server to at least ", found->size,
                                         ", or use a stream of smaller messages."));
   }
-  const bool has_options = plan.reader.interface != Interface::kVariablesOnly;
+  const bool has_options = plan.vocabulary.interface != Interface::kVariablesOnly;
   return Say(
       Cause::kTooLarge,
       StrCat("This client has a limit of ", found->limit, " bytes. Raise ", argument,
@@ -266,7 +266,7 @@ Why PeerIsDead(const Plan& plan, const FailedCall& call) {
   if (!call.loss || !call.loss->peer_is_dead) return std::nullopt;
   return Say(Cause::kTimedOut, StrCat("The server's machine has not answered for ",
                                       absl::FormatDuration(plan.settings.dead_peer_timeout), " (",
-                                      plan.reader.dead_peer_timeout(),
+                                      plan.vocabulary.dead_peer_timeout(),
                                       ") while this call was under way, so it or the network to "
                                       "it is down. The call may have reached the server."));
 }
@@ -284,7 +284,7 @@ Why PingIsUnanswered(const Plan& plan, const FailedCall& call) {
                           "the server was still taking,"
                         : "The answer to this client's keepalive ping was queued behind a "
                           "download, which the server was still sending,",
-                    " and so ran out of time. Lengthen ", plan.reader.keepalive_timeout(),
+                    " and so ran out of time. Lengthen ", plan.vocabulary.keepalive_timeout(),
                     ", or turn keepalive off."));
 }
 
@@ -295,7 +295,7 @@ Why PingsAreTooMany(const Plan& plan, const FailedCall& call) {
       StrCat(
           "The server closed the connection because it objects to this client's keepalive pings. "
           "Lengthen ",
-          plan.reader.keepalive_interval(),
+          plan.vocabulary.keepalive_interval(),
           " and send none while idle, or have the server permit them."));
 }
 

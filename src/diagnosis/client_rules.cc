@@ -32,8 +32,7 @@ bool GrpcDroppedTheAddress(const Evidence& e) {
 MaybeFinding TlsCannotBeSetUp(const Evidence& e) {
   if (e.to.security == Security::kPlaintext || e.seen.handshake.own.weak) return std::nullopt;
   // Mending TLS here would not help with a server that speaks plaintext. Another rule says that.
-  if (e.seen.plaintext.kind == Reply::Kind::kHttp2 || e.seen.tls.kind == Reply::Kind::kHttp2)
-    return std::nullopt;
+  if (e.seen.EitherReplyIs(Reply::Kind::kHttp2)) return std::nullopt;
   if (!GrpcDroppedTheAddress(e) &&
       !Mentions(e.seen.grpc.text, {"failed to create security handshaker"}))
     return std::nullopt;

@@ -77,7 +77,7 @@ MaybeFinding ClientIsRefused(const Evidence& e) {
   if (e.seen.health.kind != Health::Kind::kDenied) return std::nullopt;
   return Finding{Cause::kPermissionDenied, "health", "answered " + Said(e),
                  StrCat(e.where, " refuses this client's health call with ", Said(e), "."),
-                 StrCat("Send a token that it accepts (", e.to.reader.token(),
+                 StrCat("Send a token that it accepts (", e.to.vocabulary.token(),
                         "), or have it admit this client.")};
 }
 
@@ -90,7 +90,7 @@ MaybeFinding FrontWantsACertificate(const Evidence& e) {
       Cause::kClientCertificateRequired, "health", "answered HTTP 400",
       StrCat(e.where,
              " asks for a client certificate, and then answers the health call with HTTP 400."),
-      StrCat("Put one that is in date and that it trusts in ", e.to.reader.client_certificate(),
+      StrCat("Put one that is in date and that it trusts in ", e.to.vocabulary.client_certificate(),
              ".")};
 }
 

@@ -54,12 +54,12 @@ MaybeFinding SourceCannotBeUsed(const Evidence& e) {
         e, Cause::kUnreachable,
         StrCat("The source address ", source->Host(), " and ", e.seen.address->Host(),
                " are of different address families."),
-        StrCat("Change ", e.to.reader.source_address(), ", or dial an address of its family."));
+        StrCat("Change ", e.to.vocabulary.source_address(), ", or dial an address of its family."));
   }
   if (!ErrorIs(e, {EADDRNOTAVAIL})) return std::nullopt;
   return Failed(e, Cause::kUnreachable,
                 StrCat("This machine cannot bind to the source address ", source->Host(), "."),
-                StrCat("Set ", e.to.reader.source_address(),
+                StrCat("Set ", e.to.vocabulary.source_address(),
                        " to one that `ip address` lists, or bring its interface up."));
 }
 

@@ -193,6 +193,8 @@ struct AddressObservation {
   Verdict grpc;
   Health health;
   std::optional<std::string> on_connect_error;
+
+  bool EitherReplyIs(Reply::Kind kind) const { return plaintext.kind == kind || tls.kind == kind; }
 };
 
 struct Lookup {

@@ -82,7 +82,7 @@ MaybeFinding TlsIsNotOffered(const Evidence& e) {
                  "tls",
                  "the server speaks plaintext",
                  StrCat(e.where, " speaks plaintext gRPC, but this client uses TLS."),
-                 StrCat("Turn TLS on at the server, or ", e.to.reader.HowToTurnTlsOff(), "."),
+                 StrCat("Turn TLS on at the server, or ", e.to.vocabulary.HowToTurnTlsOff(), "."),
                  absl::InfiniteDuration()};
 }
 
@@ -97,7 +97,7 @@ MaybeFinding TlsIsRequired(const Evidence& e) {
                  "http2",
                  "the server speaks TLS",
                  StrCat(e.where, " requires TLS, but this client uses plaintext."),
-                 StrCat("To use TLS, ", e.to.reader.HowToTurnTlsOn(), "."),
+                 StrCat("To use TLS, ", e.to.vocabulary.HowToTurnTlsOn(), "."),
                  no_server ? absl::ZeroDuration() : absl::InfiniteDuration()};
 }
 

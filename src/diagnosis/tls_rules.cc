@@ -56,7 +56,7 @@ std::string Issuer(const Evidence& e) {
 }
 
 std::string Trust(const Evidence& e) {
-  return StrCat("that authority's certificate in ", e.to.reader.roots());
+  return StrCat("that authority's certificate in ", e.to.vocabulary.roots());
 }
 
 Finding Untrusted(const Evidence& e, const std::string& more, std::string remedy) {
@@ -86,7 +86,7 @@ MaybeFinding IsADefaultCertificate(const Evidence& e) {
     return std::nullopt;
   return Untrusted(
       e, StrCat(", and is for ", NamesIn(Shown(e)), ", not ", Dialled(e)),
-      StrCat("If that is a front's default certificate, set ", e.to.reader.server_name(),
+      StrCat("If that is a front's default certificate, set ", e.to.vocabulary.server_name(),
              " to a "
              "name that the front serves; otherwise set it to one of those names, and put ",
              Trust(e), "."));
@@ -127,7 +127,7 @@ MaybeFinding IsOutOfDate(const Evidence& e) {
   if (!date.authority.empty()) {
     which = Authority(date);
     problem = StrCat(TheCertificate(e), " depends on ", which, ", which ", date.text, ".");
-    remedy = date.is_root ? StrCat("Put a current root in ", e.to.reader.roots())
+    remedy = date.is_root ? StrCat("Put a current root in ", e.to.vocabulary.roots())
                           : "Have the server send a current intermediate";
   }
   return Finding{Cause::kTlsExpired,
@@ -229,7 +229,7 @@ MaybeFinding NameIsRejected(const Evidence& e) {
   if (!GrpcSays(e, {"is not in peer certificate", "hostname verification"})) return std::nullopt;
   return FirstOf({NameIsOnlyTheCommonName, NameOnlyLooksRight}, e)
       .value_or(Mismatch(e, "",
-                         StrCat("Dial one of its names, or set ", e.to.reader.server_name(),
+                         StrCat("Dial one of its names, or set ", e.to.vocabulary.server_name(),
                                 " to it; a "
                                 "front picks its certificate by that name.")));
 }
@@ -240,7 +240,7 @@ MaybeFinding FrontDoesNotServeTheName(const Evidence& e) {
   return Hopeless(
       Cause::kTlsNameMismatch, "the server does not know the name",
       StrCat(e.where, " refuses TLS for the name ", Dialled(e), " (alert: unrecognized name)."),
-      StrCat("Dial a name that it serves, or set ", e.to.reader.server_name(), " to one."));
+      StrCat("Dial a name that it serves, or set ", e.to.vocabulary.server_name(), " to one."));
 }
 
 // ---- The negotiation
@@ -301,11 +301,12 @@ MaybeFinding OwnIsWeak(const Evidence& e) {
 MaybeFinding OwnIsOutOfDate(const Evidence& e) {
   const std::optional<BadDate>& date = e.seen.handshake.own.bad_date;
   if (!date) return std::nullopt;
-  Finding finding = OwnIsRejected(
-      e,
-      StrCat(date->authority.empty() ? "" : ": it depends on " + Authority(*date), ", which ",
-             date->text),
-      StrCat("Put a current one in ", e.to.reader.client_certificate(), ", or check the clocks."));
+  Finding finding =
+      OwnIsRejected(e,
+                    StrCat(date->authority.empty() ? "" : ": it depends on " + Authority(*date),
+                           ", which ", date->text),
+                    StrCat("Put a current one in ", e.to.vocabulary.client_certificate(),
+                           ", or check the clocks."));
   finding.hopeless_for = date->valid_in;
   return finding;
 }
@@ -323,7 +324,7 @@ MaybeFinding OwnIssuerIsNotWanted(const Evidence& e) {
                        StrCat(": it was issued by \"", own.issuer,
                               "\", and the server asks for one from ", own.wanted_issuers),
                        StrCat("Put such a one, followed by any intermediates, in ",
-                              e.to.reader.client_certificate(), "."));
+                              e.to.vocabulary.client_certificate(), "."));
 }
 
 // Applies when redial's diagnostic TLS session failed after its handshake had finished, and not
@@ -348,7 +349,7 @@ MaybeFinding CertificateIsWanted(const Evidence& e) {
             e, StrCat(", which was issued by \"", handshake.own.issuer, "\""),
             StrCat(
                 "Put one from the authority that it now trusts, followed by any intermediates, in ",
-                e.to.reader.client_certificate(), ".")));
+                e.to.vocabulary.client_certificate(), ".")));
   }
   // redial's diagnostic handshake did not send the client certificate that the channel has, so the
   // server's rejection of that handshake proves nothing.
@@ -356,7 +357,7 @@ MaybeFinding CertificateIsWanted(const Evidence& e) {
   Finding finding = Hopeless(
       Cause::kClientCertificateRequired, "the server requires a client certificate",
       StrCat(e.where, " requires a client certificate."),
-      StrCat("Put one that is in date and that it trusts in ", e.to.reader.client_certificate(),
+      StrCat("Put one that is in date and that it trusts in ", e.to.vocabulary.client_certificate(),
              IsOpaque(e) ? "; if there is one, the server behind this front may be down." : "."));
   // If the server sent an alert to redial's diagnostic handshake but only hung up on gRPC, the
   // server has accepted a certificate in the user's own credentials, so waiting may help.

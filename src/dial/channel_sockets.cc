@@ -38,7 +38,7 @@ ChannelSockets::ChannelSockets(absl::Duration dead_peer_timeout, absl::Duration 
 bool ChannelSockets::Entry::IsOpen() const { return InodeOf(fd) == inode; }
 
 void ChannelSockets::Add(int fd) {
-  if (dead_peer_timeout_ != absl::InfiniteDuration()) KeepAsking(fd, dead_peer_timeout_);
+  if (dead_peer_timeout_ != absl::InfiniteDuration()) EnableTcpKeepalive(fd, dead_peer_timeout_);
   const MutexLock lock(mutex_);
   ForgetClosed();
   open_.push_back({++latest_, fd, InodeOf(fd), /*used=*/false, {ping_timeout_, Now()}});
@@ -215,7 +215,8 @@ void ChannelSockets::CheckPeers() {
   absl::Duration soonest = absl::InfiniteDuration();
   for (Entry& entry : open_) {
     const std::optional<PeerActivity> peer = ReadPeerActivity(entry.fd);
-    // Without TCP_INFO, KeepAsking() has told the kernel to end a dead connection by itself.
+    // Without TCP_INFO, EnableTcpKeepalive() has told the kernel to end a dead connection by
+    // itself.
     if (!peer) continue;
     entry.record.Note(*peer, Now());
     absl::Duration left = TimeUntilDead(*peer, dead_peer_timeout_);

@@ -69,7 +69,7 @@ bool MayHaveSentBytes(int fd) {
   return LacksTcpInfo() || GetOption<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).tcpi_data_segs_out > 0;
 }
 
-void KeepAsking(int fd, absl::Duration timeout) {
+void EnableTcpKeepalive(int fd, absl::Duration timeout) {
   SetOption(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
   SetOption(fd, IPPROTO_TCP, TCP_KEEPIDLE, Seconds(timeout / 3, kMostKeepaliveSeconds));
   SetOption(fd, IPPROTO_TCP, TCP_KEEPINTVL, Seconds(timeout / 6, kMostKeepaliveSeconds));

@@ -39,7 +39,7 @@ bool MayHaveSentBytes(int fd);
 // Makes the kernel probe a silent peer often enough that a dead one is detected within `timeout`.
 // Where ReadPeerActivity() is unavailable, the kernel is also told to end the connection itself,
 // though it cannot tell a dead peer from one that has stopped reading.
-void KeepAsking(int fd, absl::Duration timeout);
+void EnableTcpKeepalive(int fd, absl::Duration timeout);
 
 // Returns zero if the peer is dead, and otherwise the time after which to check again.
 absl::Duration TimeUntilDead(const PeerActivity& peer, absl::Duration timeout);

@@ -4,10 +4,7 @@
 #include <linux/tcp.h>
 #include <netinet/in.h>
 
-#include <array>
-
 #include "dial/dead_peer.h"
-#include "dial/reply.h"
 #include "dial/socket_calls.h"
 #include "dial/tcp_dial.h"
 #include "options/arguments.h"
@@ -23,18 +20,6 @@ bool ConnectsAtOnce(TcpDial& dial) {
   pollfd writable{dial.fd(), POLLOUT, 0};
   if (!dial.Poll()) poll(&writable, 1, kWaitForNearPeerMs);
   return dial.Poll() == 0;
-}
-
-// Whether the server has already sent a GOAWAY on `fd`. Such a socket must not be handed to gRPC,
-// because gRPC 1.83 can stay READY for ever, with no connection, if a GOAWAY is among the first
-// frames.
-bool HasSaidGoaway(int fd) {
-  std::array<char, 1024> bytes{};
-  const ssize_t size = recv(fd, bytes.data(), bytes.size(), MSG_PEEK | MSG_DONTWAIT);
-  if (size <= 0) return false;
-  Http2Exchange exchange(/*try_large_frame=*/false);
-  exchange.Feed({bytes.data(), static_cast<size_t>(size)}, /*ended=*/false);
-  return exchange.fault() == Http2Fault::kOpeningRejected;
 }
 
 // Copies the channel's socket options, which gRPC has already set on its own socket `from`.
@@ -69,22 +54,22 @@ std::string PlaceholderUri(const Plan& plan) {
 }
 
 HandOff::HandOff(const Plan& plan)
-    : hands_off_(plan.hands_off),
+    : supplies_sockets_(plan.supplies_sockets),
       has_retry_policy_(plan.has_retry_policy),
       is_direct_(!plan.route.needs_own_socket()),
       sockets_(
           std::make_shared<ChannelSockets>(plan.settings.dead_peer_timeout, PingTimeout(plan))) {}
 
-bool HandOff::Mutate(int fd, const std::function<bool()>& is_current) {
+bool HandOff::Mutate(int fd, bool (*has_goaway)(int fd), const std::function<bool()>& is_current) {
   const MutexLock lock(mutex_);
   // After a failed handshake gRPC waits to be woken. So if it asks for another socket while the
   // outcome on the previous one is unknown, that handshake must have succeeded.
-  if (hands_off_ && sockets_->has_unproven()) sockets_->NoteUse();
+  if (supplies_sockets_ && sockets_->has_unproven()) sockets_->NoteUse();
   if (ended_) return false;
-  if (hands_off_) {
+  if (supplies_sockets_) {
     if (has_retry_policy_ && offer_ < 0 && !asked_ && taken_address_) AwaitReplacement();
     if (is_current && !is_current()) return false;
-    sent_away_ = offer_ >= 0 && (sent_away_ || HasSaidGoaway(offer_));
+    sent_away_ = offer_ >= 0 && (sent_away_ || has_goaway(offer_));
     // If the server has already sent a GOAWAY on the offered socket, shut the socket down, which
     // makes redial's current connection attempt fail.
     if (sent_away_) shutdown(offer_, SHUT_RDWR);
@@ -103,7 +88,7 @@ bool HandOff::Mutate(int fd, const std::function<bool()>& is_current) {
 
 void HandOff::Refuse() {
   const MutexLock lock(mutex_);
-  if (!hands_off_) return;
+  if (!supplies_sockets_) return;
   if (sockets_->has_unproven()) sockets_->NoteUse();
   asked_ = true;
   if (on_refused_) on_refused_();
@@ -137,7 +122,7 @@ void HandOff::Withdraw() {
 void HandOff::RenewOffer() {
   MutexLock lock(mutex_);
   if (offer_ < 0 || !is_direct_ || !PeerMayHaveSpoken(offer_)) return;
-  TcpDial dial(offered_address_, /*unseen=*/false);
+  TcpDial dial(offered_address_, /*tests_port_only=*/false);
   lock.Unlock();
   if (!ConnectsAtOnce(dial)) return;
   lock.Lock();

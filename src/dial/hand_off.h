@@ -33,8 +33,10 @@ class HandOff {
   // Called by the channel's socket mutator. Replaces `fd` with the socket that was passed to
   // Offer(), or returns false to make gRPC's dial fail. It may block briefly to wait for Offer().
   // If the channel could be replaced by a new one during that wait, pass `is_current`, which must
-  // return false once the channel has been replaced.
-  bool Mutate(int fd, const std::function<bool()>& is_current = nullptr);
+  // return false once the channel has been replaced. A socket is not handed over if `has_goaway`
+  // says that the server has already sent a GOAWAY on it.
+  bool Mutate(int fd, bool (*has_goaway)(int fd),
+              const std::function<bool()>& is_current = nullptr);
   // Called in place of Mutate() for a channel that must not connect again. It counts as a request
   // for a socket in WasAsked().
   void Refuse();
@@ -66,7 +68,7 @@ class HandOff {
  private:
   void AwaitReplacement() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const bool hands_off_;
+  const bool supplies_sockets_;
   const bool has_retry_policy_;
   // True if the route has no proxy tunnel and no source address.
   const bool is_direct_;

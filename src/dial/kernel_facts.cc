@@ -33,7 +33,7 @@ class LoopbackPair {
       return;
     const std::optional<Address> bound = OwnAddress(listener.get());
     if (!bound) return;
-    client_.emplace(*bound, /*unseen=*/false);
+    client_.emplace(*bound, /*tests_port_only=*/false);
     if (!client_->Poll()) AwaitOnLoopback(client(), POLLOUT);
     if (client_->Poll() != 0 || !AwaitOnLoopback(listener.get(), POLLIN)) return;
     server_ = Fd(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));

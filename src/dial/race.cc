@@ -82,7 +82,8 @@ bool Race::IsNextDue(Time now) const {
 
 void Race::Connect(Entry& entry, Address address) {
   entry.seen = {};  // forget earlier results: another server may be listening now
-  entry.socket = world_.Connect(address, order_.unseen || order_.proof != Proof::kNone, on_news_);
+  entry.socket =
+      world_.Connect(address, order_.tests_port_only || order_.proof != Proof::kNone, on_news_);
   entry.seen.address = std::move(address);
   Check(entry);
 }
@@ -95,7 +96,7 @@ void Race::Check(Entry& entry) {
   if (entry.seen.tunnel.pending()) return;
   const bool open = entry.seen.connect_error == 0 && !entry.seen.tunnel.failed();
   if (open && order_.proof == Proof::kNone) winner_ = &entry;
-  if (winner_ == nullptr || order_.unseen) entry.socket.reset();
+  if (winner_ == nullptr || order_.tests_port_only) entry.socket.reset();
   if (!open || winner_ != nullptr) return;
   const Depth depth = order_.proof == Proof::kHealth ? Depth::kCall : Depth::kConnect;
   entry.proof = world_.AskGrpc(&entry.seen, depth, [&entry, &on_news = on_news_] {

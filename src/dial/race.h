@@ -27,7 +27,7 @@ class Race {
     absl::Duration repeat_after;
     Proof proof = Proof::kNone;
     // True to find out only whether a port is open. No socket is kept for the winner.
-    bool unseen = false;
+    bool tests_port_only = false;
     // How long a proxy that has accepted the connection may take to open its tunnel.
     absl::Duration tunnel_limit = {};
   };
@@ -43,8 +43,8 @@ class Race {
   bool wants_proof() const { return order_.proof != Proof::kNone; }
   bool over() const { return wake_at_ == kNever; }
   std::optional<Address> winner() const;
-  // Returns the winner's socket, or null if Order::proof or Order::unseen was set, since no socket
-  // is kept then. Call only if there is a winner.
+  // Returns the winner's socket, or null if Order::proof or Order::tests_port_only was set, since
+  // no socket is kept then. Call only if there is a winner.
   std::unique_ptr<Socket> TakeSocket();
   // Returns what was observed at each address that has been tried so far.
   std::vector<AddressObservation> Seen() const;

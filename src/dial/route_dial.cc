@@ -9,15 +9,18 @@
 
 namespace redial::internal {
 
-RouteDial::RouteDial(const Destination& to, Address address, bool unseen, Task on_news)
-    : to_(to), address_(std::move(address)), unseen_(unseen), on_news_(std::move(on_news)) {
+RouteDial::RouteDial(const Destination& to, Address address, bool tests_port_only, Task on_news)
+    : to_(to),
+      address_(std::move(address)),
+      tests_port_only_(tests_port_only),
+      on_news_(std::move(on_news)) {
   Connect();
 }
 
 void RouteDial::Connect() {
   watch_.Cancel();
   error_.reset();
-  dial_.emplace(address_, unseen_ && !to_.route.proxy, to_.route.source);
+  dial_.emplace(address_, tests_port_only_ && !to_.route.proxy, to_.route.source);
   OnConnecting();
 }
 

@@ -18,10 +18,10 @@ namespace redial::internal {
 class RouteDial {
  public:
   // `address` is the address to connect to, which is the proxy's if the route has a proxy. If
-  // `unseen`, the dial only tests whether the port is open (see TcpDial). `on_news` runs later,
-  // when error() or tunnel() has changed, and may destroy this object. `to` must outlive this
-  // object.
-  RouteDial(const Destination& to, Address address, bool unseen, Task on_news);
+  // `tests_port_only`, the dial only tests whether the port is open (see TcpDial). `on_news` runs
+  // later, when error() or tunnel() has changed, and may destroy this object. `to` must outlive
+  // this object.
+  RouteDial(const Destination& to, Address address, bool tests_port_only, Task on_news);
 
   // The result of the TCP connection: zero once connected, an errno once failed, and unset until
   // then.
@@ -44,7 +44,7 @@ class RouteDial {
 
   const Destination& to_;
   const Address address_;
-  const bool unseen_;
+  const bool tests_port_only_;
   const Task on_news_;
   std::optional<int> error_;
   Tunnel tunnel_;

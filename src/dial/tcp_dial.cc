@@ -63,7 +63,7 @@ std::string BytesAsGrpcDials(const Address& address) {
   return {reinterpret_cast<const char*>(&mapped), sizeof(mapped)};
 }
 
-TcpDial::TcpDial(const Address& address, bool unseen, const std::optional<Address>& source)
+TcpDial::TcpDial(const Address& address, bool tests_port_only, const std::optional<Address>& source)
     : address_(address) {
   const std::string peer = BytesAsGrpcDials(address);
   const int family = AsSockaddr(peer)->sa_family;
@@ -78,14 +78,15 @@ TcpDial::TcpDial(const Address& address, bool unseen, const std::optional<Addres
   SetOption(fd(), SOL_SOCKET, SO_REUSEADDR, 1);
   if (source && !address.is_loopback()) error_ = Bind(fd(), *source, address);
   if (error_ != 0) return;
-  if (unseen) SetOption(fd(), IPPROTO_TCP, TCP_QUICKACK, 0);
+  if (tests_port_only) SetOption(fd(), IPPROTO_TCP, TCP_QUICKACK, 0);
   if (connect(fd(), AsSockaddr(peer), peer.size()) != 0) error_ = errno;
   if (error_ == EADDRNOTAVAIL && HasSourceAddress(address)) error_ = EADDRINUSE;
   if (error_ != 0 && error_ != EINPROGRESS) return;
   if (error_ == 0) CheckOpen();
   // A zero linger makes close() send a reset. Skip it if the connection has already failed, which
   // on loopback is known by now.
-  if (Poll().value_or(0) == 0 && unseen) SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
+  if (Poll().value_or(0) == 0 && tests_port_only)
+    SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
 }
 
 std::optional<int> TcpDial::Poll() {

@@ -21,10 +21,11 @@ std::string BytesAsGrpcDials(const Address& address);
 // family in that second call too.
 class TcpDial {
  public:
-  // If `unseen`, the dial only finds out whether the port is open. It withholds the last packet of
-  // the TCP handshake and then resets, so a Linux server never accepts the connection. The socket
-  // is bound to `source`, if given, unless `address` is loopback.
-  TcpDial(const Address& address, bool unseen, const std::optional<Address>& source = std::nullopt);
+  // If `tests_port_only`, the dial only finds out whether the port is open. It withholds the last
+  // packet of the TCP handshake and then resets, so a Linux server never accepts the connection.
+  // The socket is bound to `source`, if given, unless `address` is loopback.
+  TcpDial(const Address& address, bool tests_port_only,
+          const std::optional<Address>& source = std::nullopt);
 
   // Returns zero once connected, an errno once failed, and unset until then. Call again when fd()
   // is writable. If no local port is free, the error is EADDRINUSE.

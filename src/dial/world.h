@@ -110,9 +110,10 @@ class World {
   // `on_answer` is also called when another connection's look-up resolves the same name.
   virtual std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) = 0;
   // Starts a TCP connection. `on_news` runs when error(), tunnel() or fate() may have changed, but
-  // not when gRPC takes the socket. If `unseen`, the socket only finds out whether the port is
-  // open, and the server never accepts it.
-  virtual std::unique_ptr<Socket> Connect(const Address& address, bool unseen, Task on_news) = 0;
+  // not when gRPC takes the socket. If `tests_port_only`, the socket only finds out whether the
+  // port is open, and the server never accepts it.
+  virtual std::unique_ptr<Socket> Connect(const Address& address, bool tests_port_only,
+                                          Task on_news) = 0;
   // Connects a separate gRPC channel to the address in `seen`, and records the outcome in `seen`.
   virtual Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) = 0;
   virtual std::unique_ptr<Probe> StartProbe(ProbeOrder order,

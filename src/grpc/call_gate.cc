@@ -227,7 +227,7 @@ class Gate : public grpc::experimental::Interceptor {
     write_ = nullptr;
     if (batch->GetSendMessageStatus()) {
       record_.has_written.store(true, std::memory_order_relaxed);
-      return !state_.plan().hands_off || state_.sockets().NoteWrite(first_written_on_);
+      return !state_.plan().supplies_sockets || state_.sockets().NoteWrite(first_written_on_);
     }
     if (phase_ == Phase::kListed && !record_.heard.load(std::memory_order_relaxed))
       state_.calls().NoteFailedWrite(record_);

@@ -50,9 +50,9 @@ void ChannelDriver::Wake(bool skip_backoff) {
 
 Demand ChannelDriver::ReadDemand() {
   Demand demand = calls_.ReadDemand();
-  // If gRPC opens its own sockets (`hands_off` is false), redial cannot tell whether the program is
-  // blocked in Channel::WaitForConnected(), so assume that it is.
-  demand.has_watchers = !plan_->hands_off;
+  // If gRPC opens its own sockets (`supplies_sockets` is false), redial cannot tell whether the
+  // program is blocked in Channel::WaitForConnected(), so assume that it is.
+  demand.has_watchers = !plan_->supplies_sockets;
   return demand;
 }
 

@@ -9,6 +9,7 @@
 #include "diagnosis/call_rules.h"
 #include "dial/kernel_facts.h"
 #include "grpc/channel_arguments.h"
+#include "grpc/compat/early_goaway.h"
 #include "grpc/compat/own_calls.h"
 #include "grpc/compat/queue.h"
 #include "grpc/compat/self_test.h"
@@ -65,13 +66,13 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
       FindPointer(options.channel_arguments, GRPC_ARG_SOCKET_FACTORY) != nullptr;
   facts.calls_mutator = GrpcCallsTheMutator();
   AddKernelFacts(facts);
-  facts.reader.has_own_credentials = options.credentials != nullptr;
-  if (is_the_command) facts.reader.interface = Interface::kFlags;
+  facts.vocabulary.has_own_credentials = options.credentials != nullptr;
+  if (is_the_command) facts.vocabulary.interface = Interface::kFlags;
   // The drop-in replacements for grpc::CreateChannel() take no Options, so hints must name
   // environment variables instead.
   if (syntax == Syntax::kGrpc) {
-    facts.reader.interface = Interface::kVariablesOnly;
-    facts.wait_for_name = "REDIAL_WAIT_FOR";
+    facts.vocabulary.interface = Interface::kVariablesOnly;
+    facts.vocabulary.wait_for = "REDIAL_WAIT_FOR";
     facts.may_share = !options.interceptors && ChannelsShareSubchannels();
   }
   Settings settings;
@@ -107,15 +108,16 @@ absl::StatusOr<std::shared_ptr<const ChannelMaker>> ChannelMaker::Make(
 }
 
 grpc::ChannelArguments ChannelMaker::MakeArgumentsFor(std::shared_ptr<HandOff> hand_off) const {
-  const Pace pace = plan_->hands_off ? Pace::kHandOff : Pace::kWoken;
+  const DialTiming timing =
+      plan_->supplies_sockets ? DialTiming::kHandOff : DialTiming::kGrpcAndWakeUps;
   grpc::ChannelArguments arguments =
-      WithChanges(*arguments_, MakeSupervisedArguments(*plan_, pace));
+      WithChanges(*arguments_, MakeSupervisedArguments(*plan_, timing));
   // The user's own mutator is owned by `arguments_`, so the lambda below keeps `arguments_` alive.
   auto* const users =
       static_cast<grpc_socket_mutator*>(FindPointer(*arguments_, GRPC_ARG_SOCKET_MUTATOR));
   arguments.SetSocketMutator(MakeSocketMutator(
       [hand_off = std::move(hand_off), kept = users != nullptr ? arguments_ : nullptr](int fd) {
-        return hand_off->Mutate(fd);
+        return hand_off->Mutate(fd, HasEarlyGoaway);
       },
       users));
   return arguments;
@@ -131,13 +133,14 @@ std::shared_ptr<const ChannelMaker> ChannelMaker::WithInterceptors(
 std::shared_ptr<grpc::Channel> ChannelMaker::MakeChannel(const grpc::ChannelArguments& arguments,
                                                          InterceptorFactories before,
                                                          InterceptorFactories after) const {
-  return Create(plan_->hands_off ? PlaceholderUri(*plan_) : OwnDialUri(*plan_), arguments,
+  return Create(plan_->supplies_sockets ? PlaceholderUri(*plan_) : OwnDialUri(*plan_), arguments,
                 std::move(before), std::move(after));
 }
 
 std::shared_ptr<grpc::Channel> ChannelMaker::MakeProbeChannel(
     const std::string& uri, const std::function<bool(int)>& mutate) const {
-  grpc::ChannelArguments arguments = WithChanges(*arguments_, MakeArguments(*plan_, Pace::kWoken));
+  grpc::ChannelArguments arguments =
+      WithChanges(*arguments_, MakeArguments(*plan_, DialTiming::kGrpcAndWakeUps));
   if (mutate) arguments.SetSocketMutator(MakeSocketMutator(mutate));
   return Create(uri, arguments, {}, {});
 }
@@ -173,9 +176,9 @@ absl::Status ChannelMaker::ExplainLameChannel() const {
   grpc::CompletionQueue queue;
   grpc::ByteBuffer message;
   grpc::Status status;
-  const auto channel =
-      grpc::CreateCustomChannel(OwnDialUri(*plan_), credentials_,
-                                WithChanges(*arguments_, MakeArguments(*plan_, Pace::kWoken)));
+  const auto channel = grpc::CreateCustomChannel(
+      OwnDialUri(*plan_), credentials_,
+      WithChanges(*arguments_, MakeArguments(*plan_, DialTiming::kGrpcAndWakeUps)));
   const auto call =
       grpc::GenericStub(channel).PrepareUnaryCall(&context, "/redial/Lame", {nullptr, 0}, &queue);
   call->StartCall();

@@ -31,7 +31,7 @@ struct GrpcBackoff {
 };
 
 Backoff RedialsBackoff(const Plan& plan) {
-  const bool is_one_local_server = plan.route.local && !plan.balanced;
+  const bool is_one_local_server = plan.route.local && !plan.is_load_balanced;
   return plan.settings.backoff.value_or(is_one_local_server ? Backoff::Local() : Backoff::Remote());
 }
 
@@ -40,9 +40,9 @@ absl::Duration LongestHandshake(const Plan& plan) {
 }
 
 // For a channel on which gRPC connects by itself and redial triggers each attempt by waking the
-// channel. gRPC's own backoff must end up longer than redial's, so that redial sets the pace. gRPC
-// also uses its backoff as the time limit of a handshake, so a slow handshake gets more time as the
-// backoff grows.
+// channel. gRPC's own backoff must end up longer than redial's, so that redial sets the timing.
+// gRPC also uses its backoff as the time limit of a handshake, so a slow handshake gets more time
+// as the backoff grows.
 GrpcBackoff BackoffBeneathWakes(const Plan& plan) {
   const absl::Duration attempt = plan.settings.attempt_timeout;
   return {attempt, std::max(LongestHandshake(plan), kPastJitter * RedialsBackoff(plan).max),
@@ -64,44 +64,44 @@ GrpcBackoff BackoffOfReplicas(const Plan& plan) {
       LongestHandshake(plan)};
 }
 
-GrpcBackoff ChooseBackoff(const Plan& plan, Pace pace) {
+GrpcBackoff ChooseBackoff(const Plan& plan, DialTiming timing) {
   // When redial hands gRPC its sockets, redial itself ends a slow dial, so gRPC's timers only have
   // to fire later than redial's. Longer still would cost memory: an old gRPC keeps a closed channel
   // until its timer fires.
   const absl::Duration after_redials = kPastJitter * LongestHandshake(plan);
-  switch (pace) {
-    case Pace::kHandOff:
+  switch (timing) {
+    case DialTiming::kHandOff:
       return {after_redials, after_redials, after_redials};
-    case Pace::kHandOffWithoutReset:
+    case DialTiming::kHandOffWithoutReset:
       return {kShortestBackoffThatGrpcTakes, kShortestBackoffThatGrpcTakes, after_redials};
-    case Pace::kWoken:
-      return plan.balanced ? BackoffOfReplicas(plan) : BackoffBeneathWakes(plan);
-    case Pace::kGrpc:
+    case DialTiming::kGrpcAndWakeUps:
+      return plan.is_load_balanced ? BackoffOfReplicas(plan) : BackoffBeneathWakes(plan);
+    case DialTiming::kGrpc:
       break;
   }
   return {RedialsBackoff(plan).initial, RedialsBackoff(plan).max, LongestHandshake(plan)};
 }
 
 // Returns the arguments that redial depends on. They override the user's.
-Arguments Required(const Plan& plan, Pace pace) {
+Arguments Required(const Plan& plan, DialTiming timing) {
   const auto at_least_the_shortest = [](absl::Duration duration) {
     return Milliseconds(std::max(duration, kShortestBackoffThatGrpcTakes));
   };
-  const GrpcBackoff backoff = ChooseBackoff(plan, pace);
+  const GrpcBackoff backoff = ChooseBackoff(plan, timing);
   Arguments required = {
       {"grpc.initial_reconnect_backoff_ms", at_least_the_shortest(backoff.initial)},
       {"grpc.max_reconnect_backoff_ms", at_least_the_shortest(backoff.max)},
       {"grpc.min_reconnect_backoff_ms", at_least_the_shortest(backoff.dial_timeout)},
       // With the global subchannel pool, this channel could inherit another channel's backoff.
       {"grpc.use_local_subchannel_pool", 1}};
-  const bool gets_tunnels = plan.route.tunnels && pace != Pace::kGrpc;
+  const bool gets_tunnels = plan.route.tunnels && timing != DialTiming::kGrpc;
   if (plan.route.direct || gets_tunnels) required["grpc.enable_http_proxy"] = 0;
   return required;
 }
 
 // Returns the arguments that apply unless the user has set them. gRPC copies the arguments many
 // times for each connection, so any that would change nothing is left out.
-Arguments Defaults(const Plan& plan, Pace pace) {
+Arguments Defaults(const Plan& plan, DialTiming timing) {
   const Settings& settings = plan.settings;
   Arguments defaults = {{"grpc.max_receive_message_length", settings.max_receive_message_bytes}};
   if (settings.max_send_message_bytes != INT_MAX)
@@ -122,11 +122,11 @@ Arguments Defaults(const Plan& plan, Pace pace) {
     // Otherwise pings stop after two, in the middle of a long poll.
     defaults["grpc.http2.max_pings_without_data"] = 0;
   }
-  if (pace == Pace::kWoken || pace == Pace::kGrpc) {
+  if (timing == DialTiming::kGrpcAndWakeUps || timing == DialTiming::kGrpc) {
     defaults["grpc.dns_min_time_between_resolutions_ms"] =
-        plan.balanced ? kBalancedLookUpAgainAfterMs : kLookUpAgainAfterMs;
+        plan.is_load_balanced ? kBalancedLookUpAgainAfterMs : kLookUpAgainAfterMs;
   }
-  if (pace == Pace::kGrpc) return defaults;
+  if (timing == DialTiming::kGrpc) return defaults;
   if (plan.driver.grpc_release > kLastReleaseWithoutIdleTimeout)
     defaults["grpc.client_idle_timeout_ms"] = INT_MAX;
   // channelz's traces cost time and memory, and would record every dial of gRPC's that redial's
@@ -137,16 +137,16 @@ Arguments Defaults(const Plan& plan, Pace pace) {
 
 }  // namespace
 
-Arguments MakeArguments(const Plan& plan, Pace pace) {
-  Arguments arguments = Required(plan, pace);
-  for (auto& [name, value] : Defaults(plan, pace)) {
+Arguments MakeArguments(const Plan& plan, DialTiming timing) {
+  Arguments arguments = Required(plan, timing);
+  for (auto& [name, value] : Defaults(plan, timing)) {
     if (plan.driver.arguments.count(name) == 0) arguments.emplace(name, std::move(value));
   }
   return arguments;
 }
 
-Arguments MakeSupervisedArguments(const Plan& plan, Pace pace) {
-  Arguments arguments = MakeArguments(plan, pace);
+Arguments MakeSupervisedArguments(const Plan& plan, DialTiming timing) {
+  Arguments arguments = MakeArguments(plan, timing);
   // The global pool is safe here: the socket mutator is an argument too, so only redial's own
   // channels can have equal arguments and share the subchannel.
   if (plan.is_shared) arguments.erase("grpc.use_local_subchannel_pool");
@@ -160,7 +160,7 @@ std::optional<Arguments> RecipeArguments(const Plan& plan) {
   if (!plan.target.secrets.empty() || plan.driver.credentials || plan.driver.has_call_credentials ||
       !(tls.ca_pem.empty() && tls.cert_pem.empty() && tls.key_pem.empty()))
     return std::nullopt;
-  Arguments arguments = MakeArguments(plan, Pace::kGrpc);
+  Arguments arguments = MakeArguments(plan, DialTiming::kGrpc);
   arguments.insert(plan.driver.arguments.begin(), plan.driver.arguments.end());
   // The user agent is specific to this language, and the other arguments can hold a password.
   for (const char* name : {"grpc.primary_user_agent", "grpc.http_proxy", "grpc.address_http_proxy",
@@ -189,7 +189,7 @@ std::string ProbeUri(const Plan& plan, const std::optional<Address>& address) {
 
 std::string OwnDialUri(const Plan& plan) {
   const Route& route = plan.route;
-  if (!plan.balanced || route.first_fallback == route.addresses.size()) return route.uri;
+  if (!plan.is_load_balanced || route.first_fallback == route.addresses.size()) return route.uri;
   return ListUri({route.addresses.begin(), route.addresses.begin() + route.first_fallback});
 }
 

@@ -8,24 +8,24 @@
 namespace redial::internal {
 
 // Whether redial or gRPC decides when a channel makes a connection attempt.
-enum class Pace {
+enum class DialTiming {
   // redial decides, and gives gRPC a socket that is already connected.
   kHandOff,
   // As kHandOff, but gRPC's backoff cannot be reset, so after a failure gRPC must retry by itself.
   kHandOffWithoutReset,
   // gRPC retries on its own backoff schedule, and redial also wakes the channel between those
   // retries.
-  kWoken,
+  kGrpcAndWakeUps,
   // gRPC alone decides, as on a plain channel made from RecipeArguments().
   kGrpc,
 };
 
 // Returns the arguments that redial sets on a channel. Each replaces any argument of the same name
 // that the user gave.
-Arguments MakeArguments(const Plan& plan, Pace pace);
+Arguments MakeArguments(const Plan& plan, DialTiming timing);
 // Like MakeArguments(), for the channels that carry the program's calls. Such channels may share a
 // subchannel with each other.
-Arguments MakeSupervisedArguments(const Plan& plan, Pace pace);
+Arguments MakeSupervisedArguments(const Plan& plan, DialTiming timing);
 
 // How long gRPC lets a keepalive ping go unanswered. Infinite if it sends none.
 absl::Duration PingTimeout(const Plan& plan);

@@ -7,7 +7,7 @@
 #include <absl/status/status.h>
 #include <absl/strings/string_view.h>
 
-#include "options/reader.h"
+#include "options/vocabulary.h"
 #include "route/route.h"
 #include "route/target.h"
 
@@ -30,7 +30,7 @@ struct Destination {
   std::string verified_name;  // the name that the server's certificate must hold
   bool has_client_certificate = false;
   std::optional<std::string> health_service;
-  Reader reader;
+  Vocabulary vocabulary;
   // True if the channel's credentials may add an authentication token to each call.
   bool may_send_token = false;
   // True unless the channel is known to have root certificates of its own.

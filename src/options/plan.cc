@@ -110,9 +110,9 @@ std::string AuthorityAsTyped(const Plan& plan) {
 void AddFactsForHints(Plan& plan) {
   const DriverFacts& driver = plan.driver;
   const std::optional<Tls>& tls = plan.settings.tls;
-  plan.reader = driver.reader;
+  plan.vocabulary = driver.vocabulary;
   plan.credentials_fault = driver.credentials_fault;
-  plan.may_send_token = driver.has_call_credentials || (driver.reader.has_own_credentials &&
+  plan.may_send_token = driver.has_call_credentials || (driver.vocabulary.has_own_credentials &&
                                                         plan.security != Security::kPlaintext);
   plan.may_use_default_roots = !tls || (tls->ca_file.empty() && tls->ca_pem.empty());
   plan.has_cipher_list = std::getenv("GRPC_SSL_CIPHER_SUITES") != nullptr;
@@ -136,20 +136,20 @@ const char* WhyGrpcDials(const Plan& plan) {
   if (plan.target.kind == Target::Kind::kUnix) return "a unix socket cannot be connected twice";
   // The addresses of localhost all lead to this machine, so a load-balancing policy has nothing to
   // balance there, and does not require gRPC to connect by itself.
-  if (plan.balanced && !route.localhost) return "the channel has a balancing policy";
+  if (plan.is_load_balanced && !route.localhost) return "the channel has a balancing policy";
   if (plan.reads_config_from_dns)
     return "the channel reads a service config or SRV records from DNS";
   return nullptr;
 }
 
-// Decides whether redial connects the sockets and passes them to gRPC (`plan.hands_off`). Fails if
-// gRPC must connect by itself while `proxy` or `source_address` applies, because gRPC knows nothing
-// of those options and would bypass them.
+// Decides whether redial connects the sockets and passes them to gRPC (`plan.supplies_sockets`).
+// Fails if gRPC must connect by itself while `proxy` or `source_address` applies, because gRPC
+// knows nothing of those options and would bypass them.
 absl::Status ChooseWhoDials(Plan& plan) {
   const char* const reason = WhyGrpcDials(plan);
-  plan.hands_off = reason == nullptr;
-  if (plan.hands_off && plan.route.proxy) TakeOverTunnel(plan.route);
-  if (plan.hands_off || !HasOwnRoute(plan.settings, plan.target)) return absl::OkStatus();
+  plan.supplies_sockets = reason == nullptr;
+  if (plan.supplies_sockets && plan.route.proxy) TakeOverTunnel(plan.route);
+  if (plan.supplies_sockets || !HasOwnRoute(plan.settings, plan.target)) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat(HasOwnProxy(plan.settings) ? "proxy" : "source_address",
                    " cannot be honoured, because ", reason));
@@ -163,7 +163,8 @@ bool CanBeShared(const Plan& plan) {
       FindArgument<int>(plan.driver.arguments, "grpc.use_local_subchannel_pool").value_or(0) != 0;
   // If gRPC looked a name up for each channel, one could find no server while the others had one.
   const bool has_fixed_addresses =
-      plan.hands_off || (!plan.route.opaque && !plan.route.proxy && !plan.route.addresses.empty());
+      plan.supplies_sockets ||
+      (!plan.route.opaque && !plan.route.proxy && !plan.route.addresses.empty());
   // A channel with `max_attempts` must count its own attempts, so it cannot share a connection.
   return plan.driver.may_share && !wants_own_socket && has_fixed_addresses && settings.reconnect &&
          settings.max_attempts == 0;
@@ -231,8 +232,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                         ? text("grpc.default_authority").value_or(AuthorityAsTyped(*plan))
                         : plan->name_override;
   plan->verified_name = std::string(SplitHostPort(plan->authority).host);
-  plan->balanced = plan->service_config.balances() ||
-                   text("grpc.lb_policy_name").value_or("pick_first") != "pick_first";
+  plan->is_load_balanced = plan->service_config.balances() ||
+                           text("grpc.lb_policy_name").value_or("pick_first") != "pick_first";
   plan->reads_config_from_dns = ReadsConfigFromDns(plan->route, driver.arguments);
   plan->driver = std::move(driver);
   AddFactsForHints(*plan);

@@ -63,11 +63,9 @@ struct DriverFacts {
   // False for a channel that the program made with plain gRPC and that redial has taken over,
   // unless an environment variable asks for calls to wait.
   bool calls_wait_by_default = true;
-  Reader reader;
+  Vocabulary vocabulary;
   // Describes a fault that redial found in the credentials that the program supplied, if any.
   std::string credentials_fault;
-  // The name of the setting `wait_for` in this user's interface, for messages.
-  std::string wait_for_name = "options.wait_for";
 };
 
 // A target and its validated options, with the values derived from them. A Plan never changes, so
@@ -89,9 +87,9 @@ struct Plan : Destination {
   // The :authority header of each call. Empty if gRPC chooses it.
   std::string authority;
   // True if the user has chosen a load-balancing policy that spreads calls over the addresses.
-  bool balanced = false;
+  bool is_load_balanced = false;
   // True if redial connects the sockets and hands them to gRPC. False if gRPC opens its own.
-  bool hands_off = false;
+  bool supplies_sockets = false;
   // True if later channels with the same settings may share this connection.
   bool is_shared = false;
 

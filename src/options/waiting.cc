@@ -34,7 +34,7 @@ MethodRule RuleFor(const Plan& plan, absl::string_view method) {
     rule.patience = *waits ? Patience::kBudget : Patience::kOneAttempt;
   } else if (plan.wait_for.has_positive() || !plan.driver.calls_wait_by_default) {
     rule.patience = Patience::kOneAttempt;
-    rule.lacks_advice = !plan.driver.calls_wait_by_default;
+    rule.fails_fast_by_default = !plan.driver.calls_wait_by_default;
   }
   return rule;
 }
@@ -48,12 +48,12 @@ std::string HeldCallWarning(const Plan& plan, absl::string_view method) {
   return absl::StrCat("A call to ", name, " has waited ",
                       absl::ToInt64Seconds(kWarnOfHeldCallAfter), " s for ", plan.target.text,
                       ". To have such calls fail at once instead, add the pattern '!*", name,
-                      "' to ", plan.driver.wait_for_name, ".");
+                      "' to ", plan.vocabulary.wait_for, ".");
 }
 
 std::string HowToMakeCallsWait(const Plan& plan) {
   return absl::StrCat("To have calls wait for this server, add the pattern '", plan.target.text,
-                      "' to ", plan.driver.wait_for_name, ".");
+                      "' to ", plan.vocabulary.wait_for, ".");
 }
 
 }  // namespace redial::internal

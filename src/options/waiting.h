@@ -30,7 +30,7 @@ struct MethodRule {
   Patience patience = Patience::kBudget;
   // True if the call fails fast only because that is this channel's default, and no setting says
   // that it should wait. Its failure may then advise the user how to make calls wait.
-  bool lacks_advice = false;
+  bool fails_fast_by_default = false;
   // True if gRPC may run a retry policy for this method. The policy runs only if gRPC itself fails
   // the call, so redial must then leave a call with Patience::kOneAttempt for gRPC to fail.
   bool may_retry = false;
@@ -47,7 +47,8 @@ bool HasRetryPolicy(const Plan& plan);
 // A warning is logged when a call with Patience::kBudget has waited this long for a connection.
 constexpr absl::Duration kWarnOfHeldCallAfter = absl::Seconds(5);
 std::string HeldCallWarning(const Plan& plan, absl::string_view method);
-// Returns the advice for a call with `lacks_advice` that has failed because there was no server.
+// Returns the advice for a call with `fails_fast_by_default` that has failed because there was no
+// server.
 std::string HowToMakeCallsWait(const Plan& plan);
 
 }  // namespace redial::internal

@@ -40,7 +40,7 @@ class VerdictOnOwnSocket {
         seen_(seen),
         depth_(depth),
         on_done_(std::move(on_done)),
-        dial_(*to_, *seen.address, /*unseen=*/false, [this] { OnDial(); }) {
+        dial_(*to_, *seen.address, /*tests_port_only=*/false, [this] { OnDial(); }) {
     seen_.grpc = {Verdict::Kind::kSilent, ""};
     if (dial_.done()) soon_.Set(Now(), [this] { OnDial(); });
   }

@@ -61,7 +61,8 @@ bool RefusesInPlaceOf(const Address& address) {
   }
   if (address.family() == AF_UNIX || kNotRedirected->count(address.ToString()) > 0) return false;
   const int64_t before = IsOwnAddress(address) ? 0 : TcpCounters()["OutRsts"];
-  const bool redirected = before > 0 && TcpDial(address, /*unseen=*/true).Poll() == ECONNREFUSED &&
+  const bool redirected = before > 0 &&
+                          TcpDial(address, /*tests_port_only=*/true).Poll() == ECONNREFUSED &&
                           TcpCounters()["OutRsts"] == before + 1;
   if (!redirected) kNotRedirected->insert(address.ToString());
   return redirected;

@@ -25,10 +25,8 @@ constexpr size_t kMostAddressesAtOnce = 64;
 // waiting is useless.
 bool LeavesQuestionOpen(const Destination& to, const AddressObservation& seen) {
   if (to.route.proxy && !seen.tunnel.open()) return false;
-  const auto either = [&](Kind kind) {
-    return seen.plaintext.kind == kind || seen.tls.kind == kind;
-  };
-  return to.security == Security::kOpaque || either(Kind::kHttp2) || either(Kind::kTls) ||
+  return to.security == Security::kOpaque || seen.EitherReplyIs(Kind::kHttp2) ||
+         seen.EitherReplyIs(Kind::kTls) ||
          (to.security == Security::kTls && seen.tls.kind == Kind::kNotAsked);
 }
 

@@ -26,7 +26,7 @@ void SocketProbe::Connect(bool tls) {
   Finish();
   if (tls) tls_ = tls_client_->Start(to_.verified_name, &seen_.handshake);
   http2_.emplace(order_.try_large_frame && !second_try_);
-  dial_.emplace(to_, *seen_.address, /*unseen=*/false, [this] {
+  dial_.emplace(to_, *seen_.address, /*tests_port_only=*/false, [this] {
     OnConnecting();
     if (done()) Task{on_done_}();
   });

@@ -158,7 +158,7 @@ void Attempt::StartRace(std::vector<Address> addresses, Race::Proof proof, Time 
   if (!dial_) step_began_ = now;
   race_.emplace(context_.world,
                 Race::Order{std::move(addresses), std::max(began_ + limit - now, limit / 2),
-                            repeat_after_, proof, /*unseen=*/!plan_.hands_off,
+                            repeat_after_, proof, /*tests_port_only=*/!plan_.supplies_sockets,
                             /*tunnel_limit=*/kSlowHandshakeFactor * limit},
                 context_.on_news, now);
 }
@@ -174,7 +174,8 @@ void Attempt::FollowRace(Time now) {
   std::vector<AddressObservation> raced;
   if (!winner) raced = race_->Seen();
   race_.reset();
-  if (winner && (socket || !plan_.hands_off)) return StartDial(winner, std::move(socket), now);
+  if (winner && (socket || !plan_.supplies_sockets))
+    return StartDial(winner, std::move(socket), now);
   if (winner) {
     // The winner has shown that it works, but the race has no socket to hand over. Open a fresh
     // socket to it for gRPC, and abandon any unanswered handshake.
@@ -221,7 +222,7 @@ void Attempt::FollowDial(Time now) {
     if (race_ || now < look_elsewhere_at_) return;
     look_elsewhere_at_ = kNever;
     std::vector<Address> others = OthersUntried();
-    if (others.empty() || !plan_.hands_off) return;
+    if (others.empty() || !plan_.supplies_sockets) return;
     return StartRace(std::move(others),
                      plan_.health_service ? Race::Proof::kHealth : Race::Proof::kHandshake, now);
   }
@@ -237,7 +238,8 @@ void Attempt::FollowDial(Time now) {
   seen.connect_error = 0;
   seen.grpc.kind = how == Dial::Failure::kSilent ? Verdict::Kind::kSilent : Verdict::Kind::kFailed;
   if (how == Dial::Failure::kWordless) NoteWordlessHangUp(plan_, seen);
-  const bool goes_on = plan_.hands_off && how != Dial::Failure::kSilent && !orders_.only_address;
+  const bool goes_on =
+      plan_.supplies_sockets && how != Dial::Failure::kSilent && !orders_.only_address;
   goes_on ? RaceUntried(now) : Fail({});
 }
 
@@ -255,8 +257,7 @@ void Attempt::Fail(std::vector<AddressObservation> raced) {
       failure.unhealthy = one.address;
     if (one.grpc.kind != Verdict::Kind::kFailed && one.grpc.kind != Verdict::Kind::kSilent)
       continue;
-    const bool wordless =
-        one.plaintext.kind == Reply::Kind::kClosed || one.tls.kind == Reply::Kind::kClosed;
+    const bool wordless = one.EitherReplyIs(Reply::Kind::kClosed);
     if (one.grpc.kind == Verdict::Kind::kSilent) {
       failure.how = Dial::Failure::kSilent;
       failure.address = one.address;
@@ -278,8 +279,9 @@ Observation Attempt::SeenSoFar() const {
     if (dialled_) one.connect_error = 0;
     one.grpc.kind = Verdict::Kind::kSilent;
     const World::Speakers spoken = context_.world.WhoHasSpoken();
-    one.grpc.has_sent_nothing = (plan_.hands_off || plan_.reads_config_from_dns) && !spoken.grpc;
-    if (dialled_ && plan_.hands_off && !spoken.peer)
+    one.grpc.has_sent_nothing =
+        (plan_.supplies_sockets || plan_.reads_config_from_dns) && !spoken.grpc;
+    if (dialled_ && plan_.supplies_sockets && !spoken.peer)
       (plan_.security == Security::kPlaintext ? one.plaintext : one.tls).kind =
           Reply::Kind::kSilent;
   } else if (race_) {

@@ -37,7 +37,7 @@ std::shared_ptr<const Diagnosis> CouldNotBeHeldBack(const Plan& plan) {
 
 // Collects the actions on calls (cancelling, failing, releasing) that are decided under the list's
 // lock. CarryOut() performs them after the lock has been released.
-struct CallList::Findings {
+struct CallList::DeferredActions {
   void Cancel(Call& call, absl::StatusCode code, const char* message) {
     cancellations.push_back(call.PrepareToCancel(code, message));
   }
@@ -96,11 +96,11 @@ void CallList::Add(Call& call, const Terms& terms,
   call.wait_.number = latest_number_ + 1;
   const bool is_too_late = HasWaitedEnough(call);
   if (is_too_late && (!call.IsLeftToGrpc() || connected || admission == Admission::kEnded)) {
-    Findings findings;
-    findings.End(call, Diagnose(call));
+    DeferredActions actions;
+    actions.End(call, Diagnose(call));
     call.stage_ = Stage::kRefused;
     lock.Unlock();
-    return findings.CarryOut();
+    return actions.CarryOut();
   }
   ++calls_waited_;
   CountAsWaiting(call, Stage::kWaiting, uses);
@@ -133,11 +133,11 @@ CallList::Outcome CallList::Remove(Call& call, bool failed) {
     const bool kept_from_grpc = call.held_ && call.held_->ended();
     outcome.waiting = kept_from_grpc || (!MayBeSending(state) &&
                                          call.wait_.times_sockets_used == sockets_.times_used());
-    // If gRPC opens its own sockets (`hands_off` is false), a connection can open and close without
-    // redial noticing. Then only a call that was held back from gRPC is known not to have been
-    // sent.
+    // If gRPC opens its own sockets (`supplies_sockets` is false), a connection can open and close
+    // without redial noticing. Then only a call that was held back from gRPC is known not to have
+    // been sent.
     outcome.never_sent = kept_from_grpc || (outcome.waiting && call.stage_ == Stage::kWaiting &&
-                                            plan_->hands_off && cannot_have_connected);
+                                            plan_->supplies_sockets && cannot_have_connected);
     if (outcome.waiting) ++calls_failed_waiting_;
   }
   return outcome;
@@ -162,13 +162,13 @@ void CallList::OnReport(const Report& report) {
 }
 
 void CallList::NoteMemberLeft(const MemberState& member) {
-  Findings findings;
+  DeferredActions actions;
   MutexLock lock(mutex_);
   for (Call* const call : calls_) {
-    if (call->terms_.member == &member) Review(*call, findings);
+    if (call->terms_.member == &member) Review(*call, actions);
   }
   lock.Unlock();
-  findings.CarryOut();
+  actions.CarryOut();
 }
 
 Demand CallList::ReadDemand() {
@@ -261,21 +261,21 @@ std::shared_ptr<const Diagnosis> CallList::Diagnose(const Call& call) const {
 }
 
 void CallList::Review() {
-  Findings findings;
+  DeferredActions actions;
   MutexLock lock(mutex_);
-  for (Call* const call : calls_) Review(*call, findings);
+  for (Call* const call : calls_) Review(*call, actions);
   if (report_.admission != Admission::kOpen) SweepLater();
   lock.Unlock();
-  findings.CarryOut();
+  actions.CarryOut();
 }
 
-void CallList::Review(Call& call, Findings& findings) {
+void CallList::Review(Call& call, DeferredActions& actions) {
   if (call.heard || !IsWaiting(call)) return;
   const Admission admission = AdmissionOf(call);
   if (admission == Admission::kOpen) {
     if (!call.held_) return;
     call.stage_ = Stage::kWithGrpc;
-    return findings.Release(call);
+    return actions.Release(call);
   }
   if (!HasWaitedEnough(call)) {
     // If the call's channel has its own timeout (a FirstWait), the supervisor sends no report when
@@ -289,12 +289,12 @@ void CallList::Review(Call& call, Findings& findings) {
   // connection that is up but not yet ready for calls, where gRPC would send the call instead.
   if (call.IsLeftToGrpc() && admission != Admission::kEnded && state != ChannelState::kReady) {
     call.wait_.times_sockets_used = sockets_.times_used();
-    if (call.held_) findings.Release(call);
+    if (call.held_) actions.Release(call);
     return;
   }
-  std::shared_ptr<const Diagnosis>& why = findings.diagnoses[call.terms_.member];
+  std::shared_ptr<const Diagnosis>& why = actions.diagnoses[call.terms_.member];
   if (!why) why = Diagnose(call);
-  findings.End(call, why);
+  actions.End(call, why);
 }
 
 bool CallList::Call::IsStuck(bool has_lost_connection) {
@@ -308,53 +308,54 @@ bool CallList::Call::IsStuck(bool has_lost_connection) {
 void CallList::Sweep() {
   const ChannelState state = channel_state_();
   const Connectivity now{MayBeSending(state), AllSocketsHaveClosed(state)};
-  Findings findings;
+  DeferredActions actions;
   MutexLock lock(mutex_);
   next_sweep_.reset();
   for (Call* const call : calls_) {
-    Sweep(*call, now, findings);
-    Review(*call, findings);
+    Sweep(*call, now, actions);
+    Review(*call, actions);
   }
   lock.Unlock();
-  findings.CarryOut();
-  if (findings.has_stranded_calls) runner_->Nudge();
+  actions.CarryOut();
+  if (actions.has_stranded_calls) runner_->Nudge();
 }
 
-void CallList::Sweep(Call& call, const Connectivity& now, Findings& findings) {
+void CallList::Sweep(Call& call, const Connectivity& now, DeferredActions& actions) {
   const bool is_with_grpc = !call.ending_ && !call.held_ && call.stage_ != Stage::kCut;
   if (!is_with_grpc) return;
-  if (call.write_failed_) return CutIfStuckAfterFailedWrite(call, now, findings);
+  if (call.write_failed_) return CutIfStuckAfterFailedWrite(call, now, actions);
   if (call.heard || report_.admission == Admission::kOpen) return;
-  if (!FindOutIfWaiting(call, now, findings)) return SweepLater();
-  EndIfUnsafeToSend(call, findings);
+  if (!FindOutIfWaiting(call, now, actions)) return SweepLater();
+  EndIfUnsafeToSend(call, actions);
 }
 
-void CallList::CutIfStuckAfterFailedWrite(Call& call, const Connectivity& now, Findings& findings) {
+void CallList::CutIfStuckAfterFailedWrite(Call& call, const Connectivity& now,
+                                          DeferredActions& actions) {
   const bool has_lost_connection = !now.may_be_sending || sockets_.latest() > call.first_socket_;
-  call.IsStuck(has_lost_connection) ? findings.Cut(call) : SweepLater();
+  call.IsStuck(has_lost_connection) ? actions.Cut(call) : SweepLater();
 }
 
-bool CallList::FindOutIfWaiting(Call& call, const Connectivity& now, Findings& findings) {
+bool CallList::FindOutIfWaiting(Call& call, const Connectivity& now, DeferredActions& actions) {
   if (!now.may_be_sending && IsWaiting(call)) return true;
   if (!call.IsStuck(now.all_sockets_have_closed)) return false;
   call.step_at_last_sweep_.reset();
   const bool has_waited_before = call.wait_.number != 0;
   if (!has_waited_before) ++calls_waited_;
   CountAsWaiting(call, Stage::kStranded, sockets_.times_used());
-  findings.has_stranded_calls = true;
+  actions.has_stranded_calls = true;
   return true;
 }
 
-void CallList::EndIfUnsafeToSend(Call& call, Findings& findings) {
+void CallList::EndIfUnsafeToSend(Call& call, DeferredActions& actions) {
   // The stream is in gRPC's queue, so at the next connection gRPC will replay the messages already
   // written. A bug in gRPC can lose a write that is outstanding during that replay, so cancel the
   // stream if it has one. If it has none yet, keep checking.
-  if (call.has_written && call.is_writing) return findings.Cut(call);
+  if (call.has_written && call.is_writing) return actions.Cut(call);
   if (call.has_written) SweepLater();
   // If calls must wait for on_connect or the health check, fail this one. It is already in gRPC's
   // queue, so gRPC would send it as soon as it connected, before those had finished.
   if (plan_->calls_need_ready() && !call.terms_.may_retry)
-    findings.End(call, CouldNotBeHeldBack(*plan_));
+    actions.End(call, CouldNotBeHeldBack(*plan_));
 }
 
 void CallList::SweepLater() {

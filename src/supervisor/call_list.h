@@ -185,7 +185,7 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
  private:
   using Stage = Call::Stage;
-  struct Findings;
+  struct DeferredActions;
   // The results of MayBeSending() and AllSocketsHaveClosed(), computed once for each Sweep().
   struct Connectivity {
     bool may_be_sending;
@@ -210,23 +210,24 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // Passes held-back calls on to gRPC if the connection is now ready for them, and fails calls
   // whose wait for a connection has reached its limit.
   void Review();
-  void Review(Call& call, Findings& findings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Review(Call& call, DeferredActions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Looks for calls that were left in gRPC's queue when their connection closed ("stranded" calls),
   // and for streams that gRPC could stall or lose a message from when it restarts them. A timer
   // calls it.
   void Sweep();
-  void Sweep(Call& call, const Connectivity& now, Findings& findings)
+  void Sweep(Call& call, const Connectivity& now, DeferredActions& actions)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void CutIfStuckAfterFailedWrite(Call& call, const Connectivity& now, Findings& findings)
+  void CutIfStuckAfterFailedWrite(Call& call, const Connectivity& now, DeferredActions& actions)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Marks the call as waiting (kStranded) if it has turned out to be in gRPC's queue after its
   // connection closed. Returns true if the call is now waiting for a connection.
-  bool FindOutIfWaiting(Call& call, const Connectivity& now, Findings& findings)
+  bool FindOutIfWaiting(Call& call, const Connectivity& now, DeferredActions& actions)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // `call` is in gRPC's queue, and gRPC would send it as soon as it had a new connection. Ends the
   // call if it must not get ahead of on_connect or the health check. Also ends a stream that has a
   // write outstanding, which gRPC can lose as it replays the stream's earlier messages.
-  void EndIfUnsafeToSend(Call& call, Findings& findings) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndIfUnsafeToSend(Call& call, DeferredActions& actions)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SweepLater() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WarnOfHeldCalls();
   void WarnOfHeldCallsAt(Time time) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

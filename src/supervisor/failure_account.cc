@@ -115,17 +115,20 @@ std::optional<FailureAccount::Silence> FailureAccount::FindSilence(
       return Silence{now - prober_.began(), [probed = std::move(probed)] { return probed; }};
   }
   if (!step) return std::nullopt;
-  // If gRPC has sent no bytes of its handshake, the server is not to blame for the lack of an
-  // answer. Keep the recorded failure, since a probe may already have found out why gRPC is stuck.
-  const bool has_better_account = step->is_handshake && prober_.has_started() && report_.failure &&
-                                  !context_.world.WhoHasSpoken().grpc;
-  if (has_better_account) return std::nullopt;
-  // gRPC's next transport can sit on a socket that the peer has closed. So if a probe has found a
-  // cause while this very handshake was under way, that cause stands.
-  const bool was_probed = step->is_handshake && prober_.has_started() && !prober_.running() &&
-                          prober_.began() >= step->began && report_.failure;
-  if (was_probed && !HasCause(Cause::kTimedOut) && !HasCause(Cause::kUnknown)) return std::nullopt;
+  if (step->is_handshake && ProbeExplains(*step)) return std::nullopt;
   return Silence{now - step->began, step->read};
+}
+
+// Whether the recorded failure, which a probe found, says more than "the server has not answered
+// this handshake", and so must not be replaced by that.
+bool FailureAccount::ProbeExplains(const StepUnderWay& handshake) const {
+  if (!prober_.has_started() || !report_.failure) return false;
+  // A server cannot be blamed for not answering if gRPC has sent it nothing.
+  if (!context_.world.WhoHasSpoken().grpc) return true;
+  // gRPC can also go on waiting after the peer has closed the socket. So a definite cause stands if
+  // it was found while this same handshake was under way.
+  const bool ran_meanwhile = !prober_.running() && prober_.began() >= handshake.began;
+  return ran_meanwhile && !HasCause(Cause::kTimedOut) && !HasCause(Cause::kUnknown);
 }
 
 bool FailureAccount::RecordSilence(const Silence& silence, absl::Duration least, Time now) {

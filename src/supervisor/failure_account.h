@@ -118,6 +118,7 @@ class FailureAccount {
   };
 
   bool IsProbingHandshake(const std::optional<StepUnderWay>& step) const;
+  bool ProbeExplains(const StepUnderWay& handshake) const;
   std::optional<Silence> FindSilence(const std::optional<StepUnderWay>& step, Time now) const;
   // Records `silence` (an unanswered step or probe) as the report's failure, and returns true, if
   // it has lasted at least `least` and at least twice as long as the latest failure took to appear.

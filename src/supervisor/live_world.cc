@@ -28,9 +28,11 @@ int local_pollers = 0;
 // to gRPC, so that it can see gRPC's handshake fail, and can abort the handshake.
 class LiveSocket : public Socket {
  public:
-  LiveSocket(const Destination& to, HandOff& hand_off, const Address& address, bool unseen,
+  LiveSocket(const Destination& to, HandOff& hand_off, const Address& address, bool tests_port_only,
              Task on_news)
-      : hand_off_(hand_off), dial_(to, address, unseen, on_news), on_news_(std::move(on_news)) {}
+      : hand_off_(hand_off),
+        dial_(to, address, tests_port_only, on_news),
+        on_news_(std::move(on_news)) {}
   LiveSocket(const LiveSocket&) = delete;
   LiveSocket& operator=(const LiveSocket&) = delete;
   ~LiveSocket() override {
@@ -105,8 +107,10 @@ std::unique_ptr<Resolver> LiveWorld::OpenResolver(std::function<void(const Looku
   return OpenSharedResolver(plan_->first_host(), plan_->first_port(), std::move(on_answer));
 }
 
-std::unique_ptr<Socket> LiveWorld::Connect(const Address& address, bool unseen, Task on_news) {
-  return std::make_unique<LiveSocket>(*plan_, hand_off_, address, unseen, std::move(on_news));
+std::unique_ptr<Socket> LiveWorld::Connect(const Address& address, bool tests_port_only,
+                                           Task on_news) {
+  return std::make_unique<LiveSocket>(*plan_, hand_off_, address, tests_port_only,
+                                      std::move(on_news));
 }
 
 Job LiveWorld::AskGrpc(AddressObservation* seen, Depth depth, Task on_done) {
@@ -138,16 +142,16 @@ std::optional<Address> LiveWorld::NoteConnected() {
     driver_.ReadSockets();
   });
   if (plan_->route.proxy) return std::nullopt;
-  if (plan_->hands_off) return hand_off_.LatestAddress();
+  if (plan_->supplies_sockets) return hand_off_.LatestAddress();
   if (plan_->route.addresses.size() == 1) return plan_->route.addresses[0];
   return plan_->route.can_connect() ? sockets.Peer() : std::nullopt;
 }
 
 // Returns true if a call has been answered on a newer socket than that of the last known
-// connection. Always false if gRPC opens its own sockets (`hands_off` is false), because a newer
-// socket then need not mean a new connection.
+// connection. Always false if gRPC opens its own sockets (`supplies_sockets` is false), because a
+// newer socket then need not mean a new connection.
 bool LiveWorld::HasNewAnswer() {
-  return plan_->hands_off && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
+  return plan_->supplies_sockets && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
 }
 
 World::Speakers LiveWorld::WhoHasSpoken() {

@@ -21,7 +21,8 @@ class LiveWorld : public World {
 
   Time Now() override { return internal::Now(); }
   std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) override;
-  std::unique_ptr<Socket> Connect(const Address& address, bool unseen, Task on_news) override;
+  std::unique_ptr<Socket> Connect(const Address& address, bool tests_port_only,
+                                  Task on_news) override;
   Job AskGrpc(AddressObservation* seen, Depth depth, Task on_done) override;
   std::unique_ptr<Probe> StartProbe(ProbeOrder order,
                                     std::function<void(Observation)> on_done) override;

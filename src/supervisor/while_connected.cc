@@ -144,7 +144,7 @@ void Supervisor::OnDisconnected() {
   // If gRPC asks for a socket, that normally shows that a call is waiting, so the backoff delay may
   // be skipped. That does not hold under a load-balancing policy, which asks for sockets even with
   // no call to send.
-  wait_.grpc_may_skip_delay = !context_.plan.balanced;
+  wait_.grpc_may_skip_delay = !context_.plan.is_load_balanced;
   if (!was_useful && next_attempt_at_ > now_) failures_.RecordLoss(peer, now_);
 }
 
@@ -159,7 +159,7 @@ void Supervisor::BeginOutage() {
   if (!session_) failure.cause = Cause::kClosedByPeer;
   failure.hint = absl::StrCat("The connection to ", context_.plan.target.text,
                               session_ ? " stopped serving" : " ended", ", and ",
-                              context_.plan.reader.reconnect(),
+                              context_.plan.vocabulary.reconnect(),
                               " is off. Start the job again, or turn that "
                               "on if the server can resume.");
   report_.failure = std::make_shared<const Diagnosis>(std::move(failure));

@@ -80,8 +80,8 @@ void Supervisor::LookForListener() {
 void Supervisor::ConcludeForCalls() {
   // Where gRPC opens its own sockets, redial cannot see an attempt fail, so it waits for a probe to
   // confirm the failure.
-  const bool awaits_cause = failures_.prober().running() ||
-                            (!context_.plan.hands_off && failures_.HasCause(Cause::kUnknown));
+  const bool awaits_cause = failures_.prober().running() || (!context_.plan.supplies_sockets &&
+                                                             failures_.HasCause(Cause::kUnknown));
   const bool has_failed =
       owed_.cause_due_at != kNever && (!awaits_cause || now_ >= owed_.cause_due_at);
   if (!has_failed && now_ < owed_.silence_ends_at) return;
@@ -225,9 +225,9 @@ void Supervisor::OnProbed(const Observation& seen) {
   if (is_best_account) {
     failures_.Record(seen, now_);
     failures_.NoteTimeToFail(now_ - failures_.prober().began());
-    // If gRPC opens its own sockets (`hands_off` is false), an attempt cannot tell a handshake that
-    // got no answer from another failure, so take that from the probe's result.
-    if (!context_.plan.hands_off)
+    // If gRPC opens its own sockets (`supplies_sockets` is false), an attempt cannot tell a
+    // handshake that got no answer from another failure, so take that from the probe's result.
+    if (!context_.plan.supplies_sockets)
       history_.silent_handshakes = failures_.HasCause(Cause::kTimedOut) ? 1 : 0;
     // A dying server drops connections before it closes its port, so a failed handshake can be
     // followed by a probe that is refused. Local refusals are cheap, so try again at once.
@@ -239,7 +239,7 @@ void Supervisor::OnProbed(const Observation& seen) {
 // A probe has connected to `address`. Starts an attempt on it now if the probe replaced a scheduled
 // attempt or, once in each wait, if no further attempt would be made.
 void Supervisor::OnProbeConnected(std::optional<Address> address) {
-  if (!context_.plan.hands_off) history_.silent_handshakes = 0;
+  if (!context_.plan.supplies_sockets) history_.silent_handshakes = 0;
   if (!context_.plan.route.can_connect()) address.reset();
   if (attempt_ || session_ || (address && !Contains(book_.addresses(), *address))) return;
   const bool no_attempt_left = OutOfAttempts() || next_attempt_at_ >= wait_.deadline;

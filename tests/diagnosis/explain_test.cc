@@ -179,7 +179,8 @@ TEST(Rules, NameOnlySettingsThatTheReaderHas) {
       {Security::kTls, Seen().Replies(Kind::kHttp2, Kind::kClosed).Failed("handshake")},
       {Security::kTls, Seen().Answered({Health::Kind::kDenied, "UNAUTHENTICATED"})},
       {Security::kPlaintext, Seen().Replies(Kind::kClosed, Kind::kTls).Failed("Socket closed")}};
-  for (const auto& [reader, foreign] : std::vector<std::pair<internal::Reader, const char*>>{
+  for (const auto& [vocabulary, foreign] :
+       std::vector<std::pair<internal::Vocabulary, const char*>>{
            {{Interface::kCppOptions}, " --"},
            {{Interface::kPythonKeywords}, " --|options\\."},
            {{Interface::kPythonKeywords, /*has_own_credentials=*/true}, " --|options\\.|_file"},
@@ -188,7 +189,7 @@ TEST(Rules, NameOnlySettingsThatTheReaderHas) {
             " --|options\\.|tls\\.|call_credentials"}}) {
     for (const auto& [security, seen] : faults) {
       Destination to = To(security);
-      to.reader = reader;
+      to.vocabulary = vocabulary;
       const Diagnosis diagnosis = ExplainAll(to, {seen}).diagnosis;
       EXPECT_NE(diagnosis.cause, Cause::kUnknown);
       EXPECT_THAT(diagnosis.hint, Not(testing::ContainsRegex(foreign)));

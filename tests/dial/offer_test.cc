@@ -2,6 +2,7 @@
 #include "dial/hand_off.h"
 #include "dial/socket_calls.h"
 #include "dial/tcp_dial.h"
+#include "grpc/compat/early_goaway.h"
 #include "support/sockets.h"
 #include "support/testing.h"
 
@@ -16,7 +17,7 @@ constexpr std::string_view kGoaway{"\0\0\10\7\0\0\0\0\0\x7f\xff\xff\xff\0\0\0\0"
 
 internal::Plan HandingOff() {
   internal::Plan plan;
-  plan.hands_off = true;
+  plan.supplies_sockets = true;
   return plan;
 }
 
@@ -42,18 +43,18 @@ struct Offer {
 
 TEST(Offer, IsTakenUnlessTheServerHasSaidGoaway) {
   Offer greeted{std::string(kSettings)};
-  EXPECT_TRUE(greeted.hand_off.Mutate(greeted.grpcs.get()));
+  EXPECT_TRUE(greeted.hand_off.Mutate(greeted.grpcs.get(), internal::HasEarlyGoaway));
   EXPECT_EQ(Receive(greeted.grpcs.get()), kSettings);
 
   Offer draining(std::string(kSettings).append(kGoaway));
-  EXPECT_FALSE(draining.hand_off.Mutate(draining.grpcs.get()));
+  EXPECT_FALSE(draining.hand_off.Mutate(draining.grpcs.get(), internal::HasEarlyGoaway));
   EXPECT_NE(PollNow(draining.dial.fd(), POLLRDHUP) & POLLRDHUP, 0);
 }
 
 TEST(Offer, IsRenewedIfTheServerHasSpoken) {
   Offer offer(std::string(kSettings).append(kGoaway));
   offer.hand_off.RenewOffer();
-  ASSERT_TRUE(offer.hand_off.Mutate(offer.grpcs.get()));
+  ASSERT_TRUE(offer.hand_off.Mutate(offer.grpcs.get(), internal::HasEarlyGoaway));
   ASSERT_TRUE(Eventually([&] { return PollNow(offer.grpcs.get(), POLLIN) != 0; }));
   EXPECT_EQ(Receive(offer.grpcs.get()), kSettings);
 }
@@ -61,7 +62,7 @@ TEST(Offer, IsRenewedIfTheServerHasSpoken) {
 TEST(Offer, IsKeptIfTheServerAwaitsTheClient) {
   Offer offer("");
   offer.hand_off.RenewOffer();
-  ASSERT_TRUE(offer.hand_off.Mutate(offer.grpcs.get()));
+  ASSERT_TRUE(offer.hand_off.Mutate(offer.grpcs.get(), internal::HasEarlyGoaway));
   shutdown(offer.grpcs.get(), SHUT_WR);
   ASSERT_TRUE(Eventually([&] { return PollNow(offer.grpcs.get(), POLLIN) != 0; }));
   EXPECT_EQ(Receive(offer.grpcs.get()), "");

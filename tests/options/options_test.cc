@@ -122,7 +122,7 @@ std::shared_ptr<const internal::Plan> PlanFor(const Options& options) {
 
 internal::Arguments Merged(const Options& options) {
   return internal::ReadArguments(internal::WithChanges(
-      options.channel_arguments, MakeArguments(*PlanFor(options), internal::Pace::kHandOff)));
+      options.channel_arguments, MakeArguments(*PlanFor(options), internal::DialTiming::kHandOff)));
 }
 
 TEST(Options, ChannelArgumentsWinExceptWhereRedialNeedsItsOwn) {

@@ -66,7 +66,7 @@ class DrainingTest(ChannelTest):
             with self.open(calls_wait=False) as channel:
                 with serve(self.v4):
                     say(channel)
-                    channel._channel.connection.link.has_ended = lambda: False
+                    channel._channel.connection.supervisor.has_ended = lambda: False
                 call = channel.stream_stream("/echo/Chat")(iter([b"a", b"b"]))
                 self.assertEqual(failure(list, call).code(), grpc.StatusCode.UNAVAILABLE)
 

@@ -53,7 +53,7 @@ for one in "hub-1:80", "dns:///HUB-2:80", "[::1]:9", "other:80", "1:9":
     def test_calls_still_wait_if_the_hand_off_fails(self):
         with serve(self.v6):
             done = self.run_script("""
-from redial._compat.inner import Pointer
+from redial._compat.real_channel import Pointer
 del Pointer.__int__
 print(say(redial.insecure_channel(target)), say(redial.connect(target)))""")
         self.assertEqual(done.stdout, "hi hi\n", done.stderr)

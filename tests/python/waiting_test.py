@@ -147,7 +147,7 @@ class CallThatDoesNotWaitTest(ChannelTest):
     def test_never_shows_the_address_that_grpc_believes_it_dials(self):
         policy = RETRY_POLICY.replace('"1s"', '"0.01s"')
         channel = self.open(calls_wait=False, service_config=policy)
-        made_up = channel._channel.connection.link.plan.uri.removeprefix("ipv4:")
+        made_up = channel._channel.connection.supervisor.plan.uri.removeprefix("ipv4:")
         errors = [failure(say, channel)]
         self.assertIn("refused: Nothing listens", errors[0].details())
         with serve(self.v4):
@@ -200,7 +200,7 @@ print(method.future(b"", 0.1).code().name, asyncio.run(call_asyncio()).name)""",
                 say(channel)
                 stream = channel.unary_stream("/echo/Split")(b"a block")
                 next(stream)
-                lock = find_lock(channel._channel.connection.channels.current.core)
+                lock = find_lock(channel._channel.connection.channels.current.cython_channel)
                 lock.acquire()
                 self.addCleanup(lock.release)
                 time.sleep(0.6)  # in which redial looks at that channel twice

@@ -27,7 +27,7 @@ internal::Plan PlanOf(const FakeWorld::Setup& setup) {
   plan.settings = setup.settings;
   plan.health_service = setup.settings.health_service;
   plan.driver.has_on_connect = setup.has_on_connect;
-  plan.hands_off = true;
+  plan.supplies_sockets = true;
   plan.silence_limit = internal::kSlowHandshakeFactor * setup.settings.attempt_timeout;
   return plan;
 }
@@ -261,8 +261,8 @@ std::unique_ptr<internal::Resolver> FakeWorld::OpenResolver(
   return resolver;
 }
 
-std::unique_ptr<internal::Socket> FakeWorld::Connect(const Address& address, bool /*unseen*/,
-                                                     Task on_news) {
+std::unique_ptr<internal::Socket> FakeWorld::Connect(const Address& address,
+                                                     bool /*tests_port_only*/, Task on_news) {
   auto socket = std::make_unique<FakeSocket>(*this);
   Pipe& pipe = *socket->pipe;
   pipe.server = IndexOf(address);

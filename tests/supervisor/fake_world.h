@@ -114,7 +114,7 @@ class FakeWorld : public internal::World, public internal::Driver {
 
   std::unique_ptr<internal::Resolver> OpenResolver(
       std::function<void(const internal::Lookup&)> on_answer) override;
-  std::unique_ptr<internal::Socket> Connect(const Address& address, bool unseen,
+  std::unique_ptr<internal::Socket> Connect(const Address& address, bool tests_port_only,
                                             internal::Task on_news) override;
   internal::Job AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
                         internal::Task on_done) override;

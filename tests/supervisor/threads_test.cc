@@ -6,6 +6,7 @@
 
 #include "dial/socket_calls.h"
 #include "dial/tcp_dial.h"
+#include "grpc/compat/early_goaway.h"
 #include "runtime/process.h"
 #include "supervisor/call_list.h"
 #include "support/testing.h"
@@ -110,7 +111,7 @@ TEST(Threads, EachOfferedSocketIsTakenByExactlyOneDial) {
   const Port port;
   const TcpServer server("127.0.0.1", port.number(), StaySilent);
   internal::Plan plan;
-  plan.hands_off = true;
+  plan.supplies_sockets = true;
   plan.settings.dead_peer_timeout = Milliseconds(1);  // so that the loop looks at the sockets too
   internal::HandOff hand_off(plan);
   internal::ChannelSockets& sockets = hand_off.sockets();
@@ -123,7 +124,7 @@ TEST(Threads, EachOfferedSocketIsTakenByExactlyOneDial) {
   const auto dial_and_call = [&](std::mt19937& /*random*/) {
     thread_local internal::Fd own;
     if (!own) own = internal::Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (hand_off.Mutate(own.get())) {
+    if (hand_off.Mutate(own.get(), internal::HasEarlyGoaway)) {
       const internal::MutexLock lock(mutex);
       grpcs.push_back(std::move(own));
       ++taken;

@@ -147,7 +147,8 @@ TEST(Ageing, ChannelThatDrainedUnseenIsWokenAgain) {
     Fate fate() override { return Fate::kTaken; }
     void ShutDown() override {}
   };
-  internal::Dial dial(world, world, std::make_unique<Taken>(), Seconds(5), false, Time());
+  internal::Dial dial(world, world, std::make_unique<Taken>(), Seconds(5),
+                      internal::Dial::Previous::kOther, Time());
   dial.Advance(dial.wake_at());
   EXPECT_EQ(world.wakes, 2);
   EXPECT_LT(dial.wake_at(), Milliseconds(10));

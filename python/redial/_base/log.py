@@ -14,13 +14,13 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 
 from .._types import Event
-from .threads import LONGEST_FLUSH, Serial, Signal
+from .threads import LONGEST_FLUSH, Signal, TaskThread
 
 LOGGER = logging.getLogger("redial")
 _MOST_QUEUED = 100_000
 _LONGEST_WRITE = 0.2
 _warned: set[str] = set()
-_queue = Serial("log", _MOST_QUEUED)
+_queue = TaskThread("log", _MOST_QUEUED)
 
 
 def warn_once(warning: str, log_format: str = "text") -> None:
@@ -127,7 +127,7 @@ def flush() -> None:
 
 def _start_afresh() -> None:
     global _queue
-    _queue = Serial("log", _MOST_QUEUED)
+    _queue = TaskThread("log", _MOST_QUEUED)
 
 
 if hasattr(os, "register_at_fork"):  # Windows has no fork

@@ -75,7 +75,7 @@ class Signal:
         return True
 
 
-class Serial:
+class TaskThread:
     """Runs tasks in order, on a thread that lasts while there are any."""
 
     def __init__(self, name: str, most_queued: int | None = None) -> None:
@@ -142,7 +142,7 @@ class Timetable:
         # A heap of (time due, ticket). Only the timetable's own thread touches it.
         self._times: list[tuple[float, int]] = []
         self._changed = Signal()
-        self._thread = Serial(name, most_queued=1)
+        self._thread = TaskThread(name, most_queued=1)
 
     def add(self, delay: float, task: Callable[[], object]) -> int:
         """Schedules `task` to run in `delay` seconds, and returns a ticket to pass to `cancel`.

@@ -30,7 +30,7 @@ from .._supervised.calls import (
 from .._supervised.handle import Handle
 from .additions import PassesOnAdditions, for_real_channel
 from .credentials import with_timed_plugins
-from .inner import Inner
+from .real_channel import RealChannel
 from .status import Result
 
 # gRPC 1.51 fails an asyncio stream, and does not start it again, if the connection ends while the
@@ -78,8 +78,8 @@ class AioCallBase(Call, PassesOnAdditions):
         self._callbacks: list[Callable[[], object]] = []
         self._waiters: list[asyncio.Future[None]] = []
 
-    def start(self, inner: Inner) -> None:
-        call_on(self._loop, self._on_wait_over, inner)
+    def start(self, real_channel: RealChannel) -> None:
+        call_on(self._loop, self._on_wait_over, real_channel)
 
     def end(self, ending: Ending) -> None:
         call_on(self._loop, self._on_wait_over, ending)
@@ -215,17 +215,17 @@ class AioCallBase(Call, PassesOnAdditions):
             self._alarm.cancel()
             self._alarm = None
 
-    def _on_wait_over(self, fate: Inner | Ending) -> None:
+    def _on_wait_over(self, fate: RealChannel | Ending) -> None:
         self._stop_waiting()
         if not self._status:
             try:
                 self._settle(fate)
             except Exception as error:  # the channel has been closed meanwhile
                 self._show(make_ending(CANCELLED, str(error), None, never_sent=True))
-        elif self.inner:
-            self.inner.calls.discard(self)
+        elif self.real_channel:
+            self.real_channel.calls.discard(self)
 
-    def _settle(self, fate: Inner | Ending) -> None:
+    def _settle(self, fate: RealChannel | Ending) -> None:
         """Makes the real call on the channel `fate`, or ends this call if `fate` is a status."""
         if isinstance(fate, Ending):
             return self._show(fate)
@@ -234,7 +234,7 @@ class AioCallBase(Call, PassesOnAdditions):
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
         waits = self.real_wait_for_ready()
-        channel = fate.core
+        channel = fate.cython_channel
         rest, named = for_real_channel(channel, self._rest, self._named)
         self._adopt_real(
             channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
@@ -248,12 +248,12 @@ class AioCallBase(Call, PassesOnAdditions):
 
     def _on_done(self) -> None:
         status, connection = self._real._status, self._channel.connection
-        if self._status or not connection or not self.inner:
+        if self._status or not connection or not self.real_channel:
             return
         code = status.code()
         if code == OK:
-            self.inner.calls.discard(self)
-            self.inner.answered_at = time.monotonic()
+            self.real_channel.calls.discard(self)
+            self.real_channel.answered_at = time.monotonic()
             return self._set_status(status)
         message, debug = status.details() or "", status.debug_error_string() or ""
         is_unsent = connection.endings.is_refusal(code, message) or (
@@ -266,8 +266,8 @@ class AioCallBase(Call, PassesOnAdditions):
         self._set_status(status)
 
     def _drop_real_call(self) -> None:
-        assert self.inner
-        self.inner.calls.discard(self)
+        assert self.real_channel
+        self.real_channel.calls.discard(self)
         real, self._real = self._real, None
         # gRPC 1.51 may have left one of the failed call's batches pending. Cancelling completes it.
         real.cancel("")
@@ -276,8 +276,8 @@ class AioCallBase(Call, PassesOnAdditions):
     def _show(self, ending: Ending, trailing_metadata: Any = ()) -> None:
         """Ends the call with a status that redial has made or explained."""
         self._stop_waiting()
-        if self.inner:
-            self.inner.calls.discard(self)
+        if self.real_channel:
+            self.real_channel.calls.discard(self)
         self.shown = ending
         self._set_status(Result(ending, trailing_metadata))
 

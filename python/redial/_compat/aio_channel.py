@@ -28,7 +28,7 @@ from .._supervised.handle import Handle
 from .._supervised.jobs import Job
 from .._supervised.opening import SupervisedOpening, open_like_grpcio
 from .additions import for_real_channel
-from .aio_inner import AioInner
+from .aio_real_channel import AioRealChannel
 from .aio_streams import AioCall
 from .status import never_sent
 
@@ -45,7 +45,9 @@ class AioHandle(Handle):
         super().__init__(
             settings,
             keywords,
-            functools.partial(AioInner.open_on, loop, settings.compression, settings.interceptors),
+            functools.partial(
+                AioRealChannel.open_on, loop, settings.compression, settings.interceptors
+            ),
         )
         self._is_closing = False
         self._on_connect_task: asyncio.Task[None] | None = None
@@ -60,7 +62,7 @@ class AioHandle(Handle):
         """Returns a plain grpc.aio channel with the user's interceptors, for Channel to copy."""
         if self.connection and not self.has_joined:
             return self.connection.channels.current.channel
-        with contextlib.closing(self._open_inner("unix:/", [], None)) as unused:
+        with contextlib.closing(self._open_real_channel("unix:/", [], None)) as unused:
             return unused.channel
 
     def _sharing_scope(self) -> object:
@@ -88,7 +90,7 @@ class AioHandle(Handle):
             # Some versions of grpcio raise at once if call credentials are used on a plaintext
             # channel. A real call is created here only to trigger that exception. The call is never
             # started, so it opens no connection.
-            real = self.real_channel().core
+            real = self.real_channel().cython_channel
             real_rest, real_named = for_real_channel(real, rest, named)
             real.call(method, deadline, credentials, wait_for_ready, *real_rest, **real_named)
         return AioCall(self, self.loop, method, deadline, credentials, wait_for_ready, rest, named)

@@ -40,7 +40,7 @@ from .._supervised.connection import Connection
 from .._supervised.handle import Handle
 from .additions import PassesOnAdditions, for_real_channel
 from .credentials import with_timed_plugins
-from .inner import Inner
+from .real_channel import RealChannel
 from .replay import INITIAL_METADATA, STATUS, WRITE, Batch, Replay, renew
 from .status import Result
 
@@ -134,7 +134,9 @@ class _Call(Call, PassesOnAdditions):
         handle = self._handle
         return handle.connection if handle else None
 
-    def _make_real_call(self, carrier: Inner, make: Callable[..., Any], *batches: Any) -> None:
+    def _make_real_call(
+        self, carrier: RealChannel, make: Callable[..., Any], *batches: Any
+    ) -> None:
         """Makes the cygrpc call on `carrier`, with the function `make`.
 
         `batches` are the arguments of `make` that follow the credentials.
@@ -143,7 +145,7 @@ class _Call(Call, PassesOnAdditions):
         if credentials is not None:
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
-        rest, named = for_real_channel(carrier.core, rest, named)
+        rest, named = for_real_channel(carrier.cython_channel, rest, named)
         self._adopt_real(
             make(
                 flags,
@@ -158,10 +160,10 @@ class _Call(Call, PassesOnAdditions):
             )
         )
 
-    def _first_batch(self, inner: Inner) -> Batch:
+    def _first_batch(self, real_channel: RealChannel) -> Batch:
         """Returns the batch that starts the call, with the wait_for_ready that gRPC is to see."""
         first, flags = self._opening[0], self._first._flags
-        if not (flags or self.stays_in_grpc or inner.has_service_config):
+        if not (flags or self.stays_in_grpc or real_channel.has_service_config):
             return first
         flags = flags & ~(_IS_SET | _WAITS) | _FLAGS[self.real_wait_for_ready()]
         return (_SendInitialMetadata(self.metadata, flags), *first[1:])
@@ -205,8 +207,8 @@ class _Call(Call, PassesOnAdditions):
             return events
 
     def _drop_real_call(self) -> None:
-        assert self.inner
-        self.inner.calls.discard(self)
+        assert self.real_channel
+        self.real_channel.calls.discard(self)
         self._real, self._opening = None, [renew(batch) for batch in self._opening]
 
     def _follow(self, event: Any) -> Any:
@@ -239,10 +241,10 @@ class _Call(Call, PassesOnAdditions):
         return SimpleNamespace(batch_operations=(*event.batch_operations[:-1], status))
 
     def _note_success(self) -> None:
-        self._handle, self._opening, inner = None, [], self.inner
-        assert inner
-        inner.calls.discard(self)
-        inner.answered_at = time.monotonic()
+        self._handle, self._opening, real_channel = None, [], self.real_channel
+        assert real_channel
+        real_channel.calls.discard(self)
+        real_channel.answered_at = time.monotonic()
 
     def _make_last_event(self) -> Any:
         """Returns one event that completes every batch of a call that ended outside gRPC."""
@@ -254,8 +256,8 @@ class _Call(Call, PassesOnAdditions):
 
     def _give_up(self) -> None:
         self._handle = self._replay = None
-        if self.inner:
-            self.inner.calls.discard(self)
+        if self.real_channel:
+            self.real_channel.calls.discard(self)
 
 
 class BlockingCall(_Call):
@@ -265,7 +267,7 @@ class BlockingCall(_Call):
     """
 
     _real_class = getattr(cygrpc, "SegregatedCall", None)
-    _fate: Inner | Ending | None = None
+    _fate: RealChannel | Ending | None = None
     _over: Signal | None = None
 
     def __init__(
@@ -329,12 +331,12 @@ class BlockingCall(_Call):
             connection.withdraw(self)
             self.end(connection.endings.describe(code, f"{details} It was waiting for "))
 
-    def start(self, inner: Inner) -> None:
-        self._settle(inner)
+    def start(self, real_channel: RealChannel) -> None:
+        self._settle(real_channel)
         # `ending` is set if the thread that made this RPC has stopped waiting for a connection. The
-        # RPC will then never be sent on `inner`.
+        # RPC will then never be sent on `real_channel`.
         if self.ending:
-            inner.calls.discard(self)
+            real_channel.calls.discard(self)
 
     def end(self, ending: Ending) -> None:
         self._settle(ending)
@@ -356,12 +358,12 @@ class BlockingCall(_Call):
         fate = self._handle.route(self) or self._wait()
         if isinstance(fate, tuple):
             self.ending = self.shown = fate
-            if self.inner:
-                self.inner.calls.discard(self)
+            if self.real_channel:
+                self.real_channel.calls.discard(self)
             return fate
         carrier, first = self.member.carrier(fate), self._first_batch(fate)
         batches = ((first, None), (self._opening[1], None)) if self._is_stream else ((first, None),)
-        self._make_real_call(carrier, carrier.core.segregated_call, batches)
+        self._make_real_call(carrier, carrier.cython_channel.segregated_call, batches)
         if self._is_stream:
             with self._lock:
                 self._begin_replay()
@@ -370,12 +372,12 @@ class BlockingCall(_Call):
             self._real.cancel(CANCELLED, "Cancelled")
         return None
 
-    def _settle(self, fate: Inner | Ending) -> None:
+    def _settle(self, fate: RealChannel | Ending) -> None:
         self._fate = fate
         if self._over:
             self._over.set()
 
-    def _wait(self) -> Inner | Ending:
+    def _wait(self) -> RealChannel | Ending:
         connection = self._connection()
         assert connection
         self._over = Signal()
@@ -425,7 +427,7 @@ class BackgroundCall(_Call):
             if attempt := TIMED_ATTEMPT.get():
                 attempt._add_call(self)
             fate = self._route()
-            if isinstance(fate, Inner):
+            if isinstance(fate, RealChannel):
                 self._send(fate)
         if isinstance(fate, Ending):
             self.ending = self.shown = fate
@@ -441,12 +443,12 @@ class BackgroundCall(_Call):
                 connection.withdraw(self)
                 self.end(connection.endings.describe(code, f"{details} It was waiting for "))
 
-    def start(self, inner: Inner) -> None:
+    def start(self, real_channel: RealChannel) -> None:
         if connection := self._connection():
-            start = functools.partial(self._start, inner)
-            connection.service.run_apart(self.carrier().errands, start)
+            start = functools.partial(self._start, real_channel)
+            connection.service.run_on_thread(self.carrier().locking_thread, start)
         else:
-            inner.calls.discard(self)
+            real_channel.calls.discard(self)
 
     def end(self, ending: Ending) -> None:
         if connection := self._connection():
@@ -455,7 +457,7 @@ class BackgroundCall(_Call):
             end_now = functools.partial(self._end_now, ending)
             connection.service.post(connection.timetable.add, 0, end_now)
 
-    def _route(self) -> Inner | Ending | None:
+    def _route(self) -> RealChannel | Ending | None:
         assert self._handle
         fate = self._handle.route(self)
         if fate is None and self.time_left() < math.inf and (connection := self._connection()):
@@ -467,31 +469,31 @@ class BackgroundCall(_Call):
             if self._is_cancelled:
                 return self.end(make_ending(CANCELLED, "Cancelled", None, never_sent=True))
             fate = self._context.copy().run(self._route)
-            if isinstance(fate, Inner):
+            if isinstance(fate, RealChannel):
                 self._start(fate)
             elif fate:
                 self.end(fate)
 
-    def _start(self, inner: Inner) -> None:
+    def _start(self, real_channel: RealChannel) -> None:
         with self._lock:
             connection = self._connection()
             if self._is_cancelled or not connection:
-                return inner.calls.discard(self)
+                return real_channel.calls.discard(self)
             connection.timetable.cancel(self._alarm)
             try:
-                self._context.copy().run(self._send, inner)
+                self._context.copy().run(self._send, real_channel)
             except Exception as error:
                 code = CANCELLED if self.member.has_left else INTERNAL
                 self.end(make_ending(code, str(error), None, never_sent=False))
 
-    def _send(self, inner: Inner) -> None:
+    def _send(self, real_channel: RealChannel) -> None:
         try:
-            carrier = self.member.carrier(inner)
+            carrier = self.member.carrier(real_channel)
             make = _channel._channel_managed_call_management(carrier.channel._call_state)
-            batches = (self._first_batch(inner), *self._opening[1:])
+            batches = (self._first_batch(real_channel), *self._opening[1:])
             self._make_real_call(carrier, make, batches, self._on_real_event)
         except BaseException:
-            inner.calls.discard(self)
+            real_channel.calls.discard(self)
             raise
         if self._is_stream:
             self._begin_replay()

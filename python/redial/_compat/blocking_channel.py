@@ -21,14 +21,14 @@ from grpc import _channel
 from grpc._cython import cygrpc
 
 from .._base.settings import Keywords, Settings
-from .._base.threads import LONGEST_FLUSH, Serial, Signal
+from .._base.threads import LONGEST_FLUSH, Signal, TaskThread
 from .._supervised.calls import Call
 from .._supervised.handle import Handle
 from .._supervised.jobs import Job
 from .._supervised.member import Member
 from .._supervised.opening import SupervisedOpening, open_like_grpcio
 from .blocking_calls import BackgroundCall, BlockingCall
-from .inner import IDLE, Inner
+from .real_channel import IDLE, RealChannel
 from .status import never_sent
 
 
@@ -37,11 +37,13 @@ class BlockingHandle(Handle):
 
     def __init__(self, settings: Settings, keywords: Keywords) -> None:
         super().__init__(
-            settings, keywords, functools.partial(Inner.open, compression=settings.compression)
+            settings,
+            keywords,
+            functools.partial(RealChannel.open, compression=settings.compression),
         )
 
     def open(self) -> None:
-        self._on_connects = Serial("on-connect")
+        self._on_connects = TaskThread("on-connect")
         super().open()
 
     def segregated_call(self, *arguments: Any, **named: Any) -> BlockingCall:
@@ -213,7 +215,7 @@ class Opening(SupervisedOpening):
 class _HandleOfTest(BlockingHandle):
     """A handle for `check_grpcio`. It sends each call on a real channel that cannot connect."""
 
-    def route(self, call: Call) -> Inner:
+    def route(self, call: Call) -> RealChannel:
         call.member = Member(None)  # type: ignore[arg-type]
         return call.put_on(self.real_channel(), 0)
 
@@ -222,7 +224,7 @@ def check_grpcio() -> None:
     """Raises unless this grpcio correctly reports calls that redial or gRPC has failed."""
     settings = Settings("", None, None, {})
     for handle in (BlockingHandle(settings, {}), _HandleOfTest(settings, {})):
-        real = handle._unused_channel = Inner.open(_NOWHERE, _OPTIONS_OF_TEST, None)
+        real = handle._unused_channel = RealChannel.open(_NOWHERE, _OPTIONS_OF_TEST, None)
         with real.channel, Channel(handle) as channel:
             is_redials = type(handle) is BlockingHandle
             if any(never_sent(error) != is_redials for error in _fail_calls(channel)):

@@ -1,7 +1,6 @@
 """The record that a connection keeps of each user's call, and the statuses that redial makes.
 
-An `Inner` wraps a real grpcio channel that carries calls. A call is "held" while redial keeps it in
-Python, unsent, until there is a connection.
+A call is "held" while redial keeps it in Python, unsent, until there is a connection.
 """
 
 from __future__ import annotations
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 import grpc
 
 from .._compat.credentials import TimedPlugin
-from .._compat.inner import Inner
+from .._compat.real_channel import RealChannel
 from .._types import Diagnosis
 from .member import Member
 from .plan import Rule
@@ -93,7 +92,7 @@ class Call:
     member: Member
     # The real channel that the call was routed to. The call itself may be made on a second real
     # channel that shares this one's socket: see `carrier`.
-    inner: Inner | None = None
+    real_channel: RealChannel | None = None
     # Sockets are numbered in order. This is the earliest one that can have carried the call.
     socket = 0
     sent_at = 0.0
@@ -125,10 +124,10 @@ class Call:
     # How many checks in a row have found the call unanswered with no socket open.
     looks_without_socket = 0
 
-    def start(self, inner: Inner) -> None:
-        """Sends this call, which was waiting for a connection, on `inner`. Must not block.
+    def start(self, real_channel: RealChannel) -> None:
+        """Sends this call, which was waiting for a connection, on `real_channel`. Must not block.
 
-        The call stays in `inner.calls` until it has ended.
+        The call stays in `real_channel.calls` until it has ended.
         """
         raise NotImplementedError
 
@@ -156,29 +155,29 @@ class Call:
         if self.stays_in_grpc and not self.has_heard():
             self.cancel_in_grpc(STREAM_REMOVED)
 
-    def put_on(self, inner: Inner, socket: int) -> Inner:
-        """Records that this call is about to be sent on `inner`, and returns `inner`."""
-        inner.calls.add(self)
-        inner.is_exposed = True
-        self.inner, self.socket, self.sent_at = inner, socket, time.monotonic()
-        return inner
+    def put_on(self, real_channel: RealChannel, socket: int) -> RealChannel:
+        """Records that this call is about to be sent on `real_channel`, and returns that."""
+        real_channel.calls.add(self)
+        real_channel.has_had_user_calls = True
+        self.real_channel, self.socket, self.sent_at = real_channel, socket, time.monotonic()
+        return real_channel
 
-    def carrier(self) -> Inner:
+    def carrier(self) -> RealChannel:
         """Returns the real channel that this call is on, or is about to be made on."""
-        assert self.inner
-        return self.member.carrier(self.inner)
+        assert self.real_channel
+        return self.member.carrier(self.real_channel)
 
     def real_wait_for_ready(self) -> bool | None:
         """Returns the wait_for_ready to give to gRPC, which may differ from the user's.
 
         If redial can keep the call waiting in Python, the call must not wait in gRPC's queue.
         """
-        assert self.inner
-        if self.waits_in_grpc and self.inner.mutator:
+        assert self.real_channel
+        if self.waits_in_grpc and self.real_channel.mutator:
             return True
         if self.stays_in_grpc or not self.is_supervised:
             return self.wait_for_ready
-        return False if self.inner.has_service_config or self.wait_for_ready else None
+        return False if self.real_channel.has_service_config or self.wait_for_ready else None
 
     def time_left(self) -> float:
         return math.inf if self.deadline is None else self.deadline - time.time()

@@ -1,7 +1,7 @@
 """Manages the real grpcio channels of one connection, and reports their state to the C++ core.
 
-Each real channel is wrapped in an `Inner`, and gets its sockets from the core through a numbered
-socket mutator. "The service" is the one background thread that runs every connection (service.py).
+Each channel gets its sockets from the core, through a numbered socket mutator. "The service" is the
+one background thread that runs every connection (service.py).
 """
 
 from __future__ import annotations
@@ -11,23 +11,22 @@ import math
 import time
 from collections.abc import Callable
 
-from .._compat.inner import CONNECTING, FAILED, IDLE, READY, Inner, OpenInner
+from .._compat.quirks import STUCK_IN_READY_AFTER
+from .._compat.real_channel import CONNECTING, FAILED, IDLE, READY, OpenRealChannel, RealChannel
 from .calls import STREAM_REMOVED, Call
-from .maker import Maker
+from .channel_maker import ChannelMaker
 from .service import Service
 
-# grpcio tells of a change of state only to a thread that blocks for that one channel, so the state
-# is polled instead. One poll is called a look. Looks follow each other without a pause just after
-# stir() has been called, and then grow rarer.
+# grpcio reports a change of state only to a thread that blocks on that one channel, so the state is
+# polled instead. While a change is expected, the pause between polls is this share of the time
+# since poll_soon() was last called. Polls thus start back to back, and then grow rarer.
 _SHARE_OF_QUIET_TIME = 0.1
 _SHORTEST_SLEEP = 0.001
-_LOOK_AT_LEAST_EVERY = 0.25
+_POLL_AT_LEAST_EVERY = 0.25
 # The limit on periodic polls per second, for all connections together.
-_LOOKS_EACH_SECOND = 1000
-# A channel is replaced if a poll of its state has not returned in this many seconds, or if it stays
-# READY this long after its socket has ended. gRPC 1.83 can stay READY for ever if a GOAWAY arrived
-# during the handshake.
-_STUCK_AFTER = 1.0
+_POLLS_EACH_SECOND = 1000
+# A channel is replaced if a poll of its state has not returned in this many seconds.
+_POLL_IS_STUCK_AFTER = 1.0
 
 
 class Channels:
@@ -41,29 +40,31 @@ class Channels:
     Any thread may call `close`. Only redial's service thread may call the other methods.
     """
 
-    def __init__(self, service: Service, maker: Maker, open_inner: OpenInner) -> None:
+    def __init__(
+        self, service: Service, maker: ChannelMaker, open_real_channel: OpenRealChannel
+    ) -> None:
         self._service = service
         self._maker = maker
-        self._plan = maker.link.plan
-        self._open_inner = open_inner
+        self._plan = maker.supervisor.plan
+        self._open_real_channel = open_real_channel
         self._is_closed = False
-        self.current = maker.make(open_inner)
+        self.current = maker.make(open_real_channel)
         # This is `current` while new calls may be sent on it without waiting, and otherwise None.
-        self.open: Inner | None = None
+        self.open: RealChannel | None = None
         # Maps each replaced channel that is not closed yet to the time at which it counts as stuck.
-        self._retired: dict[Inner, float] = {}
-        # `told` is the last state reported to the C++ core, and `times_told` counts the reports.
-        self.told, self.times_told = IDLE, 0
-        # True if the channel has been asked to dial since `told` last changed.
+        self._retired: dict[RealChannel, float] = {}
+        # The last state that was reported to the C++ core, and how many reports there have been.
+        self.reported_state, self.times_reported = IDLE, 0
+        # True if the channel has been asked to dial since `reported_state` last changed.
         self._is_woken = False
         self._wake_is_due = False
         # True if there has been a sign that the connection is lost, but the state last reported to
         # the core is READY, and the channel has not been polled since the sign.
         self._is_in_doubt = False
-        self._stirred_at = 0.0
-        self._look_at = math.inf
+        self._poll_requested_at = 0.0
+        self._poll_at = math.inf
         # When the poll that is under way began, or None if there is none.
-        self._look_began: float | None = None
+        self._poll_began: float | None = None
         # When the channel will count as stuck. This is finite only while the channel seems to be
         # READY although its socket has ended.
         self._stuck_at = math.inf
@@ -76,27 +77,27 @@ class Channels:
         replaced first.
         """
         # The core repeats its request until it hears that the channel has connected.
-        if self.told == READY:
+        if self.reported_state == READY:
             return
         is_spent = 0 < spent_mutator == self.current.mutator
-        is_at_rest = self.told in (IDLE, FAILED) and not self._is_woken
+        is_at_rest = self.reported_state in (IDLE, FAILED) and not self._is_woken
         if is_spent or (is_at_rest and self._maker.has_new_certificates() and self._try_to_free()):
             self._replace()
         self._is_woken = self._wake_is_due = True
-        self.stir()
+        self.poll_soon()
 
-    def stir(self) -> None:
+    def poll_soon(self) -> None:
         """Makes the next poll due now, because the channel's state may be about to change."""
-        self._stirred_at = self._look_at = time.monotonic()
+        self._poll_requested_at = self._poll_at = time.monotonic()
 
-    def note_loss(self, inner: Inner) -> None:
-        """Handles a sign that the connection of `inner` has ended, or takes no more calls."""
-        if inner is not self.current or self.told != READY:
+    def note_loss(self, real_channel: RealChannel) -> None:
+        """Handles a sign that the channel's connection has ended, or takes no more calls."""
+        if real_channel is not self.current or self.reported_state != READY:
             return
         if self._try_to_free():
             return self._replace()
         self._is_in_doubt = True
-        self.stir()
+        self.poll_soon()
 
     def note_new_dial(self, mutator: int) -> None:
         """Handles a new dial by the channel with this mutator, which was thought to be connected.
@@ -106,7 +107,7 @@ class Channels:
         """
         if mutator == self.current.mutator:
             self.note_loss(self.current)
-        if mutator == self.current.mutator and self.told == READY:
+        if mutator == self.current.mutator and self.reported_state == READY:
             self._tell(CONNECTING)
 
     def follow(self) -> bool:
@@ -115,41 +116,43 @@ class Channels:
         Returns whether the state is expected to change again soon.
         """
         now = time.monotonic()
-        if self.told != READY or not self._maker.link.has_ended():
+        if self.reported_state != READY or not self._maker.supervisor.has_ended():
             self._stuck_at = math.inf
         elif self._stuck_at == math.inf:
-            self._stuck_at = now + _STUCK_AFTER
+            self._stuck_at = now + STUCK_IN_READY_AFTER
             self.note_loss(self.current)
         if self._is_stuck(now):
             self._replace()
-        if self._look_began is None and now >= self._look_at:
-            self._look(now)
+        if self._poll_began is None and now >= self._poll_at:
+            self._poll(now)
         self._close_unused(now)
         return self._is_moving()
 
-    def next_look(self, now: float) -> float:
+    def next_poll(self, now: float) -> float:
         """Returns the time at which `follow` should next be called."""
         # A poll is still running on another thread. At the next tick, `follow` checks whether that
         # poll is stuck.
-        if self._look_began is not None:
+        if self._poll_began is not None:
             return self.next_tick(now)
-        return min(self._look_at, self.next_tick(now)) if self._retired else self._look_at
+        return min(self._poll_at, self.next_tick(now)) if self._retired else self._poll_at
 
     def next_tick(self, now: float) -> float:
         """Returns the time of the next periodic poll. All connections use the same times."""
-        period = max(_LOOK_AT_LEAST_EVERY, len(self._service.listeners) / _LOOKS_EACH_SECOND)
+        period = max(_POLL_AT_LEAST_EVERY, len(self._service.listeners) / _POLLS_EACH_SECOND)
         return (now // period + 1) * period
 
-    def run(self, inner: Inner, task: Callable[[], object]) -> None:
+    def run(self, real_channel: RealChannel, task: Callable[[], object]) -> None:
         """Runs a task that takes the channel's lock, on another thread if it might block."""
-        self._service.run_apart(inner.errands, task) if inner.may_be_locked() else task()
+        self._service.run_on_thread(
+            real_channel.locking_thread, task
+        ) if real_channel.may_be_locked() else task()
 
     def may_have_socket(self) -> bool:
         """Whether a socket may still be open, so that a call could still be under way."""
         return (
-            self.told == READY
+            self.reported_state == READY
             or not self.current.mutator
-            or self._maker.link.ask("any_socket_is_open")
+            or self._maker.supervisor.ask("any_socket_is_open")
         )
 
     def kept_by_grpc(self) -> list[Call]:
@@ -159,81 +162,83 @@ class Channels:
 
     def close(self) -> None:
         self._is_closed, self.open = True, None
-        for inner in self.all():
-            inner.close()
+        for real_channel in self.all():
+            real_channel.close()
 
-    def all(self) -> list[Inner]:
+    def all(self) -> list[RealChannel]:
         return [self.current, *self._retired.copy()]
 
-    def _look(self, now: float) -> None:
-        inner, is_moving = self.current, self._is_moving()
-        if not is_moving and not inner.calls and self._plan.supplies_sockets:
+    def _poll(self, now: float) -> None:
+        real_channel, is_moving = self.current, self._is_moving()
+        if not is_moving and not real_channel.calls and self._plan.supplies_sockets:
             # The poll can be skipped. On a channel without calls, the socket ends when the
             # connection does, and redial sees that on the socket without asking grpcio.
-            return self._plan_look(now)
+            return self._schedule_poll(now)
         wakes, self._wake_is_due = self._wake_is_due, False
-        may_pause = is_moving and (inner.may_be_locked() or self._service.take_pause())
-        look = functools.partial(_read_state, inner, self.told, wakes, may_pause)
-        finish = functools.partial(self._finish_look, inner, self.times_told)
-        self._look_began = now
-        if not inner.may_be_locked():
-            return finish(look())
+        may_pause = is_moving and (real_channel.may_be_locked() or self._service.take_pause())
+        read_state = functools.partial(
+            _read_state, real_channel, self.reported_state, wakes, may_pause
+        )
+        finish = functools.partial(self._finish_poll, real_channel, self.times_reported)
+        self._poll_began = now
+        if not real_channel.may_be_locked():
+            return finish(read_state())
 
-        def look_apart() -> None:
-            self._service.post_quietly(finish, look())
-            self._service.post(self._service.look_soon, self._maker.link.number)
+        def poll_on_thread() -> None:
+            self._service.post_quietly(finish, read_state())
+            self._service.post(self._service.update_soon, self._maker.supervisor.number)
 
-        self._service.run_apart(inner.errands, look_apart)
+        self._service.run_on_thread(real_channel.locking_thread, poll_on_thread)
 
-    def _finish_look(self, inner: Inner, times_told: int, state: int) -> None:
-        if inner is not self.current or self._look_began is None or self._is_closed:
+    def _finish_poll(self, real_channel: RealChannel, times_reported: int, state: int) -> None:
+        if real_channel is not self.current or self._poll_began is None or self._is_closed:
             return
-        began, self._look_began = self._look_began, None
+        began, self._poll_began = self._poll_began, None
         # If another state was reported to the core while the poll ran, `state` is out of date.
-        if times_told == self.times_told:
+        if times_reported == self.times_reported:
             self._follow_state(min(state, FAILED))
-        if self._stirred_at <= began:
+        if self._poll_requested_at <= began:
             self._is_in_doubt = False
-            self._plan_look(time.monotonic())
+            self._schedule_poll(time.monotonic())
 
     def _follow_state(self, state: int) -> None:
-        if self.told == READY and state != READY and self._try_to_free():
+        if self.reported_state == READY and state != READY and self._try_to_free():
             return self._replace()
         self._tell(state)
         if state == FAILED and self._try_to_free():
             self._replace()
 
-    def _plan_look(self, now: float) -> None:
-        quiet = (now - self._stirred_at) * _SHARE_OF_QUIET_TIME
+    def _schedule_poll(self, now: float) -> None:
+        quiet = (now - self._poll_requested_at) * _SHARE_OF_QUIET_TIME
         if self._is_moving():
-            self._look_at = min(
+            self._poll_at = min(
                 self.next_tick(now), now + quiet if quiet > _SHORTEST_SLEEP else now
             )
         else:
-            self._look_at = self.next_tick(now) if self.told == READY else math.inf
+            self._poll_at = self.next_tick(now) if self.reported_state == READY else math.inf
 
     def _tell(self, state: int) -> None:
-        if state == self.told:
+        if state == self.reported_state:
             return
-        answered = self.told == READY and self.current.answered_at > 0
-        if READY in (state, self.told):
+        answered = self.reported_state == READY and self.current.answered_at > 0
+        if READY in (state, self.reported_state):
             self.current.answered_at = 0.0
-        self.told, self._is_woken, self.open = state, False, None
-        self.times_told += 1
+        self.reported_state, self._is_woken, self.open = state, False, None
+        self.times_reported += 1
         self._is_in_doubt = False
         self._stuck_at = math.inf
-        self._maker.link.set_state(state, answered)
+        self._maker.supervisor.set_state(state, answered)
 
     def _is_moving(self) -> bool:
         """Whether the state is expected to change soon, so that it should be polled often."""
-        if self.told == READY:
+        if self.reported_state == READY:
             return self._is_in_doubt or self._stuck_at < math.inf
-        return self.told != IDLE or self._is_woken
+        return self.reported_state != IDLE or self._is_woken
 
     def _is_stuck(self, now: float) -> bool:
         if not self._is_moving():
             return False
-        if self._look_began is not None and now > self._look_began + _STUCK_AFTER:
+        if self._poll_began is not None and now > self._poll_began + _POLL_IS_STUCK_AFTER:
             return not self.kept_by_grpc()
         return self._plan.is_replaceable and now > self._stuck_at
 
@@ -247,41 +252,41 @@ class Channels:
     def _replace(self) -> None:
         # The new channel is made first, because that stops the core from giving sockets to the old
         # one.
-        fresh = self._maker.make(self._open_inner)
+        fresh = self._maker.make(self._open_real_channel)
         self._retired[self.current] = self._stuck_at
         self._tell(IDLE)
-        self.current, self.open, self._look_began = fresh, None, None
+        self.current, self.open, self._poll_began = fresh, None, None
         self._is_woken = self._wake_is_due = False
         if self._is_closed:
             fresh.close()
 
     def _close_unused(self, now: float) -> None:
-        for inner, stuck_at in list(self._retired.items()):
-            if inner.is_unused():
-                del self._retired[inner]
-                for one in inner.with_twins():
+        for real_channel, stuck_at in list(self._retired.items()):
+            if real_channel.is_unused():
+                del self._retired[real_channel]
+                for one in real_channel.with_twins():
                     self.run(one, one.close)
             elif now > stuck_at:
-                self._retired[inner] = math.inf
-                self.run(inner, functools.partial(_cancel_calls_if_stuck, inner))
+                self._retired[real_channel] = math.inf
+                self.run(real_channel, functools.partial(_cancel_calls_if_stuck, real_channel))
 
 
-def _read_state(inner: Inner, last_state: int, wakes: bool, may_pause: bool) -> int:
+def _read_state(real_channel: RealChannel, last_state: int, wakes: bool, may_pause: bool) -> int:
     """Returns the channel's state, after asking it to dial if `wakes` is set.
 
     With `may_pause`, this blocks for a moment to let the state change.
     """
     if wakes:
-        inner.state(wake=True)
-    state = inner.state()
+        real_channel.state(wake=True)
+    state = real_channel.state()
     if not may_pause or state not in (last_state, CONNECTING):
         return state
-    if inner.wait(state) and inner.state() == CONNECTING:
-        inner.wait(CONNECTING)
-    return inner.state()
+    if real_channel.wait(state) and real_channel.state() == CONNECTING:
+        real_channel.wait(CONNECTING)
+    return real_channel.state()
 
 
-def _cancel_calls_if_stuck(retired: Inner) -> None:
+def _cancel_calls_if_stuck(retired: RealChannel) -> None:
     """Cancels the calls of a channel that is still READY a while after its socket ended."""
     for call in retired.calls.copy() if retired.state() == READY else ():
         if not call.has_heard():

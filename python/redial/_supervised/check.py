@@ -8,8 +8,8 @@ from typing import Any
 
 from .._base.settings import Settings
 from . import service as _service
+from .channel_maker import ChannelMaker
 from .jobs import Job
-from .maker import Maker
 from .plan import Plan
 from .self_test import find_abilities
 
@@ -26,7 +26,7 @@ class Check:
         """Raises ValueError for a bad target or setting."""
         self._service = _service.current()
         plan = Plan(self._service.core, settings, find_abilities(self._service))
-        self._maker = Maker(self._service, settings, plan)
+        self._maker = ChannelMaker(self._service, settings, plan)
         self._jobs: dict[int, Job] = {}
         # The diagnosis, in the JSON form that `redial check` prints.
         self.result: dict[str, Any] = {}
@@ -37,21 +37,21 @@ class Check:
         self._service.start()
         self._service.post(self._start)
 
-    def hear(self, what: str, message: Any) -> None:
-        link = self._maker.link
+    def handle_message(self, what: str, message: Any) -> None:
+        supervisor = self._maker.supervisor
         if what == "probe":
-            self._jobs[message["job"]] = Job(link, message["job"])
+            self._jobs[message["job"]] = Job(supervisor, message["job"])
             self._jobs[message["job"]].probe(self._maker, message)
         elif what == "cancel":
             self._jobs.pop(message["job"]).cancel()
         else:
-            del self._service.listeners[link.number]
+            del self._service.listeners[supervisor.number]
             self.result = message["diagnosis"]
             self._on_done()
 
-    def look(self) -> None:
+    def update(self) -> None:
         pass
 
     def _start(self) -> None:
-        self._service.listeners[self._maker.link.number] = self
-        self._maker.link.ask("check", blocks=True)
+        self._service.listeners[self._maker.supervisor.number] = self
+        self._maker.supervisor.ask("check", blocks=True)

@@ -1,8 +1,8 @@
 """One supervised connection. The C++ core decides when to dial, and this module routes each call.
 
 Several of the user's channels may share a connection, and each is then a `Member` of it. Calls
-travel on real grpcio channels, each wrapped in an `Inner`. While there is no connection a call is
-"held": kept in Python, unsent. "The service" is the one background thread that runs every
+travel on grpcio channels that the user never sees (`RealChannel`). While there is no connection a
+call is "held": kept in Python, unsent. "The service" is the one background thread that runs every
 connection (service.py).
 """
 
@@ -18,7 +18,15 @@ from typing import Any, Protocol
 from .._base import log as _log
 from .._base.settings import Settings
 from .._base.threads import Timetable, log_error, start_thread
-from .._compat.inner import CONNECTING, FAILED, IDLE, READY, SHUTDOWN, Inner, OpenInner
+from .._compat.real_channel import (
+    CONNECTING,
+    FAILED,
+    IDLE,
+    READY,
+    SHUTDOWN,
+    OpenRealChannel,
+    RealChannel,
+)
 from .._types import Counters, Event
 from .calls import (
     CANCELLED,
@@ -29,15 +37,15 @@ from .calls import (
     Call,
     Ending,
 )
+from .channel_maker import ChannelMaker
 from .channels import Channels
 from .endings import Endings
 from .events import Events
 from .jobs import Job
-from .link import ENDED, OPEN, WAITING, Report
-from .maker import Maker
 from .member import Member
 from .plan import Abilities, Plan
 from .service import Service
+from .supervisor import ENDED, OPEN, WAITING, Report
 from .waiting import Cutoffs, WaitingCalls, is_stranded
 
 _NO_CUTOFFS, _ALL_CUT_OFF = (0, 0), (2**63, 2**63)
@@ -65,8 +73,8 @@ class Owner(Protocol):
 class Connection:
     """Routes the user's calls according to the core's reports on the connection.
 
-    Only redial's service thread may call `hear` and the methods defined after it. Any thread may
-    call the methods defined before it.
+    Only redial's service thread may call `handle_message` and the methods defined after it. Any
+    thread may call the methods defined before it.
     """
 
     def __init__(
@@ -74,22 +82,22 @@ class Connection:
         service: Service,
         settings: Settings,
         plan: Plan,
-        open_inner: OpenInner,
+        open_real_channel: OpenRealChannel,
         owner: Callable[[], Owner | None],
     ) -> None:
         """Raises ValueError if gRPC cannot use the channel's arguments or credentials."""
         self.service = service
-        self._maker = Maker(service, settings, plan)
-        self.link = self._maker.link
-        self.channels = Channels(service, self._maker, open_inner)
+        self._maker = ChannelMaker(service, settings, plan)
+        self.supervisor = self._maker.supervisor
+        self.channels = Channels(service, self._maker, open_real_channel)
         if self.channels.current.state() != IDLE:
             self.channels.close()
             raise self._maker.explain_unusable_channel()
-        self._settings, self._open_inner = settings, open_inner
-        self._plain: Inner | None = None
+        self._settings, self._open_real_channel = settings, open_real_channel
+        self._plain: RealChannel | None = None
         self._owner = owner
-        self.endings = Endings(self.link)
-        self.calls = WaitingCalls(self.link, self.endings)
+        self.endings = Endings(self.supervisor)
+        self.calls = WaitingCalls(self.supervisor, self.endings)
         # Futures and streams that end before they are given to gRPC are ended on the timetable's
         # thread. Ending one runs the user's callbacks, which must not block the service thread that
         # all connections share.
@@ -134,12 +142,16 @@ class Connection:
         # With `uses_twins`, the member makes its calls on real channels of its own (see member.py).
         # Reading the state of `channels.current` would take that channel's lock, which belongs to
         # another member. So such a member tests the socket instead.
-        if self.link.has_ended() if member.uses_twins else self.channels.current.state() != READY:
-            self.service.post(self._stir)
+        if (
+            self.supervisor.has_ended()
+            if member.uses_twins
+            else self.channels.current.state() != READY
+        ):
+            self.service.post(self._poll_soon)
             return CONNECTING
         return READY
 
-    def route(self, call: Call) -> Inner | Ending | None:
+    def route(self, call: Call) -> RealChannel | Ending | None:
         """Returns the real channel to send `call` on, or the status to end it with, or None.
 
         None means that the call is now held: it waits in Python for a connection, and its `start`
@@ -149,33 +161,35 @@ class Connection:
         if self._every_call_needs_rule and not call.rule:
             self.calls.prepare(call)
         channels = self.channels
-        if inner := channels.open:
+        if real_channel := channels.open:
             now = time.monotonic()
-            inner.calls.add(call)
-            call.inner, call.socket, call.sent_at = inner, self._socket, now
+            real_channel.calls.add(call)
+            call.real_channel, call.socket, call.sent_at = real_channel, self._socket, now
             try:
                 # With `uses_twins`, the call goes on a separate real channel that shares the
                 # socket. That channel is IDLE until it has a call, so its state would say nothing
                 # about the connection, and only the socket is tested.
                 if (
                     not call.member.uses_twins
-                    and inner.core.check_connectivity_state(False) != READY
-                ) or (now - inner.answered_at >= _JUST_ANSWERED and self.link.has_ended()):
-                    self.service.post_quietly(channels.note_loss, inner)
-                elif channels.open is inner:
-                    return inner
+                    and real_channel.cython_channel.check_connectivity_state(False) != READY
+                ) or (
+                    now - real_channel.answered_at >= _JUST_ANSWERED and self.supervisor.has_ended()
+                ):
+                    self.service.post_quietly(channels.note_loss, real_channel)
+                elif channels.open is real_channel:
+                    return real_channel
             except ValueError:  # the real channel has been closed meanwhile
                 pass
             except BaseException:
-                inner.calls.discard(call)
+                real_channel.calls.discard(call)
                 raise
-            inner.calls.discard(call)
+            real_channel.calls.discard(call)
         return self._route_without_connection(call)
 
     def withdraw(self, call: Call) -> None:
         """Stops holding a call that has been cancelled or interrupted."""
         self.calls.withdraw(call)
-        self.service.post(self._look_soon)
+        self.service.post(self._update_soon)
 
     def expire(self, call: Call) -> Ending:
         """Stops holding a call whose deadline has passed, and returns the status to end it with.
@@ -187,16 +201,16 @@ class Connection:
 
     def add_watcher(self, watcher: Callable[[], object]) -> None:
         self._watchers.add(watcher)
-        self.link.ask("watchers", any=True)
+        self.supervisor.ask("watchers", any=True)
 
     def remove_watcher(self, watcher: Callable[[], object]) -> None:
         self._watchers.discard(watcher)
         if not self._watchers:
-            self.link.ask("watchers", any=False)
+            self.supervisor.ask("watchers", any=False)
         if self._watchers:  # another thread may have added one meanwhile
-            self.link.ask("watchers", any=True)
+            self.supervisor.ask("watchers", any=True)
 
-    def _route_without_connection(self, call: Call) -> Inner | Ending | None:
+    def _route_without_connection(self, call: Call) -> RealChannel | Ending | None:
         if self.is_closed or call.member.has_left:
             return self.endings.describe_closed()
         try:
@@ -206,7 +220,9 @@ class Connection:
             call.is_supervised = False
             if not self._plain:
                 plan = Plan(self.service.core, self._settings, Abilities())
-                self._plain = Maker(self.service, self._settings, plan).make(self._open_inner)
+                self._plain = ChannelMaker(self.service, self._settings, plan).make(
+                    self._open_real_channel
+                )
             return call.put_on(self._plain, 0)
         if not call.rule:
             self.calls.prepare(call)
@@ -226,20 +242,20 @@ class Connection:
             self.service.post_quietly(self._start)
         return is_first
 
-    def _find_shortcut(self, call: Call) -> Inner | Ending | None:
+    def _find_shortcut(self, call: Call) -> RealChannel | Ending | None:
         """Returns a channel or a status if `call` must not wait for a connection, or else None.
 
         These must not wait: calls from on_connect, calls with bad metadata or a deadline already
         past, and calls made on redial's service thread.
         """
-        inner, running = self.channels.current, IN_ON_CONNECT.get()
+        real_channel, running = self.channels.current, IN_ON_CONNECT.get()
         if running and running[0] is self and not running[1].has_returned:
             call.waits_in_grpc = False
-            if running[1].is_cancelled or inner.state() != READY:
+            if running[1].is_cancelled or real_channel.state() != READY:
                 return self.endings.describe(UNAVAILABLE)
-            return call.put_on(inner, self._socket)
+            return call.put_on(real_channel, self._socket)
         if call.has_bad_metadata():
-            return call.put_on(inner, self._socket + 1)
+            return call.put_on(real_channel, self._socket + 1)
         if call.time_left() <= 0 and not call.sent_at:
             return self.endings.describe(
                 DEADLINE_EXCEEDED, "Deadline Exceeded before the call began, for "
@@ -252,15 +268,15 @@ class Connection:
 
     def take_back(self, call: Call) -> bool:
         """Takes a call that gRPC has failed without sending. Returns whether to make it again."""
-        if call.stays_in_grpc or not call.inner:
+        if call.stays_in_grpc or not call.real_channel:
             return False
-        self.service.post_quietly(self.channels.note_loss, call.inner)
+        self.service.post_quietly(self.channels.note_loss, call.real_channel)
         return True
 
     def explain(self, call: Call, code: int, message: str, debug: str) -> Ending | None:
         """Returns the status to show for a call that has failed in gRPC, or None to keep gRPC's."""
-        assert call.inner is not None
-        call.inner.calls.discard(call)
+        assert call.real_channel is not None
+        call.real_channel.calls.discard(call)
         if not call.is_supervised:
             return None
         try:
@@ -273,7 +289,7 @@ class Connection:
             return None
 
     def _explain(self, call: Call, code: int, message: str, debug: str) -> Ending | None:
-        assert call.inner is not None
+        assert call.real_channel is not None
         if call.ending and ENDED_WHILE_WAITING in message:
             return call.ending
         if code == DEADLINE_EXCEEDED and call.waits_in_grpc and is_stranded(call):
@@ -284,7 +300,7 @@ class Connection:
         if ending:
             self._events.are_expected = True
         elif code not in (CANCELLED, DEADLINE_EXCEEDED, UNAVAILABLE):
-            call.inner.answered_at = time.monotonic()
+            call.real_channel.answered_at = time.monotonic()
         return ending
 
     def note_write(self, call: Call) -> None:
@@ -294,12 +310,12 @@ class Connection:
         """
         call.is_writing = False
         if call.is_supervised:
-            call.first_written_on = self.link.note_write(call.first_written_on)
+            call.first_written_on = self.supervisor.note_write(call.first_written_on)
             if call.first_written_on < 0:
                 call.cancel_in_grpc(STREAM_REMOVED)
 
     def counters(self) -> Counters:
-        return Counters(*self.link.ask("counters"))
+        return Counters(*self.supervisor.ask("counters"))
 
     def leave(self, member: Member, on_flushed: Callable[[], object] | None = None) -> bool:
         """Removes one of the user's channels from this connection, and cancels its calls.
@@ -309,15 +325,15 @@ class Connection:
         """
         member.has_left = True
         is_last = self.service.shared.remove(self, member)
-        for inner in self.channels.all():
-            if twin := inner.twins.get(member):
+        for real_channel in self.channels.all():
+            if twin := real_channel.twins.get(member):
                 twin.close()
-                inner.twins.pop(member, None)
+                real_channel.twins.pop(member, None)
         if is_last:
             return self.close(on_flushed)
         self.calls.end_those_of(member)
-        for inner in (*self.channels.all(), *filter(None, [self._plain])):
-            for call in inner.calls.copy():
+        for real_channel in (*self.channels.all(), *filter(None, [self._plain])):
+            for call in real_channel.calls.copy():
                 if call.member is member:
                     call.cancel_for_close()
         self._tell_watchers()
@@ -328,7 +344,10 @@ class Connection:
         leave = functools.partial(self.leave, member)
         if not self.has_started():
             leave()
-        elif any(inner.may_be_locked() or not inner.is_unused() for inner in self.channels.all()):
+        elif any(
+            real_channel.may_be_locked() or not real_channel.is_unused()
+            for real_channel in self.channels.all()
+        ):
             self.service.post(start_thread, "close", leave)
         else:
             self.service.post(leave)
@@ -343,7 +362,7 @@ class Connection:
         is_running = self._state != IDLE and not was_closed
         has_events = is_running and (self._events.are_expected or not self.was_ready)
         if is_running:
-            self.link.close()
+            self.supervisor.close()
             self.service.post_quietly(self._close, on_flushed if has_events else None)
             # The service thread is woken only if there may be events to deliver or waiting calls to
             # end. Otherwise `_close` can wait until that thread next wakes.
@@ -359,7 +378,7 @@ class Connection:
         """Whether this thread delivers events, and so must not wait for their delivery."""
         return self.service.is_current() or self._events.is_delivering_here()
 
-    def hear(self, what: str, message: Any) -> None:
+    def handle_message(self, what: str, message: Any) -> None:
         """Handles one message from the core. `what` names the kind of message."""
         if what == "event":
             self._events.add(message)
@@ -372,17 +391,17 @@ class Connection:
             self.wake_at = 0
         elif what == "dials_again":
             self.channels.note_new_dial(mutator=message)
-            self._stir()
-        elif what == "stirred":
-            self._stir()
+            self._poll_soon()
+        elif what == "poll_soon":
+            self._poll_soon()
         elif what == "cancel":
             self._jobs.pop(message["job"]).cancel()
         else:
             self._begin_job(what, message)
 
-    def look(self) -> None:
+    def update(self) -> None:
         """Polls the real channel, then sends the waiting calls or ends those that are overdue."""
-        # The service thread keeps calling look() on a closed connection until `_close` has run.
+        # The service thread keeps calling update() on a closed connection until `_close` has run.
         if self.is_closed:
             return
         is_replacing_channel = self.channels.follow()
@@ -391,7 +410,9 @@ class Connection:
             # pass of the service thread's loop.
             self.service.take_news()
         is_connected = (
-            self._is_report_current() and self.channels.told == READY and not is_replacing_channel
+            self._is_report_current()
+            and self.channels.reported_state == READY
+            and not is_replacing_channel
         )
         self._publish(is_connected)
         now, review_calls_at = time.monotonic(), math.inf
@@ -400,27 +421,27 @@ class Connection:
         else:
             self.channels.open = None
             review_calls_at = self._review_calls(now)
-        self.wake_at = min(review_calls_at, self.channels.next_look(now))
+        self.wake_at = min(review_calls_at, self.channels.next_poll(now))
 
     def _take_report(self, report: Report) -> None:
         self.report, self._socket, self.wake_at = report, report.socket, 0
         self._events.are_expected |= report.is_failing
         self._has_been_ready |= report.is_ready
         self.endings.forget_failure()
-        # New calls are stopped here, and not later in look(). Before look() runs, the user's
-        # on_event may be told of the lost connection and make a call.
+        # New calls are stopped here, and not later in update(). Before update() runs, the user's
+        # on_event may be reported_state of the lost connection and make a call.
         if report.admission != OPEN:
             self.channels.open = None
 
     def _is_report_current(self) -> bool:
         """Whether the core made its latest report after it had heard of every change of state."""
-        return self.report.states_heard == self.channels.times_told
+        return self.report.states_heard == self.channels.times_reported
 
     def _open_to_calls(self) -> None:
         """Starts the held calls, in their order, before any new call can go straight through."""
         self._connections_offered = self.report.connections
         self.calls.release(self._start_call)
-        self.channels.current.is_exposed = True
+        self.channels.current.has_had_user_calls = True
         self.channels.open = self.channels.current
 
     def _review_calls(self, now: float) -> float:
@@ -434,7 +455,9 @@ class Connection:
             self._connections_offered = report.connections
             self.calls.note_missed_connection()
         self.calls.review(cutoffs, self._start_retries)
-        if self.calls.has_stranded() or (channels.told != READY and channels.kept_by_grpc()):
+        if self.calls.has_stranded() or (
+            channels.reported_state != READY and channels.kept_by_grpc()
+        ):
             return self._find_stranded(now, cutoffs)
         if not self.calls.has_calls():
             return math.inf
@@ -447,22 +470,22 @@ class Connection:
         """Gives a held call to gRPC without a connection, so that gRPC runs its retry policy."""
         # The real channel may be connected although calls are not allowed on it yet. gRPC would
         # send the call anyway, so the call is ended instead.
-        if self.channels.told == READY:
+        if self.channels.reported_state == READY:
             return call.end(self.endings.describe_no_server(call))
         self._start_call(call)
-        self.channels.stir()
+        self.channels.poll_soon()
 
     def _start(self) -> None:
-        if not self.is_closed and self.link.number not in self.service.listeners:
-            self.service.listeners[self.link.number] = self
+        if not self.is_closed and self.supervisor.number not in self.service.listeners:
+            self.service.listeners[self.supervisor.number] = self
             # Calls that are already waiting get their sequence numbers before the core starts. The
             # first connection attempt then counts as one that they have waited for.
             self.calls.number_new_calls()
-            self.link.start(self._events.expect_ready())
+            self.supervisor.start(self._events.expect_ready())
             # Another thread may have called close() before the core had started, when there was
             # nothing to close. So the request is repeated.
             if self.is_closed:
-                self.link.close()
+                self.supervisor.close()
             self._tell_watchers()
 
     def _note_call(self) -> None:
@@ -471,11 +494,11 @@ class Connection:
         self._start()
         self.wake_at = 0
 
-    def _look_soon(self) -> None:
+    def _update_soon(self) -> None:
         self.wake_at = 0
 
-    def _stir(self) -> None:
-        self.channels.stir()
+    def _poll_soon(self) -> None:
+        self.channels.poll_soon()
         self.wake_at = 0
 
     def _publish(self, is_connected: bool) -> None:
@@ -507,24 +530,26 @@ class Connection:
         return self._find_stranded_at
 
     def _begin_job(self, what: str, order: dict[str, Any]) -> None:
-        job = self._jobs[order["job"]] = Job(self.link, order["job"])
-        inner = self.channels.current
+        job = self._jobs[order["job"]] = Job(self.supervisor, order["job"])
+        real_channel = self.channels.current
         if what == "probe":
             job.probe(self._maker, order)
         elif what == "on_connect":
             if owner := self._owner():
                 owner.run_on_connect(job)
         else:
-            job.run_cancellation = functools.partial(self.channels.run, inner)
-            job.check_health(inner) if what == "check_health" else job.watch_health(inner)
+            job.run_cancellation = functools.partial(self.channels.run, real_channel)
+            job.check_health(real_channel) if what == "check_health" else job.watch_health(
+                real_channel
+            )
 
     def _close(self, on_flushed: Callable[[], object] | None) -> None:
-        if self.link.number in self.service.listeners:
-            self.link.flush()
+        if self.supervisor.number in self.service.listeners:
+            self.supervisor.flush()
             # The flush has queued the connection's last events, and this receives them.
             self.service.take_news()
             self.calls.end_all(self.endings.describe_closed)
-            del self.service.listeners[self.link.number]
+            del self.service.listeners[self.supervisor.number]
         for job in self._jobs.values():
             job.cancel()
         if on_flushed:

@@ -34,8 +34,8 @@ class Core:
         self._ask_blocking = _bind(blocking.RedialAsk, c_char_p, c_void_p, c_char_p, c_char_p)
         # native/direct_interface.cc defines and describes the functions below.
         self.environment = _bind(quick.RedialEnvironment, c_char_p)
-        self.new_link = _bind(quick.RedialNewLink, c_void_p, c_void_p, c_int64)
-        self.free_link = _bind(quick.RedialFreeLink, None, c_void_p)
+        self.new_driver = _bind(quick.RedialNewDriver, c_void_p, c_void_p, c_int64)
+        self.free_driver = _bind(quick.RedialFreeDriver, None, c_void_p)
         self.free_plan = _bind(quick.RedialFreePlan, None, c_void_p)
         self.make_mutator = _bind(quick.RedialMakeMutator, c_void_p, c_void_p, c_int64)
         self.return_mutator = _bind(quick.RedialReturnMutator, None, c_void_p)
@@ -64,16 +64,16 @@ class Core:
         return cls(f"/proc/self/fd/{copy}")
 
     def ask(
-        self, what: str, link: int | None = None, blocks: bool = False, **arguments: Any
+        self, what: str, driver: int | None = None, blocks: bool = False, **arguments: Any
     ) -> Any:
         """Asks the library the question named `what`, with `arguments` as JSON.
 
-        `link` is the address of the C++ object for one connection, or None for a question about the
-        whole process. Pass `blocks` to release the GIL. Raises ValueError for bad input, and
+        `driver` is the address of the C++ object for one connection, or None for a question about
+        the whole process. Pass `blocks` to release the GIL. Raises ValueError for bad input, and
         RuntimeError for any other failure.
         """
         text = _ENCODE(arguments).encode(errors="replace") if arguments else None
-        reply = (self._ask_blocking if blocks else self._ask)(link, what.encode(), text)
+        reply = (self._ask_blocking if blocks else self._ask)(driver, what.encode(), text)
         answer, _ = _DECODE(reply.decode())
         if isinstance(answer, dict) and "error" in answer:
             raise (ValueError if answer["is_bad_input"] else RuntimeError)(answer["error"])

@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from .._base.log import warn_once
-from .._compat.inner import FAILED, READY
+from .._compat.real_channel import FAILED, READY
 from .._types import Diagnosis, read_diagnosis
 from .calls import (
     BUDGET,
@@ -19,8 +19,8 @@ from .calls import (
     Ending,
     make_ending,
 )
-from .link import Link
 from .member import FirstWait
+from .supervisor import Supervisor
 
 # How gRPC's text begins for a call that it has failed for want of a connection.
 _NO_CONNECTION = "failed to connect to all addresses"
@@ -39,12 +39,12 @@ class _Failure(NamedTuple):
 
 
 class Endings:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
         # When redial supplies the sockets, gRPC is given a made-up address to dial.
         # This is that address. It is empty when gRPC connects its own sockets.
         self._placeholder = (
-            link.plan.uri.removeprefix("ipv4:") if link.plan.supplies_sockets else ""
+            supervisor.plan.uri.removeprefix("ipv4:") if supervisor.plan.supplies_sockets else ""
         )
         self._failure: _Failure | None = None
 
@@ -62,7 +62,7 @@ class Endings:
         """
         now, failure = time.monotonic(), self._failure
         if not failure or now > failure.read_at + _REUSE_FAILURE_FOR or failure.first_wait != wait:
-            answer = self._link.ask("failure", first_wait=wait)
+            answer = self._supervisor.ask("failure", first_wait=wait)
             diagnosis = read_diagnosis(answer["diagnosis"])
             failure = self._failure = _Failure(now, wait, answer["message"], diagnosis)
         return make_ending(code, prefix + failure.message, failure.diagnosis, never_sent)
@@ -86,7 +86,7 @@ class Endings:
         advice = call.rule.advice if call.rule else ""
         if not advice or call.patience != ONE_ATTEMPT or call.wait_for_ready is not None:
             return ending
-        warn_once(f"a call has failed at once. {advice}", self._link.plan.log_format)
+        warn_once(f"a call has failed at once. {advice}", self._supervisor.plan.log_format)
         message = f"{ending.message} {advice}"
         return make_ending(UNAVAILABLE, message, ending.note.diagnosis, never_sent)
 
@@ -119,7 +119,7 @@ class Endings:
         if has_failed_to_dial and code == UNAVAILABLE and message.startswith(_NO_CONNECTION):
             why = self.describe_no_server(call, never_sent=False)
             return why._replace(message=f"{message} ({why.message})")
-        found = self._link.ask(
+        found = self._supervisor.ask(
             "explain",
             code=code,
             message=message,
@@ -146,5 +146,5 @@ class Endings:
     def _name_target(self, debug: str) -> str:
         if not self._placeholder:
             return debug
-        target = self._link.plan.target
+        target = self._supervisor.plan.target
         return debug.replace(f"ipv4:{self._placeholder}", target).replace(self._placeholder, target)

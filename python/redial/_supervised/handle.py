@@ -16,13 +16,13 @@ import grpc
 
 from .._base.settings import Keywords, Settings
 from .._compat.additions import RegisteredMethod
-from .._compat.inner import FAILED, SHUTDOWN, Inner, OpenInner
+from .._compat.real_channel import FAILED, SHUTDOWN, OpenRealChannel, RealChannel
 from .._types import Counters
 from . import service as _service
 from .calls import UNAVAILABLE, Call, Ending, make_ending
+from .channel_maker import UnusableChannelError
 from .connection import IN_ON_CONNECT, Connection
 from .jobs import Job
-from .maker import UnusableChannelError
 from .member import Member
 from .plan import Plan
 from .self_test import ForkError, find_abilities
@@ -37,7 +37,7 @@ class Handle:
     connection: Connection | None = None
     # `member` is set whenever `connection` is.
     member: Member = None  # type: ignore[assignment]
-    _unused_channel: Inner | None = None
+    _unused_channel: RealChannel | None = None
     # True if this handle shares a connection that another channel opened.
     has_joined = False
     # True if this handle, when it shares another channel's connection, makes its calls on real
@@ -46,7 +46,9 @@ class Handle:
     # Kept on the class because module globals may be gone while the interpreter exits.
     _is_finalizing = staticmethod(sys.is_finalizing)
 
-    def __init__(self, settings: Settings, keywords: Keywords, open_inner: OpenInner) -> None:
+    def __init__(
+        self, settings: Settings, keywords: Keywords, open_real_channel: OpenRealChannel
+    ) -> None:
         self.on_event, self.on_connect = keywords.get("on_event"), keywords.get("on_connect")
         # The user's channel. It is stored only if on_connect is set, to be passed to that callback.
         self.channel: Any = None
@@ -54,7 +56,7 @@ class Handle:
         self.refusal: Exception | None = None
         self.is_closed = False
         self._settings = settings
-        self._open_inner = open_inner
+        self._open_real_channel = open_real_channel
         self._service = _service.current()
 
     def open(self) -> None:
@@ -86,7 +88,7 @@ class Handle:
                 self.has_joined = True
                 return joined
         plan = service.plans.get(settings_key) or self._make_plan(service, settings_key)
-        made = Connection(service, self._settings, plan, self._open_inner, weakref.ref(self))
+        made = Connection(service, self._settings, plan, self._open_real_channel, weakref.ref(self))
         member = Member(made)
         made.members.add(member)
         if plan.is_shared and not service.shared.offer(sharing_key, made):
@@ -109,14 +111,16 @@ class Handle:
     def open_plain(self) -> Any:
         """Returns the channel that grpcio would have made without redial."""
         settings = self._settings
-        return self._open_inner(settings.target, settings.options, settings.credentials).channel
+        return self._open_real_channel(
+            settings.target, settings.options, settings.credentials
+        ).channel
 
-    def real_channel(self) -> Inner:
+    def real_channel(self) -> RealChannel:
         """Returns the grpcio channel that would carry a call now, or a dummy if there is none."""
         if connection := self.own_connection():
             return self.member.carrier(connection.channels.current)
         if not self._unused_channel:
-            self._unused_channel = self._open_inner("unix:/", [], None)
+            self._unused_channel = self._open_real_channel("unix:/", [], None)
         return self._unused_channel
 
     def get_registered_call_handle(
@@ -126,9 +130,9 @@ class Handle:
 
     def __getattr__(self, name: str) -> Any:
         """Forwards to the real Cython channel any attribute that a later grpcio has added."""
-        if name.startswith("__") or "_open_inner" not in vars(self):
+        if name.startswith("__") or "_open_real_channel" not in vars(self):
             raise AttributeError(name)
-        return getattr(self.real_channel().core, name)
+        return getattr(self.real_channel().cython_channel, name)
 
     def own_connection(self) -> Connection | None:
         """Returns the connection, if any.
@@ -151,7 +155,7 @@ class Handle:
             self.member.note_first_use()
         self.connection.start()
 
-    def route(self, call: Call) -> Inner | Ending | None:
+    def route(self, call: Call) -> RealChannel | Ending | None:
         """As Connection.route. If no connection could be made, returns a status that says why."""
         if connection := self.own_connection() if self._service.is_inherited else self.connection:
             member = call.member = self.member

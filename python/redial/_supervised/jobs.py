@@ -13,9 +13,9 @@ from typing import Any
 import grpc
 
 from .._base.threads import start_thread
-from .._compat.inner import CONNECTING, IDLE, READY, Inner
-from .link import Link
-from .maker import Maker
+from .._compat.real_channel import CONNECTING, IDLE, READY, RealChannel
+from .channel_maker import ChannelMaker
+from .supervisor import Supervisor
 
 _CHECK_FOR_CANCEL_EVERY = 0.1
 
@@ -25,8 +25,8 @@ Answer = dict[str, Any]
 class Job:
     """One task that the core has ordered. The core accepts answers until it cancels the job."""
 
-    def __init__(self, link: Link, number: int) -> None:
-        self._link = link
+    def __init__(self, supervisor: Supervisor, number: int) -> None:
+        self._supervisor = supervisor
         self._number = number
         self.is_cancelled = self.has_returned = False
         self._cancel_call: Callable[[], object] = lambda: None
@@ -35,62 +35,64 @@ class Job:
         self.run_cancellation: Callable[[Callable[[], object]], object] = lambda cancel: cancel()
 
     def answer(self, **fields: Any) -> None:
-        self._link.ask("answer", job=self._number, **fields)
+        self._supervisor.ask("answer", job=self._number, **fields)
 
     def cancel(self) -> None:
         self.is_cancelled = True
         self.run_cancellation(self._cancel_call)
 
-    def check_health(self, inner: Inner) -> None:
-        start_thread("health", lambda: self.answer(**_read_to_end(self._start_check(inner))))
+    def check_health(self, real_channel: RealChannel) -> None:
+        start_thread("health", lambda: self.answer(**_read_to_end(self._start_check(real_channel))))
 
-    def watch_health(self, inner: Inner) -> None:
+    def watch_health(self, real_channel: RealChannel) -> None:
         def report(response: bytes) -> None:
             self.answer(**_describe(grpc.StatusCode.OK, "", response), has_ended=False)
 
         def watch() -> None:
-            responses = self._start_call(inner, "Watch", None)
+            responses = self._start_call(real_channel, "Watch", None)
             self.answer(**_read_to_end(responses, report), has_ended=True)
 
         start_thread("health", watch)
 
-    def probe(self, maker: Maker, order: Answer) -> None:
+    def probe(self, maker: ChannelMaker, order: Answer) -> None:
         start_thread("probe", lambda: self._probe(maker, order))
 
-    def _probe(self, maker: Maker, order: Answer) -> None:
-        with contextlib.closing(maker.make_probe(order["uri"], order["mutator"])) as inner:
+    def _probe(self, maker: ChannelMaker, order: Answer) -> None:
+        with contextlib.closing(maker.make_probe(order["uri"], order["mutator"])) as real_channel:
             if not order["calls"]:
-                return self.answer(is_connected=self._connects(inner))
+                return self.answer(is_connected=self._connects(real_channel))
             # The call is made first, so that it gets gRPC's reason if the connection fails.
-            responses = self._start_check(inner)
-            if connects := self._connects(inner):
+            responses = self._start_check(real_channel)
+            if connects := self._connects(real_channel):
                 self.answer(is_connected=True)
             reply = _read_to_end(responses)
             if connects and reply["code"] == grpc.StatusCode.DEADLINE_EXCEEDED.value[0]:
                 # Connecting may have used up the first call's timeout, so the check is made again.
-                reply = _read_to_end(self._start_check(inner))
-            self.answer(**reply, is_connected=inner.state() == READY)
+                reply = _read_to_end(self._start_check(real_channel))
+            self.answer(**reply, is_connected=real_channel.state() == READY)
 
-    def _connects(self, inner: Inner) -> bool:
+    def _connects(self, real_channel: RealChannel) -> bool:
         """Dials, and returns whether the channel becomes READY.
 
         A channel that goes back to IDLE has lost a short-lived connection, which counts as failure.
         """
-        state, has_begun = inner.state(wake=True), False
+        state, has_begun = real_channel.state(wake=True), False
         while not self.is_cancelled and (state == CONNECTING or (state == IDLE and not has_begun)):
-            has_begun |= inner.wait(state, _CHECK_FOR_CANCEL_EVERY)
-            state = inner.state()
+            has_begun |= real_channel.wait(state, _CHECK_FOR_CANCEL_EVERY)
+            state = real_channel.state()
         return state == READY
 
-    def _start_check(self, inner: Inner) -> Iterator[bytes]:
-        return self._start_call(inner, "Check", self._link.plan.attempt_timeout)
+    def _start_check(self, real_channel: RealChannel) -> Iterator[bytes]:
+        return self._start_call(real_channel, "Check", self._supervisor.plan.attempt_timeout)
 
-    def _start_call(self, inner: Inner, method: str, timeout: float | None) -> Iterator[bytes]:
-        plan = self._link.plan
+    def _start_call(
+        self, real_channel: RealChannel, method: str, timeout: float | None
+    ) -> Iterator[bytes]:
+        plan = self._supervisor.plan
         request = _encode_request(plan.health_service)
         headers = [(name, value) for name, value in plan.headers]
         try:
-            responses, self._cancel_call = inner.call(
+            responses, self._cancel_call = real_channel.call(
                 f"/grpc.health.v1.Health/{method}", request, timeout, headers
             )
         # Starting a call raises if the channel has been closed.

@@ -12,7 +12,7 @@ import math
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._compat.inner import Inner
+from .._compat.real_channel import RealChannel
 
 if TYPE_CHECKING:
     from .connection import Connection
@@ -47,7 +47,7 @@ class Member:
         wait, report = self.first_wait, self._connection.report
         if not wait or report.times_ready != wait.times_ready or report.is_incurable:
             return None
-        timeout = self._connection.link.plan.timeout
+        timeout = self._connection.supervisor.plan.timeout
         return math.inf if timeout is None else wait.began + timeout
 
     def has_spent_own_budget(self) -> bool:
@@ -58,7 +58,7 @@ class Member:
         end = self.own_budget_end()
         return end is not None and time.monotonic() >= end and self._connection.report.is_failing
 
-    def carrier(self, supervised: Inner) -> Inner:
+    def carrier(self, supervised: RealChannel) -> RealChannel:
         """Returns the real channel on which to make a call that was routed to `supervised`.
 
         That is `supervised` itself, or this member's "twin": its own channel on the same socket.
@@ -68,7 +68,7 @@ class Member:
         if twin := supervised.twins.get(self):
             return twin
         made = supervised.make_twin()
-        made.is_exposed = True
+        made.has_had_user_calls = True
         twin = supervised.twins.setdefault(self, made)
         # `made` is not needed if another thread has made a twin or closed the user's channel.
         if twin is not made or self.has_left:

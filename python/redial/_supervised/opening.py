@@ -15,8 +15,8 @@ from .._base.settings import Keywords
 from .._types import Diagnosis
 from . import service
 from .calls import UNAVAILABLE
+from .channel_maker import UnusableChannelError
 from .handle import Handle
-from .maker import UnusableChannelError
 from .self_test import ForkError
 
 

@@ -6,7 +6,8 @@ import os
 import time
 
 from .._base.threads import Signal, start_thread
-from .._compat.inner import FAILED, Inner, Pointer
+from .._compat.quirks import FAILED_CHANNEL_LINGERS_FOR
+from .._compat.real_channel import FAILED, Pointer, RealChannel
 from .plan import Abilities
 from .service import Service
 
@@ -14,9 +15,6 @@ _PATIENCE = 5.0
 _PATIENCE_AFTER_FORK = 1.5
 # The shortest reconnect backoff that gRPC accepts.
 _BACKOFF_MS = 100
-# An old gRPC keeps a failed channel alive until its backoff ends, and cannot restart in a child
-# that is forked meanwhile. So a fork is delayed until this long after the test.
-_CHANNEL_LINGERS_FOR = 0.15
 _FORKED = (
     "grpcio does not work in this process, which was forked while its parent was using gRPC. Fork "
     "before the first channel is made, or start the process with multiprocessing's spawn."
@@ -52,26 +50,26 @@ def _test(service: Service) -> Abilities:
         ("grpc.initial_reconnect_backoff_ms", _BACKOFF_MS),
     ]
     try:
-        both = [Inner.open(test["uri"], options, None) for _ in range(2)]
+        both = [RealChannel.open(test["uri"], options, None) for _ in range(2)]
     except (TypeError, ValueError):
         return Abilities()
     began = time.monotonic()
-    for inner in both:
-        _await_failure(inner, began + _PATIENCE)
+    for real_channel in both:
+        _await_failure(real_channel, began + _PATIENCE)
     dials = service.core.ask("test_hand_off")["dials"] - test["dials"]
     may_have_redialled = time.monotonic() - began > _BACKOFF_MS / 2000
     if service.is_forked:
         # This wait hangs unless gRPC's timers survived the fork. `_test_in_child` detects the hang.
         both[0].wait(FAILED)
-    for inner in both:
-        inner.close()
-    service.may_fork_at = time.monotonic() + _CHANNEL_LINGERS_FOR
+    for real_channel in both:
+        real_channel.close()
+    service.may_fork_at = time.monotonic() + FAILED_CHANNEL_LINGERS_FOR
     return Abilities(dials > 0, dials == 1 or (dials > 1 and may_have_redialled))
 
 
-def _await_failure(inner: Inner, deadline: float) -> None:
-    while (state := inner.state(wake=True)) < FAILED and time.monotonic() < deadline:
-        inner.wait(state, deadline - time.monotonic())
+def _await_failure(real_channel: RealChannel, deadline: float) -> None:
+    while (state := real_channel.state(wake=True)) < FAILED and time.monotonic() < deadline:
+        real_channel.wait(state, deadline - time.monotonic())
 
 
 def _test_in_child(service: Service) -> Abilities | Exception:

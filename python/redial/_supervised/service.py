@@ -23,32 +23,32 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Protocol
 
-from .._base.threads import Serial, run_logging_errors, start_thread
+from .._base.threads import TaskThread, run_logging_errors, start_thread
 from .core import Core
 from .sharing import SharedConnections
 
 if TYPE_CHECKING:
-    from .._compat.inner import Inner
+    from .._compat.real_channel import RealChannel
     from .plan import Abilities, Plan
 
 _ONE = (1).to_bytes(8, sys.byteorder)
 _LONGEST_TURN = 1.0
 # poll() raises for a timeout of many days, so the thread sleeps at most this many seconds.
 _LONGEST_SLEEP = 3600.0
-_LOOK_FOR_ERRANDS_EVERY = 0.001
-_LOOK_AGAIN_AFTER_ERROR = 1.0
+_CHECK_TASKS_EVERY = 0.001
+_UPDATE_AGAIN_AFTER_ERROR = 1.0
 
 
 class Listener(Protocol):
     """A connection or a check, as the service's thread sees it."""
 
-    # When `look` should next be called, on the clock of time.monotonic().
+    # When `update` should next be called, on the clock of time.monotonic().
     wake_at: float
 
-    def hear(self, what: str, message: Any) -> None:
+    def handle_message(self, what: str, message: Any) -> None:
         """Handles one message from the core."""
 
-    def look(self) -> None:
+    def update(self) -> None:
         """Does the periodic work, and sets `wake_at`."""
 
 
@@ -59,7 +59,7 @@ class Service:
         # True if this object was inherited through a fork. The child then uses a new Service.
         self.is_inherited = False
         # The real grpcio channels that have a socket mutator.
-        self.channels: weakref.WeakSet[Inner] = weakref.WeakSet()
+        self.channels: weakref.WeakSet[RealChannel] = weakref.WeakSet()
         self.inherited_channels = False
         # The result of the self-test (self_test.py), or None if it has not run yet.
         self.abilities: Abilities | Exception | None = None
@@ -77,8 +77,8 @@ class Service:
         # that a fork does not happen in the middle of a pass.
         self._turn = threading.RLock()
         self._may_pause = False
-        # The unfinished tasks of run_apart, each with the time at which it was queued.
-        self._errands: dict[object, float] = {}
+        # The unfinished tasks of run_on_thread, each with the time at which it was queued.
+        self._tasks_on_threads: dict[object, float] = {}
 
     @property
     def core(self) -> Core:
@@ -128,27 +128,27 @@ class Service:
         may_pause, self._may_pause = self._may_pause, False
         return may_pause
 
-    def run_apart(self, thread: Serial, task: Callable[[], object]) -> None:
+    def run_on_thread(self, thread: TaskThread, task: Callable[[], object]) -> None:
         """Runs `task` on `thread`, because it calls gRPC and might block the service thread."""
 
         def run() -> None:
             try:
                 task()
             finally:
-                del self._errands[ticket]
+                del self._tasks_on_threads[ticket]
 
         ticket = object()
-        self._errands[ticket] = time.monotonic()
+        self._tasks_on_threads[ticket] = time.monotonic()
         thread.add_or_run_here(run)
 
-    def look_soon(self, number: int) -> None:
+    def update_soon(self, number: int) -> None:
         if listener := self.listeners.get(number):
             listener.wake_at = 0
 
     def take_news(self) -> None:
         for number, what, message in self.core.ask("news"):
             if listener := self.listeners.get(number):
-                run_logging_errors(listener.hear, what, message)
+                run_logging_errors(listener.handle_message, what, message)
 
     def _run(self) -> None:
         assert self._news is not None
@@ -181,8 +181,8 @@ class Service:
         now = time.monotonic()
         due = [one for one in self.listeners.values() if one.wake_at <= now]
         for listener in sorted(due, key=lambda one: one.wake_at):
-            listener.wake_at = now + _LOOK_AGAIN_AFTER_ERROR
-            run_logging_errors(listener.look)
+            listener.wake_at = now + _UPDATE_AGAIN_AFTER_ERROR
+            run_logging_errors(listener.update)
 
     def before_fork(self) -> None:
         """Waits briefly for redial's threads to leave gRPC.
@@ -193,9 +193,10 @@ class Service:
             time.sleep(left)
         self._turn.acquire(timeout=_LONGEST_TURN)
         while (
-            max(self._errands.copy().values(), default=-math.inf) > time.monotonic() - _LONGEST_TURN
+            max(self._tasks_on_threads.copy().values(), default=-math.inf)
+            > time.monotonic() - _LONGEST_TURN
         ):
-            time.sleep(_LOOK_FOR_ERRANDS_EVERY)
+            time.sleep(_CHECK_TASKS_EVERY)
 
     def after_fork_in_parent(self) -> None:
         with contextlib.suppress(RuntimeError):
@@ -208,7 +209,7 @@ class Service:
             core.is_inherited, core = True, None
         child = Service(core, is_forked=True)
         child.inherited_channels = self.inherited_channels or any(
-            not inner.is_closed() for inner in self.channels
+            not real_channel.is_closed() for real_channel in self.channels
         )
         return child
 

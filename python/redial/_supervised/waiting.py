@@ -25,9 +25,9 @@ from .calls import (
     Ending,
 )
 from .endings import Endings
-from .link import Link
 from .member import Member
 from .plan import Rule
+from .supervisor import Supervisor
 
 # Calls that wait get sequence numbers. The core sends two cutoffs, for ONE_ATTEMPT and for BUDGET,
 # and a call of that patience must end if its sequence number is at or below the cutoff.
@@ -63,8 +63,8 @@ class WaitingCalls:
     thread may call the other methods.
     """
 
-    def __init__(self, link: Link, endings: Endings) -> None:
-        self._link = link
+    def __init__(self, supervisor: Supervisor, endings: Endings) -> None:
+        self._supervisor = supervisor
         self._endings = endings
         # One dict for each value of `Call.patience`. Each serves as an ordered set, oldest first.
         self._held: tuple[dict[Call, bool], ...] = ({}, {}, {})
@@ -72,14 +72,14 @@ class WaitingCalls:
         self._stranded: set[Call] = set()
         self._latest_number = 0
         self._warn_at = math.inf
-        self._told_waiting = 0
+        self._reported_waiting = 0
         # A channel that joined this shared connection late counts its `timeout` from its own first
         # use. This is the soonest time at which such a timeout ends for a call in `_held`.
         self.own_budget_ends_at = math.inf
 
     def prepare(self, call: Call) -> None:
         """Sets the fields of `call` that say how long it waits for a connection, and where."""
-        plan = self._link.plan
+        plan = self._supervisor.plan
         rule = call.rule = plan.rules.get(call.method) or self._read_rule(call.method)
         if call.wait_for_ready is not None:
             call.patience = OWN_DEADLINE if call.wait_for_ready else ONE_ATTEMPT
@@ -136,7 +136,7 @@ class WaitingCalls:
         self._stranded.clear()
         self._warn_at = self.own_budget_ends_at = math.inf
         calls = [call for held in self._held for call in list(held) if held.pop(call, False)]
-        if waited or self._told_waiting:
+        if waited or self._reported_waiting:
             self._tell_core(waited=waited)
         for call in calls:
             start(call)
@@ -220,18 +220,20 @@ class WaitingCalls:
             call.patience = ONE_ATTEMPT
         # gRPC would send a queued call as soon as it had a connection, before the user's on_connect
         # callback had finished.
-        would_overtake_on_connect = self._link.plan.calls_need_ready and not call.rule.may_retry
+        would_overtake_on_connect = (
+            self._supervisor.plan.calls_need_ready and not call.rule.may_retry
+        )
         if not would_overtake_on_connect and not _has_waited_enough(call, cutoffs):
             return None
         call.ending = call.ending or self._endings.describe(UNAVAILABLE, never_sent=False)
         return ENDED_WHILE_WAITING
 
     def _read_rule(self, method: bytes) -> Rule:
-        rules = self._link.plan.rules
+        rules = self._supervisor.plan.rules
         if len(rules) >= _MOST_RULES_KEPT:
             rules.clear()
         rule = rules[method] = Rule(
-            **self._link.ask("method", name=method.decode(errors="replace"))
+            **self._supervisor.ask("method", name=method.decode(errors="replace"))
         )
         return rule
 
@@ -277,14 +279,14 @@ class WaitingCalls:
 
     def _plan_warning(self, call: Call) -> None:
         if call.patience == BUDGET:
-            call.warn_at = time.monotonic() + self._link.plan.warn_of_held_call_after
+            call.warn_at = time.monotonic() + self._supervisor.plan.warn_of_held_call_after
             self._warn_at = min(self._warn_at, call.warn_at)
 
     def _warn_of_held_calls(self) -> None:
         now, soonest = time.monotonic(), math.inf
         for call in list(self._held[BUDGET]):
             if call.warn_at <= now and call.rule:
-                warn_once(call.rule.warning, self._link.plan.log_format)
+                warn_once(call.rule.warning, self._supervisor.plan.log_format)
                 call.warn_at = math.inf
             soonest = min(soonest, call.warn_at)
         self._warn_at = max(soonest, now + _WARN_AT_MOST_EVERY)
@@ -294,8 +296,8 @@ class WaitingCalls:
         has_impatient = bool(self._held[ONE_ATTEMPT])
         for call in stranded:
             has_impatient |= call.patience == ONE_ATTEMPT
-        waiting = self._told_waiting = sum(map(len, self._held)) + len(stranded)
-        self._link.note_calls(waiting, has_impatient, self._latest_number, waited, failed)
+        waiting = self._reported_waiting = sum(map(len, self._held)) + len(stranded)
+        self._supervisor.note_calls(waiting, has_impatient, self._latest_number, waited, failed)
 
 
 def _has_waited_enough(call: Call, cutoffs: Cutoffs) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import grpc
 from grpc import ChannelConnectivity as State
 
-from .._base.threads import Serial, Signal, is_exiting, run_logging_errors
+from .._base.threads import Signal, TaskThread, is_exiting, run_logging_errors
 from .budget import Budget
 from .plan import HEALTH_CHECK, Plan
 
@@ -35,7 +35,7 @@ class Gate:
         self._held: dict[Callable[[], object], float] = {}
         self._changed = Signal()
         self._next_pass_at = math.inf
-        self._thread = Serial("calls", most_queued=1)
+        self._thread = TaskThread("calls", most_queued=1)
 
     def dial(self) -> None:
         with contextlib.suppress(IndexError):

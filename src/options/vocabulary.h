@@ -1,5 +1,5 @@
-#ifndef REDIAL_OPTIONS_READER_H_
-#define REDIAL_OPTIONS_READER_H_
+#ifndef REDIAL_OPTIONS_VOCABULARY_H_
+#define REDIAL_OPTIONS_VOCABULARY_H_
 
 #include <string>
 
@@ -17,13 +17,15 @@ enum class Interface {
   kVariablesOnly,
 };
 
-// Describes the user who will read a diagnosis, so that its advice fits the interface that they
-// use. Each method returns the name of a setting in that interface, or a clause that says what to
-// do.
-struct Reader {
+// The words with which a diagnosis refers to settings, so that its advice fits the interface that
+// this user has. Each method returns the name of a setting in that interface, or a clause that says
+// what to do.
+struct Vocabulary {
   Interface interface = Interface::kCppOptions;
   // True if the program has made the channel's credentials itself, with gRPC's functions.
   bool has_own_credentials = false;
+  // Names the setting that chooses which calls wait for the server.
+  std::string wait_for = "options.wait_for";
 
   // Names the setting for the trusted root certificates.
   const char* roots() const;
@@ -54,4 +56,4 @@ struct Reader {
 
 }  // namespace redial::internal
 
-#endif  // REDIAL_OPTIONS_READER_H_
+#endif  // REDIAL_OPTIONS_VOCABULARY_H_

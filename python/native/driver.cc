@@ -1,8 +1,9 @@
-#include "link.h"
+#include "driver.h"
 
 #include "diagnosis/call_rules.h"
 #include "diagnosis/explain.h"
 #include "diagnosis/health_reply.h"
+#include "grpc/compat/early_goaway.h"
 #include "log/format.h"
 #include "options/arguments.h"
 #include "probe/health.h"
@@ -18,22 +19,22 @@ using internal::Job;
 using internal::MutexLock;
 using internal::Task;
 
-grpc_socket_mutator* Link::MakeMutator(int64_t number) {
+grpc_socket_mutator* PythonDriver::MakeMutator(int64_t number) {
   latest_mutator_ = number;
   return BorrowMutator([weak = weak_from_this(), number](int fd) {
-    const std::shared_ptr<Link> self = weak.lock();
+    const std::shared_ptr<PythonDriver> self = weak.lock();
     return self && self->Mutate(number, fd);
   });
 }
 
-bool Link::Mutate(int64_t mutator, int fd) {
+bool PythonDriver::Mutate(int64_t mutator, int fd) {
   const auto is_current = [this, mutator] { return latest_mutator_ == mutator; };
   const std::shared_ptr<internal::SupervisorRunner> started = runner();
   if (!started || !is_current()) return false;
   internal::HandOff& hand_off = *started->hand_off();
   // Python only polls the channel's state, and could miss the gap between two connections. So it is
   // told when a channel that seems ready dials again.
-  const bool replaces = state_ == ChannelState::kReady && !plan_.balanced;
+  const bool replaces = state_ == ChannelState::kReady && !plan_.is_load_balanced;
   // This function is about to wait for a socket, perhaps while its thread holds Python's GIL.
   // Python could not then report that the channel is connecting, so the state is changed here.
   if (replaces && plan_.has_retry_policy && !plan_.calls_need_ready())
@@ -44,27 +45,27 @@ bool Link::Mutate(int64_t mutator, int fd) {
     hand_off.Refuse();
   } else {
     if (state_ == ChannelState::kFailed) hand_off.RenewOffer();
-    dials = hand_off.Mutate(fd, is_current);
-    if (dials && plan_.hands_off && ChannelsAreSingleUse(plan_)) spent_mutator_ = mutator;
+    dials = hand_off.Mutate(fd, internal::HasEarlyGoaway, is_current);
+    if (dials && plan_.supplies_sockets && ChannelsAreSingleUse(plan_)) spent_mutator_ = mutator;
   }
-  // "stirred" makes Python poll the channel's state at once. It is left out where Python already
+  // "poll_soon" makes Python poll the channel's state at once. It is left out where Python already
   // expects the change, after Wake(), and for the repeated refused dials of a failed channel.
   const bool had_failed = state_ == ChannelState::kFailed;
-  if (dials ? had_failed || !plan_.hands_off : !had_failed) Say("stirred");
+  if (dials ? had_failed || !plan_.supplies_sockets : !had_failed) Say("poll_soon");
   return dials;
 }
 
 // Asks Python to make its channel dial. A channel that is allowed only one connection, and has had
 // it, is "spent". It cannot use a socket that the core has connected for it (the socket "on
 // offer"), so Python is told to replace it.
-void Link::Wake(bool /*skip_backoff*/) {
+void PythonDriver::Wake(bool /*skip_backoff*/) {
   // `spent_mutator_` is read before IsOnOffer(). In the other order, the channel could take the
   // offered socket between the two reads, and be replaced although it had just connected.
   const int64_t spent = spent_mutator_;
   Say("wake", runner()->hand_off()->IsOnOffer() ? spent : 0);
 }
 
-void Link::OnEvent(const Event& event, bool wants_ready) {
+void PythonDriver::OnEvent(const Event& event, bool wants_ready) {
   if (event.type == Event::Type::kReady && event.level == Event::Level::kInfo && !wants_ready)
     return;
   Json message = {{"time", absl::ToDoubleSeconds(event.time - absl::UnixEpoch())},
@@ -79,7 +80,7 @@ void Link::OnEvent(const Event& event, bool wants_ready) {
   Say("event", std::move(message));
 }
 
-command::Result Link::ResultOfWait() const {
+command::Result PythonDriver::ResultOfWait() const {
   {
     const MutexLock lock(mutex_);
     if (arrival_) return command::ResultOfArrival(*arrival_, DescribeRecipe(request_));
@@ -87,11 +88,12 @@ command::Result Link::ResultOfWait() const {
   return command::ResultOfAbsence(FindFailure(/*first_wait=*/nullptr));
 }
 
-void Link::Start(bool wants_ready) {
+void PythonDriver::Start(bool wants_ready) {
   const auto started = std::make_shared<internal::SupervisorRunner>(
       request_.plan, request_.is_of_command ? request_.log : Log{Log::Format::kOff, nullptr, {}},
       [weak = weak_from_this(), wants_ready](const Event& event) {
-        if (const std::shared_ptr<Link> self = weak.lock()) self->OnEvent(event, wants_ready);
+        if (const std::shared_ptr<PythonDriver> self = weak.lock())
+          self->OnEvent(event, wants_ready);
       },
       internal::Now());
   {
@@ -103,7 +105,7 @@ void Link::Start(bool wants_ready) {
                   [self = shared_from_this()] { return self->calls(); }});
 }
 
-void Link::Check() {
+void PythonDriver::Check() {
   // The TLS client is made and cached now, so that the time this takes does not count against the
   // check's time limit.
   GetTlsClient();
@@ -111,7 +113,7 @@ void Link::Check() {
     self->check_ = StartProbe(
         self->request_.plan, self, OrderCheck(self->plan_.settings),
         [self = self.get(), began](const internal::Observation& seen) {
-          const std::shared_ptr<Link> alive = self->shared_from_this();
+          const std::shared_ptr<PythonDriver> alive = self->shared_from_this();
           // ExplainCheck() reads /proc, which is too slow for the event loop's thread.
           internal::Workers::ForFiles().RunEvenIfStarved([alive, seen, began] {
             alive->Say("checked",
@@ -122,19 +124,21 @@ void Link::Check() {
   });
 }
 
-// A closed link reports kConnecting, which allows a dial under way to be cut short. That is safe
+// A closed driver reports kConnecting, which allows a dial under way to be cut short. That is safe
 // because closing cancels every call, and needed because gRPC 1.51 would leak the socket.
-ChannelState Link::State() { return is_closed_ ? ChannelState::kConnecting : state_.load(); }
+ChannelState PythonDriver::State() {
+  return is_closed_ ? ChannelState::kConnecting : state_.load();
+}
 
-void Link::Close() {
+void PythonDriver::Close() {
   is_closed_ = true;
   if (const std::shared_ptr<internal::SupervisorRunner> started = runner())
     started->BeginClose(internal::Dispatch);
 }
 
-void Link::Flush() const { runner()->FinishClose(internal::Now()); }
+void PythonDriver::Flush() const { runner()->FinishClose(internal::Now()); }
 
-void Link::SetState(ChannelState state, bool answered) {
+void PythonDriver::SetState(ChannelState state, bool answered) {
   if (state == ChannelState::kReady && ChannelsAreSingleUse(plan_))
     spent_mutator_ = latest_mutator_.load();
   internal::Dispatch([self = shared_from_this(), state, answered] {
@@ -144,13 +148,13 @@ void Link::SetState(ChannelState state, bool answered) {
   });
 }
 
-void Link::ChangeState(ChannelState state) {
+void PythonDriver::ChangeState(ChannelState state) {
   state_ = state;
   const std::shared_ptr<Task> on_left = std::exchange(watch_, {}).lock();
   on_left ? Task{*on_left}() : runner()->Nudge();
 }
 
-void Link::NoteCalls(const WaitingCalls& calls) {
+void PythonDriver::NoteCalls(const WaitingCalls& calls) {
   MutexLock lock(mutex_);
   const internal::Demand before = demand_;
   calls_.waiting = calls.count;
@@ -165,32 +169,33 @@ void Link::NoteCalls(const WaitingCalls& calls) {
   if (has_grown && runner_) runner_->Nudge();
 }
 
-void Link::SetHasWatchers(bool has_watchers) {
+void PythonDriver::SetHasWatchers(bool has_watchers) {
   const MutexLock lock(mutex_);
   demand_.has_watchers = has_watchers;
   if (has_watchers && runner_ && state_ != ChannelState::kReady) runner_->Nudge();
 }
 
-internal::Demand Link::ReadDemand() {
+internal::Demand PythonDriver::ReadDemand() {
   const MutexLock lock(mutex_);
   return demand_;
 }
 
-void Link::Answer(Json answer) {
+void PythonDriver::Answer(Json answer) {
   internal::Dispatch([self = shared_from_this(), answer = std::move(answer)] {
     const auto job = self->jobs_.find(answer.at("job").get<int64_t>());
     if (job != self->jobs_.end()) OnAnswer{job->second}(answer);
   });
 }
 
-// When gRPC connects its own sockets (`hands_off` is false), it may try several addresses at once.
-// The latest socket may then be one that gRPC closed because another connected first.
-bool Link::HasEnded() const {
+// When gRPC connects its own sockets (`supplies_sockets` is false), it may try several addresses at
+// once. The latest socket may then be one that gRPC closed because another connected first.
+bool PythonDriver::HasEnded() const {
   internal::ChannelSockets& all = sockets();
-  return plan_.hands_off ? all.AnyHasEnded(all.latest()) : !plan_.balanced && all.LatestHasEnded();
+  return plan_.supplies_sockets ? all.AnyHasEnded(all.latest())
+                                : !plan_.is_load_balanced && all.LatestHasEnded();
 }
 
-Diagnosis Link::FindFailure(const Json& first_wait) const {
+Diagnosis PythonDriver::FindFailure(const Json& first_wait) const {
   Diagnosis why;
   why.target = plan_.target.text;
   if (const std::shared_ptr<internal::SupervisorRunner> started = runner()) {
@@ -207,12 +212,12 @@ Diagnosis Link::FindFailure(const Json& first_wait) const {
   return why;
 }
 
-Json Link::DescribeFailure(const Json& first_wait) const {
+Json PythonDriver::DescribeFailure(const Json& first_wait) const {
   const Diagnosis why = FindFailure(first_wait);
   return {{"message", internal::DescribeWait(why)}, {"diagnosis", internal::ToJson(why)}};
 }
 
-Json Link::DescribeCounters() const {
+Json PythonDriver::DescribeCounters() const {
   const std::shared_ptr<internal::SupervisorRunner> started = runner();
   if (started && state_ == ChannelState::kReady) started->CatchUp();
   const internal::Counters all = started ? started->counters(calls()) : internal::Counters{};
@@ -221,7 +226,7 @@ Json Link::DescribeCounters() const {
                       all.calls.failed_waiting, all.calls.waiting});
 }
 
-Json Link::ExplainCall(const Json& facts) const {
+Json PythonDriver::ExplainCall(const Json& facts) const {
   const internal::FailedCall call{facts.at("code"),
                                   facts.at("message"),
                                   facts.at("debug"),
@@ -237,60 +242,62 @@ Json Link::ExplainCall(const Json& facts) const {
           {"diagnosis", internal::ToJson(*why)}};
 }
 
-std::shared_ptr<const internal::Pems> Link::pems() const {
+std::shared_ptr<const internal::Pems> PythonDriver::pems() const {
   return request_.certificates ? request_.certificates->pems() : request_.pems;
 }
 
 // Watch() runs on the event loop, and the channel's state changes only there. So the state still
 // equals the `state` argument, and need not be compared with it.
-Job Link::Watch(ChannelState /*state*/, Task on_left) {
+Job PythonDriver::Watch(ChannelState /*state*/, Task on_left) {
   const auto job = std::make_shared<Task>(std::move(on_left));
   watch_ = job;
   return job;
 }
 
 // A HealthStub that asks Python to make the health calls, on the current grpcio channel.
-class Link::HealthOrders : public internal::HealthStub {
+class PythonDriver::HealthOrders : public internal::HealthStub {
  public:
-  explicit HealthOrders(Link& link) : link_(link) {}
+  explicit HealthOrders(PythonDriver& driver) : driver_(driver) {}
 
-  bool IsConnected() override { return link_.State() == ChannelState::kReady; }
+  bool IsConnected() override { return driver_.State() == ChannelState::kReady; }
 
   Job Check(internal::OnHealthReply on_end) override {
-    return link_.Order("check_health", Json::object(), [&link = link_, on_end](const Json& answer) {
-      on_end(link.ReadHealthAnswer(answer));
-    });
+    return driver_.Order("check_health", Json::object(),
+                         [&driver = driver_, on_end](const Json& answer) {
+                           on_end(driver.ReadHealthAnswer(answer));
+                         });
   }
 
   Job Watch(internal::OnHealthReply on_response, internal::OnHealthReply on_end) override {
-    return link_.Order(
-        "watch_health", Json::object(), [&link = link_, on_response, on_end](const Json& answer) {
-          (answer.at("has_ended") == true ? on_end : on_response)(link.ReadHealthAnswer(answer));
+    return driver_.Order(
+        "watch_health", Json::object(),
+        [&driver = driver_, on_response, on_end](const Json& answer) {
+          (answer.at("has_ended") == true ? on_end : on_response)(driver.ReadHealthAnswer(answer));
         });
   }
 
  private:
-  Link& link_;
+  PythonDriver& driver_;
 };
 
-Job Link::CheckHealth(internal::OnHealth on_done) {
+Job PythonDriver::CheckHealth(internal::OnHealth on_done) {
   HealthOrders stub(*this);
   return internal::CheckHealth(request_.plan, stub, std::move(on_done));
 }
 
-Job Link::FollowHealth(internal::OnHealth on_change) {
+Job PythonDriver::FollowHealth(internal::OnHealth on_change) {
   return internal::FollowHealth(request_.plan, std::make_shared<HealthOrders>(*this),
                                 std::move(on_change));
 }
 
-Job Link::RunOnConnect(std::function<void(const absl::Status&)> on_done) {
+Job PythonDriver::RunOnConnect(std::function<void(const absl::Status&)> on_done) {
   return Order("on_connect", Json::object(), [on_done](const Json& answer) {
     on_done({answer.at("code"), answer.at("message").get<std::string>()});
   });
 }
 
 // Nearly always, all channels use the same certificates. So the latest TlsClient is cached.
-std::shared_ptr<const internal::TlsClient> Link::GetTlsClient() const {
+std::shared_ptr<const internal::TlsClient> PythonDriver::GetTlsClient() const {
   static internal::Mutex mutex;
   static auto* const kLatest =
       new std::pair<internal::Pems, std::shared_ptr<const internal::TlsClient>>;
@@ -312,8 +319,8 @@ std::shared_ptr<const internal::TlsClient> Link::GetTlsClient() const {
   return kLatest->second;
 }
 
-Job Link::AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
-                  std::function<bool(int)> mutate, Task on_done) const {
+Job PythonDriver::AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
+                          std::function<bool(int)> mutate, Task on_done) const {
   using Kind = internal::Verdict::Kind;
   seen->grpc = {Kind::kSilent, ""};
   seen->health = {};
@@ -339,11 +346,11 @@ Job Link::AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
                });
 }
 
-void Link::Say(const char* what, Json message) const {
+void PythonDriver::Say(const char* what, Json message) const {
   Tell(Json::array({id_, what, std::move(message)}));
 }
 
-Job Link::Order(const char* what, Json order, OnAnswer on_answer) const {
+Job PythonDriver::Order(const char* what, Json order, OnAnswer on_answer) const {
   const int64_t job = ++last_job_;
   jobs_[job] = std::move(on_answer);
   order["job"] = job;
@@ -354,7 +361,7 @@ Job Link::Order(const char* what, Json order, OnAnswer on_answer) const {
           }};
 }
 
-internal::HealthReply Link::ReadHealthAnswer(const Json& answer) const {
+internal::HealthReply PythonDriver::ReadHealthAnswer(const Json& answer) const {
   internal::HealthReply reply;
   reply.code = answer.at("code");
   reply.message = HideValues(request_.headers, reply.code, answer.at("message"));
@@ -365,11 +372,11 @@ internal::HealthReply Link::ReadHealthAnswer(const Json& answer) const {
 
 // Passes the supervisor's report to Python if it has changed in a way that matters there. Most
 // reports only add one more refused attempt, which is not worth waking Python for.
-void Link::OnReport(const internal::Report& report) {
+void PythonDriver::OnReport(const internal::Report& report) {
   const std::tuple news(report.admission, report.cutoffs, report.ready, report.stopped,
                         report.failure != nullptr, report.times_ready, states_);
   if (std::exchange(told_, news) == news) return;
-  // The order is that of the fields of Report in redial/_supervised/link.py.
+  // The order is that of the fields of Report in redial/_supervised/supervisor.py.
   Say("report", Json::array({static_cast<int>(report.admission),
                              Json::array({report.cutoffs.one_attempt, report.cutoffs.budget}),
                              report.connections, report.times_ready, states_, sockets().latest(),
@@ -377,12 +384,12 @@ void Link::OnReport(const internal::Report& report) {
                              report.stopped == StopReason::kIncurable}));
 }
 
-internal::CallCounts Link::calls() const {
+internal::CallCounts PythonDriver::calls() const {
   const MutexLock lock(mutex_);
   return calls_;
 }
 
-std::shared_ptr<internal::SupervisorRunner> Link::runner() const {
+std::shared_ptr<internal::SupervisorRunner> PythonDriver::runner() const {
   const MutexLock lock(mutex_);
   return runner_;
 }

@@ -18,12 +18,12 @@ import grpc
 
 from .._supervised import service as _service
 from . import constructors as _grpcio
-from .inner import PAUSE, Inner, Options
+from .real_channel import PAUSE, Options, RealChannel
 
-_LOOK_EVERY = 0.0001
+_POLL_EVERY = 0.0001
 
 
-class AioInner(Inner):
+class AioRealChannel(RealChannel):
     _loop: Any
 
     @classmethod
@@ -35,7 +35,7 @@ class AioInner(Inner):
         uri: str,
         options: Options,
         credentials: grpc.ChannelCredentials | None,
-    ) -> AioInner:
+    ) -> AioRealChannel:
         """Opens a plain grpc.aio channel that is bound to `loop`."""
         # grpc.aio binds a channel to the loop of the thread that makes it. redial's background
         # thread has no loop, so it borrows the user's for a moment.
@@ -44,12 +44,14 @@ class AioInner(Inner):
             asyncio.set_event_loop(loop)
         try:
             rest = (compression, interceptors)
-            inner = cls(_grpcio.open_plain(_grpcio.ASYNCIO, uri, options, credentials, *rest))
+            real_channel = cls(
+                _grpcio.open_plain(_grpcio.ASYNCIO, uri, options, credentials, *rest)
+            )
         finally:
             if is_borrowed:
                 asyncio.set_event_loop(None)
-        inner._loop = loop
-        return inner
+        real_channel._loop = loop
+        return real_channel
 
     def may_be_locked(self) -> bool:
         return False  # a grpc.aio channel has no lock
@@ -61,7 +63,7 @@ class AioInner(Inner):
         """
         deadline = time.monotonic() + seconds
         while (stays := self.state() == state) and time.monotonic() < deadline:
-            time.sleep(_LOOK_EVERY)
+            time.sleep(_POLL_EVERY)
         return not stays
 
     def call(
@@ -101,4 +103,4 @@ class AioInner(Inner):
         return not self.calls
 
     def _close_channel(self) -> None:
-        self.core.close()
+        self.cython_channel.close()

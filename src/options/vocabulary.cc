@@ -1,12 +1,12 @@
-#include "options/reader.h"
+#include "options/vocabulary.h"
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
 namespace redial::internal {
 
-const char* Reader::Pick(const char* cpp, const char* python, const char* flag,
-                         const char* variable) const {
+const char* Vocabulary::Pick(const char* cpp, const char* python, const char* flag,
+                             const char* variable) const {
   switch (interface) {
     case Interface::kCppOptions:
       return cpp;
@@ -20,76 +20,76 @@ const char* Reader::Pick(const char* cpp, const char* python, const char* flag,
   return variable;
 }
 
-const char* Reader::roots() const {
+const char* Vocabulary::roots() const {
   if (has_own_credentials && interface == Interface::kCppOptions)
     return "the root certificates of options.credentials";
   if (has_own_credentials) return "the root certificates of this program's TLS credentials";
   return interface == Interface::kFlags ? "--ca" : "tls.ca_file";
 }
 
-const char* Reader::client_certificate() const {
+const char* Vocabulary::client_certificate() const {
   if (has_own_credentials && interface == Interface::kCppOptions) return "options.credentials";
   if (has_own_credentials) return "this program's TLS credentials";
   return interface == Interface::kFlags ? "--cert and --key" : "tls.cert_file and tls.key_file";
 }
 
-const char* Reader::server_name() const {
+const char* Vocabulary::server_name() const {
   return Pick("tls.server_name", "tls.server_name", "--server-name",
               "the channel argument grpc.ssl_target_name_override");
 }
 
-const char* Reader::token() const {
+const char* Vocabulary::token() const {
   return Pick("options.call_credentials", "call_credentials", "--header",
               "this program's credentials");
 }
 
-const char* Reader::source_address() const {
+const char* Vocabulary::source_address() const {
   return Pick("options.source_address", "source_address", "--source-address",
               "REDIAL_SOURCE_ADDRESS");
 }
 
-const char* Reader::dead_peer_timeout() const {
+const char* Vocabulary::dead_peer_timeout() const {
   return Pick("options.dead_peer_timeout", "dead_peer_timeout", "REDIAL_DEAD_PEER_TIMEOUT",
               "REDIAL_DEAD_PEER_TIMEOUT");
 }
 
-const char* Reader::reconnect() const {
+const char* Vocabulary::reconnect() const {
   return Pick("options.reconnect", "reconnect", "REDIAL_RECONNECT", "REDIAL_RECONNECT");
 }
 
-const char* Reader::keepalive_interval() const {
+const char* Vocabulary::keepalive_interval() const {
   return Pick("keepalive.interval (grpc.keepalive_time_ms)",
               "keepalive.interval (grpc.keepalive_time_ms)", "REDIAL_KEEPALIVE",
               "grpc.keepalive_time_ms or REDIAL_KEEPALIVE");
 }
 
-const char* Reader::keepalive_timeout() const {
+const char* Vocabulary::keepalive_timeout() const {
   const char* const arguments = "grpc.keepalive_timeout_ms and grpc.http2.ping_timeout_ms";
   const char* const field =
       "keepalive.timeout (grpc.keepalive_timeout_ms and grpc.http2.ping_timeout_ms)";
   return Pick(field, field, arguments, arguments);
 }
 
-const char* Reader::HowToTurnTlsOn() const {
+const char* Vocabulary::HowToTurnTlsOn() const {
   if (has_own_credentials) return "have this program open the channel with TLS credentials";
   return Pick("set options.tls", "pass tls=redial.Tls(), with ca_file for a private authority",
               "add --tls, or --ca FILE for a private authority",
               "have this program open the channel with TLS credentials");
 }
 
-const char* Reader::HowToTurnTlsOff() const {
+const char* Vocabulary::HowToTurnTlsOff() const {
   if (has_own_credentials) return "have this program open an insecure channel";
   return Pick("leave out options.tls and https://", "leave out tls= and https://",
               "leave out --tls, --ca and https://", "have this program open an insecure channel");
 }
 
-const char* Reader::HowToFollowHealth() const {
+const char* Vocabulary::HowToFollowHealth() const {
   return Pick("set options.follow_health and options.health_service",
               "pass follow_health=True and health_service=\"\"", "set REDIAL_FOLLOW_HEALTH=on",
               "set REDIAL_FOLLOW_HEALTH=on");
 }
 
-std::string Reader::RenameSettings(absl::string_view error) const {
+std::string Vocabulary::RenameSettings(absl::string_view error) const {
   // An error about the target quotes what the user typed, which must not be altered.
   if (absl::StartsWith(error, "target")) return std::string(error);
   if (has_own_credentials) {

@@ -11,10 +11,10 @@ import grpc
 from .._base.log import warn_once
 from .._base.settings import Settings
 from .._compat import credentials as _credentials
-from .._compat.inner import IDLE, Inner, OpenInner, Options, Pointer
-from .link import Link
+from .._compat.real_channel import IDLE, OpenRealChannel, Options, Pointer, RealChannel
 from .plan import Plan
 from .service import Service
+from .supervisor import Supervisor
 
 _AWAIT_REASON_FOR = 1.0
 
@@ -31,14 +31,14 @@ def _tls_credentials(pems: list[str]) -> grpc.ChannelCredentials:
     return grpc.ssl_channel_credentials(*(base64.b64decode(one) or None for one in pems))
 
 
-class Maker:
+class ChannelMaker:
     """Makes the real grpcio channels for one target."""
 
     def __init__(self, service: Service, settings: Settings, plan: Plan) -> None:
         self._service = service
         self._settings = settings
         self._plan = plan
-        self.link = Link(plan)
+        self.supervisor = Supervisor(plan)
         self.plugins: list[_credentials.TimedPlugin] = []
         self._pems: list[str] | None = None
         self._credentials = self._prepare(settings.credentials)
@@ -50,35 +50,38 @@ class Maker:
 
         An existing grpcio channel keeps its old certificates, so it would have to be replaced.
         """
-        return self._plan.has_tls_files and self.link.ask("pems") != self._pems
+        return self._plan.has_tls_files and self.supervisor.ask("pems") != self._pems
 
-    def make(self, open_inner: OpenInner) -> Inner:
+    def make(self, open_real_channel: OpenRealChannel) -> RealChannel:
         """Returns a new real channel.
 
         From now on, the C++ core fails every dial by the channels that this method made earlier.
         """
-        if self._plan.has_tls_files and (pems := self.link.ask("pems")) != self._pems:
+        if self._plan.has_tls_files and (pems := self.supervisor.ask("pems")) != self._pems:
             self._pems, self._credentials = pems, self._prepare(_tls_credentials(pems))
         uri, credentials, channels = self._plan.uri, self._credentials, self._service.channels
         options = self._options(self._plan.arguments)
         if not self._plan.has_mutator:
-            return open_inner(uri, options, credentials)
-        mutator = self.link.make_mutator()
+            return open_real_channel(uri, options, credentials)
+        mutator = self.supervisor.make_mutator()
         options.append(("grpc.socket_mutator", mutator))
         has_service_config = "grpc.service_config" in dict(options)
 
-        def make_with_mutator() -> Inner:
-            inner = open_inner(uri, options, credentials)
-            inner.mutator, inner.has_service_config = mutator.number, has_service_config
-            inner.borrowed = mutator
-            channels.add(inner)
-            return inner
+        def make_with_mutator() -> RealChannel:
+            real_channel = open_real_channel(uri, options, credentials)
+            real_channel.mutator, real_channel.has_service_config = (
+                mutator.number,
+                has_service_config,
+            )
+            real_channel.borrowed = mutator
+            channels.add(real_channel)
+            return real_channel
 
         supervised = make_with_mutator()
         supervised.make_twin = make_with_mutator
         return supervised
 
-    def make_probe(self, uri: str, mutator: int) -> Inner:
+    def make_probe(self, uri: str, mutator: int) -> RealChannel:
         """Returns a channel for probing one address.
 
         `mutator` is the memory address of the socket mutator that supplies its socket, or 0 for
@@ -87,11 +90,11 @@ class Maker:
         credentials = self._credentials
         # A probe runs on a thread of its own, so it must not update the cached credentials.
         if self._plan.has_tls_files:
-            credentials = self._with_token(_tls_credentials(self.link.ask("pems")))
-        options = self._options(dict(self.link.ask("probe_arguments")))
+            credentials = self._with_token(_tls_credentials(self.supervisor.ask("pems")))
+        options = self._options(dict(self.supervisor.ask("probe_arguments")))
         if mutator:
             options.append(("grpc.socket_mutator", Pointer(mutator)))
-        return Inner.open(uri, options, credentials)
+        return RealChannel.open(uri, options, credentials)
 
     def explain_unusable_channel(self) -> ValueError:
         """Returns the error to raise when gRPC has made a channel that fails every call.
@@ -100,13 +103,13 @@ class Maker:
         too.
         """
         settings = self._settings
-        plain = Inner.open(settings.target, settings.options, settings.credentials)
+        plain = RealChannel.open(settings.target, settings.options, settings.credentials)
         with contextlib.closing(plain):
             probe = plain if plain.state() != IDLE else self.make_probe("unix:/", 0)
             with contextlib.closing(probe):
                 call = probe.channel.unary_unary("/redial/Unusable").future(b"", _AWAIT_REASON_FOR)
                 code, reason = call.code(), call.details() or ""
-        message = self.link.ask("describe_unusable", reason=reason)
+        message = self.supervisor.ask("describe_unusable", reason=reason)
         return UnusableChannelError(code, message) if probe is plain else ValueError(message)
 
     def _options(self, ours: dict[str, Any]) -> Options:

@@ -1,4 +1,4 @@
-"""Python's end of the C++ object that supervises one connection (native/link.h)."""
+"""Python's end of the C++ object that supervises one connection (native/driver.h)."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._compat.inner import Pointer
+from .._compat.real_channel import Pointer
 from .core import Core
 from .plan import Plan
 
@@ -26,7 +26,7 @@ class Report(NamedTuple):
     # How many connections have been open to the user's calls.
     connections: int = 0
     times_ready: int = 0
-    # How many times Python had called `Link.set_state` when the core made this report.
+    # How many times Python had called `Supervisor.set_state` when the core made this report.
     states_heard: int = 0
     # The serial number of the latest socket.
     socket: int = 0
@@ -47,18 +47,18 @@ class Mutator(Pointer):
 
     address = 0
 
-    def __init__(self, core: Core, link: int) -> None:
+    def __init__(self, core: Core, driver: int) -> None:
         self._core = core
         # The core's messages refer to the mutator by this number.
         self.number = next(_NUMBERS)
-        self.address = core.make_mutator(link, self.number)
+        self.address = core.make_mutator(driver, self.number)
 
     def __del__(self) -> None:
         if self.address and not self._core.is_inherited:
             self._core.return_mutator(self.address)
 
 
-class Link:
+class Supervisor:
     """Owns the C++ object, and has the methods of it that Python calls. Thread-safe."""
 
     _handle = 0
@@ -68,7 +68,7 @@ class Link:
         self._core = core = plan.core
         # The core's messages for this connection are labelled with this number.
         self.number = next(_NUMBERS)
-        self._handle = core.new_link(plan.handle, self.number)
+        self._handle = core.new_driver(plan.handle, self.number)
         # Returns whether the server has hung up, which gRPC may not know yet.
         self.has_ended: Callable[[], bool] = functools.partial(core.has_ended, self._handle)
 
@@ -103,4 +103,4 @@ class Link:
 
     def __del__(self) -> None:
         if self._handle and not self._core.is_inherited:
-            self._core.free_link(self._handle)
+            self._core.free_driver(self._handle)

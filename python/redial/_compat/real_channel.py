@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from .._base.threads import Serial
+from .._base.threads import TaskThread
 from . import constructors as _grpcio
 
 if TYPE_CHECKING:
@@ -40,13 +40,13 @@ class Pointer:
         return self.address
 
 
-class Inner:
-    """A real grpcio channel, and the user's calls that are on it. AioInner adapts it to asyncio."""
+class RealChannel:
+    """A grpcio channel, and the user's calls that are on it. A subclass adapts it to asyncio."""
 
     def __init__(self, channel: Any) -> None:
         self.channel = channel
         self.calls: set[Call] = set()
-        self.core = channel._channel
+        self.cython_channel = channel._channel
         # When the server last answered a call on the current connection.
         self.answered_at = 0.0
         # The number of the channel's socket mutator. It is 0 if the channel has no mutator, in
@@ -58,14 +58,14 @@ class Inner:
         # Several of the user's channels may share this connection. Each later one then gets a
         # "twin": another real channel on the same socket (see _supervised/member.py). Calls on a
         # twin are listed in this object's `calls`.
-        self.make_twin: Callable[[], Inner] | None = None
-        self.twins: dict[object, Inner] = {}
+        self.make_twin: Callable[[], RealChannel] | None = None
+        self.twins: dict[object, RealChannel] = {}
         self.has_service_config = False
         # True once any of the user's calls may have been made on this channel.
-        self.is_exposed = False
+        self.has_had_user_calls = False
         # Runs tasks that need the channel's lock, so that redial's main background thread never
         # blocks on that lock.
-        self.errands = Serial("channel")
+        self.locking_thread = TaskThread("channel")
         self._is_open = [True]
 
     @classmethod
@@ -75,7 +75,7 @@ class Inner:
         options: Options,
         credentials: grpc.ChannelCredentials | None,
         compression: grpc.Compression | None = None,
-    ) -> Inner:
+    ) -> RealChannel:
         return cls(_grpcio.open_plain(_grpcio.BLOCKING, uri, options, credentials, compression))
 
     def may_be_locked(self) -> bool:
@@ -84,11 +84,11 @@ class Inner:
         Every method of the grpcio channel takes that lock. A KeyboardInterrupt in the middle of one
         of the user's calls can leave the main thread holding it.
         """
-        return self.is_exposed
+        return self.has_had_user_calls
 
     def state(self, wake: bool = False) -> int:
         try:
-            state: int = self.core.check_connectivity_state(wake)
+            state: int = self.cython_channel.check_connectivity_state(wake)
             return state
         except ValueError:
             return SHUTDOWN
@@ -99,7 +99,9 @@ class Inner:
         An old gRPC reads the channel's sockets only while a thread waits like this.
         """
         try:
-            return bool(self.core.watch_connectivity_state(state, time.time() + seconds).success)
+            return bool(
+                self.cython_channel.watch_connectivity_state(state, time.time() + seconds).success
+            )
         except ValueError:
             return True
 
@@ -123,7 +125,7 @@ class Inner:
             one.channel._call_state.managed_calls for one in self.with_twins()
         )
 
-    def with_twins(self) -> list[Inner]:
+    def with_twins(self) -> list[RealChannel]:
         return [self, *self.twins.copy().values()]
 
     def is_closed(self) -> bool:
@@ -143,4 +145,4 @@ class Inner:
         self.channel.close()
 
 
-OpenInner = Callable[[str, Options, "grpc.ChannelCredentials | None"], Inner]
+OpenRealChannel = Callable[[str, Options, "grpc.ChannelCredentials | None"], RealChannel]

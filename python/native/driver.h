@@ -1,5 +1,5 @@
-#ifndef REDIAL_PYTHON_NATIVE_LINK_H_
-#define REDIAL_PYTHON_NATIVE_LINK_H_
+#ifndef REDIAL_PYTHON_NATIVE_DRIVER_H_
+#define REDIAL_PYTHON_NATIVE_DRIVER_H_
 
 #include <atomic>
 #include <map>
@@ -15,9 +15,9 @@ namespace redial::python {
 // The C++ side of one connection made from Python. The supervisor cannot call grpcio, so this class
 // queues its requests as messages for Python (news.h), and Python calls back with the answers. The
 // Python side is redial/_supervised/connection.py.
-class Link : public internal::Driver,
-             public internal::ProbeTools,
-             public std::enable_shared_from_this<Link> {
+class PythonDriver : public internal::Driver,
+                     public internal::ProbeTools,
+                     public std::enable_shared_from_this<PythonDriver> {
  public:
   // What Python reports of the calls that are waiting for a connection.
   struct WaitingCalls {
@@ -32,13 +32,13 @@ class Link : public internal::Driver,
   };
 
   // `id` labels the messages that this object queues for Python.
-  Link(int64_t id, std::shared_ptr<const Request> request)
+  PythonDriver(int64_t id, std::shared_ptr<const Request> request)
       : id_(id), shared_request_(std::move(request)) {}
 
   // Python calls the methods from here to pems(). They are thread-safe.
 
   // Returns a socket mutator for a new channel. Messages to Python refer to it by `number`, which
-  // must be positive. From now on, this link's earlier mutators refuse every dial.
+  // must be positive. From now on, this driver's earlier mutators refuse every dial.
   grpc_socket_mutator* MakeMutator(int64_t number);
   // Python calls either Start() or Check(), once. Start() begins to supervise the connection, and
   // `wants_ready` asks for the event of a connection made without trouble. Check() examines each
@@ -67,7 +67,7 @@ class Link : public internal::Driver,
   // Whether the socket has ended, which gRPC may not know yet.
   bool HasEnded() const;
   bool NoteWrite(int64_t& first) const {
-    return !plan_.hands_off || !runner() || sockets().NoteWrite(first);
+    return !plan_.supplies_sockets || !runner() || sockets().NoteWrite(first);
   }
   const Request& request() const { return request_; }
   // Returns the current certificates and key, or null without TLS.
@@ -76,7 +76,7 @@ class Link : public internal::Driver,
   internal::ChannelState State() override;
   internal::Job Watch(internal::ChannelState state, internal::Task on_left) override;
   void Wake(bool skip_backoff) override;
-  void ReadSockets() override { Say("stirred"); }
+  void ReadSockets() override { Say("poll_soon"); }
   internal::Job CheckHealth(internal::OnHealth on_done) override;
   internal::Job FollowHealth(internal::OnHealth on_change) override;
   internal::Job RunOnConnect(std::function<void(const absl::Status&)> on_done) override;
@@ -137,10 +137,10 @@ class Link : public internal::Driver,
   std::unique_ptr<internal::Probe> check_;
 };
 
-// Python refers to a Link, or to a Request, by the address of one of these on the heap.
-using LinkHandle = std::shared_ptr<Link>;
+// Python refers to a PythonDriver, or to a Request, by the address of one of these on the heap.
+using DriverHandle = std::shared_ptr<PythonDriver>;
 using PlanHandle = std::shared_ptr<const Request>;
 
 }  // namespace redial::python
 
-#endif  // REDIAL_PYTHON_NATIVE_LINK_H_
+#endif  // REDIAL_PYTHON_NATIVE_DRIVER_H_
