@@ -234,7 +234,9 @@ class DifferentialTest(unittest.TestCase):
                     ours, details=ours.details.split(" (")[0], is_explained=False
                 )
             self.assertEqual(ours, said)
-            if not is_late or trial.wait_for_ready:
+            # grpc.aio 1.51 fails a stream, unsent, if a GOAWAY comes before its headers are written.
+            plain_met_goaway = (plain.details, plain.runs) == ("GOAWAY received", 0)
+            if (not is_late or trial.wait_for_ready) and not plain_met_goaway:
                 self.assertEqual(plain, said)
         elif is_late and trial.wait_for_ready is None and trial.interruption != "deadline":
             self.assertEqual(

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import redial
 from channel_case import ChannelTest
-from echo import RETRY_POLICY, ageing, eventually, failure, say, serve
+from echo import RETRY_POLICY, ageing, eventually, failure, say, serve, wrote_too_late
 from servers import PATIENCE
 
 os.environ["REDIAL_LOG"] = "off"
@@ -35,6 +35,15 @@ def begin_at_the_break(channel):
         return call.put_on(connection.channels.current, 1)
 
     connection.route = route
+
+
+@contextlib.contextmanager
+def unless_it_wrote_too_late():
+    try:
+        yield
+    except grpc.RpcError as error:
+        if not wrote_too_late(error):
+            raise
 
 
 class DrainingTest(ChannelTest):
@@ -131,7 +140,8 @@ class DrainingTest(ChannelTest):
                 future = channel.unary_unary("/echo/Unary").future(b"f" + said[-1], PATIENCE)
                 said.append(future.result())
                 upload = channel.stream_unary("/echo/Gather")
-                assert upload(iter([b"a", b"b"]), PATIENCE, wait_for_ready=waits) == b"ab"
+                with unless_it_wrote_too_late():
+                    assert upload(iter([b"a", b"b"]), PATIENCE, wait_for_ready=waits) == b"ab"
             return said
 
         for waits in (None, False):
@@ -149,12 +159,15 @@ class DrainingTest(ChannelTest):
         async def call_until_aged(channel):
             while redial.counters(channel).connections < 12:
                 self.assertEqual(await say(channel, wait_for_ready=False), b"hi")
-                self.assertEqual(await channel.stream_unary("/echo/Gather")([b"a", b"b"]), b"ab")
+                with unless_it_wrote_too_late():
+                    upload = channel.stream_unary("/echo/Gather")([b"a", b"b"])
+                    self.assertEqual(await upload, b"ab")
                 for call in (
                     channel.unary_stream("/echo/Split")(b"a b"),
                     channel.stream_stream("/echo/Chat")([b"a", b"b"]),
                 ):
-                    self.assertEqual([one async for one in call], [b"a", b"b"])
+                    with unless_it_wrote_too_late():
+                        self.assertEqual([one async for one in call], [b"a", b"b"])
 
         async def main():
             async with redial.aio.insecure_channel(self.v4) as channel:

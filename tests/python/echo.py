@@ -31,6 +31,15 @@ def ageing(milliseconds):
     ]
 
 
+def wrote_too_late(error):
+    """Whether a stream failed because it wrote to a socket that an ageing server had just closed.
+
+    gRPC then never reads the GOAWAY that would let it start the stream again. On a busy machine a
+    plain channel loses a stream in this way too, about once in 1,500 connections.
+    """
+    return error.code() == grpc.StatusCode.UNAVAILABLE and error.details().startswith("Broken pipe")
+
+
 def _begin(context):
     """Echoes the metadata whose keys begin with x. An x-pushback becomes the server's pushback."""
     echoed = [(key, value) for key, value in context.invocation_metadata() if key[0] in "xa"]

@@ -16,7 +16,7 @@ from unittest import mock
 
 import grpc
 import redial
-from echo import ageing, serve
+from echo import ageing, serve, wrote_too_late
 from servers import PATIENCE, reserve_port
 
 os.environ["REDIAL_LOG"] = "off"
@@ -57,7 +57,14 @@ class Step:
             request = iter([request, *[b""] * (50 if request == b"fail" else 0)])
         return request, {"timeout": self.timeout, "wait_for_ready": self.wait_for_ready}
 
+    def name(self, error):
+        is_shared_fault = self.server_ages and self.kind != "unary_unary" and wrote_too_late(error)
+        return "wrote too late" if is_shared_fault else error.code().name
+
     def outcomes(self):
+        return [*self._intended_outcomes(), "wrote too late"]
+
+    def _intended_outcomes(self):
         if self.server == "is away":  # its retries can outlast a short deadline
             return ["UNAVAILABLE"] + ["DEADLINE_EXCEEDED"] * (self.ending == "deadline")
         if self.ending == "deadline":  # an ageing server has the deadline too, and then hangs up
@@ -109,7 +116,7 @@ def call_blocking(channel, step):
                 answer = method(request, **keywords)
         return f"OK {answer.decode()}"
     except grpc.RpcError as error:
-        return error.code().name
+        return step.name(error)
     except KeyboardInterrupt:
         if call:
             call.cancel()
@@ -126,7 +133,7 @@ async def call_asyncio(channel, step):
     try:
         return f"OK {(await asyncio.wait_for(finish(), 0.1 if is_interrupted else None)).decode()}"
     except grpc.RpcError as error:
-        return error.code().name
+        return step.name(error)
     except asyncio.TimeoutError:
         return "interrupted"
     except asyncio.CancelledError:

@@ -9,7 +9,7 @@ import math
 import re
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import grpc
 
@@ -17,7 +17,9 @@ from .._compat.credentials import TimedPlugin
 from .._compat.real_channel import RealChannel
 from .._types import Diagnosis
 from .member import Member
-from .plan import Rule
+
+if TYPE_CHECKING:
+    from .plan import Rule
 
 # How long a call that finds no connection waits for one: until one attempt has failed, until
 # `timeout` or `outage_timeout` runs out, or until the call's own deadline. The values match the C++
