@@ -77,7 +77,7 @@ inline constexpr const char* kLookForAFilter =
     "A firewall, an antivirus or another filter that alters HTTP/2 commonly causes that, and so "
     "does a faulty front: go around it, or use TLS from end to end.";
 
-// DeferredActions that the rules of several Judge functions share.
+// Findings that the rules of several Judge functions share.
 Finding Unknown(const Evidence& evidence, const char* step, const std::string& text);
 Finding GrpcRejectedThePeer(const Evidence& evidence, const char* step);
 Finding Silent(const Evidence& evidence, const char* step);

@@ -429,7 +429,7 @@ class Connection:
         self._has_been_ready |= report.is_ready
         self.endings.forget_failure()
         # New calls are stopped here, and not later in update(). Before update() runs, the user's
-        # on_event may be reported_state of the lost connection and make a call.
+        # on_event may be told of the lost connection and make a call.
         if report.admission != OPEN:
             self.channels.open = None
 
