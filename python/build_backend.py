@@ -3,7 +3,7 @@
 python/wheel.sh steers it with these variables:
   REDIAL_WHEEL_BUILD_DIR  a build folder that is kept between runs
   REDIAL_WHEEL_PACKAGES   a folder of conda-forge's or Debian's libraries, to be linked statically
-  REDIAL_WHEEL_PLATFORM   "any" for the wheel without a core, or the processor of a cross-build
+  REDIAL_WHEEL_PLATFORM   "any" for a pure-Python wheel, or the processor of a cross-build
 """
 
 from __future__ import annotations
@@ -54,7 +54,9 @@ hook-dirs = redial._pyinstaller:list_hook_folders
 
 SOURCES = ROOT / "python"
 LIBRARY = "redial/libredial-core.so"
-# Whose code is in the library: as conda-forge names them, and as Debian does.
+# The three tuples below list the third-party packages whose code is compiled into LIBRARY. The
+# wheel includes their licences. EMBEDDED has conda-forge's names for the packages, and the two
+# DEBIAN tuples have Debian's names.
 EMBEDDED = (
     "libabseil-static",
     "libopenssl-static",
@@ -93,7 +95,10 @@ def build_wheel(
 def build_editable(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
-    """For `pip install -e`. The core is put among the sources, where git ignores it."""
+    """Builds the wheel for `pip install -e`, which only points Python at the source folder.
+
+    So the compiled C++ library is written into the source folder, where git ignores it.
+    """
     if _has_core():
         (SOURCES / LIBRARY).unlink(missing_ok=True)  # a running program may have it mapped
         (SOURCES / LIBRARY).write_bytes(_compile())
@@ -120,7 +125,9 @@ def _name_platform(library: bytes) -> str:
     processor = os.environ.get("REDIAL_WHEEL_PLATFORM")
     if not processor:
         return sysconfig.get_platform().replace("-", "_")
-    # A cross-built library needs no other than glibc, whose symbols carry their versions.
+    # A manylinux tag states the oldest glibc that the wheel runs on. glibc is the only shared
+    # library that a cross-build needs, and each symbol from glibc carries a version such as
+    # GLIBC_2.28. So the highest of those versions gives the tag.
     glibc = max(int(minor) for minor in re.findall(rb"GLIBC_2\.(\d+)", library))
     return f"manylinux_2_{glibc}_{processor}"
 
@@ -143,7 +150,7 @@ def _write_wheel(folder: str, files: dict[str, bytes], platform: str) -> str:
 
 
 def _compile() -> bytes:
-    """Gives the core's library."""
+    """Compiles redial's C++ core as a shared library, and returns the contents of that file."""
     packages = os.environ.get("REDIAL_WHEEL_PACKAGES")
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
@@ -172,10 +179,12 @@ def _run_cmake(*arguments: str | Path) -> None:
 
 
 def _without_build_paths(library: bytes, packages: str) -> bytes:
-    """The linker and OpenSSL name the folder of the packages as a place to load code from.
+    """Returns `library` with every occurrence of the path `packages` overwritten.
 
-    Whoever could create that folder on a user's machine would control the library. So its name is
-    overwritten with one of the same length beneath /dev/null, where no file can be.
+    `packages` is the folder that held the dependencies during the build. The linker and OpenSSL
+    record that path in the library, as a place to load code from at run time. Whoever could create
+    that folder on a user's machine would control the library. So the path is replaced with one of
+    the same length beneath /dev/null, where no file can exist.
     """
     folder = os.fsencode(packages)
     cleaned = library.replace(folder, b"/dev/null".ljust(len(folder), b"/"))

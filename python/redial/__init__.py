@@ -3,7 +3,9 @@
 channel = redial.insecure_channel("aggregator:39889")  # was: grpc.insecure_channel
 """
 
-# This comes first because, under redial-run, importing grpc imports the rest of this package.
+# This import must come first. redial-run adds an import hook that calls redial.install() as soon as
+# grpc has been imported, and that call imports other modules of this package. If one of those
+# modules were the first to import grpc, the hook would find that module only half initialized.
 import grpc as _grpc  # noqa: F401
 
 from . import aio

@@ -1,7 +1,7 @@
-"""Chooses how channels are opened: over redial's core, or else with grpcio's public interface.
+"""Chooses how channels are opened: with redial's C++ library (the "core"), or without it.
 
 A driver is a module with `open_channel` and `Opening`. There is one for each kind of channel,
-blocking or asyncio, in _compat and in _without_core.
+blocking or asyncio, in _compat and in _without_core. The latter use only grpcio's public API.
 """
 
 from __future__ import annotations
@@ -46,7 +46,11 @@ def why_unsupervised(is_asyncio: bool = False) -> str | None:
 
 @functools.cache
 def load(is_asyncio: bool = False) -> ModuleType:
-    """Returns the driver for this kind of channel. Warns once if it must do without the core."""
+    """Returns the module that implements redial's blocking or asyncio channels.
+
+    The normal implementation needs redial's C++ library and some of grpcio's private names. If it
+    cannot run, this warns once and returns a fallback that uses only grpcio's public API.
+    """
     if not (reason := why_unsupervised(is_asyncio)):
         return _import_supervised(is_asyncio)
     _warn(reason)

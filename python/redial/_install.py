@@ -59,9 +59,13 @@ def check_patterns(setting: str, patterns: list[str]) -> None:
 def _wrap(theirs: Callable[..., Any], name: str, is_asyncio: bool) -> Callable[..., Any]:
     """Returns a wrapper of grpcio's function `theirs` that also accepts redial's keywords.
 
-    The keywords travel in a context variable, past any other tool's wrapper, to the hook in the
-    channel's constructor (_compat/take_over.py). Without the C++ core there is no such hook, and
-    the wrapper takes the channel over itself.
+    Normally the wrapper calls `theirs`, and a hook in grpcio's Channel constructor turns the new
+    channel into a redial channel. `theirs` does not accept redial's keywords, and may itself be a
+    wrapper from another tool, such as a tracer. So a context variable carries the keywords to the
+    hook.
+
+    If redial's C++ library cannot be used, no hook converts the channel. The wrapper then opens a
+    redial channel itself.
     """
 
     @functools.wraps(theirs)

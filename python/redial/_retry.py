@@ -109,8 +109,9 @@ class _Schedule:
 
     def delay_after(self, attempt: Attempt, error: Any) -> float | None:
         """Returns the seconds until the next attempt, or None if `error` is to be raised."""
-        # The caller will take never_sent(error) to cover every attempt, so it is cleared if any
-        # attempt may have been sent.
+        # If `error` is raised, the user may ask never_sent(error) whether the server can have seen
+        # the request. The answer must hold for all attempts, and not only for the last. So once any
+        # attempt may have been sent, the "never sent" mark is removed from each later error.
         self._may_have_sent |= not never_sent(error)
         if self._may_have_sent:
             forget_never_sent(error)

@@ -50,7 +50,12 @@ class Keepalive:
 
 @dataclass(frozen=True)
 class Event:
-    """One line of the log. `level`, `type` and `cause` are the names in the manual."""
+    """One line of the log.
+
+    `level` is "debug", "info", "warning" or "error". `type` says what happened, such as
+    "attempt_failed", and docs/logging.md lists its values. `cause` says why, such as "refused", and
+    docs/troubleshooting.md lists its values.
+    """
 
     time: float  # as from time.time()
     level: str

@@ -39,7 +39,7 @@ def insecure_channel(
     credentials: grpc.ChannelCredentials | None = None,
     **keywords: Unpack[Keywords],
 ) -> grpc.aio.Channel:
-    """As grpc.aio.insecure_channel. Calls wait for the server."""
+    """Like grpc.aio.insecure_channel, but calls wait for the server to become reachable."""
     settings = Settings(
         target, credentials, options, keywords, compression, interceptors, like_grpcio=True
     )

@@ -29,10 +29,11 @@ class Attempt:
         self._calls: weakref.WeakSet[Cuttable] = weakref.WeakSet()
 
     def progress(self) -> None:
-        """Says that a stream has done useful work. Any thread may call this.
+        """Tells `redial.retry` that this attempt has done useful work. Any thread may call this.
 
-        The timeout no longer applies to this attempt. If the attempt fails, the limits and the
-        backoff start afresh.
+        This is meant for a long-lived streaming RPC: call it when a response arrives, for example.
+        The `timeout` that was passed to `retry` then no longer applies to this attempt. If the
+        attempt fails later, `timeout`, `max_attempts` and the backoff all start afresh.
         """
         self._has_progressed = True
 
@@ -44,7 +45,11 @@ class Attempt:
             self._calls.add(call)
 
     def _run_out_of_time(self) -> bool:
-        """Ends the attempt's calls and returns True, or returns False if it has made progress."""
+        """Runs when the `timeout` of `redial.retry` passes. Returns whether the attempt must end.
+
+        If `progress()` has been called, the timeout no longer applies, and this returns False.
+        Otherwise this ends the attempt's RPCs and returns True.
+        """
         with self._lock:
             self._is_out_of_time = not self._has_progressed
             calls = list(self._calls) if self._is_out_of_time else []
@@ -53,8 +58,10 @@ class Attempt:
         return self._is_out_of_time
 
 
-# The attempt that is running in this context, if it has a time limit. redial's blocking channels
-# add their calls to it. With asyncio, cancelling the task ends the calls of any channel.
+# The attempt of `redial.retry` that is running in this context, if that attempt has a timeout.
+# redial's blocking channels register each RPC with the attempt, so that the timeout can end the
+# RPC. `redial.aio.retry` does not need this variable. It cancels the attempt's task instead, which
+# ends the task's RPCs even on channels that are not redial's.
 TIMED_ATTEMPT: contextvars.ContextVar[Attempt | None] = contextvars.ContextVar(
     "timed_attempt", default=None
 )

@@ -14,8 +14,9 @@ from .settings import require
 from .threads import Signal, call_on
 
 _MOST_TARGETS = 100_000
-# Once one target has a fault that waiting cannot cure, the other targets get this many seconds to
-# show their own causes.
+# `connect_all` is bound to fail once one target has a fault that more attempts cannot cure.
+# `connect_all` still waits up to this many seconds, so that its error can also say why the other
+# targets cannot connect.
 _WAIT_FOR_OTHER_CAUSES = 1.0
 # `connect_any` prefers targets that come earlier in the list. Until this many seconds into the
 # wait, a ready target is not chosen while an earlier one is still on its first attempt.
@@ -26,7 +27,7 @@ _LOOK_EVERY = 0.05
 
 
 class Opening(Protocol):
-    """One target's channel, on its way to its first connection. Making it dials nothing."""
+    """A channel that is being opened to one target. It does not connect until `start` is called."""
 
     channel: Any
 
@@ -41,10 +42,10 @@ class Opening(Protocol):
         """Whether an attempt to connect has failed."""
 
     def has_stopped(self) -> bool:
-        """Whether the wait has ended without a connection."""
+        """Whether redial has given up waiting for this target to connect."""
 
     def is_incurable(self) -> bool:
-        """Whether the wait has ended on a fault that more attempts cannot cure."""
+        """Whether redial has given up on this target because more attempts cannot cure a fault."""
 
     def failure(self) -> tuple[str, Diagnosis]:
         """Returns the message and the diagnosis that say why there is no connection."""
@@ -92,7 +93,11 @@ class Group:
                 changed.clear()
 
     def chosen(self) -> Sequence[Opening]:
-        """After the wait, returns the openings whose channels the caller gets. Empty on failure."""
+        """Returns the connected targets whose channels the user gets. Call this after `wait`.
+
+        With `needs_all` that is every target, and otherwise it is the first connected target in the
+        list. The result is empty if too few targets have connected.
+        """
         ready = [one for one in self.openings if one.was_ready()]
         if self._needs_all:
             return ready if len(ready) == len(self.openings) else []

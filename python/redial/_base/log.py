@@ -69,7 +69,11 @@ def log_event(event: Event, line: str, log_format: str, level_name: str | None) 
 
 
 def after_all(task: Callable[[], object]) -> None:
-    """Runs `task` once the lines so far are written, unless they are stuck."""
+    """Runs `task` after the log lines that are already queued have been written.
+
+    The thread that writes the log can be held up, for example by a full pipe. If that thread has
+    been busy for over LONGEST_FLUSH seconds, `task` runs at once instead, on the calling thread.
+    """
     _queue.after_all(task)
 
 

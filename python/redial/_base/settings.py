@@ -106,7 +106,11 @@ def _backoff(name: str, value: Any) -> dict[str, float]:
 
 
 def check_backoff(backoff: Backoff) -> None:
-    """Raises ValueError for a bad Backoff. Used where the core does not do the checking."""
+    """Raises ValueError for a bad Backoff.
+
+    redial's C++ library normally checks a channel's backoff. This function is for `redial.retry`,
+    which does not use that library, and for channels that have to run without the library.
+    """
     fields = _backoff("backoff", backoff)
     # read_number() has turned infinity into this value.
     largest = sys.float_info.max
@@ -137,7 +141,7 @@ def _or_none(convert: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
     return lambda name, value: None if value is None else convert(name, value)
 
 
-# For each keyword, the function that checks its value and converts it for the core.
+# For each keyword, the function that checks its value and converts it for redial's C++ library.
 _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
     "timeout": read_number,
     "outage_timeout": read_number,
@@ -163,7 +167,7 @@ _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
 
 
 class Settings:
-    """The checked arguments of one channel. `request` has them in the form that the core reads.
+    """The checked arguments of one channel. `request` holds them as JSON data for the C++ library.
 
     This holds none of the user's callbacks. A connection keeps its Settings, and a callback may
     refer to the channel, which could then never be garbage-collected.
@@ -181,7 +185,10 @@ class Settings:
         like_grpcio: bool = False,
         take_over: TakeOver | None = None,
     ) -> None:
-        """Raises TypeError or ValueError for what can be seen to be wrong without the core.
+        """Checks the arguments, and raises TypeError or ValueError for a bad one.
+
+        These are only the basic checks, such as of types. redial's C++ library checks the rest when
+        the channel is opened.
 
         With `like_grpcio`, any target that gRPC can dial is accepted, and a scheme such as https://
         does not turn TLS on.
@@ -197,7 +204,8 @@ class Settings:
         self.call_credentials = keywords.get("call_credentials")
         self.options = [_read_option(option) for option in options or ()]
         self.warnings: list[str] = []
-        # The options that are numbers or texts, and so can be shown to the core.
+        # redial's C++ library is sent the channel options as JSON. `arguments` collects the options
+        # that can be sent that way, which are those whose value is an int or a string.
         arguments: dict[str, int | str] = {}
         has_pointers = self.has_socket_hooks = False
         for name, value in self.options:
@@ -241,8 +249,10 @@ class Settings:
             "is_of_command": False,
             "is_drop_in": like_grpcio and not keywords,
             "has_own_credentials": credentials is not None or (like_grpcio and tls is None),
-            # "Taken over" means that install() converted the channel without the program's
-            # knowledge. A program that passes a redial keyword does know.
+            # redial.install() patches functions such as grpc.insecure_channel to return redial's
+            # channels. Such a channel is "taken over" if the program believes that it has a plain
+            # grpcio channel. A program that passes one of redial's own keyword arguments, such as
+            # `outage_timeout`, evidently knows about redial.
             "is_taken_over": take_over is not None and not keywords,
             "installed_wait_for": take_over and take_over.wait_for,
             "wait_for_name": _name_wait_for(keywords, take_over),

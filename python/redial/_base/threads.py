@@ -34,7 +34,7 @@ def call_on(
 
 
 def is_exiting() -> bool:
-    """Whether the main thread has ended, and so has every other that the interpreter waits for."""
+    """Whether the main thread and all other non-daemon threads have ended."""
     if threading.main_thread().is_alive():
         return False
     return not any(not one.daemon and one.is_alive() for one in threading.enumerate())

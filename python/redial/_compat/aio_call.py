@@ -44,8 +44,11 @@ _HEADERS_WERE_NEVER_WRITTEN = (
 class AioCallBase(Call, PassesOnAdditions):
     """Begins and ends an asyncio call. The subclass AioCall adds the messages of streams.
 
-    Until there is a connection the call is "held" in Python. cygrpc's real call is then made, and
-    is made again if gRPC "refuses" it: fails it unsent because the connection has just ended.
+    While there is no connection, the call waits in Python and gRPC does not know of it. Once there
+    is a connection, this object makes the underlying cygrpc call, `_real`. If the connection has
+    just ended, gRPC fails that cygrpc call without sending it. This object then waits for the next
+    connection and makes a new cygrpc call.
+
     Threads other than the event loop's may use only the methods that are inherited from Call.
     """
 
@@ -175,8 +178,10 @@ class AioCallBase(Call, PassesOnAdditions):
     async def _open_stream(self, metadata: Any, open_real: Callable[[Any], Any]) -> Any:
         """Makes a cygrpc call, awaits `open_real` on it, and returns the result.
 
-        If gRPC fails the cygrpc call unsent, this is repeated with a new one. In that case
-        `open_real` must not return before the failed call has its status.
+        gRPC may fail the cygrpc call without sending it. When that status arrives, `_on_done`
+        clears `self._real`, and the loop below tries again with a new cygrpc call. The loop checks
+        `self._real` as soon as `open_real` returns. So if opening the stream fails, `open_real`
+        must not return until the cygrpc call has its status.
         """
         self._may_restart = True
         try:
@@ -191,7 +196,7 @@ class AioCallBase(Call, PassesOnAdditions):
     def _route(self, metadata: Any) -> bool:
         """Makes the cygrpc call, or leaves this call waiting for a connection, or ends it.
 
-        Returns whether there is a real call now.
+        Returns whether there is a cygrpc call now.
         """
         if self._status:
             return False
@@ -226,7 +231,7 @@ class AioCallBase(Call, PassesOnAdditions):
             self.real_channel.calls.discard(self)
 
     def _settle(self, fate: RealChannel | Ending) -> None:
-        """Makes the real call on the channel `fate`, or ends this call if `fate` is a status."""
+        """Makes the cygrpc call on the channel `fate`, or ends this call if `fate` is a status."""
         if isinstance(fate, Ending):
             return self._show(fate)
         credentials = self._credentials
@@ -274,7 +279,10 @@ class AioCallBase(Call, PassesOnAdditions):
         self._wake()
 
     def _show(self, ending: Ending, trailing_metadata: Any = ()) -> None:
-        """Ends the call with a status that redial has made or explained."""
+        """Ends the call, and gives the user `ending` as its status.
+
+        `ending` is either redial's own status, or gRPC's status with redial's diagnosis added.
+        """
         self._stop_waiting()
         if self.real_channel:
             self.real_channel.calls.discard(self)
@@ -290,7 +298,10 @@ class AioCallBase(Call, PassesOnAdditions):
             callback()
 
     async def _await_real(self) -> bool:
-        """Waits until there is a real call or a status. Returns whether there is a real call."""
+        """Waits until the underlying cygrpc call has been made, or this call has ended.
+
+        The cygrpc call is made only once there is a connection. Returns whether it has been made.
+        """
         while not self._real and not self._status:
             await self._next_change()
         return self._real is not None

@@ -59,7 +59,12 @@ class AioHandle(Handle):
             ).result()
 
     def model(self) -> Any:
-        """Returns a plain grpc.aio channel with the user's interceptors, for Channel to copy."""
+        """Returns a plain grpc.aio channel that has the user's interceptors.
+
+        The class Channel in this module skips grpcio's constructor, and copies the attributes of
+        the returned channel instead. Only those attributes are needed, so the returned channel may
+        already be closed.
+        """
         if self.connection and not self.has_joined:
             return self.connection.channels.current.channel
         with contextlib.closing(self._open_real_channel("unix:/", [], None)) as unused:
@@ -181,10 +186,12 @@ class Opening(SupervisedOpening):
 
 
 def check_grpcio() -> None:
-    """Raises unless this grpcio reports redial's status correctly for each kind of asyncio call.
+    """Raises an exception if redial's asyncio channels cannot work with the installed grpcio.
 
-    No real call is tried, since that would tie grpc.aio to a second event loop. For real calls,
-    this checks only that the private names which redial uses still exist.
+    The first check is that the private names which redial uses in cygrpc still exist. The second
+    starts an RPC of each of the four kinds, and redial fails each with a status of its own. grpcio
+    must pass that status on to the caller. None of these RPCs reaches cygrpc, because that would
+    tie grpc.aio to a second event loop.
     """
     for owner, names in (
         (cygrpc, "EOF"),

@@ -89,7 +89,9 @@ class AioRealChannel(RealChannel):
                     if isinstance(answer, Exception):
                         raise answer
                     yield answer
-            # Not even the call's own timeout was reported, so the event loop is not running.
+            # The RPC has the same timeout as `get`, and `read` queues the RPC's error when that
+            # timeout passes. `read` runs on the user's event loop. So an empty queue is taken to
+            # mean that the loop is not running.
             except queue.Empty:
                 future.cancel()
                 raise TimeoutError from None

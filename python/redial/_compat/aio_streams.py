@@ -1,7 +1,7 @@
 """The messages of an asyncio call that streams its requests, its responses, or both.
 
-Relies on: the streaming methods of cygrpc._AioCall. It also keeps a refused upload's status,
-which grpcio 1.83 can turn into INTERNAL.
+Relies on: the streaming methods of cygrpc._AioCall. It also keeps the true status of a call that
+ends during a write, which grpcio 1.83 can turn into INTERNAL.
 Shown by: tests/python/aio_test.py and tests/python/draining_test.py.
 Can go: when grpcio lets a channel be supplied through a public interface.
 """
@@ -34,8 +34,8 @@ class _Requests:
 
     def __init__(self) -> None:
         self.unsent: collections.deque[_Send] = collections.deque()
-        # The messages that cygrpc's real call has accepted. They are kept for as long as the stream
-        # might be restarted on a new real call.
+        # The messages that the underlying cygrpc call has accepted. They are kept for as long as
+        # the stream might be restarted on a new cygrpc call.
         self.sent: list[_Send] = []
         self.bytes_sent = 0
         # The cygrpc call. It is set once that call has sent its metadata and can accept messages.
@@ -47,8 +47,8 @@ class _Requests:
 class AioCall(AioCallBase):
     """Stands in for cygrpc._AioCall, and has the same public methods.
 
-    It makes a real cygrpc call once there is a connection, and makes another if gRPC "refuses" that
-    one: fails it unsent because the connection has just ended.
+    It makes the underlying cygrpc call once there is a connection. If the connection has just
+    ended, gRPC fails that call without sending it, and this object makes a new cygrpc call.
     """
 
     _requests: _Requests | None = None
@@ -123,14 +123,16 @@ class AioCall(AioCallBase):
         return self._status is not None
 
     def _observer(self, on_sent: Callable[[], object]) -> Callable[[], None]:
-        """Returns the callback for when the current real call has sent its metadata, or failed to.
+        """Returns a callback for cygrpc to run once it has sent the call's metadata, or failed to.
 
-        The callback resends any messages that an earlier real call had accepted.
+        If gRPC fails a stream without sending it, redial restarts the stream on a new cygrpc call.
+        The callback then resends any messages that the previous cygrpc call had accepted.
         """
         real = self._real
 
         def observe() -> None:
-            # gRPC failed `real` unsent, and it has been dropped since this callback was made.
+            # If gRPC has meanwhile failed `real` without sending it, the stream no longer uses
+            # `real`, and there is nothing to do.
             if self._real is not real:
                 return
             requests = self._requests = self._requests or _Requests()
@@ -154,7 +156,7 @@ class AioCall(AioCallBase):
             await self._next_change()
 
     async def _send_unsent(self, requests: _Requests) -> None:
-        """Writes the queued messages to the real call, unless another task is already doing so."""
+        """Writes the queued messages to the cygrpc call, unless another task is doing so."""
         if requests.is_sending:
             return
         requests.is_sending = True
@@ -201,9 +203,10 @@ class AioCall(AioCallBase):
         return True
 
     async def _await_true_status(self, real: Any) -> None:
-        """Waits for the call's status after a failed write, which means that the call has ended.
+        """Waits for the status of the cygrpc call `real`, after a write to it has failed.
 
-        grpcio would report the failed write instead, as INTERNAL.
+        A write fails when the call has ended, and only the status says why it ended. Left to
+        itself, grpcio would report the failed write as INTERNAL and hide the true status.
         """
         alarm = self._loop.call_later(AWAIT_STATUS_OF_UNANSWERED_STREAM_FOR, self.cut_if_unanswered)
         try:

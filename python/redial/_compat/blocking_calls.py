@@ -56,8 +56,10 @@ _CLOSED = "Cannot invoke RPC on closed channel!"
 class _Call(Call, PassesOnAdditions):
     """One call of the user's, which stands in for the Cython (cygrpc) call.
 
-    Until there is a connection the call is "held" in Python. cygrpc's real call is then made, and
-    is made again if gRPC "refuses" it: fails it unsent because the connection has just ended.
+    While there is no connection, the call waits in Python and gRPC does not know of it. Once there
+    is a connection, this object makes the underlying cygrpc call, `_real`. If the connection has
+    just ended, gRPC fails that cygrpc call without sending it. This object then waits for the next
+    connection and makes a new cygrpc call.
     """
 
     _heard = False
@@ -214,7 +216,7 @@ class _Call(Call, PassesOnAdditions):
     def _follow(self, event: Any) -> Any:
         """Updates this call from `event`, and returns the event to pass on to grpcio.
 
-        If redial can explain a failed status, the returned event has the explained status.
+        If redial can diagnose why the call failed, the returned event's status has that diagnosis.
         """
         last = event.batch_operations[-1]
         kind = last.type()
@@ -247,7 +249,12 @@ class _Call(Call, PassesOnAdditions):
         real_channel.answered_at = time.monotonic()
 
     def _make_last_event(self) -> Any:
-        """Returns one event that completes every batch of a call that ended outside gRPC."""
+        """Returns the event that tells grpcio that this call has ended with `self.ending`.
+
+        This is used when redial ends the call itself, for example because no connection came in
+        time. There is then no cygrpc call to complete the batches that grpcio has submitted. So
+        this one event completes all of them.
+        """
         assert self.ending
         batches = [*self._opening, *(self._replay.unanswered() if self._replay else ())]
         self._opening, self._replay, self._handle = [], None, None
@@ -333,8 +340,9 @@ class BlockingCall(_Call):
 
     def start(self, real_channel: RealChannel) -> None:
         self._settle(real_channel)
-        # `ending` is set if the thread that made this RPC has stopped waiting for a connection. The
-        # RPC will then never be sent on `real_channel`.
+        # The thread that made this RPC may already have given up on it, because of a deadline or a
+        # cancellation, for example. `ending` is then set, and the RPC will never be sent. So the
+        # RPC is removed from the channel's set of calls.
         if self.ending:
             real_channel.calls.discard(self)
 
@@ -352,7 +360,10 @@ class BlockingCall(_Call):
         return self._follow(self._events.popleft())
 
     def _send(self) -> Ending | None:
-        """Waits for a connection and makes a real call on it. Returns the status if none comes."""
+        """Waits for a connection, and makes the cygrpc call on it.
+
+        Returns None if the cygrpc call was made, and otherwise the status that ends this RPC.
+        """
         assert self._handle
         self._fate = None
         fate = self._handle.route(self) or self._wait()
@@ -431,7 +442,9 @@ class BackgroundCall(_Call):
                 self._send(fate)
         if isinstance(fate, Ending):
             self.ending = self.shown = fate
-            # No callback of the user's can be attached yet, so this thread may end the call itself.
+            # `on_event` runs the user's callbacks, so it is normally called on a background thread.
+            # Here the user has not yet been given the future or stream, and cannot have added a
+            # callback. So it is safe to call `on_event` on this thread.
             on_event(self._make_last_event())
 
     def cancel(self, code: int, details: str) -> None:
@@ -499,9 +512,9 @@ class BackgroundCall(_Call):
             self._begin_replay()
 
     def _on_real_event(self, event: Any) -> bool:  # type: ignore[override]
-        """Handles an event of the real call.
+        """Handles an event of the underlying cygrpc call, which this object wraps.
 
-        Returns whether that was the real call's last event.
+        Returns whether that cygrpc call has no more events to come.
         """
         events: list[Any] | None = [event]
         if self._is_stream:

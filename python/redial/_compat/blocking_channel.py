@@ -213,7 +213,11 @@ class Opening(SupervisedOpening):
 
 
 class _HandleOfTest(BlockingHandle):
-    """A handle for `check_grpcio`. It sends each call on a real channel that cannot connect."""
+    """A stand-in for the Cython channel that only `check_grpcio` uses.
+
+    The base class would keep a call from gRPC until there is a connection. This class gives each
+    call at once to a plain grpcio channel that cannot connect, so that gRPC itself fails the call.
+    """
 
     def route(self, call: Call) -> RealChannel:
         call.member = Member(None)  # type: ignore[arg-type]
@@ -221,7 +225,12 @@ class _HandleOfTest(BlockingHandle):
 
 
 def check_grpcio() -> None:
-    """Raises unless this grpcio correctly reports calls that redial or gRPC has failed."""
+    """Raises an exception if redial's blocking channels cannot work with the installed grpcio.
+
+    This makes a few RPCs that must fail, in two rounds. In the first round redial ends them before
+    gRPC sees them, and `never_sent` must be true of each error. In the second round gRPC ends them,
+    and `never_sent` must be false.
+    """
     settings = Settings("", None, None, {})
     for handle in (BlockingHandle(settings, {}), _HandleOfTest(settings, {})):
         real = handle._unused_channel = RealChannel.open(_NOWHERE, _OPTIONS_OF_TEST, None)

@@ -55,9 +55,10 @@ class RealChannel:
         # The socket mutator is borrowed from a pool in the C++ core. This reference keeps it from
         # going back to the pool, which happens once no channel refers to it.
         self.borrowed: Pointer | None = None
-        # Several of the user's channels may share this connection. Each later one then gets a
-        # "twin": another real channel on the same socket (see _supervised/member.py). Calls on a
-        # twin are listed in this object's `calls`.
+        # Several of the user's blocking channels may share one connection. The first of them makes
+        # its calls on `self.channel`. Each of the others gets a "twin", which is a separate grpcio
+        # channel with the same arguments. gRPC gives such channels the same subchannel, and so the
+        # same socket. Calls on a twin are listed in this object's `calls`.
         self.make_twin: Callable[[], RealChannel] | None = None
         self.twins: dict[object, RealChannel] = {}
         self.has_service_config = False
@@ -108,9 +109,10 @@ class RealChannel:
     def call(
         self, method: str, request: bytes, timeout: float | None, metadata: Options
     ) -> tuple[Iterator[bytes], Callable[[], object]]:
-        """Starts one of redial's own calls. Returns its responses, and a function that cancels it.
+        """Starts a health-check RPC. Returns its responses, and a function that cancels the RPC.
 
-        A call with no timeout may have a stream of responses.
+        Pass a timeout for a unary method (Check), and None for a streaming method (Watch). The
+        asyncio subclass tells the two kinds apart that way. This class reads both as streams.
         """
         # A single-threaded stream does not use grpcio's thread that runs the user's callbacks. If
         # the call used that thread, closing the channel would wait for the thread. That would

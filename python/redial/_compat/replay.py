@@ -34,19 +34,23 @@ def renew(batch: Batch) -> Batch:
 
 
 class Replay:
-    """Stands between grpcio and each real call of one stream, until no restart is possible.
+    """Records a stream's batches of operations, so that the stream can be started again.
 
-    gRPC "refuses" a real call when it fails the call unsent, for want of a connection. grpcio
-    expects one event for each batch of operations. So the events of a real call that fails are
-    withheld until its status shows whether gRPC refused it. If so they are dropped, and the next
-    real call is given the same batches. Batches that had succeeded are not reported twice.
+    A stream runs on a cygrpc call. If there is no connection, gRPC may fail that call without
+    sending it, which the code below calls "refusing" it. redial then restarts the stream: it makes
+    a new cygrpc call, and this class submits the same batches to the new call.
+
+    grpcio's Python layer must not notice a restart, and it expects exactly one event per batch. So
+    when a cygrpc call fails, its events are withheld until its status arrives. If the call was
+    refused, those events are dropped. A batch that has succeeded is not reported a second time.
 
     This class is not thread-safe.
     """
 
     def __init__(self) -> None:
         self.may_restart = True
-        # True once the real call has caught up with grpcio, so that batches can go straight to it.
+        # True once this object is no longer needed: the stream cannot be restarted any more, and no
+        # recorded batch is left to resend. New batches can then go straight to the cygrpc call.
         self.is_over = False
         # The batches that send a message, and the batch that half-closes the stream.
         self._sends: list[Batch] = []
@@ -75,19 +79,28 @@ class Replay:
     def begin(
         self, operate: Callable[[Batch], bool], opening_batches: int, may_restart: bool
     ) -> None:
-        """Starts to feed a new real call, which was made with `opening_batches` batches.
+        """Starts submitting the recorded batches to a new cygrpc call.
 
-        `operate` submits one more batch to that call.
+        `operate` submits one batch to that call. `opening_batches` is the number of batches that
+        were submitted when the call was created. Each of those will produce an event too.
         """
         self._operate, self._events_due, self.may_restart = operate, opening_batches, may_restart
         self._issue()
 
     def unanswered(self) -> list[Batch]:
-        """The batches for which grpcio has had no event, apart from the opening ones."""
+        """Returns the batches passed to `add` whose completion has not been reported to grpcio.
+
+        The batches that start the call do not go through `add`, so they are not included.
+        """
         return [*self._sends[self._sends_reported :], *filter(None, [self._read])]
 
     def take(self, event: Any, was_refused: bool) -> list[Any] | None:
-        """Returns the events that grpcio is to have now, or None if the stream must start again."""
+        """Handles a completion event from cygrpc, and returns the events to pass on to grpcio.
+
+        While the stream might still be restarted, `event` may be withheld and returned later.
+        `was_refused` is True if `event` is a status which shows that gRPC never sent the call. Once
+        such a call has delivered all its events, this returns None: the stream must be restarted.
+        """
         self._events_due -= 1
         self._was_refused |= was_refused
         events = self._sort(event)
@@ -127,7 +140,7 @@ class Replay:
         return [event]
 
     def _issue(self) -> None:
-        """Gives the real call the pending read and the next write, if it can take them."""
+        """Gives the cygrpc call the pending read and the next write, if it can take them."""
         if not self._operate or self._status:
             return
         if self._read and not self._read_is_issued and self._operate(renew(self._read)):
@@ -141,14 +154,19 @@ class Replay:
             self._is_sending = True
 
     def _flush(self) -> list[Any]:
-        """Returns the withheld events, now that the stream will not be started again."""
+        """Returns the events that were kept from grpcio in case the stream had to be restarted.
+
+        Called once no restart is possible. The events of reads and of initial metadata come first.
+        Then comes a failure for each batch that cannot succeed, and last the status, if any.
+        """
         events, self._withheld = self._withheld, []
         if any(event.batch_operations[0].type() == _READ for event in events):
             self._read, self._read_is_issued = None, False
         is_repeating = self._is_sending and self._sends_issued <= self._sends_reported
-        # A write that grpcio already saw succeed is being resent. grpcio stops reading events once
-        # it has the status, and would leave that write's event unread. So the status is withheld
-        # until the event has come.
+        # After a restart, earlier writes are sent again, although grpcio has already seen them
+        # succeed. So grpcio does not expect an event for such a write. It stops polling for events
+        # once it has the status, and nothing would then collect the write's event from gRPC. So
+        # the status is withheld until the repeated write has completed.
         if is_repeating:
             return events
         self.is_over = True

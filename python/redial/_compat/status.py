@@ -15,7 +15,12 @@ from .._types import Diagnosis
 
 
 class Result:
-    """Imitates a cygrpc status, or any completed operation of a call that has ended."""
+    """Stands in for the cygrpc objects from which grpcio reads how a call ended.
+
+    On an asyncio channel, grpcio reads a status object. On a blocking channel, grpcio reads each
+    operation of a completed batch, and `kind` is the operation's type. The status comes from
+    `ending`. There is never a message or any initial metadata.
+    """
 
     def __init__(self, ending: Ending, trailing_metadata: Any = (), kind: Any = None) -> None:
         self._ending = ending

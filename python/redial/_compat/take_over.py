@@ -37,7 +37,9 @@ def hook(is_asyncio: bool, find_take_over: Callable[[], TakeOver | None]) -> Non
     module = constructors.ASYNCIO if is_asyncio else constructors.BLOCKING
     try:
         kind = constructors.channel_class(module)
-    # This grpcio lacks the private class, so redial uses _without_core and needs no hook.
+    # This grpcio lacks the private class, so there is no constructor to patch. redial then falls
+    # back on channels that use only grpcio's public API. install() opens those channels directly,
+    # from its wrappers of grpc.insecure_channel and grpc.secure_channel.
     except (ImportError, AttributeError):
         return
     plain_init = kind.__init__
@@ -84,8 +86,9 @@ def _convert(
     if not keywords and not _is_chosen(given["target"]):
         return None
     credentials = given["credentials"] and grpc.ChannelCredentials(given["credentials"])
-    # Arguments that are None are dropped. A parameter that a later grpcio adds then makes Settings
-    # raise only if the program has used it.
+    # A future grpcio may add a parameter to its constructor, and Settings raises TypeError for a
+    # parameter that it does not know. Arguments that are None are dropped here, so that the error
+    # occurs only if the program really uses the new parameter.
     arguments = {name: one for name, one in given.items() if one is not None}
     arguments.update(
         options=given.get("options"), credentials=keywords.pop("credentials", credentials)

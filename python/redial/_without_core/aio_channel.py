@@ -94,9 +94,11 @@ def _open(plan: Plan, settings: Settings, theirs: Callable[..., Any] | None) -> 
 def open_channel(
     settings: Settings, keywords: Keywords, theirs: Callable[..., Any] | None = None
 ) -> grpc.aio.Channel:
-    """Opens an asyncio channel whose calls wait for the server.
+    """Opens an asyncio channel whose calls wait for the server to become reachable.
 
-    Under install(), `theirs` is the grpcio function that the program called.
+    redial.install() replaces grpc.aio.insecure_channel and grpc.aio.secure_channel. If the program
+    called one of the replacements, `theirs` is the original function. It is used to open the
+    channel.
     """
     return _open(Plan(settings, keywords), settings, theirs)
 

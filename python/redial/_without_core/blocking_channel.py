@@ -165,8 +165,10 @@ class _OneResponse(_Method):
         return self._begin(self._real.future, given, named)
 
     def with_call(self, *given: Any, **named: Any) -> Any:
-        # redial.retry may have to cancel the call, and only a future can be cancelled. `future`
-        # also reports `refusal`, the error with which every call must fail.
+        # Two cases go through `self.future()`. TIMED_ATTEMPT is set inside a redial.retry that has
+        # a timeout. That timeout may have to cancel the call, and only a future can be cancelled.
+        # `refusal` is set if the channel cannot honour a proxy or source address setting. Every
+        # call must then fail, and `self.future()` already produces that error.
         if TIMED_ATTEMPT.get() or self._channel._plan.refusal:
             future = self.future(*given, **named)
             return future.result(), future
@@ -211,9 +213,11 @@ class _StreamStream(_StreamOfResponses, grpc.StreamStreamMultiCallable):  # type
 def open_channel(
     settings: Settings, keywords: Keywords, theirs: Callable[..., Any] | None = None
 ) -> grpc.Channel:
-    """Opens a blocking channel whose calls wait for the server.
+    """Opens a blocking channel whose calls wait for the server to become reachable.
 
-    Under install(), `theirs` is the grpcio function that the program called.
+    redial.install() replaces grpc.insecure_channel and grpc.secure_channel. If the program called
+    one of the replacements, `theirs` is the original function. It is used to open the underlying
+    grpcio channel.
     """
     plan = Plan(settings, keywords)
     real = plan.open(grpc, theirs)

@@ -1,4 +1,4 @@
-"""How long the calls of one channel may be held."""
+"""How long the calls of one channel may wait for a connection."""
 
 from __future__ import annotations
 
@@ -9,16 +9,18 @@ import grpc
 
 from .plan import Plan
 
-# A held call is made this long before its deadline. It then fails as on a plain channel, with
-# UNAVAILABLE and gRPC's reason, and not with DEADLINE_EXCEEDED.
+# While there is no connection, redial keeps a call back from grpcio. This many seconds before the
+# call's deadline, redial passes the call to grpcio anyway. The call then fails as on a plain
+# channel, with UNAVAILABLE and gRPC's reason, and not with DEADLINE_EXCEEDED.
 _LEAD_OF_DEADLINE = 0.02
 _HAS_HAD_CONNECTION = (grpc.ChannelConnectivity.READY, grpc.ChannelConnectivity.IDLE)
 
 
 class Budget:
-    """Tracks when `timeout`, or after the first connection `outage_timeout`, runs out.
+    """Tracks how much longer a channel's calls may wait for a connection.
 
-    The time is counted from the first call that finds no connection.
+    Until the channel first connects, the limit is the setting `timeout`. After that, the limit is
+    `outage_timeout`. The time is counted from the first call that finds no connection.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -28,8 +30,9 @@ class Budget:
         self._has_dialled = False
 
     def note_state(self, state: grpc.ChannelConnectivity) -> None:
-        # A channel that has begun to connect returns to IDLE only after it has had a connection. So
-        # IDLE after `_has_dialled` counts as READY does.
+        # READY shows that the channel has connected. IDLE shows the same if the channel was seen
+        # connecting earlier (`_has_dialled`), because gRPC returns to IDLE only after it has had a
+        # connection. In both cases the clock is reset for the next outage.
         if state not in _HAS_HAD_CONNECTION:
             self._has_dialled = True
         elif self._has_dialled or state == grpc.ChannelConnectivity.READY:

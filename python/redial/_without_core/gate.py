@@ -1,4 +1,4 @@
-"""Follows a blocking channel's state, and lets its held calls go when their time comes."""
+"""Follows a blocking channel's state, and keeps its calls waiting while there is no connection."""
 
 from __future__ import annotations
 
@@ -49,9 +49,11 @@ class Gate:
                 self._channel.unary_unary(HEALTH_CHECK).future(b"").cancel()
 
     def hold(self, release: Callable[[], object], deadline: float) -> None:
-        """Calls `release` on another thread once the call should be made.
+        """Keeps one RPC waiting, and calls `release` on another thread when the RPC should start.
 
-        `release` must not block.
+        The wait ends when the channel is READY or closed, or when the program is exiting. It also
+        ends when the channel's `timeout` or `outage_timeout` runs out, or just before `deadline`.
+        `deadline` is the RPC's own, on the clock of time.monotonic(). `release` must not block.
         """
         release_at = self._held[release] = self.budget.release_time(deadline)
         self.dial()

@@ -20,7 +20,9 @@ from .patterns import Patterns
 from .target import Target
 from .variables import read_variables
 
-# True while a channel is being made here, so that install() does not take it over again.
+# redial.install() replaces functions such as grpc.insecure_channel with wrappers that open redial's
+# channels. This module calls those same functions to get a plain grpcio channel. This variable is
+# True during such a call, and tells the wrapper to go straight to grpcio instead of recursing.
 IS_OPENING = contextvars.ContextVar("is_opening", default=False)
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
@@ -70,9 +72,11 @@ class Plan:
         self._method_configs = _read_method_configs(dict(reversed(self._options)))
 
     def open(self, module: Any, theirs: Callable[..., Any] | None = None, **more: Any) -> Any:
-        """A plain channel of `module`, which is grpc or grpc.aio.
+        """Opens a plain channel with `module`, which is grpc or grpc.aio.
 
-        `theirs` is the function of that module that the program called, if it is being taken over.
+        redial.install() replaces the module's insecure_channel and secure_channel. If the program
+        called one of the replacements, `theirs` is the original function. It opens the channel,
+        unless redial's settings have added TLS and `theirs` is insecure_channel.
         """
         credentials = self._credentials
         make = module.insecure_channel if credentials is None else module.secure_channel
@@ -86,7 +90,11 @@ class Plan:
             IS_OPENING.reset(token)
 
     def changes_calls(self) -> bool:
-        """Whether any call could wait for the server, or must fail with `self.refusal`."""
+        """Whether redial needs to intercept this channel's calls at all.
+
+        It does if any call might have to wait for a connection. It also does if every call must
+        fail, because a proxy or source address setting cannot be honoured (`self.refusal`).
+        """
         may_wait = self._waits_by_default or self._patterns.has_positive
         return bool(self.refusal) or (may_wait and self._values.get("calls_wait", True))
 
@@ -163,8 +171,9 @@ class Plan:
     def _choose_arguments(self) -> tuple[str, list[tuple[str, Any]]]:
         values, given = self._values, self._settings.options
         names = {name for name, _ in given}
-        # A load-balancing policy would spread calls over the fallback addresses, so with a policy
-        # there is no fallback.
+        # For a loopback target, redial normally gives gRPC a second address to fall back on, such
+        # as [::1] for 127.0.0.1. A load-balancing policy would spread calls over both addresses. So
+        # if the user has set a policy, the second address is not added.
         balances = "grpc.lb_policy_name" in names or any(
             "loadBalancing" in str(value)
             for value in (dict(given).get("grpc.service_config"), values.get("service_config"))
@@ -239,7 +248,12 @@ def _timing_arguments(values: dict[str, Any], given: set[str]) -> dict[str, int]
 def _choose_patterns(
     settings: Settings, keywords: Keywords, variables: dict[str, Any]
 ) -> tuple[Patterns, bool]:
-    """The patterns in force, and whether a call that none of them matches waits."""
+    """Returns the `wait_for` patterns, which choose the calls that wait for a connection.
+
+    A pattern is a glob of a target or of a method, such as "aggregator:*" or "!*/Heartbeat". The
+    second result says whether a call waits when no pattern matches it. That default applies only
+    if every pattern begins with "!", or there are no patterns.
+    """
     if "wait_for" in keywords:
         return Patterns("wait_for", read_patterns("wait_for", keywords["wait_for"])), True
     installed = settings.take_over.wait_for if settings.take_over else None

@@ -33,9 +33,11 @@ class Target:
         self.asks_for_tls = self.scheme in ("https", "grpcs")
 
     def check(self, uses_tls: bool) -> None:
-        """Raises ValueError for a target that cannot work, as `connect` requires.
+        """Raises ValueError for a target that cannot work.
 
-        The target may hold a secret, so the message quotes no more than its host.
+        `connect` and its variants reject such a target at once. `insecure_channel` and
+        `secure_channel` skip this check, because grpcio's functions of those names accept any
+        target. The target may hold a secret, so the message quotes no more than its host.
         """
         if not self.host and not _OF_GRPC.match(self.text):
             raise ValueError("target is not of the form host:port")
