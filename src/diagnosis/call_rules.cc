@@ -31,8 +31,10 @@ constexpr int kFirstReleaseToMarkOwnLimit = 1083;
 
 Why Say(Cause cause, std::string hint) { return {{cause, std::move(hint)}}; }
 
-// Whether the message ends with what AppendCause adds, as when a gateway that uses redial relays
-// it.
+// Whether redial has already added a cause to the status `message`. AppendCause() adds
+// " (target: cause: hint)", so this looks for the name of a cause between ": " separators. Such a
+// message can come from a server that is a gateway and itself uses redial: when the gateway's call
+// to its backend fails, the gateway relays that status to this client.
 bool HasCauseAppended(const std::string& message) {
   const std::vector<absl::string_view> parts = absl::StrSplit(message, ": ");
   return std::any_of(parts.begin(), parts.end(), [](absl::string_view part) {
@@ -336,10 +338,12 @@ std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call) {
   if (call.message == kStreamRemoved && call.code == StatusCode::kUnavailable)
     return BreakText::kGoaway;
   if (!IsTextOfBreak(call.code, call.message)) return std::nullopt;
-  // "Orphaned" is how gRPC's next transport ends the calls that a GOAWAY has left behind.
+  // After a GOAWAY, gRPC's upcoming HTTP/2 implementation (the ph2_client experiment) fails the
+  // calls that were left behind with the message "Orphaned".
   if (Mentions(call.message, {"goaway", "orphaned"})) return BreakText::kGoaway;
-  // A server's gRPC sends this between its GOAWAY and closing the socket. If this client sends no
-  // keepalive pings, the text could equally come from the server application, so it does not count.
+  // A gRPC server that objects to keepalive pings sends a GOAWAY, fails the calls with "too many
+  // pings", and then closes the socket. Treat that message as a GOAWAY only if this client sends
+  // keepalive pings. Otherwise the server's application could just as well have written it.
   if (Mentions(call.message, {"too many pings"}) && PingTimeout(plan) != absl::InfiniteDuration())
     return BreakText::kGoaway;
   return SaysTimedOut(call.message) ? BreakText::kTimeout : BreakText::kHangUp;

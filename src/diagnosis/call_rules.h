@@ -41,9 +41,10 @@ struct FailedCall {
 // Returns the status message for a call that ended while it was waiting for a connection.
 std::string DescribeWait(const Diagnosis& why);
 
-// If the call's whole status is one that gRPC uses for a broken connection, returns the kind of
-// break. A server could send the same status, so the status proves a break only if `call.loss` also
-// shows that a connection was lost.
+// If the call's status code and message are those that gRPC uses for a broken connection, returns
+// the kind of break. A message that merely quotes gRPC's text inside other text does not match. A
+// server could send the very same status, so a match proves a break only if `call.loss` also shows
+// that a connection was lost.
 std::optional<BreakText> ReadBreak(const Plan& plan, const FailedCall& call);
 // Returns a diagnosis of why `call` failed. Returns nullopt unless the call's status is one that
 // gRPC, a proxy or a load balancer generates, as opposed to the server's application.

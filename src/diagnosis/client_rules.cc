@@ -23,15 +23,17 @@ std::string HowToMendTls(const Destination& to) {
          " that any certificates and key are PEM text which it can load, not files' names.";
 }
 
-// Whether gRPC discarded the address, as it does if it cannot make credentials for it. gRPC was
-// given a numeric address, so an empty list cannot be the result of a look-up.
+// Whether gRPC discarded the address without dialling it, as happens when gRPC cannot set up the
+// channel's credentials. gRPC then fails with "empty address list". That error could also mean that
+// a DNS look-up found nothing, but not here, because gRPC was given a numeric address.
 bool GrpcDroppedTheAddress(const Evidence& e) {
   return e.seen.address && absl::StartsWith(e.seen.grpc.text, "empty address list");
 }
 
 MaybeFinding TlsCannotBeSetUp(const Evidence& e) {
   if (e.to.security == Security::kPlaintext || e.seen.handshake.own.weak) return std::nullopt;
-  // Mending TLS here would not help with a server that speaks plaintext. Another rule says that.
+  // If the server speaks plaintext HTTP/2, fixing this client's TLS set-up would not help. Report
+  // nothing here, so that TlsIsNotOffered() can report the plaintext server.
   if (e.seen.EitherReplyIs(Reply::Kind::kHttp2)) return std::nullopt;
   if (!GrpcDroppedTheAddress(e) &&
       !Mentions(e.seen.grpc.text, {"failed to create security handshaker"}))

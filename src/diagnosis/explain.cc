@@ -61,7 +61,9 @@ std::string MakeHint(const Destination& to, const Finding& finding) {
   return hint;
 }
 
-// Adds gRPC's own reason to the finding, unless that is there already or says no more than it.
+// Appends gRPC's error text to the finding's remedy, as 'gRPC says: "..."'. Does nothing if the
+// finding already quotes the text. Also does nothing for a failed TCP connect or a plain HTTP
+// answer, because there gRPC's text says no more than the finding does.
 void QuoteGrpc(const AddressObservation& seen, Finding& finding) {
   const bool has_connected = seen.grpc.kind == Verdict::Kind::kConnected;
   if (has_connected && seen.health.http_status != 0) return;
@@ -72,12 +74,15 @@ void QuoteGrpc(const AddressObservation& seen, Finding& finding) {
                   "\"");
 }
 
-// Reports every address, and takes the cause from the failing one that got furthest.
+// Builds a diagnosis that lists every address. The overall cause comes from the failing address
+// that got furthest through the steps of connecting.
 Explanation ExplainAddresses(const Destination& to, const Observation& seen) {
   Diagnosis diagnosis;
   diagnosis.target = to.target.text;
   MaybeFinding furthest;
-  // The smallest `hopeless_for` among the addresses that accept connections.
+  // For how long further attempts are sure to fail: the minimum over the addresses. Addresses whose
+  // TCP connect failed are left out. Otherwise a closed port on ::1, which might open at any
+  // moment, would hide a lasting fault such as a bad certificate on 127.0.0.1.
   std::optional<absl::Duration> hopeless_for;
   if (seen.addresses.empty()) {
     furthest = JudgeLookup(to, seen.lookup, seen.local);
@@ -144,9 +149,10 @@ Explanation ExplainFailure(const Destination& to, Observation seen,
   }
   const std::string working = std::exchange(diagnosis.address, "");
   diagnosis.warning.clear();
-  // A probe (a separate diagnostic connection) found a working address, yet the real channel has
-  // not connected. An address that timed out could explain that, by delaying those after it. No
-  // other failure could, so the cause is unknown.
+  // A probe (a separate diagnostic connection) found a working address, yet the program's channel
+  // has not connected. If another address timed out, keep the timeout as the cause, because waiting
+  // for one address can delay the attempts on later ones. No other failure would keep the channel
+  // from the working address, so in all other cases report the cause as unknown.
   if (!working.empty() && diagnosis.cause != Cause::kTimedOut) {
     diagnosis.cause = Cause::kUnknown;
     diagnosis.hint = StrCat(working, " answered a probe, but the channel has not connected yet. ",

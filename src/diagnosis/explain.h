@@ -24,8 +24,8 @@ Explanation Explain(const Destination& to, const Observation& seen);
 Explanation ExplainFailure(const Destination& to, Observation seen,
                            const std::optional<Address>& other_job = std::nullopt);
 
-// Records in `seen` that the peer accepted gRPC's connection, and closed it before it had sent a
-// byte.
+// Records in `seen` that the peer accepted gRPC's TCP connection, sent nothing, and then closed the
+// connection.
 void NoteWordlessHangUp(const Destination& to, AddressObservation& seen);
 
 // The address that `diagnosis.cause` comes from.

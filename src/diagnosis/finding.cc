@@ -13,9 +13,10 @@ namespace {
 
 using absl::StrCat;
 
-// Applies when gRPC's TCP connection failed and that of the probe (redial's own diagnostic socket)
-// did not. Either things changed between the two, or the probe made none because only gRPC can
-// reach the server.
+// Applies when gRPC's TCP connect failed, but redial's own diagnostic socket saw no such error.
+// Conditions may have changed between the two connects. Or redial opened no socket at all, because
+// only gRPC can find or reach the server (for an xds: target, say). This rule recovers the errno
+// from gRPC's error text, and diagnoses that errno.
 MaybeFinding GrpcCouldNotConnect(const Evidence& e) {
   if (e.seen.grpc.kind != Verdict::Kind::kFailed || e.seen.connect_error.value_or(0) != 0)
     return std::nullopt;

@@ -62,8 +62,9 @@ MaybeFinding JudgeProtocol(const Evidence& evidence);
 MaybeFinding JudgeTls(const Evidence& evidence);
 MaybeFinding JudgeHealth(const Evidence& evidence);
 
-// Whether `text` holds one of `phrases`, in any case. OpenSSL writes "certificate verify failed"
-// where BoringSSL writes "CERTIFICATE_VERIFY_FAILED".
+// Whether `text` contains one of `phrases`, which must be in lower case. `text` is first converted
+// to lower case, and its underscores to spaces. So one phrase matches both OpenSSL's "certificate
+// verify failed" and BoringSSL's "CERTIFICATE_VERIFY_FAILED".
 bool Mentions(absl::string_view text, std::initializer_list<const char*> phrases);
 // Whether `text` is one of gRPC's ways to say that the peer hung up.
 bool MentionsHangUp(absl::string_view text);
@@ -77,7 +78,8 @@ inline constexpr const char* kLookForAFilter =
     "A firewall, an antivirus or another filter that alters HTTP/2 commonly causes that, and so "
     "does a faulty front: go around it, or use TLS from end to end.";
 
-// Findings that the rules of several Judge functions share.
+// Each of these builds the Finding for a failure that is diagnosed in more than one place. `step`
+// names the connection step that failed, such as "tls".
 Finding Unknown(const Evidence& evidence, const char* step, const std::string& text);
 Finding GrpcRejectedThePeer(const Evidence& evidence, const char* step);
 Finding Silent(const Evidence& evidence, const char* step);

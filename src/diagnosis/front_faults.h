@@ -20,9 +20,10 @@ struct FrontFault {
   const char* remedy;
 };
 
-// Interprets a front's answer. `http_status` is zero if the front answered with a gRPC status,
-// whose message is then `text`. Returns nullopt unless the answer says that the front could not
-// pass the call on.
+// Interprets an answer from a front (a proxy, load balancer or sidecar). If the front answered in
+// plain HTTP, `http_status` is the HTTP status. If it answered with a gRPC status, `http_status` is
+// zero and `text` is the status message. Returns nullopt unless the answer says that the front
+// could not forward the call to the server.
 std::optional<FrontFault> ReadFrontFault(int http_status, absl::string_view text);
 
 // Returns the fault for a response that ended without its trailers.

@@ -24,9 +24,10 @@ bool IsWrittenByEnvoy(const HealthReply& reply) {
          reply.trailers.count("x-envoy-upstream-service-time") == 0;
 }
 
-// Whether the response ended without trailers. For that an old gRPC says only "Stream removed", as
-// it does for some broken connections. But a connection seldom breaks between a health call's
-// response and its status, so the text counts if a response arrived.
+// Whether the response ended without trailers. An old gRPC reports missing trailers only as "Stream
+// removed", and uses the same message for some broken connections. A connection seldom breaks
+// between a health call's response and its status. So if the response message arrived, "Stream
+// removed" is taken to mean that the trailers are missing.
 bool LacksTrailers(const HealthReply& reply) {
   return IsTextOfMissingTrailers(reply.code, reply.message) ||
          (reply.serving_status && reply.code == absl::StatusCode::kUnknown &&

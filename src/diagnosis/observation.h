@@ -94,8 +94,8 @@ struct Certificate {
   // True if the certificate has any subjectAltName, even one of a type that `alt_names` omits.
   bool has_alt_names = false;
   bool name_matches = false;
-  // True if redial knows which root certificates gRPC trusts, and verified this certificate against
-  // them.
+  // True if redial knows which root certificates gRPC trusts, and used those roots to check this
+  // certificate. This does not mean that the check passed: the fields below hold any faults.
   bool roots_known = false;
   bool unknown_issuer = false;
   bool self_signed = false;

@@ -8,7 +8,8 @@
 #include "options/plan.h"
 #include "redial/diagnosis.h"
 
-// Formats a diagnosis for the redial command, in both its C++ and its Python form.
+// Formats a diagnosis for the command line. Both the C++ `redial` command and `python -m redial`
+// use these functions.
 namespace redial::internal {
 
 // Returns a report that goes address by address and step by step, and ends with the remedy.

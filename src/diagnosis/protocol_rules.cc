@@ -14,7 +14,10 @@ using Kind = Reply::Kind;
 bool UsesTls(const Evidence& e) { return e.to.security != Security::kPlaintext; }
 const char* StepOf(const Evidence& e) { return UsesTls(e) ? "tls" : "http2"; }
 
-// The answer to the first protocol tried, which is the channel's own unless OpenSSL is missing.
+// redial's diagnostic socket first tries the protocol that the channel uses, TLS or plaintext. If
+// the peer rejects that protocol, redial tries the other one. First() and Second() return the
+// peer's replies in that order. A build without OpenSSL cannot try TLS, so there First() is always
+// the reply to plaintext.
 const Reply& First(const Evidence& e) {
   return UsesTls(e) && e.seen.tls.kind != Kind::kNotAsked ? e.seen.tls : e.seen.plaintext;
 }
@@ -38,7 +41,9 @@ Finding NotGrpc(const Evidence& e, const Reply& reply, const char* wrapping) {
 MaybeFinding TlsWithoutHttp2(const Evidence& e) {
   const Handshake& handshake = e.seen.handshake;
   if (handshake.inner.kind == Kind::kHttp1 || handshake.inner.kind == Kind::kOther) {
-    // With TLS on at both ends, a certificate that gRPC rejects is the first obstacle.
+    // The server speaks something other than HTTP/2 inside TLS. But if gRPC rejected the server's
+    // certificate, gRPC never got that far. Report nothing then, so that JudgeTls() reports the
+    // certificate.
     if (Mentions(e.seen.grpc.text, {"verify failed", "peer certificate", "hostname verification"}))
       return std::nullopt;
     return NotGrpc(e, handshake.inner, "TLS around ");

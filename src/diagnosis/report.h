@@ -63,10 +63,15 @@ struct Report {
   // True if this wait is counted in `outages`, and is not over.
   bool is_outage = false;
 
-  // The fields in this group are totals since the connection was opened.
+  // The fields in this group are totals over the whole life of the channel, across all of its
+  // reconnections.
   int64_t total_attempts = 0;
-  // The number of connections made, counting only those on which calls were allowed to proceed.
+  // How many times the channel has begun to let the program's calls through. Normally that happens
+  // each time gRPC connects. But the options `on_connect` and `follow_health` hold calls back until
+  // the callback or the health check succeeds, and the count then rises only on that success.
   int64_t connections = 0;
+  // How many times `ready` has become true. This can be less than `connections`, because `ready`
+  // also needs any configured health check to pass, even if calls do not wait for the check.
   int64_t times_ready = 0;
   int64_t outages = 0;
   absl::Duration past_downtime;

@@ -40,9 +40,10 @@ const Certificate& Shown(const Evidence& e) {
 
 // ---- The server's chain
 
-// Whether the certificate's issuer is untrusted. If redial's diagnostic handshake did not have the
-// root certificates that gRPC uses, it finds every issuer unknown, so its result then counts only
-// as a last resort.
+// Whether the certificate's issuer is untrusted, according to gRPC's error or to redial's own
+// diagnostic handshake. That handshake may lack the root certificates that gRPC uses, and it then
+// finds every issuer unknown. In that case its result is believed only if the certificate has no
+// other fault that would explain the failure.
 bool IsUntrusted(const Evidence& e) {
   const Certificate& shown = Shown(e);
   const bool has_other_fault =
@@ -359,8 +360,10 @@ MaybeFinding CertificateIsWanted(const Evidence& e) {
       StrCat(e.where, " requires a client certificate."),
       StrCat("Put one that is in date and that it trusts in ", e.to.vocabulary.client_certificate(),
              IsOpaque(e) ? "; if there is one, the server behind this front may be down." : "."));
-  // If the server sent an alert to redial's diagnostic handshake but only hung up on gRPC, the
-  // server has accepted a certificate in the user's own credentials, so waiting may help.
+  // The user's own credentials may hold a client certificate that redial cannot see. The diagnostic
+  // handshake sent no certificate, and the server answered with a TLS alert. If gRPC got only a
+  // hang-up and no alert, the server has accepted a certificate from gRPC. The failure then has
+  // another cause, such as a backend that is down, so a later attempt may succeed.
   if (IsOpaque(e) && !handshake.alert.empty() &&
       !GrpcSays(e, {"alert", "unwrap", "tsi protocol"})) {
     finding.hopeless_for = absl::ZeroDuration();

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int kLastReleaseWithoutIdleTimeout = 1051;
 constexpr absl::Duration kShortestBackoffThatGrpcTakes = absl::Milliseconds(100);
-// gRPC jitters its backoff by 20%. A backoff of this many times redial's never expires before
-// redial's does.
+// gRPC randomly varies its backoff by up to 20%. To make gRPC's timer always fire after one of
+// redial's timers, give gRPC redial's delay times this factor (1.3 * 0.8 is still above 1).
 constexpr double kPastJitter = 1.3;
 // The minimum time between gRPC's DNS look-ups. With its default of 30 s, gRPC would be slow to
 // notice a name's new address.
@@ -23,7 +23,8 @@ int Milliseconds(absl::Duration duration) {
   return static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(duration), 1, INT_MAX));
 }
 
-// gRPC's own reconnect backoff. gRPC allows a dial the longer of its backoff and `dial_timeout`.
+// The settings of gRPC's own reconnect backoff. They also set the time limit of each connection
+// attempt: gRPC uses the current backoff delay or `dial_timeout`, whichever is longer.
 struct GrpcBackoff {
   absl::Duration initial;
   absl::Duration max;
@@ -39,10 +40,11 @@ absl::Duration LongestHandshake(const Plan& plan) {
   return kSlowHandshakeFactor * plan.settings.attempt_timeout;
 }
 
-// For a channel on which gRPC connects by itself and redial triggers each attempt by waking the
-// channel. gRPC's own backoff must end up longer than redial's, so that redial sets the timing.
-// gRPC also uses its backoff as the time limit of a handshake, so a slow handshake gets more time
-// as the backoff grows.
+// Returns gRPC's backoff for a channel on which gRPC opens the sockets but redial times the
+// attempts. redial starts an attempt by "waking" the channel: asking it to connect, and cutting its
+// backoff short. gRPC's own backoff must grow longer than redial's, so that redial sets the pace.
+// gRPC also uses the backoff as a handshake's time limit. That limit therefore starts at
+// `attempt_timeout`, and grows with the backoff to LongestHandshake() or more.
 GrpcBackoff BackoffBeneathWakes(const Plan& plan) {
   const absl::Duration attempt = plan.settings.attempt_timeout;
   return {attempt, std::max(LongestHandshake(plan), kPastJitter * RedialsBackoff(plan).max),
@@ -65,9 +67,10 @@ GrpcBackoff BackoffOfReplicas(const Plan& plan) {
 }
 
 GrpcBackoff ChooseBackoff(const Plan& plan, DialTiming timing) {
-  // When redial hands gRPC its sockets, redial itself ends a slow dial, so gRPC's timers only have
-  // to fire later than redial's. Longer still would cost memory: an old gRPC keeps a closed channel
-  // until its timer fires.
+  // When redial hands connected sockets to gRPC, redial also aborts any handshake that outlasts
+  // LongestHandshake(). gRPC's timers only have to fire after that limit, so `after_redials` is
+  // just past it. A much larger value would cost memory, because an old gRPC keeps a closed channel
+  // alive until the channel's timer fires.
   const absl::Duration after_redials = kPastJitter * LongestHandshake(plan);
   switch (timing) {
     case DialTiming::kHandOff:
@@ -129,8 +132,9 @@ Arguments Defaults(const Plan& plan, DialTiming timing) {
   if (timing == DialTiming::kGrpc) return defaults;
   if (plan.driver.grpc_release > kLastReleaseWithoutIdleTimeout)
     defaults["grpc.client_idle_timeout_ms"] = INT_MAX;
-  // channelz's traces cost time and memory, and would record every dial of gRPC's that redial's
-  // socket mutator refuses.
+  // Turn off channelz's traces, which cost time and memory. They would also fill with noise: when
+  // gRPC tries to connect and redial has no socket ready, redial's socket mutator fails the attempt
+  // on purpose, and channelz would record each such failure.
   defaults["grpc.max_channel_trace_event_memory_per_node"] = 0;
   return defaults;
 }
@@ -162,7 +166,9 @@ std::optional<Arguments> RecipeArguments(const Plan& plan) {
     return std::nullopt;
   Arguments arguments = MakeArguments(plan, DialTiming::kGrpc);
   arguments.insert(plan.driver.arguments.begin(), plan.driver.arguments.end());
-  // The user agent is specific to this language, and the other arguments can hold a password.
+  // The result may be shown to the user, or passed to a program in another language. So drop the
+  // user agent, which is specific to this program's language. Also drop the three proxy arguments,
+  // which can hold a password.
   for (const char* name : {"grpc.primary_user_agent", "grpc.http_proxy", "grpc.address_http_proxy",
                            "grpc.http_connect_headers"})
     arguments.erase(name);

@@ -23,15 +23,19 @@ enum class DialTiming {
 // Returns the arguments that redial sets on a channel. Each replaces any argument of the same name
 // that the user gave.
 Arguments MakeArguments(const Plan& plan, DialTiming timing);
-// Like MakeArguments(), for the channels that carry the program's calls. Such channels may share a
-// subchannel with each other.
+// Like MakeArguments(), for a channel that carries the program's calls rather than a diagnostic
+// channel. MakeArguments() always gives a channel a private subchannel pool. If `plan.is_shared` is
+// true, this function leaves that argument out, so that channels with equal arguments share one
+// subchannel.
 Arguments MakeSupervisedArguments(const Plan& plan, DialTiming timing);
 
 // How long gRPC lets a keepalive ping go unanswered. Infinite if it sends none.
 absl::Duration PingTimeout(const Plan& plan);
 
-// The arguments, including the user's, for a "recipe": the settings with which a plain gRPC channel
-// would reach the same server. Unset if no recipe can be given, as when it would reveal a secret.
+// Returns the channel arguments with which a plain gRPC channel would reach the same server,
+// including the arguments that the user set. They are given to the user as part of a Recipe, for
+// use without redial. Returns nullopt if a plain channel could not take the same route, or if the
+// Recipe would have to contain a secret or credentials.
 std::optional<Arguments> RecipeArguments(const Plan& plan);
 
 // Returns the target for a channel on which gRPC makes its own connections, without redial's

@@ -16,8 +16,9 @@ struct BackoffChanges {
   std::optional<double> multiplier;
   std::optional<double> jitter;
 
-  // Overwrites the given fields of `changed`. If only one of `initial` and `max` was given, the
-  // other is adjusted if necessary to keep initial <= max.
+  // Copies each field that is set in this struct to `changed`. If `changed` is empty and there is
+  // something to copy, starts from a default Backoff. If only one of `initial` and `max` is set,
+  // the other is adjusted if necessary to keep initial <= max.
   void ApplyTo(std::optional<Backoff>& changed) const {
     if (!initial && !max && !multiplier && !jitter) return;
     Backoff& backoff = changed ? *changed : changed.emplace();

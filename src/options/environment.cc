@@ -95,7 +95,9 @@ class Variables {
   static bool IsOff(const char* name) { return Text(name) == "off"; }
 
   std::vector<std::string> errors;
-  // The names of the valid variables. REDIAL_ADDRESS is not read here: the redial command sets it.
+  // The names of the valid variables. Any other REDIAL_* variable is reported as unknown. Get()
+  // adds each name as it reads the variable. REDIAL_ADDRESS is never read here, so it is listed
+  // from the start: the redial command sets that variable for the program that it runs.
   std::vector<std::string> known = {"REDIAL_ADDRESS"};
 
  private:

@@ -17,9 +17,11 @@ struct EnvironmentFaults {
   std::vector<std::string> AsWarnings() const;
 };
 
-// Overrides `settings` and `log` with the REDIAL_* variables. The pattern "*" is inserted before
-// the patterns from REDIAL_WAIT_FOR, so that a call which matches none of those patterns still
-// waits for a connection.
+// Overrides `settings` and `log` with the REDIAL_* variables.
+//
+// REDIAL_WAIT_FOR lists patterns that choose which calls wait for a connection. The last pattern
+// that matches a call decides, and a pattern that begins with "!" means "do not wait". This
+// function puts "*" first in the list, so that a call which matches no other pattern still waits.
 EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log);
 
 // redial can take over channels that a program made with plain gRPC. This holds the REDIAL_*
@@ -35,8 +37,8 @@ struct TakeOverVariables {
 TakeOverVariables ReadTakeOverVariables();
 
 // Whether REDIAL_HAND_OFF says that gRPC must open its own sockets instead of getting them from
-// redial. The variable is for a host on which passing sockets to gRPC does not work, so it
-// applies to every channel, however that was configured.
+// redial. The variable is meant for a host on which passing sockets to gRPC does not work. So it
+// applies to every channel in the process, whatever options the channel was made with.
 bool HandOffIsTurnedOff();
 
 // Returns one string made from every variable that can affect a Plan. Channels may share a

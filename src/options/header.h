@@ -7,10 +7,10 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/string_view.h>
 
-// A header from the --header flag of the redial command, in its C++ or Python form. Its value is a
-// secret.
 namespace redial::internal {
 
+// A header that the user passed with --header, to the `redial` command or to `python -m redial`.
+// Treat `value` as a secret.
 struct Header {
   std::string name;
   std::string value;

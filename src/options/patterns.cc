@@ -46,9 +46,10 @@ bool Matches(const std::string& glob, const std::string& text, int flags = 0) {
   return fnmatch(glob.c_str(), text.c_str(), flags) == 0;
 }
 
-// Hosts are compared without case and methods with it, so the pattern is tried with the part before
-// its first slash in lower case. A wildcard may stand for that slash, so the pattern is also tried
-// as it was written.
+// Whether `glob` matches `call`, which is "host:port/service/method" with the host in lower case.
+// Host names are case-insensitive but method names are not, so the glob is tried with the part
+// before its first slash in lower case. That part is not always just a host: in "*SayHello", the
+// wildcard covers the slashes. So the glob is also tried unchanged.
 bool MatchesCall(const std::string& glob, const std::string& call) {
   if (Matches(glob, call)) return true;
   const size_t host_size = std::min(glob.find('/'), glob.size());
@@ -86,7 +87,8 @@ void Patterns::SetTarget(string_view typed, const Target& target) {
   const auto add_host = [&](const std::string& host, int port) {
     const std::string authority = JoinHostPort(host, port);
     authorities_.push_back(authority);
-    // The last two differ for IPv6, whose host may be written with its brackets or without.
+    // A pattern may give an IPv6 host with or without brackets, so add both forms. For "[::1]:80",
+    // the three spellings are "[::1]:80", "::1" and "[::1]".
     spellings.insert(spellings.end(), {authority, host, authority.substr(0, authority.rfind(':'))});
   };
   if (target.kind == Target::Kind::kList) {

@@ -44,7 +44,9 @@ class Patterns {
   };
 
   std::vector<Pattern> patterns_;
-  std::vector<std::string> authorities_;  // each "host:port" of the target, in lower case
+  // The target's "host:port", in lower case. A target that lists several addresses, such as
+  // "ipv4:10.0.0.1:80,10.0.0.2:80", has one entry for each address.
+  std::vector<std::string> authorities_;
 };
 
 }  // namespace redial::internal

@@ -51,7 +51,9 @@ absl::StatusOr<Route> ChooseRoute(const Target& target, const Settings& settings
   };
   rules.localhost = LocalhostAddresses();
   Route route = MakeRoute(target, rules);
-  // The user's socket mutator or factory can send gRPC's sockets where redial's would not go.
+  // The user's socket mutator or factory can reroute gRPC's sockets, for example by binding them to
+  // an interface. A socket that redial opened might then not reach the same server. So mark the
+  // route as opaque, which leaves all connecting to gRPC.
   route.opaque = route.opaque || driver.has_socket_hooks;
   if (route.proxy) {
     route.proxy->headers =
@@ -86,10 +88,10 @@ void AdoptReconnectBackoff(const Arguments& arguments, Settings& settings) {
   changes.ApplyTo(settings.backoff);
 }
 
-// Returns how long a plain channel would wait for an unanswered dial. gRPC allows the longer of its
-// initial backoff and grpc.min_reconnect_backoff_ms, which despite its name is a timeout. That
-// argument's default is 20 s, which is also redial's longest wait for a handshake under the default
-// settings.
+// Returns how long a plain gRPC channel would wait for an answer to a connection attempt. gRPC
+// waits for its initial backoff or for grpc.min_reconnect_backoff_ms, whichever is longer. (Despite
+// its name, that argument is a timeout.) If the argument is not set, returns redial's own limit for
+// a slow handshake instead. By default that limit is 20 s, the same as gRPC's.
 absl::Duration SilenceLimit(const Arguments& arguments, const Settings& settings) {
   const int dial_ms = FindArgument<int>(arguments, "grpc.min_reconnect_backoff_ms").value_or(0);
   if (dial_ms <= 0) return kSlowHandshakeFactor * settings.attempt_timeout;
@@ -155,13 +157,15 @@ absl::Status ChooseWhoDials(Plan& plan) {
                    " cannot be honoured, because ", reason));
 }
 
-// Whether other channels may join this connection. Each would be a real gRPC channel, and gRPC
-// would give them all the same subchannel.
+// Whether later channels with the same settings may share this channel's TCP connection. Sharing
+// works through gRPC's global subchannel pool: each channel remains a separate gRPC channel, and
+// gRPC gives the same subchannel to all channels that have equal arguments.
 bool CanBeShared(const Plan& plan) {
   const Settings& settings = plan.settings;
   const bool wants_own_socket =
       FindArgument<int>(plan.driver.arguments, "grpc.use_local_subchannel_pool").value_or(0) != 0;
-  // If gRPC looked a name up for each channel, one could find no server while the others had one.
+  // Sharing requires that gRPC has no name to resolve. gRPC resolves a name separately for each
+  // channel, so one channel's look-up could fail while the other channels were connected.
   const bool has_fixed_addresses =
       plan.supplies_sockets ||
       (!plan.route.opaque && !plan.route.proxy && !plan.route.addresses.empty());

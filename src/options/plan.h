@@ -50,18 +50,24 @@ struct DriverFacts {
   bool has_on_connect = false;
   // True if the user has set a socket mutator or a socket factory of their own.
   bool has_socket_hooks = false;
-  // The results of the start-up self-tests. If gRPC calls the socket mutator, redial can track
-  // gRPC's own sockets even where `hand_off` is kNone.
+  // This field and the next three hold the results of redial's start-up self-tests.
+  //
+  // True if gRPC calls a socket mutator. The mutator lets redial monitor the sockets that gRPC
+  // opens, even on a system where redial cannot give gRPC connected sockets (`hand_off` is kNone).
   bool calls_mutator = true;
   HandOffSupport hand_off = HandOffSupport::kFull;
   // Whether this machine has IPv6 beyond loopback. Tested only if `hand_off` is kIpv4Only.
   bool reaches_ipv6 = true;
   bool lacks_tcp_info = false;
-  // True for a channel that was made through redial's equivalents of gRPC's own channel functions,
-  // on a gRPC that lets channels with equal arguments share a subchannel.
+  // True if this channel is allowed to share a TCP connection with others that have equal settings.
+  // The channel must come from a drop-in replacement for a gRPC function, such as
+  // redial::CreateChannel(). The gRPC in use must also give channels with equal arguments the same
+  // subchannel.
   bool may_share = false;
-  // False for a channel that the program made with plain gRPC and that redial has taken over,
-  // unless an environment variable asks for calls to wait.
+  // Whether a call waits for a connection when no setting says if it should. This is normally true.
+  // The exception is a channel that a Python program made with plain grpcio, and that redial
+  // intercepted through redial.install(). Calls on such a channel wait by default only if an
+  // environment variable asks for that.
   bool calls_wait_by_default = true;
   Vocabulary vocabulary;
   // Describes a fault that redial found in the credentials that the program supplied, if any.

@@ -93,7 +93,9 @@ std::string Vocabulary::RenameSettings(absl::string_view error) const {
   // An error about the target quotes what the user typed, which must not be altered.
   if (absl::StartsWith(error, "target")) return std::string(error);
   if (has_own_credentials) {
-    // redial can inspect only grpcio's credentials, so use the names of grpcio's parameters.
+    // The error is about the contents of credentials that the program made. Such an error arises
+    // only in Python, because redial can look inside grpcio's credentials but not inside C++ ones.
+    // So use the parameter names of grpc.ssl_channel_credentials().
     return absl::StrReplaceAll(error, {{"tls.ca_pem", "root_certificates"},
                                        {"tls.cert_pem", "certificate_chain"},
                                        {"tls.key_pem", "private_key"}});

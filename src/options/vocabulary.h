@@ -12,8 +12,9 @@ enum class Interface {
   kCppOptions,
   kPythonKeywords,
   kFlags,
-  // Only environment variables, because the channel was made by a function with gRPC's own
-  // signature, or was made with plain gRPC and taken over by redial.
+  // The user can change settings only through environment variables. Either the channel came from a
+  // drop-in function such as redial::CreateChannel(), which takes no Options, or a Python program
+  // made it with plain grpcio and redial intercepted it through redial.install().
   kVariablesOnly,
 };
 
@@ -45,8 +46,9 @@ struct Vocabulary {
   const char* HowToTurnTlsOff() const;
   const char* HowToFollowHealth() const;
 
-  // Takes an error about a bad setting, which names the fields of redial::Options, and substitutes
-  // the names that this user knows.
+  // `error` is a message about a bad setting. It uses the field names of redial::Options. Returns
+  // the message with each name spelled as this user would have typed it. For example, "tls.ca_file"
+  // becomes "--ca" for a user of the command line.
   std::string RenameSettings(absl::string_view error) const;
 
  private:

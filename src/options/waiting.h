@@ -31,8 +31,9 @@ struct MethodRule {
   // True if the call fails fast only because that is this channel's default, and no setting says
   // that it should wait. Its failure may then advise the user how to make calls wait.
   bool fails_fast_by_default = false;
-  // True if gRPC may run a retry policy for this method. The policy runs only if gRPC itself fails
-  // the call, so redial must then leave a call with Patience::kOneAttempt for gRPC to fail.
+  // True if gRPC may run a retry policy for this method. gRPC runs the policy only if gRPC itself
+  // fails the call, and not if redial ends it. So when a fail-fast call (Patience::kOneAttempt) to
+  // this method finds no connection, redial must not end the call. It must let gRPC fail the call.
   bool may_retry = false;
   // The timeout from the service config. gRPC applies it only once it has the call, so redial must
   // apply it while holding the call back.

@@ -87,8 +87,10 @@ size_t EditDistance(string_view from, string_view to) {
   return row.back();
 }
 
-// Normalizes an argument's name for comparison: drops the words that people leave out, and unifies
-// abbreviations and the words of other languages' gRPC.
+// Reduces a channel argument's name to a canonical form for comparison. Drops the words that people
+// often omit, such as "http2" and "ms". Replaces abbreviations, and terms that gRPC uses in other
+// programming languages, with one standard word. For example, "grpc.max_recv_msg_size" and
+// "grpc.max_receive_message_length" both become "maxreceivemessagelength".
 std::string Gist(string_view name) {
   static const auto* const kSame = new std::map<std::string, std::string>{
       {"grpc", ""},        {"arg", ""},         {"http2", ""},        {"ms", ""},

@@ -26,9 +26,10 @@ bool InBlock(absl::string_view host, absl::string_view block) {
          absl::SimpleAtoi(parts.second, &bits) && SharePrefix(address->ip(), base->ip(), bits);
 }
 
-// Whether the no_proxy `list` exempts `host`. gRPC 1.51 supports neither CIDR blocks nor spaces
-// around entries. They work with that release all the same, because redial switches gRPC's proxy
-// support off whenever this finds an exemption.
+// Whether `list`, the value of no_proxy, exempts `host` from the proxy. This function accepts CIDR
+// blocks and spaces around entries, although gRPC 1.51 accepts neither. Such entries still take
+// effect under 1.51: if this function returns true, redial switches gRPC's proxy support off, so
+// gRPC never reads the list.
 bool IsExempt(absl::string_view host, const std::string& list) {
   for (absl::string_view entry : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
     entry = absl::StripAsciiWhitespace(entry);
@@ -104,7 +105,9 @@ std::string ExplainUnusedProxy(const ProxyRules& rules) {
                       ": if the server is behind that proxy, set https_proxy, in lower case.");
 }
 
-// Whether other programs would take `list` to exempt `host`.
+// Whether the user probably meant `list`, the value of no_proxy, to exempt `host` from the proxy.
+// Unlike IsExempt(), this also accepts forms that other programs understand and gRPC does not:
+// wildcards, ports, schemes, quotes, and separators other than commas.
 bool IsMeantToExempt(absl::string_view host, const std::string& list) {
   for (absl::string_view entry :
        absl::StrSplit(list, absl::ByAnyChar(",; \t\r\n\"'"), absl::SkipEmpty())) {

@@ -101,7 +101,9 @@ Route MakeRoute(const Target& target, const RouteRules& rules) {
   route.authority = target.kind == Target::Kind::kUnix
                         ? target.host
                         : JoinHostPort(target.host.substr(0, target.host.find('%')), target.port);
-  // A proxy tunnel leads to a single host, so only the first address of a list is used.
+  // With a proxy, the client does not connect to the target's addresses, so drop them. The proxy is
+  // asked for a tunnel to `route.authority` instead. A tunnel leads to a single host, so for a
+  // target that lists several addresses, `route.authority` holds only the first.
   if (route.proxy) route.addresses.clear();
   route.uri = addresses.empty() ? "dns:///" + route.authority : ListUri(addresses);
   route.opaque = !route.local && !route.proxy && HasAddressProxy(rules.proxy);

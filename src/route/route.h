@@ -29,7 +29,10 @@ struct Route {
   // plainly intended. Usually empty.
   std::string proxy_note;
   bool local = false;  // every address is loopback or a unix socket
-  // True if the addresses are alternative ways to reach this machine, and not a choice of servers.
+  // True if the target is the single host "localhost", 127.0.0.1 or ::1, or a wildcard address such
+  // as 0.0.0.0. `addresses` then holds alternative ways to reach this machine, and not a choice of
+  // servers. This is narrower than `local`, which is also true for a unix socket, for 127.0.0.2,
+  // and for a list of loopback addresses.
   bool localhost = false;
   // True if gRPC's own proxy support must be switched off for this channel.
   bool direct = false;

@@ -66,7 +66,9 @@ std::string Redact(string_view text, std::vector<std::string>& secrets) {
     }
     shown += "***";
   };
-  // With a '?' or '#' before the '@', either could be inside a password or a query. Hide it all.
+  // A '?' or '#' before the '@' is ambiguous. The '?' may be part of a password
+  // ("user:pa?ss@host"), or the '@' may be part of a query ("host?token=a@b"). So hide everything
+  // after the scheme.
   if (at != kNowhere && query < at) {
     hide(text);
     return shown;
@@ -123,21 +125,25 @@ std::optional<Address> ParseAddress(string_view host, int port, Syntax syntax) {
   if (syntax != Syntax::kGrpc || !IsMadeOf(host, ".") ||
       inet_aton(std::string(host).c_str(), &v4.sin_addr) == 0)
     return std::nullopt;
-  // No host has an address that begins with zero, so such a number can only be a name.
+  // inet_aton() reads a plain number below 2^24 as an address of the form 0.x.x.x: "12345" becomes
+  // 0.0.48.57. No host has such an address, so treat the number as a host name. The exception is
+  // "0", which is the wildcard address.
   const uint32_t number = ntohl(v4.sin_addr.s_addr);
   if (IsDigits(host) && number != 0 && number >> 24 == 0) return std::nullopt;
   return Address(reinterpret_cast<const sockaddr*>(&v4), sizeof(v4)).WithPort(port);
 }
 
-// Whether `host` is a plausible IPv6 address with no port. "::1:80" parses as an address too, but
-// no machine has it: it is "[::1]:80" without its brackets.
+// Whether `host` is a plausible IPv6 address with no port. Text such as "::1:80" parses as an IPv6
+// address, but the user must have meant "[::1]:80", because no machine has the address ::1:80. So
+// an address whose first 12 bytes are zero is rejected, unless it is "::1" or "::".
 bool IsBareIpv6(string_view host) {
   const std::optional<Address> address = Address::FromIp(host, 0);
   return address && (address->is_loopback() || address->is_wildcard() ||
                      address->ip().find_first_not_of('\0') < 12);
 }
 
-// gRPC ignores a query, and whatever follows the digits of a port.
+// Returns `text` without the trailing parts that gRPC ignores: a "?query" or "#fragment", and a
+// "/path" that follows a numeric port. For example, "host:80/api?x=1" becomes "host:80".
 string_view WithoutIgnoredEnd(string_view text) {
   text = text.substr(0, text.find_first_of("?#"));
   const string_view before_path = text.substr(0, text.find('/'));
@@ -152,7 +158,9 @@ absl::StatusOr<Target> ParseHost(string_view text, Syntax syntax = Syntax::kStri
   if (text.find_first_of("/?#") != kNowhere) {
     return InvalidArgumentError("a target has no path or query");
   }
-  // As typed, "%" begins the zone of an IPv6 address. In a URI it begins an escape.
+  // A "%" can begin the zone of an IPv6 address, as in "[fe80::1%eth0]:80". It can also begin a URI
+  // escape, as in "[fe80::1%25eth0]:80". Read it as a zone if the text has no "%25" and the host
+  // parses as an IP address. Otherwise decode the escapes.
   const bool has_zone = absl::StrContains(text, '%') && !absl::StrContains(text, "%25") &&
                         Address::FromIp(SplitHostPort(text).host, 0);
   const std::string decoded = has_zone ? std::string(text) : PercentDecode(text);
