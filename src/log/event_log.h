@@ -24,8 +24,9 @@ class EventLog {
   void Emit(Event event, std::function<std::string()> find_warning = nullptr);
   // Calls the free function WarnOnce() with this log's settings.
   void WarnOnce(const std::string& warning) const;
-  // Waits for earlier events to be delivered, but only until a short time after `began`. No
-  // callback starts afterwards.
+  // Waits for the queued events to be delivered, and then disables the callback. No callback starts
+  // after Close() returns. `began` is the time at which the caller began to close the connection.
+  // The wait ends at most a second after `began`, even if some events are still queued.
   void Close(Time began);
 
  private:

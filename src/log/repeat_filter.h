@@ -28,8 +28,8 @@ class RepeatFilter {
     return true;
   }
 
-  // Whether the event that Admit() last let through had a cause, which means that a failure has
-  // been shown.
+  // Returns true if the latest event that Admit() let into the log was a failure. Only failure
+  // events have a cause.
   bool used() const { return cause_.has_value(); }
 
  private:

@@ -22,10 +22,11 @@ class AddressBook {
   // Abandons the look-ups that are under way.
   void StopLookingUp() { resolver_.reset(); }
 
-  // Call this when the connection to `peer` is lost. The fixed addresses from index
-  // `first_fallback` on are loopback fallbacks. A server that was listening on a fallback address
-  // other than `peer` at the time of the loss is taken to be unrelated ("another job"). This method
-  // bars that address: it is left out of addresses() for as long as that server listens there.
+  // Call this when the connection to `peer` is lost. The addresses in `fixed` from index
+  // `first_fallback` on are extra loopback addresses to try, such as ::1 for the target 127.0.0.1.
+  // Our server was at `peer`, so a server that was already listening on another of these addresses
+  // is assumed to be an unrelated program ("another job"). Its address is left out of addresses()
+  // for as long as that program listens there.
   void BarOtherJobs(size_t first_fallback, const std::optional<Address>& peer);
   // Restores to addresses() each address that BarOtherJobs() left out, if the unrelated server that
   // was listening there has gone.

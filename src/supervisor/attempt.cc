@@ -10,17 +10,20 @@ namespace {
 
 // If a look-up has no answer after this long, the addresses from the previous answer are used.
 constexpr absl::Duration kLookupPatience = absl::Seconds(1);
-// After a server has closed a connection cleanly (for example, at its maximum connection age), the
-// same address is dialled again unless the DNS look-up answers within this time.
+// When a server closes a connection cleanly (for example, at its maximum connection age), the next
+// attempt starts a new DNS look-up. If the look-up finds addresses within this time, they are used.
+// Otherwise the same server is dialled again.
 constexpr absl::Duration kPromptAnswer = absl::Milliseconds(100);
 constexpr absl::Duration kLookUpAgainNoSoonerThan = absl::Seconds(1);
 // How long a handshake with localhost may go unanswered before the other loopback addresses are
-// tried. It is long because an unrelated server may be listening on one of them.
+// tried. An unrelated server may be listening on one of those addresses. The delay is long so that
+// redial does not switch to the wrong server just because the right one is slow.
 constexpr absl::Duration kLoopbackHeadStart = absl::Seconds(1);
 constexpr double kHandshakeTimeGrowth = 1.6;
-// On a busy machine, a server with a maximum connection age of milliseconds can close several
-// connections in a row before the channel is seen to be READY. After this many immediate redials,
-// the server is taken to be flapping.
+// A server with a maximum connection age of milliseconds can close a connection before redial sees
+// the channel become READY. On a busy machine, that can happen several times in a row. So if a call
+// is waiting, an attempt reconnects at once, up to this many times. One more such close counts as a
+// failed handshake.
 constexpr int kMostRedials = 5;
 
 }  // namespace
@@ -141,10 +144,10 @@ std::vector<Address> Attempt::OthersUntried() const {
   return untried;
 }
 
-// Connects in parallel to the addresses that this attempt has not tried. gRPC sends calls as soon
-// as it connects, so to prefer a healthy address, the race must run the health check before it
-// chooses one. That check is skipped if the previous handshake timed out, because a server that
-// needs a longer handshake timeout could not pass it in the usual time.
+// Starts a race: parallel connections to the addresses not tried yet, of which one is chosen for
+// gRPC. gRPC sends calls as soon as it connects, so to prefer a healthy address, the race must
+// check health before it chooses. That check is skipped if the previous handshake timed out. The
+// server may then need a longer handshake timeout, but the check would allow only the normal time.
 void Attempt::RaceUntried(Time now) {
   const bool by_health = plan_.health_service && answer_.size() > 1 && !plan_.route.localhost &&
                          !plan_.route.proxy && history_.silent_handshakes == 0;
@@ -164,8 +167,10 @@ void Attempt::StartRace(std::vector<Address> addresses, Race::Proof proof, Time 
 }
 
 void Attempt::FollowRace(Time now) {
-  // A race that requires a handshake or a health check keeps its own deadline, because an address
-  // that has not answered by then can still be chosen as its winner.
+  // If a timeout would fail waiting calls, the race of connections is given extra time. A race that
+  // also checks each address's handshake or health gets none, because its timeout need not be a
+  // failure. If no address has proved healthy by the deadline, the race picks an address whose
+  // handshake is still pending, and the real channel waits for that server.
   if (!dial_ && !race_->wants_proof()) race_->PutOffDeadline(silence_allowed_until_);
   race_->Advance(now);
   if (!race_->over()) return;

@@ -29,7 +29,7 @@ class Attempt {
  public:
   enum class Step { kLookUp, kConnect, kHandshake };
 
-  // What has happened to the attempts and the connection before this one.
+  // What a new attempt needs to know about earlier attempts and about the previous connection.
   struct History {
     // How many handshakes in a row have gone unanswered. The handshake timeout grows with this.
     int silent_handshakes = 0;
@@ -45,8 +45,9 @@ class Attempt {
   struct Orders {
     // An address that is known to connect. If it is set, no other is tried.
     std::optional<Address> only_address;
-    // True if the attempt should end without connecting, so that a diagnostic probe can run in its
-    // place. It still goes ahead if the DNS look-up returns new addresses.
+    // If true, the attempt ends without connecting, so that a probe (a diagnostic connection) can
+    // be made in its place. The exception is a DNS look-up that returns new addresses: the attempt
+    // then connects as usual.
     bool yields_to_probe = false;
     // True if the previous attempt found nothing listening.
     bool follows_refusal = false;

@@ -39,10 +39,12 @@ class CallAttempts {
   void NoteFailure(bool next_is_free);
   // Call this when the supervisor gives up waiting, as when its timeout has passed.
   void NoteStop();
-  // Call this when calls start to go through to a connection. The next outage then starts afresh.
+  // Call this when calls are allowed onto a new connection, which can be before its health check
+  // has passed. Forgets the failed attempts, so that the first call of the next outage triggers a
+  // new attempt.
   void NoteOpen();
-  // Call this when the connection is ready. Calls may then wait for the full timeout again in the
-  // next outage.
+  // Call this when the connection has also passed any health check and on_connect callback. Undoes
+  // NoteStop(), so that calls may wait for the full timeout again in the next outage.
   void NoteReady() { has_stopped_ = false; }
 
   const Cutoffs& cutoffs() const { return cutoffs_; }
@@ -54,10 +56,11 @@ class CallAttempts {
 
   const Demand& demand_;
   Cutoffs cutoffs_;
-  // Waiting calls are numbered in order, and this was the latest number when NoteOpen() last ran.
-  // Calls up to this number have already been offered a connection, so they do not trigger another
-  // attempt even if they were not sent on it. Otherwise such a call could keep the supervisor
-  // redialling, without a pause, a server that drops every connection.
+  // Waiting calls are numbered in order. This is the highest number that had been given out when a
+  // connection last became usable (see NoteOpen()). Calls up to this number have had their chance
+  // to be sent, so they trigger no further attempt, even if they are still waiting. Otherwise one
+  // unsent call could make redial reconnect, without a pause, to a server that drops every
+  // connection.
   int64_t served_up_to_ = 0;
   bool is_owed_ = false;
   bool has_stopped_ = false;

@@ -12,9 +12,10 @@ namespace {
 // connection. gRPC fails a call that was on a closed socket within this time, so a call that is
 // still outstanding at the next sweep must be in gRPC's queue.
 constexpr absl::Duration kSweepEvery = absl::Milliseconds(50);
-// The interval if on_connect or follow_health is set. gRPC would send its queued calls before those
-// steps had finished, so redial does not reconnect until sweeps have ended those calls. The shorter
-// interval keeps that delay small.
+// The interval between sweeps if the on_connect or follow_health option is set. Calls must then
+// wait for the callback or the health check, but gRPC sends its queued calls as soon as it
+// connects. So redial does not reconnect until Sweep() has found those calls and cancelled them.
+// Sweeping more often lets redial reconnect sooner.
 constexpr absl::Duration kSweepBeforeOnConnectEvery = absl::Milliseconds(10);
 constexpr absl::Duration kWarnAtMostEvery = absl::Milliseconds(500);
 
@@ -78,8 +79,9 @@ void CallList::Add(Call& call, const Terms& terms,
   // state, so that a connection made between the two reads shows as a change in the count.
   const int64_t uses = sockets_.times_used();
   const int64_t latest_socket = sockets_.latest();
-  // A channel that has joined a shared connection stays idle until its first call, even if the
-  // connection is up. So also check the state of the channel that the supervisor drives.
+  // Several grpc::Channels can share one connection. redial connects only the first of them, whose
+  // state channel_state_() returns. Each later channel reports IDLE until its own first call, even
+  // if the connection is up. So on a shared connection, check the first channel's state too.
   const bool connected = call.channel_state() == ChannelState::kReady ||
                          (terms.member != nullptr && channel_state_() == ChannelState::kReady);
 
@@ -118,9 +120,10 @@ void CallList::Add(Call& call, const Terms& terms,
 }
 
 CallList::Outcome CallList::Remove(Call& call, bool failed) {
-  // Read the channel's state before `sockets_`, so that a brief connection is not missed. If the
-  // channel has connected and already left READY, gRPC has asked for another socket, and `sockets_`
-  // then shows that the earlier one may have carried calls.
+  // A brief connection must not be missed, so read the channel's state first and `sockets_` second.
+  // If the state is READY, it shows the connection itself. If the channel has connected and already
+  // left READY, gRPC has asked redial for a socket on which to reconnect. That request marks the
+  // earlier socket in `sockets_` as one that may have carried calls.
   const ChannelState state = failed ? call.channel_state() : ChannelState::kReady;
   const MutexLock lock(mutex_);
   calls_.erase(call.place_);
@@ -188,13 +191,15 @@ Demand CallList::ReadDemand() {
 
 bool CallList::IsClearToConnect() {
   if (!plan_->calls_need_ready()) return true;
-  // Normally the next connection is put off while gRPC may have queued calls, which it would send
-  // before on_connect or the health check had finished. But while an old connection drains, a
-  // queued call cannot be told from one that is under way, so the next connection is not put off.
+  // Calls must wait for on_connect or the health check, but gRPC sends its queued calls as soon as
+  // it connects. So redial normally cancels any queued calls before it reconnects. While an old
+  // connection is draining, however, a queued call looks the same as a running call, which must not
+  // be cancelled. Waiting would not help then, so redial reconnects at once.
   const bool is_draining = MayBeSending(channel_state_()) || sockets_.AnyUsedHasPeer();
   const MutexLock lock(mutex_);
-  // kOpen means that OnReport() has not yet told this list of the lost connection. Do not reconnect
-  // yet, because Add() would not hold a new call back from the next connection.
+  // The connection has been lost, so kOpen means that OnReport() has not delivered that news yet.
+  // Do not reconnect until it has. Otherwise Add() would see kOpen and a READY channel, and would
+  // let a new call through before on_connect or the health check had finished.
   if (report_.admission == Admission::kOpen) return false;
   const auto may_be_queued = [](const Call* call) {
     return !call->held_ && !call->ending_ && call->stage_ != Stage::kCut && !call->heard &&
@@ -212,8 +217,9 @@ CallCounts CallList::counts() {
   return {waiting, calls_waited_, calls_failed_waiting_};
 }
 
-// A connection that is draining after a GOAWAY still carries calls, while the channel reports IDLE.
-// So an IDLE channel may be sending if redial never saw how its latest handshake ended.
+// A channel can connect, receive a GOAWAY and return to IDLE before redial sees it READY. The
+// connection then goes on carrying calls while it drains. So an IDLE channel may be sending if
+// redial does not know whether the latest handshake succeeded (has_unproven()).
 bool CallList::MayBeSending(ChannelState state) const {
   return state == ChannelState::kReady || (state == ChannelState::kIdle && sockets_.has_unproven());
 }
@@ -285,8 +291,9 @@ void CallList::Review(Call& call, DeferredActions& actions) {
   }
   const ChannelState state = call.channel_state();
   if (!call.held_ && MayBeSending(state)) return;
-  // Leave the call for gRPC to fail, so that its retry policy runs. That is not possible on a
-  // connection that is up but not yet ready for calls, where gRPC would send the call instead.
+  // If the call has a retry policy, leave it for gRPC to fail, because only then does the policy
+  // run. That does not work if the channel is READY but calls must still wait, as for on_connect or
+  // the health check. gRPC would then send the call rather than fail it, so it is failed below.
   if (call.IsLeftToGrpc() && admission != Admission::kEnded && state != ChannelState::kReady) {
     call.wait_.times_sockets_used = sockets_.times_used();
     if (call.held_) actions.Release(call);
@@ -347,13 +354,14 @@ bool CallList::FindOutIfWaiting(Call& call, const Connectivity& now, DeferredAct
 }
 
 void CallList::EndIfUnsafeToSend(Call& call, DeferredActions& actions) {
-  // The stream is in gRPC's queue, so at the next connection gRPC will replay the messages already
-  // written. A bug in gRPC can lose a write that is outstanding during that replay, so cancel the
-  // stream if it has one. If it has none yet, keep checking.
+  // The call has no connection, and gRPC has queued it for the next one. If the call is a stream
+  // that wrote messages before its connection was lost, gRPC will send those messages again. A bug
+  // in gRPC can lose a write that is outstanding during that replay. So cancel such a stream if a
+  // write is outstanding now, and otherwise check again later.
   if (call.has_written && call.is_writing) return actions.Cut(call);
   if (call.has_written) SweepLater();
-  // If calls must wait for on_connect or the health check, fail this one. It is already in gRPC's
-  // queue, so gRPC would send it as soon as it connected, before those had finished.
+  // If calls must wait for on_connect or the health check, fail this call. gRPC has already queued
+  // it, and would send it as soon as the channel connected, which is too early.
   if (plan_->calls_need_ready() && !call.terms_.may_retry)
     actions.End(call, CouldNotBeHeldBack(*plan_));
 }

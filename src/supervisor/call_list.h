@@ -51,8 +51,9 @@ class CallList : public std::enable_shared_from_this<CallList> {
     std::optional<Patience> patience;
     // True if gRPC may run a retry policy for the call.
     bool may_retry = false;
-    // Set if the call's channel shares its connection with other channels. The MemberState must
-    // outlive the call.
+    // Null unless the call's channel shares its connection with other channels. Points to the state
+    // that belongs to this channel alone: whether the channel has been closed, and its own timeout
+    // for connecting. The MemberState must outlive the call.
     const MemberState* member = nullptr;
   };
 
@@ -64,8 +65,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
     bool never_sent = false;
     // If the CallList itself failed the call, the diagnosis that says why. Otherwise null.
     std::shared_ptr<const Diagnosis> ending;
-    // The earliest socket that could have carried the call. ChannelSockets numbers a channel's
-    // sockets in order.
+    // The earliest socket that could have carried the call. This is a serial number, not a
+    // descriptor: a channel's sockets are numbered from 1 in the order in which gRPC gets them.
     int64_t first_socket = 0;
   };
 
@@ -76,8 +77,9 @@ class CallList : public std::enable_shared_from_this<CallList> {
     virtual ~Call() = default;
 
     virtual const char* method() const = 0;
-    // The state of the channel on which the call was made. On a shared connection, that may not be
-    // the channel that the supervisor drives.
+    // Returns the state of the grpc::Channel on which the call was made. Several channels can share
+    // one connection, and their states can differ. For example, a channel that joins an open
+    // connection reports IDLE until its first call.
     virtual ChannelState channel_state() const = 0;
     // Returns a task that cancels the call in gRPC. The task is run once, possibly after Remove()
     // has returned.
@@ -106,7 +108,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
       // The call began while there was a connection, but was found in gRPC's queue after that
       // connection had closed.
       kStranded,
-      // The list has cancelled the call, a stream, because gRPC may lose one of its messages.
+      // The call is a stream whose connection was lost, and the list has cancelled it. gRPC would
+      // have restarted the stream on the next connection, which can lose a message.
       kCut,
     };
 
@@ -123,11 +126,12 @@ class CallList : public std::enable_shared_from_this<CallList> {
       std::string method_to_warn_of;
     };
 
-    // Called by each Sweep(). Returns true if, at both this sweep and the previous one, the call
-    // had no connection and the same batch was outstanding.
+    // Called by each run of the periodic check, CallList::Sweep(). Returns true if, at both this
+    // run and the previous one, the call had no connection and the same batch was outstanding.
     bool IsStuck(bool has_lost_connection);
-    // True if the call has a retry policy and waits for only one attempt. gRPC runs the policy only
-    // if gRPC itself fails the call, so this list leaves such a call for gRPC to fail.
+    // True if the call has a gRPC retry policy, and is to fail as soon as one connection attempt
+    // has failed. gRPC runs the policy only if gRPC itself fails the call, so the list leaves such
+    // a call for gRPC to fail.
     bool IsLeftToGrpc() const {
       return terms_.may_retry && terms_.patience == Patience::kOneAttempt;
     }
@@ -136,7 +140,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
     // change after Add().
     std::list<Call*>::iterator place_;
     Terms terms_;
-    // The number (see ChannelSockets) of the earliest socket that could carry this call.
+    // The earliest socket that could carry this call. This is a serial number, not a descriptor: a
+    // channel's sockets are numbered from 1 in the order in which gRPC gets them.
     int64_t first_socket_ = 0;
 
     Stage stage_ = Stage::kWithGrpc;
@@ -146,7 +151,9 @@ class CallList : public std::enable_shared_from_this<CallList> {
     // If the CallList has failed this call while it waited for a connection, the diagnosis that
     // says why. Otherwise null.
     std::shared_ptr<const Diagnosis> ending_;
-    // The value of `step` at the previous sweep. Set only if the call had no connection then.
+    // CallList::Sweep() checks the calls periodically. This is the value that `step`, the call's
+    // progress counter, had at the previous check. If `step` has not changed since, the same batch
+    // is still outstanding. Set only if the call had no connection at that check.
     std::optional<int64_t> step_at_last_sweep_;
     // True once CallList::NoteFailedWrite() has been called for this call.
     bool write_failed_ = false;
@@ -154,8 +161,9 @@ class CallList : public std::enable_shared_from_this<CallList> {
 
   CallList(std::shared_ptr<const Plan> plan, std::shared_ptr<SupervisorRunner> runner)
       : plan_(std::move(plan)), runner_(std::move(runner)) {}
-  // Must be called before the first Add(). `read_state` returns the state of the channel that the
-  // supervisor drives.
+  // Must be called before the first Add(). `read_state` returns the connectivity state of the
+  // grpc::Channel that redial connects and reconnects. If several channels share the connection,
+  // that is the channel that was created first.
   void SetChannel(std::function<ChannelState()> read_state) {
     channel_state_ = std::move(read_state);
   }
@@ -168,8 +176,9 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // the stream by itself, and would then wait for ever for the remaining messages. The list cancels
   // the stream if it gets stuck in that way.
   void NoteFailedWrite(Call& call);
-  // Unregisters `call`. Pass false for `failed` if the call succeeded or was abandoned, in which
-  // case the list does not work out whether it was waiting.
+  // Unregisters `call`, and returns what became of it. Pass false for `failed` if the call
+  // succeeded, or if the program destroyed the call without reading its status. Remove() then does
+  // not work out whether the call was still waiting for a connection (Outcome::waiting).
   Outcome Remove(Call& call, bool failed);
 
   // Applies the supervisor's latest Report, which says whether calls may proceed, must wait or must
@@ -178,9 +187,12 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // Ends the waiting calls of `member`, a channel that has been closed. Other channels that share
   // the connection are unaffected.
   void NoteMemberLeft(const MemberState& member);
-  // These implement Driver::ReadDemand() and Driver::IsClearToConnect().
+  // Returns a summary of the calls that are waiting for a connection.
   Demand ReadDemand();
+  // Returns false if redial must not reconnect yet, because gRPC could then send a call before
+  // on_connect or the health check had finished.
   bool IsClearToConnect();
+  // Returns the counts of calls, for the metrics.
   CallCounts counts();
 
  private:
@@ -192,7 +204,8 @@ class CallList : public std::enable_shared_from_this<CallList> {
     bool all_sockets_have_closed;
   };
 
-  // Whether gRPC may have a connection on which it is sending the calls passed to it.
+  // Returns true if gRPC might have a live connection, given the channel's `state`. Any call that
+  // has been passed to gRPC might then be on its way to a server.
   bool MayBeSending(ChannelState state) const;
   // Whether no call can be under way, because every socket that could carry one has closed.
   bool AllSocketsHaveClosed(ChannelState state) const;
@@ -211,9 +224,10 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // whose wait for a connection has reached its limit.
   void Review();
   void Review(Call& call, DeferredActions& actions) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Looks for calls that were left in gRPC's queue when their connection closed ("stranded" calls),
-  // and for streams that gRPC could stall or lose a message from when it restarts them. A timer
-  // calls it.
+  // The periodic check of all calls, run by a timer. When a connection closes, gRPC can keep calls
+  // queued for the next connection. Sweep() finds those calls, and counts them as waiting. gRPC
+  // also restarts queued streams by itself, which can stall a stream or lose one of its messages.
+  // Sweep() cancels the streams that are at risk.
   void Sweep();
   void Sweep(Call& call, const Connectivity& now, DeferredActions& actions)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -243,8 +257,10 @@ class CallList : public std::enable_shared_from_this<CallList> {
   bool has_new_held_ ABSL_GUARDED_BY(mutex_) = false;
   Job next_sweep_ ABSL_GUARDED_BY(mutex_);
   Job next_warning_ ABSL_GUARDED_BY(mutex_);
+  // Calls get serial numbers, from 1, as they begin to wait for a connection. This is the highest
+  // number so far.
   int64_t latest_number_ ABSL_GUARDED_BY(mutex_) = 0;
-  // The number of the latest waiting call with Patience::kOneAttempt.
+  // The highest serial number given to a call that is to fail after one failed connection attempt.
   int64_t latest_impatient_number_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t calls_waited_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t calls_failed_waiting_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -5,8 +5,9 @@
 namespace redial::internal {
 namespace {
 
-// A step that is unanswered for less time than this may only be on a slow network. It can appear in
-// a diagnosis, but is not logged.
+// A step of connecting, such as the DNS look-up or the handshake, is logged as a failure only once
+// it has gone unanswered for this long. A shorter delay may just mean that the network is slow.
+// Such a delay can still appear in a diagnosis.
 constexpr absl::Duration kSilenceWorthLogging = absl::Seconds(1);
 // An unchanged failure is explained again this often, because the explanation of a refusal lists
 // this machine's open ports, which can change.
@@ -108,8 +109,9 @@ bool FailureAccount::IsProbingHandshake(const std::optional<StepUnderWay>& step)
 
 std::optional<FailureAccount::Silence> FailureAccount::FindSilence(
     const std::optional<StepUnderWay>& step, Time now) const {
-  // Once a probe has run for a moment, it has more detail than the handshake that it examines, so
-  // its observations are preferred.
+  // While gRPC's handshake is failing or unanswered, a probe makes separate connections to the same
+  // addresses to find out why. Once the probe has run for a moment, it knows more than redial can
+  // see of gRPC's handshake. So prefer the probe's observations.
   if (IsProbingHandshake(step) && (!step || now - prober_.began() >= kHeadStart)) {
     if (Observation probed = prober_.SeenSoFar(); !probed.empty())
       return Silence{now - prober_.began(), [probed = std::move(probed)] { return probed; }};
@@ -119,14 +121,16 @@ std::optional<FailureAccount::Silence> FailureAccount::FindSilence(
   return Silence{now - step->began, step->read};
 }
 
-// Whether the recorded failure, which a probe found, says more than "the server has not answered
-// this handshake", and so must not be replaced by that.
+// `handshake` has had no answer so far, which would normally be recorded as the failure. But a
+// probe (a separate diagnostic connection) may already have recorded a better explanation. Returns
+// true if so, in which case that explanation must be kept.
 bool FailureAccount::ProbeExplains(const StepUnderWay& handshake) const {
   if (!prober_.has_started() || !report_.failure) return false;
   // A server cannot be blamed for not answering if gRPC has sent it nothing.
   if (!context_.world.WhoHasSpoken().grpc) return true;
-  // gRPC can also go on waiting after the peer has closed the socket. So a definite cause stands if
-  // it was found while this same handshake was under way.
+  // A handshake can look unanswered when it has really failed, because gRPC can go on waiting after
+  // the peer has closed the socket. So if a probe ran during this handshake and found a specific
+  // cause, keep that cause rather than report a timeout.
   const bool ran_meanwhile = !prober_.running() && prober_.began() >= handshake.began;
   return ran_meanwhile && !HasCause(Cause::kTimedOut) && !HasCause(Cause::kUnknown);
 }
@@ -138,8 +142,10 @@ bool FailureAccount::RecordSilence(const Silence& silence, absl::Duration least,
 }
 
 void FailureAccount::ProbeSilentHandshake(const StepUnderWay& handshake, Time now) {
-  // For a target to which only gRPC can open sockets, an attempt observes nothing about the
-  // failure. Only a probe can, so start the probe sooner.
+  // A probe is a separate diagnostic connection. It normally starts once the handshake has gone
+  // unanswered for a second. But for some targets, such as xDS, only gRPC can open the sockets, so
+  // redial learns nothing from the connection attempt itself. A probe is then the only source of a
+  // cause, so it starts after a shorter wait.
   const absl::Duration patience =
       context_.plan.route.can_connect() ? kSilenceWorthLogging : kHeadStart;
   if (prober_.running() || now - handshake.began < patience) return;

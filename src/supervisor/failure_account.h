@@ -35,8 +35,9 @@ class FailureAccount {
   // Records the step at which attempts are failing. If the step has changed, earlier probes no
   // longer apply, so the prober starts over.
   void NoteFailedStep(Attempt::Step step, std::optional<Dial::Failure> how);
-  // Records how long the latest failure took to appear. A later step that gets no answer replaces
-  // that failure in the report only after the step has gone unanswered for twice `took`.
+  // Records how long the latest failure took to appear. For example, suppose that an attempt failed
+  // after 3 s. The report then keeps that failure while the next attempt waits for an answer. It
+  // changes to "no answer" only once a step, such as the handshake, has waited twice as long (6 s).
   void NoteTimeToFail(absl::Duration took) { run_.time_to_fail = took; }
   // Counts one more failed attempt. The report counts failures by cause, and the cause may be known
   // only after a probe. So the attempt is not added to the report until SettleCounts().
@@ -48,8 +49,9 @@ class FailureAccount {
 
   // Diagnoses `seen`, and stores the result as the report's failure.
   void Record(const Observation& seen, Time now);
-  // Like Record(), for an attempt's own result. Does nothing if an identical result was recorded
-  // within the last second, since explaining a refusal costs more than making the attempt.
+  // Like Record(), for what a connection attempt observed, as opposed to a diagnostic probe. Does
+  // nothing if the same result was recorded within the last second. A closed port can refuse many
+  // attempts in a second, and diagnosing each refusal would cost more than the attempt itself.
   void RecordAttempt(Observation seen, Time now);
   // Like Record(), for a connection that has ended. Use it when it is not known which side closed
   // the connection.
@@ -59,28 +61,35 @@ class FailureAccount {
 
   Prober& prober() { return prober_; }
   const Prober& prober() const { return prober_; }
+  // Starts a probe, which makes diagnostic connections to find out why attempts are failing.
   // `is_attempt` is true if the probe runs instead of a scheduled attempt.
   void StartProbe(bool is_attempt, Time now);
   bool latest_probe_is_attempt() const { return run_.probe_is_attempt; }
-  // True if probes must replace scheduled attempts rather than add to them. That is so when the
-  // user has chosen the backoff, and the peer closes connections without sending a byte. An extra
-  // probe would learn little from such a peer, and would connect more often than the user's backoff
+  // A probe normally makes its diagnostic connections in addition to the scheduled connection
+  // attempts. Returns true if each probe must replace an attempt instead. That is so when the user
+  // has chosen the backoff, and the peer closes connections without sending a byte. An extra probe
+  // would learn little from such a peer, and would connect more often than the user's backoff
   // allows.
   bool ProbesTakeAttemptsPlace() const;
 
   // ---- Steps that get no answer ("silence")
 
-  // Call this when a step begins. It schedules ReviewSilence() for soon afterwards.
+  // Call this when a step of connecting begins: a connection attempt, a health check or a
+  // diagnostic probe. Schedules ReviewSilence() for soon afterwards, in case the step gets no
+  // answer.
   void ExpectSilence(Time now);
   // Call this when no step is under way. It unschedules ReviewSilence(), unless a probe is running.
   void StopExpectingSilence();
   Time review_silence_at() const { return run_.review_silence_at; }
-  // Records an unanswered step or probe as the failure, and starts a probe if a handshake has long
-  // been unanswered. Returns true if the failure is worth logging.
+  // Checks whether `step`, or a running diagnostic probe, is still waiting for an answer. If the
+  // wait has been long enough, stores "no answer" in Report::failure and returns true, which means
+  // that the failure is worth logging. Also starts a probe if a handshake has long been unanswered.
   bool ReviewSilence(const std::optional<StepUnderWay>& step, Time now);
-  // Ensures that the report has a recent failure, to return to a waiting thread or an RPC that is
-  // about to stop waiting for the connection. `lost_server` is the peer of the last connection, if
-  // no attempt has been made since that connection ended.
+  // Call this when a thread or an RPC is about to stop waiting for the connection, and needs a
+  // reason. Brings Report::failure up to date if `step` or a probe has gone unanswered. If there is
+  // still no failure to report, reports a lost connection to `lost_server`. `lost_server` is the
+  // peer of the last connection, and is set only if no attempt has been made since that connection
+  // ended.
   void Conclude(const std::optional<StepUnderWay>& step, const std::optional<Address>& lost_server,
                 Time now);
 
@@ -111,7 +120,9 @@ class FailureAccount {
     Time recorded_attempt_at;
   };
 
-  // Something that has had no answer yet: a probe, or else the step under way.
+  // A wait for an answer that has not come yet. It belongs either to a step of connecting, such as
+  // the DNS look-up or the handshake, or to a diagnostic probe. `length` is how long the wait has
+  // lasted, and `read` returns what has been observed so far.
   struct Silence {
     absl::Duration length;
     std::function<Observation()> read;
@@ -120,9 +131,10 @@ class FailureAccount {
   bool IsProbingHandshake(const std::optional<StepUnderWay>& step) const;
   bool ProbeExplains(const StepUnderWay& handshake) const;
   std::optional<Silence> FindSilence(const std::optional<StepUnderWay>& step, Time now) const;
-  // Records `silence` (an unanswered step or probe) as the report's failure, and returns true, if
-  // it has lasted at least `least` and at least twice as long as the latest failure took to appear.
-  // A shorter silence is recorded only if the report has no failure yet.
+  // If `silence` has lasted long enough, stores it in Report::failure and returns true. It must
+  // have lasted at least `least`, and at least twice `run_.time_to_fail` (how long the latest
+  // failure took to appear). For a shorter silence, returns false. A shorter silence is still
+  // stored if Report::failure is empty.
   bool RecordSilence(const Silence& silence, absl::Duration least, Time now);
   void ProbeSilentHandshake(const StepUnderWay& handshake, Time now);
 

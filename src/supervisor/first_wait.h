@@ -31,7 +31,9 @@ struct FirstWait {
   // count as expired, even after `ends_at`, until `report` contains a failure.
   bool IsSpent(const Report& report, Time now) const { return now >= ends_at && report.failure; }
 
-  // Returns `report` as it would be if the channel had a connection of its own.
+  // `report` describes a shared connection, whose timeout began before this channel joined. Returns
+  // a copy that uses this channel's own start time and deadline instead. For example, the copy says
+  // "timed out" only after `ends_at`, even if the shared timeout expired earlier.
   Report ApplyTo(Report report, Time now) const {
     if (!IsInForce(report)) return report;
     report.began = began;

@@ -147,9 +147,11 @@ std::optional<Address> LiveWorld::NoteConnected() {
   return plan_->route.can_connect() ? sockets.Peer() : std::nullopt;
 }
 
-// Returns true if a call has been answered on a newer socket than that of the last known
-// connection. Always false if gRPC opens its own sockets (`supplies_sockets` is false), because a
-// newer socket then need not mean a new connection.
+// Detects a connection that the supervisor has not seen yet. Sockets are numbered in order, and
+// `connected_socket_` belongs to the last connection seen. So a call that was answered on a later
+// socket proves that there was a new connection. Always returns false if gRPC opens its own
+// sockets. gRPC may then open more sockets while the channel stays connected, as it does under a
+// load-balancing policy.
 bool LiveWorld::HasNewAnswer() {
   return plan_->supplies_sockets && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
 }
@@ -167,9 +169,11 @@ std::set<uint32_t> LiveWorld::LocalListeners(const Address& address) {
   return ListenersOf(address);
 }
 
-// Records which sockets are listening on each fallback address (the other loopback addresses that
-// redial may try) when the connection ends. They are taken to be unrelated servers, so this must
-// run promptly, before our own server can restart on one of those addresses.
+// For a localhost target, redial also tries other loopback addresses, such as ::1 for 127.0.0.1.
+// This records which sockets are listening on those addresses when the connection ends. Our server
+// was at the connection's own address, so any listener elsewhere is assumed to be an unrelated
+// server. Call this promptly. Our server may restart on one of those addresses, and a late record
+// would mistake it for an unrelated server.
 void LiveWorld::NoteListenersAtEnd() {
   if (end_seen_at_) return;
   end_seen_at_ = Now();
@@ -181,10 +185,11 @@ void LiveWorld::NoteListenersAtEnd() {
 
 std::set<uint32_t> LiveWorld::ListenersAtLoss(const Address& address) {
   NoteListenersAtEnd();
-  // If the process was suspended around the time of the loss, the listeners may have been recorded
-  // too late to trust, so return none. That is checked here rather than when they are recorded,
-  // because the event loop may learn of the suspension only after another thread has reported the
-  // loss.
+  // The caller avoids the returned listeners, taking them for unrelated servers. If the process was
+  // suspended around the time that the connection ended, they may have been recorded late, and may
+  // include our own restarted server. So return none in that case. This check cannot be made in
+  // NoteListenersAtEnd(): another thread may report the connection's end before the event loop has
+  // noticed the suspension.
   const std::optional<Time> resumed = LastResumed();
   if (resumed && absl::AbsDuration(*resumed - *end_seen_at_) < kCatchUpAfterStop) return {};
   for (const auto& [one, listeners] : listeners_at_end_) {

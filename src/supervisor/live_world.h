@@ -47,11 +47,13 @@ class LiveWorld : public World {
   Driver& driver_;
   const std::function<bool()> has_waits_;
   FdWatch connection_end_;
-  // When the latest connection was first seen to have ended, and the sockets that were then
-  // listening on each of the other loopback addresses that redial may try.
+  // When redial first saw that the latest connection had ended.
   std::optional<Time> end_seen_at_;
+  // For a localhost target, redial also tries other loopback addresses, such as ::1 for 127.0.0.1.
+  // For each of those addresses, this holds the inodes of the sockets that were listening there at
+  // `end_seen_at_`. redial assumes that they belong to unrelated servers, and avoids them.
   std::vector<std::pair<Address, std::set<uint32_t>>> listeners_at_end_;
-  // The number that ChannelSockets gave to the socket of the latest connection.
+  // The serial number of the latest connection's socket. A channel's sockets are numbered from 1.
   int64_t connected_socket_ = 0;
   bool polling_locally_ = false;
 };

@@ -25,8 +25,9 @@ class MemberState : public PublishedState {
   // Returns this channel's own timeout for becoming ready, if that still applies, given the shared
   // connection's `report`. Otherwise returns null.
   const FirstWait* FirstWaitUnder(const Report& report) const;
-  // Returns the shared connection's `report` as this channel sees it: with its own timeout applied
-  // or, if the channel has been closed, as it was at that moment.
+  // Converts the shared connection's `report` into the report for this channel. If this channel has
+  // its own timeout for becoming ready, that timeout decides whether the result says "timed out".
+  // If this channel has been closed, ignores `report` and returns the report saved at closing.
   Report Adjust(const Report& report) const;
 
   Report report() const override { return Adjust(shared_.report()); }
@@ -35,7 +36,8 @@ class MemberState : public PublishedState {
  private:
   const PublishedState& shared_;
   const std::optional<FirstWait> first_wait_;
-  // True after Leave(). The base class then holds this member's final report.
+  // True once Leave() has closed this channel. The base class then holds the channel's final
+  // report, which no longer follows the shared connection.
   std::atomic<bool> has_left_ = false;
 };
 

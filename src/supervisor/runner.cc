@@ -161,15 +161,16 @@ void SupervisorRunner::Update() {
   running_->timer.Set(supervisor.wake_at(), running_->update);
   const Report& report = supervisor.report();
   if (report.admission == Admission::kEnded) hand_off_->End();
-  // The order matters. When the connection starts to accept calls, the list of calls is told
-  // (on_report) before the report is published (Announce), so that a thread which sees "ready" can
-  // make calls. Otherwise the report is published first, so that a caller whose call is ended can
-  // read the reason.
+  // The report goes to two places: on_report applies it to the calls, and Announce() publishes it
+  // to other threads. If the connection accepts calls, on_report runs first, so that a thread which
+  // sees "ready" can make calls. If the connection does not accept calls, Announce() runs first, so
+  // that a caller whose call is failed can read the reason.
   const bool opens = report.admission == Admission::kOpen;
   if (!opens && state_.report().admission == Admission::kOpen) {
-    // The connection has just stopped accepting calls. Make new calls wait before that is
-    // published. Clear the cutoffs, which say which waiting calls must fail, so that none fails
-    // until the reason has been published.
+    // The connection has just stopped accepting calls. New calls must start to wait before other
+    // threads see the report, but no call may fail until they see it. So first give on_report a
+    // copy that only makes calls wait. The copy has no cutoffs, which say which waiting calls must
+    // fail.
     Report holding = report;
     holding.admission = Admission::kWaiting;
     holding.cutoffs = {};

@@ -49,7 +49,9 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   // so a caller whose call has succeeded could still read "not ready".
   void CatchUp();
   // Wakes the threads that wait for the connection, and then stops the supervisor. Does not block.
-  // `run_on_loop` may be Dispatch, which saves waking the loop, if the caller holds no lock.
+  // `run_on_loop` runs the stopping task on the event loop. The default, Post(), queues the task. A
+  // caller that holds no lock may pass Dispatch() instead. If the loop is idle, Dispatch() runs the
+  // task on the calling thread, which saves waking the loop's thread.
   void BeginClose(void (*run_on_loop)(Task) = Post);
   // Blocks until the pending events have been delivered, or a short time has passed since `began`.
   void FinishClose(Time began) { log_.Close(began); }
@@ -64,8 +66,8 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   // Logs `warning`, which is about how the program uses the connection, unless this process has
   // logged it already.
   void WarnOnce(const std::string& warning) const { log_.WarnOnce(warning); }
-  // The channel's socket mutator must call HandOff::Mutate() on this object, and must keep the
-  // object alive.
+  // Returns the HandOff, which passes redial's connected sockets to gRPC. The channel's socket
+  // mutator must call HandOff::Mutate(), and must keep the HandOff alive.
   const std::shared_ptr<HandOff>& hand_off() const { return hand_off_; }
 
  private:

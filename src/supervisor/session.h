@@ -26,7 +26,7 @@ class Session {
   Session(const Context& context, std::optional<Address> peer, Time now)
       : context_(context), peer_(std::move(peer)), connected_at_(now) {}
 
-  // Starts, or restarts, the sequence of steps from the health check.
+  // Starts the steps, or starts them over. The health check, if there is one, comes first.
   void Begin(Time now);
   News Advance(Time now);
 
@@ -47,8 +47,10 @@ class Session {
   Job running_;
   Health health_;
   std::optional<std::string> on_connect_error_;
+  // If follow_health is set, watches the server's health once the connection is ready. It uses a
+  // Watch stream, or polls Check if the server has no Watch.
   Job follower_;
-  // The latest health that `follower_` has reported, until Advance() consumes it.
+  // The latest health that `follower_` has reported. Advance() reads it and resets it to nullopt.
   std::optional<Health> followed_;
 };
 

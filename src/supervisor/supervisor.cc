@@ -23,9 +23,10 @@ Supervisor::Supervisor(const Context& context, Time began, uint64_t seed)
 void Supervisor::Update() {
   if (IsLost()) return;
   now_ = context_.world.Now();
-  // Read which calls are waiting before reading the channel's state. A call that begins after this,
-  // and finds the connection gone, then counts as new at the next update, and so triggers a
-  // connection attempt.
+  // Read the waiting calls before the channel's state. When FollowChannel() finds a new connection,
+  // it assumes that every call in `demand_` can use that connection and needs no further attempt.
+  // In the other order, the connection could end between the two reads. A call that began just then
+  // would be in `demand_`, and would never trigger the connection attempt that it needs.
   demand_ = context_.driver.ReadDemand();
   FollowChannel();
   FollowDemand();

@@ -52,15 +52,17 @@ class Supervisor {
     // True once one extra attempt has been made beyond the limits of this wait, because a
     // diagnostic probe had managed to connect to the server.
     bool has_made_extra_attempt = false;
-    // True from a lost connection until the next attempt. If gRPC asks for a socket in that time,
-    // it must have queued a call, so the attempt is made without waiting for the backoff delay.
+    // Set when a connection is lost, and cleared at the next attempt. gRPC gets its sockets from
+    // redial, and a request for one in that time shows that gRPC has queued a call. So while this
+    // is true, such a request starts the attempt without the backoff delay.
     bool grpc_may_skip_delay = false;
   };
 
   // An RPC that finds no connection is "owed" one connection attempt: as on an ordinary gRPC
-  // channel, it is not failed until that attempt has failed. Several RPCs can wait for the same
-  // attempt. This struct holds two deadlines, and at the earlier one the attempt counts as failed
-  // for those RPCs.
+  // channel, the RPC is not failed until that attempt has failed. Several RPCs can wait for the
+  // same attempt. This struct limits their wait in two cases: the attempt gets no answer, or the
+  // attempt has failed and the cause is still being sought. Their wait for the attempt ends when
+  // either deadline passes.
   struct OwedAttempt {
     // The deadline for the server to answer. It is the time at which a plain gRPC channel would
     // give up.

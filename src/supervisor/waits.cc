@@ -10,8 +10,10 @@
 namespace redial::internal {
 namespace {
 
-// Once redial has given up on one target for a reason other than running out of time or attempts,
-// the other targets get this long to connect or to find their own causes.
+// A thread may wait for several targets at once. If one target fails outright (for example, it is
+// closed or has an incurable TLS error), the whole wait must fail. The other targets then get this
+// much longer to connect, or to find out why they cannot, so that the error can describe them too.
+// A target that merely runs out of time or attempts does not shorten the wait.
 constexpr absl::Duration kWaitForOtherCauses = absl::Seconds(1);
 // In WaitForAny(), a ready target is not chosen while an earlier one in the list has not failed yet
 // and has been trying for less than this long.

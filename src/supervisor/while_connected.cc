@@ -12,9 +12,10 @@ constexpr absl::Duration kShortestUsefulConnection = absl::Milliseconds(100);
 
 }  // namespace
 
-// Starts or ends the session to match the channel's state, which alone decides whether there is a
-// connection. Update() does this before it handles other results, since a health call that failed
-// because the connection broke says nothing about the server's health.
+// Creates `session_`, the state of a live connection, when the channel becomes READY, and destroys
+// it when the channel leaves READY. Only the channel's state decides whether there is a connection.
+// Update() calls this before it looks at other results. A broken connection also fails a pending
+// health check, and handling that failure first would wrongly blame the server's health.
 void Supervisor::FollowChannel() {
   // Whether a call has been answered on a connection that the supervisor has not seen yet. Read
   // this before the channel's state, so that the state is at least as recent.
@@ -56,8 +57,9 @@ void Supervisor::OnConnected() {
   watch_.reset();
   failures_.SettleCounts();
   report_.peer = context_.world.NoteConnected();
-  // If redial has already given up waiting, keep the failure: until the connection is ready, calls
-  // may still be failed without waiting, and they need it as their reason.
+  // gRPC has connected, but calls may still have to wait for the health check or on_connect. If
+  // redial has already given up waiting, calls that begin meanwhile can still be failed at once.
+  // Keep the recorded failure in that case, because it is the reason given to those calls.
   if (!report_.stopped) report_.failure.reset();
   history_ = {};
   failures_.BeginNewRun();
@@ -92,8 +94,10 @@ void Supervisor::FollowSession() {
     CountAttempt();
   }
   const Observation seen = session_->SeenSoFar();
-  // Over TLS, what an HTTP 400 reply to the health check means depends on whether the front end
-  // (such as a reverse proxy) asked for a client certificate. Only a probe can see that.
+  // Over TLS, a front end such as nginx may answer the health check with HTTP 400. That can mean a
+  // missing or bad client certificate, or some other fault in the request. To tell which, redial
+  // must know whether the front end asked for a certificate. Only a probe can see that, because a
+  // probe makes a diagnostic TLS handshake of its own.
   const bool needs_probe =
       seen.addresses[0].health.http_status == 400 && context_.plan.security != Security::kPlaintext;
   if (!needs_probe || !failures_.prober().has_started() || !report_.failure)
@@ -141,15 +145,16 @@ void Supervisor::OnDisconnected() {
   }
   if (was_good) return delays_.StartOver();
   next_attempt_at_ = attempt_began_ + delays_.Next();
-  // If gRPC asks for a socket, that normally shows that a call is waiting, so the backoff delay may
-  // be skipped. That does not hold under a load-balancing policy, which asks for sockets even with
-  // no call to send.
+  // When gRPC tries to reconnect, it asks redial for a socket. That normally shows that a call is
+  // waiting, so the backoff delay may then be skipped. But a load-balancing policy reconnects even
+  // when there is no call to send, so there the delay is kept.
   wait_.grpc_may_skip_delay = !context_.plan.is_load_balanced;
   if (!was_useful && next_attempt_at_ > now_) failures_.RecordLoss(peer, now_);
 }
 
-// Starts the wait that follows a lost connection. If `reconnect` is off, this stops for good
-// instead, and the caller must already have recorded a failure in the report.
+// Call this when the connection is lost or stops serving. Starts the wait for a new connection,
+// which `outage_timeout` limits. If the `reconnect` option is off, stops the supervisor permanently
+// instead. In that case the caller must already have set `report_.failure`.
 void Supervisor::BeginOutage() {
   report_.ready = false;
   report_.warning.clear();

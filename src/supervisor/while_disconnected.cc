@@ -6,8 +6,9 @@
 namespace redial::internal {
 namespace {
 
-// Each handshake that times out gets the next one a longer timeout, which is at its maximum after
-// three of them. While the timeout is still growing, attempts follow each other with no delay.
+// After a handshake times out, the next handshake is given a longer timeout. The timeout reaches
+// its maximum after this many timeouts in a row. Until then, each new attempt starts with no
+// backoff delay.
 constexpr int kSilentHandshakesToFullTime = 3;
 
 // After a handshake has failed, calls that are about to be failed wait up to this long, so that a
@@ -16,14 +17,18 @@ constexpr absl::Duration kKeepCallsForCause = absl::Seconds(1);
 
 }  // namespace
 
-// If a new call is entitled to a connection attempt (see CallAttempts), brings the next attempt
-// forward and limits how long the call waits for its result.
+// Handles calls that have just begun to wait for a connection. Some calls trigger a connection
+// attempt: the first call of an outage does, as on an ordinary gRPC channel, and so can later calls
+// to a loopback port that refuses connections. For such a call, this skips the backoff delay, and
+// sets a limit on how long the call waits for the attempt to be answered.
 void Supervisor::FollowDemand() {
   if (ChooseAdmission() != Admission::kWaiting || !calls_.NoteNewCalls()) return;
   owed_ = {};
   owed_.silence_ends_at = now_ + context_.plan.silence_limit;
   if (now_ < logins_.next_allowed_at) {
-    // Another proxy login is not allowed yet, so the calls get the previous attempt's failure.
+    // A proxy has rejected the password, and logins are spaced out so as not to lock the account.
+    // It is too soon for another login, so start no attempt. Setting this deadline to now makes
+    // ConcludeForCalls() fail the calls with the previous attempt's error.
     owed_.cause_due_at = now_;
     return;
   }
@@ -34,8 +39,9 @@ void Supervisor::FollowDemand() {
 // Cuts the backoff delay short if something has happened that makes an attempt worthwhile now.
 void Supervisor::HurryForNews() {
   if (!IsBackingOff() || session_ || now_ >= next_attempt_at_) return;
-  // A call that began just as the connection ended is in gRPC's queue, and is not in `demand_`. The
-  // only sign of it is that gRPC asks for a socket.
+  // `demand_` describes the calls that redial knows to be waiting. It misses a call that began just
+  // as the connection ended, which gRPC has queued by itself. The only sign of such a call is that
+  // gRPC tries to reconnect, and so asks redial for a socket.
   const bool grpc_skips_delay = wait_.grpc_may_skip_delay && context_.world.GrpcHasAsked();
   // The last attempt failed at the DNS look-up, but addresses have arrived since, from a late
   // answer or from another connection's look-up of the same name.
@@ -52,10 +58,11 @@ bool Supervisor::IsAwaited() {
          context_.world.HasWaits();
 }
 
-// A C++ program can wait on the grpc::Channel itself, as WaitForConnected does. The only sign of
-// such a wait is that gRPC asks for a socket, and nothing shows when the wait ends. So once gRPC
-// has asked, this polls the kernel's list of listening sockets at the fast local backoff, and
-// triggers an attempt when a listener appears. Other attempts keep to the slow backoff.
+// A loopback port that refuses connections is retried slowly while nothing seems to be waiting for
+// it. But a C++ program can wait on the grpc::Channel itself, as WaitForConnected does. redial then
+// sees only that gRPC asks it for a socket, and cannot see when the wait ends. So once gRPC has
+// asked, this polls the kernel's list of listening sockets often, and starts an attempt when a
+// listener appears. The other attempts stay on the slow schedule.
 void Supervisor::LookForListener() {
   if (!is_polling_slowly_ || !context_.world.GrpcHasAsked()) {
     look_for_listener_at_ = kNever;
@@ -75,11 +82,15 @@ void Supervisor::LookForListener() {
       now_ + delays_.Next(Delays::Reach::kRefusedLocally, context_.world.CountLocalPollers(true));
 }
 
-// Once a connection attempt has failed and its cause is known, or the time for either has run out,
-// records the failure in `calls_`. That fails the calls that wait for only one attempt.
+// Some calls wait for only one connection attempt. This tells `calls_` that the attempt has failed,
+// which fails those calls. It does so in any of three cases:
+//   - the attempt has failed, and the cause is known;
+//   - the attempt has failed, and the time for finding the cause has run out;
+//   - the attempt has had no answer by `owed_.silence_ends_at`.
 void Supervisor::ConcludeForCalls() {
-  // Where gRPC opens its own sockets, redial cannot see an attempt fail, so it waits for a probe to
-  // confirm the failure.
+  // A probe is a separate diagnostic connection that looks for the cause. If gRPC opens its own
+  // sockets, redial cannot watch the attempt, and may only have presumed that it failed. So while
+  // the cause is unknown, wait for a probe to confirm the failure.
   const bool awaits_cause = failures_.prober().running() || (!context_.plan.supplies_sockets &&
                                                              failures_.HasCause(Cause::kUnknown));
   const bool has_failed =
@@ -101,8 +112,9 @@ bool Supervisor::CallsWouldTakeAnyServer() {
   return !context_.plan.calls_need_ready() && (demand_.has_calls || context_.world.GrpcHasAsked());
 }
 
-// Returns true if attempts put no load on any server, because a local port is refusing them, and
-// the user has not set a backoff.
+// Returns true if attempts may be made as often as calls need them. Two things must hold. First, a
+// port on this machine is refusing the attempts, so they put no load on any server. Second, the
+// user has not set a backoff.
 bool Supervisor::AttemptsAreFree() const {
   return failures_.IsRefusedLocally() && !settings_.backoff;
 }
@@ -211,14 +223,16 @@ void Supervisor::OnProbed(const Observation& seen) {
   };
   const auto working = std::find_if(seen.addresses.begin(), seen.addresses.end(), works);
   const bool was_unexplained = failures_.HasCause(Cause::kUnknown);
-  // If attempts are failing to open a TCP connection, their own results give the cause and are more
-  // recent than the probe's, so the probe's result is not recorded.
+  // True if a probe that failed to connect is the best evidence of the cause. That is not so while
+  // attempts are failing to open a TCP connection. Their own errors then give the cause, and are
+  // more recent than the probe's result. A probe that did connect is recorded either way.
   const bool is_best_account = failures_.failed_step() != Attempt::Step::kConnect ||
                                (attempt_ && attempt_->step() == Attempt::Step::kHandshake);
   if (working != seen.addresses.end()) {
     failures_.Record(seen, now_);
-    // The probe connected although the attempt did not. The first time, the server may simply have
-    // started in between, so this is logged only if the previous failure was unexplained too.
+    // The probe's diagnostic connection succeeded, although the real attempt failed. Record()
+    // normally gives that an unknown cause. The first time, the server may simply have started
+    // between the attempt and the probe. So log it only if the previous cause was unknown as well.
     if (was_unexplained) LogFailure();
     return OnProbeConnected(working->address);
   }
@@ -229,15 +243,20 @@ void Supervisor::OnProbed(const Observation& seen) {
     // handshake that got no answer from another failure, so take that from the probe's result.
     if (!context_.plan.supplies_sockets)
       history_.silent_handshakes = failures_.HasCause(Cause::kTimedOut) ? 1 : 0;
-    // A dying server drops connections before it closes its port, so a failed handshake can be
-    // followed by a probe that is refused. Local refusals are cheap, so try again at once.
+    // A dying server drops connections before it closes its port. So a handshake can fail, and the
+    // probe that follows can find the port closed. If that port is on this machine, attempts now
+    // cost no server anything. The delay chosen after the failed handshake is then needless, so
+    // skip it.
     if (AttemptsAreFree()) next_attempt_at_ = now_;
   }
   if (report_.failure) LogFailure();
 }
 
-// A probe has connected to `address`. Starts an attempt on it now if the probe replaced a scheduled
-// attempt or, once in each wait, if no further attempt would be made.
+// Called when a probe (a diagnostic connection) has reached the server at `address`. Normally
+// redial still waits for the next scheduled attempt. In two cases, this starts an attempt at once:
+//   - The probe ran instead of a scheduled attempt.
+//   - No attempt is left before redial gives up. This extra attempt is allowed only once while
+//     waiting for the first connection, and once in each outage.
 void Supervisor::OnProbeConnected(std::optional<Address> address) {
   if (!context_.plan.supplies_sockets) history_.silent_handshakes = 0;
   if (!context_.plan.route.can_connect()) address.reset();
@@ -248,14 +267,17 @@ void Supervisor::OnProbeConnected(std::optional<Address> address) {
     StartAttempt(std::move(address));
 }
 
-// Called when an attempt has timed out. An ordinary gRPC channel would still be connecting, so
-// calls that would be failed after one attempt go on waiting, until `owed_.silence_ends_at`.
+// Called when an attempt has timed out. An ordinary gRPC channel would still be connecting at this
+// point, so it would not fail its calls yet. To match that, this clears `cause_due_at`, the
+// deadline that BackOff() has just set for failing the calls. They then wait until
+// `silence_ends_at`. If `silence_ends_at` is not set, the failure counts at once.
 void Supervisor::KeepCallsThroughSilence() {
   owed_.cause_due_at = owed_.silence_ends_at == kNever ? now_ : kNever;
 }
 
-// If a proxy has rejected the password, delays the next attempt by gRPC's standard backoff with the
-// most jitter. The password is thus tried no more often than gRPC would try it.
+// If a proxy has rejected the password, delays the next attempt. The delay follows gRPC's standard
+// backoff, and is the longest that its random jitter allows. The password is thus tried no more
+// often than gRPC would try it.
 void Supervisor::SpaceOutLogins(const Observation& seen) {
   const auto refuses = [](const AddressObservation& one) { return one.tunnel.refuses_login(); };
   if (std::none_of(seen.addresses.begin(), seen.addresses.end(), refuses)) return;
