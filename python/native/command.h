@@ -16,7 +16,8 @@ Json AnswerForCommand(const std::string& what, const Json& question);
 // Returns the parsed command line. Valid only after "command_parse" has returned targets.
 const command::Request& ParsedCommand();
 
-// Converts one target's result to the JSON that "command_finish" takes.
+// Converts one target's result to JSON. Python collects these results, and passes them back to
+// AnswerForCommand() in the request named "command_finish", which ends the command.
 Json ToJson(const command::Result& result);
 
 }  // namespace redial::python

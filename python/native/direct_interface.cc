@@ -1,6 +1,6 @@
 // The functions that redial/_supervised/core.py calls for every channel or every RPC. They take
-// plain arguments, because a question in JSON (interface.cc) costs ten times as much. Each that
-// takes a `driver` calls the method of PythonDriver that has the same name.
+// plain arguments, because a JSON request through RedialAsk() costs ten times as much. Each
+// function that takes a `driver` calls the method of PythonDriver that has the same name.
 #include "driver.h"
 #include "mutators.h"
 #include "options/environment.h"
@@ -19,7 +19,9 @@ const char* RedialEnvironment() {
   return key.c_str();
 }
 
-// `plan` comes from the question "plan". Python must pass the result to RedialFreeDriver().
+// Creates the C++ object for one connection. `plan` points to the channel's validated settings.
+// Python got that pointer earlier, by calling RedialAsk() with the request name "plan". Python must
+// pass the result to RedialFreeDriver().
 DriverHandle* RedialNewDriver(const PlanHandle* plan, int64_t id) {
   return new DriverHandle(std::make_shared<redial::python::PythonDriver>(id, *plan));
 }

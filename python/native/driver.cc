@@ -32,11 +32,14 @@ bool PythonDriver::Mutate(int64_t mutator, int fd) {
   const std::shared_ptr<internal::SupervisorRunner> started = runner();
   if (!started || !is_current()) return false;
   internal::HandOff& hand_off = *started->hand_off();
-  // Python only polls the channel's state, and could miss the gap between two connections. So it is
-  // told when a channel that seems ready dials again.
+  // Python only polls the channel's state, and could miss the gap between two connections. So
+  // Python is told when a channel that was last reported READY dials again.
   const bool replaces = state_ == ChannelState::kReady && !plan_.is_load_balanced;
-  // This function is about to wait for a socket, perhaps while its thread holds Python's GIL.
-  // Python could not then report that the channel is connecting, so the state is changed here.
+  // Under a retry policy, a refused dial costs a call one of its retries. So hand_off.Mutate()
+  // below waits briefly for redial to connect a new socket. redial begins to reconnect only when
+  // the state leaves kReady. Python normally reports the change, but the waiting thread may hold
+  // the GIL, so the state is changed here. The change is left to Python if calls must also wait for
+  // on_connect or a health check.
   if (replaces && plan_.has_retry_policy && !plan_.calls_need_ready())
     internal::Post([self = shared_from_this()] { self->ChangeState(ChannelState::kConnecting); });
   if (replaces) Say("dials_again", mutator);
@@ -48,19 +51,25 @@ bool PythonDriver::Mutate(int64_t mutator, int fd) {
     dials = hand_off.Mutate(fd, internal::HasEarlyGoaway, is_current);
     if (dials && plan_.supplies_sockets && ChannelsAreSingleUse(plan_)) spent_mutator_ = mutator;
   }
-  // "poll_soon" makes Python poll the channel's state at once. It is left out where Python already
-  // expects the change, after Wake(), and for the repeated refused dials of a failed channel.
+  // "poll_soon" makes Python poll the channel's state at once. It is sent except in two cases:
+  // - The dial goes ahead on a socket from redial, and the channel had not failed. Such a dial
+  //   follows Wake(), so Python is already polling.
+  // - The dial is refused, and the channel had already failed. Its state does not change.
   const bool had_failed = state_ == ChannelState::kFailed;
   if (dials ? had_failed || !plan_.supplies_sockets : !had_failed) Say("poll_soon");
   return dials;
 }
 
-// Asks Python to make its channel dial. A channel that is allowed only one connection, and has had
-// it, is "spent". It cannot use a socket that the core has connected for it (the socket "on
-// offer"), so Python is told to replace it.
+// Asks Python to make its grpcio channel dial. Most channels may connect only once in their life.
+// After that, such a channel cannot take a new socket that redial has connected. So if a socket is
+// waiting for gRPC, the message carries the mutator number of the last channel to have used up its
+// one connection. Python replaces that channel if it is still the current one. If no socket is
+// waiting, the message carries 0.
 void PythonDriver::Wake(bool /*skip_backoff*/) {
-  // `spent_mutator_` is read before IsOnOffer(). In the other order, the channel could take the
-  // offered socket between the two reads, and be replaced although it had just connected.
+  // When a channel takes the waiting socket, Mutate() stores that channel's number in
+  // `spent_mutator_`. So `spent_mutator_` must be read before IsOnOffer(). In the other order, the
+  // channel could take the socket between the two reads. Python would then replace a channel that
+  // had only just connected.
   const int64_t spent = spent_mutator_;
   Say("wake", runner()->hand_off()->IsOnOffer() ? spent : 0);
 }
@@ -124,8 +133,10 @@ void PythonDriver::Check() {
   });
 }
 
-// A closed driver reports kConnecting, which allows a dial under way to be cut short. That is safe
-// because closing cancels every call, and needed because gRPC 1.51 would leak the socket.
+// After Close(), this always returns kConnecting. When redial abandons a dial, Dial::~Dial() shuts
+// the socket down only if the state is kConnecting or kFailed, so as not to break running calls.
+// Close() cancels every call, so the shutdown is safe here. The shutdown is also needed, because
+// gRPC 1.51 leaks the socket of a channel that is destroyed while connecting.
 ChannelState PythonDriver::State() {
   return is_closed_ ? ChannelState::kConnecting : state_.load();
 }
@@ -187,8 +198,11 @@ void PythonDriver::Answer(Json answer) {
   });
 }
 
-// When gRPC connects its own sockets (`supplies_sockets` is false), it may try several addresses at
-// once. The latest socket may then be one that gRPC closed because another connected first.
+// If redial supplies the sockets, the connection has ended when the latest socket is closed or its
+// peer has hung up. If gRPC connects its own sockets, it may try several addresses at once and
+// close the losers. A closed socket then proves nothing, so LatestHasEnded() counts only a hang-up
+// on a socket that is still open. If gRPC is also balancing load across its sockets, the result is
+// always false.
 bool PythonDriver::HasEnded() const {
   internal::ChannelSockets& all = sockets();
   return plan_.supplies_sockets ? all.AnyHasEnded(all.latest())
@@ -246,8 +260,9 @@ std::shared_ptr<const internal::Pems> PythonDriver::pems() const {
   return request_.certificates ? request_.certificates->pems() : request_.pems;
 }
 
-// Watch() runs on the event loop, and the channel's state changes only there. So the state still
-// equals the `state` argument, and need not be compared with it.
+// Runs `on_left` at the next ChangeState(). The `state` argument can be ignored. The caller read it
+// from `state_`, our copy of the channel's state, during the event loop's current task. That copy
+// changes only on the event loop, so it cannot have changed since.
 Job PythonDriver::Watch(ChannelState /*state*/, Task on_left) {
   const auto job = std::make_shared<Task>(std::move(on_left));
   watch_ = job;

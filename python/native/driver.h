@@ -12,9 +12,10 @@
 
 namespace redial::python {
 
-// The C++ side of one connection made from Python. The supervisor cannot call grpcio, so this class
-// queues its requests as messages for Python (news.h), and Python calls back with the answers. The
-// Python side is redial/_supervised/connection.py.
+// The C++ side of one connection made from Python. redial's state machine, the Supervisor, decides
+// when to dial or to check health, but it cannot call grpcio. So this class queues each of the
+// Supervisor's requests as a message for Python (news.h), and Python calls back with the answer.
+// The Python side is redial/_supervised/connection.py.
 class PythonDriver : public internal::Driver,
                      public internal::ProbeTools,
                      public std::enable_shared_from_this<PythonDriver> {
@@ -35,36 +36,38 @@ class PythonDriver : public internal::Driver,
   PythonDriver(int64_t id, std::shared_ptr<const Request> request)
       : id_(id), shared_request_(std::move(request)) {}
 
-  // Python calls the methods from here to pems(). They are thread-safe.
+  // The following methods, up to the first `override`, are called by Python. They are thread-safe.
 
   // Returns a socket mutator for a new channel. Messages to Python refer to it by `number`, which
   // must be positive. From now on, this driver's earlier mutators refuse every dial.
   grpc_socket_mutator* MakeMutator(int64_t number);
-  // Python calls either Start() or Check(), once. Start() begins to supervise the connection, and
-  // `wants_ready` asks for the event of a connection made without trouble. Check() examines each
-  // address once.
+  // Python calls either Start() or Check(), once. Start() begins to connect and to reconnect. If
+  // the first connection is made with no failure logged, Python gets a "ready" event only when
+  // `wants_ready` is true. Check() examines each of the target's addresses once.
   void Start(bool wants_ready);
   void Check();
   void Close();
   // Call this after Close(). When it returns, the connection's last events are queued for Python.
   void Flush() const;
-  // Records the state of grpcio's channel. `answered` is true if the server answered a call on the
-  // connection that has just ended.
+  // Records the state of grpcio's channel. When the channel leaves kReady, `answered` says whether
+  // the server answered any call on the lost connection. At other times `answered` is false.
   void SetState(internal::ChannelState state, bool answered);
   void NoteCalls(const WaitingCalls& calls);
   void SetHasWatchers(bool has_watchers);
   // Delivers Python's answer to a job that Order() began.
   void Answer(Json answer);
-  // Returns a message and a diagnosis that say why there is no connection. `first_wait` is null,
-  // except for a channel that joined a shared connection late. It is then a pair: the time at which
-  // that channel began to wait, and the report's `times_ready` at that time.
+  // Returns a message and a diagnosis that say why there is no connection. `first_wait` is usually
+  // null. But several channels may share a connection, and one may be first used while the
+  // connection is already trying to connect. That channel has a timeout of its own, so it passes a
+  // pair: the time of its first use, and how many times the connection had become ready by then.
   Json DescribeFailure(const Json& first_wait) const;
   Json DescribeCounters() const;
   // Returns this target's result for `python -m redial wait`, once the wait is over.
   command::Result ResultOfWait() const;
   Json ExplainCall(const Json& facts) const;
   bool AnySocketIsOpen() const { return sockets().AnyUsedIsOpen(); }
-  // Whether the socket has ended, which gRPC may not know yet.
+  // Whether the channel's latest socket has ended, as when the server hangs up. gRPC may not know
+  // of that yet.
   bool HasEnded() const;
   bool NoteWrite(int64_t& first) const {
     return !plan_.supplies_sockets || !runner() || sockets().NoteWrite(first);
@@ -81,7 +84,9 @@ class PythonDriver : public internal::Driver,
   internal::Job FollowHealth(internal::OnHealth on_change) override;
   internal::Job RunOnConnect(std::function<void(const absl::Status&)> on_done) override;
   internal::Demand ReadDemand() override;
-  // Always true, because each new connection is made in a new grpcio channel, which has no calls.
+  // Whether redial may connect without the risk that gRPC sends a queued call before the user's
+  // on_connect callback has run. Always true here. Python normally makes each new connection in a
+  // new grpcio channel, which has no queued calls.
   bool IsClearToConnect() override { return true; }
   std::shared_ptr<const internal::TlsClient> GetTlsClient() const override;
   internal::Job AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
@@ -121,7 +126,9 @@ class PythonDriver : public internal::Driver,
   std::atomic<internal::ChannelState> state_ = internal::ChannelState::kIdle;
   std::atomic<bool> is_closed_ = false;
   std::atomic<int64_t> latest_mutator_ = 0;
-  // The latest mutator whose channel has had its one connection. See ChannelsAreSingleUse.
+  // Most grpcio channels may connect only once in their life (ChannelsAreSingleUse). This is the
+  // MakeMutator() number of the latest such channel that has connected, or 0 if none has. Mutate()
+  // refuses any further dial by that channel.
   std::atomic<int64_t> spent_mutator_ = 0;
 
   // Loop only.

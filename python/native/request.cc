@@ -97,16 +97,18 @@ void ApplyProcessPatterns(const Json& json, internal::Settings& settings,
   }
 }
 
-// Whether Python may replace a grpcio channel with a new one. Where gRPC dials for itself that can
-// be wrong: a new channel would read the proxy variables again, or lose what a load-balancing
-// policy has learnt.
+// Whether Python may replace a grpcio channel with a new one. It always may if redial connects the
+// sockets and hands them to gRPC. If gRPC connects its own sockets, replacement can do harm. A new
+// channel would read the proxy variables again, or lose what a load-balancing policy has learnt.
 bool ChannelsAreReplaceable(const internal::Plan& plan) {
   return plan.supplies_sockets || (plan.route.can_connect() && !plan.is_load_balanced);
 }
 
-// Returns a random multicast address, which TCP cannot reach, to give to gRPC as its target. gRPC
-// names its target in the status of a call that it could not send. No server can guess this
-// address, so a status that names it is certain to come from the local gRPC.
+// Returns a random multicast address to give to gRPC as its target. TCP cannot reach the address,
+// but gRPC never needs to: the socket mutator swaps in a socket that redial has already connected.
+// When gRPC cannot send a call, it names its target in the status. A server might relay such a
+// status from its own backend, but no server can know this address. So a status that names the
+// address is certain to come from the local gRPC.
 std::string RandomPlaceholderUri() {
   internal::Random random(internal::FreshSeed());
   const auto between = [&](int low, int high) {
@@ -133,8 +135,9 @@ absl::Status OpenCertificates(const Tls& tls, Request& request) {
     request.certificates = *kOfCommand;
     return absl::OkStatus();
   }
-  // A grpcio channel cannot reload its certificate files, so Python makes a new channel when they
-  // have changed.
+  // The last argument is null, so no gRPC credentials are made to follow renewals of the files. A
+  // grpcio channel cannot reload its certificates. Python makes a new channel instead when the
+  // files have changed.
   auto opened = internal::Certificates::Open(tls, request.plan->settings.timeout, nullptr);
   if (!opened.ok()) return opened.status();
   request.certificates = *opened;

@@ -28,9 +28,11 @@ struct Request {
 // Parses and checks the JSON request that redial/_base/settings.py makes.
 absl::StatusOr<Request> ReadRequest(const Json& json);
 
-// Whether each grpcio channel is allowed only one connection. If so, a call that gRPC would have
-// queued for the next connection fails instead. So no call is sent before on_connect has run, and
-// none has to wait out gRPC's backoff.
+// Whether each grpcio channel may connect only once in its life. Normally gRPC queues calls while
+// it reconnects, and sends them as soon as it has. A single-use channel cannot reconnect, so gRPC
+// fails those calls unsent, and Python makes them again on a new channel. Python can thus delay the
+// calls until on_connect, the user's callback for each new connection, has run. The calls also
+// avoid gRPC's backoff delay.
 bool ChannelsAreSingleUse(const internal::Plan& plan);
 
 // Returns the settings that Python needs to make the channels. They become the fields of the class
@@ -38,7 +40,8 @@ bool ChannelsAreSingleUse(const internal::Plan& plan);
 Json Describe(const Request& request);
 // How the calls to one method are treated.
 Json DescribeMethod(const Request& request, const std::string& method);
-// The arguments of a probe's channel.
+// Returns the channel arguments for a probe. A probe is a temporary channel to one address, which
+// redial opens to find out whether and why connecting fails.
 Json DescribeProbeChannel(const Request& request);
 // Returns the target and arguments with which a plain gRPC channel could connect, or null if there
 // are none. `python -m redial` prints them under the key "grpc".

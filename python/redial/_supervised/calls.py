@@ -33,12 +33,14 @@ OK, CANCELLED, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE = (
     grpc.StatusCode[name].value[0]
     for name in ("OK", "CANCELLED", "DEADLINE_EXCEEDED", "INTERNAL", "UNAVAILABLE")
 )
-# By default gRPC restarts a stream only if the stream has written fewer bytes than this. redial
-# keeps a stream's messages in case such a restart fails for want of a connection, so it need keep
-# no more than this either.
+# If a stream fails unsent for want of a connection, redial starts it again and resends its
+# messages. redial keeps at most this many bytes of a stream for that purpose. The limit equals the
+# default size of gRPC's retry buffer. Past that size gRPC does not retry a stream, so the stream
+# can no longer fail for want of a connection.
 MOST_BYTES_KEPT = 256 << 10
-# After a failed write, gRPC may restart an unanswered stream and then wait for ever for the
-# remaining messages. So such a stream is cancelled if it has no status after this many seconds.
+# After a failed write, the program writes no more on that stream. But if the server has sent no
+# response yet, gRPC may retry the stream, and then wait for ever for the rest of its messages. So
+# redial cancels such a stream if it has no status this many seconds after the failed write.
 AWAIT_STATUS_OF_UNANSWERED_STREAM_FOR = 1.0
 _KEY, _VALUE = re.compile(r"[0-9a-z_.-]+"), re.compile(r"[ -~]*")
 
@@ -46,7 +48,8 @@ _KEY, _VALUE = re.compile(r"[0-9a-z_.-]+"), re.compile(r"[ -~]*")
 class Note(str):
     """An error's debug_error_string, with redial's findings attached.
 
-    A server cannot send an instance of this subclass, so it marks a status as redial's.
+    Text from a server is always a plain str. So if an error's debug string is a Note, the status is
+    certain to have come from redial.
     """
 
     diagnosis: Diagnosis | None = None
@@ -57,7 +60,7 @@ class Note(str):
 
 
 class Ending(NamedTuple):
-    """A status that redial has made or explained."""
+    """A call's final status, written by redial or adapted from gRPC's (say, to add a cause)."""
 
     code: int
     message: str
@@ -88,26 +91,33 @@ class Call:
     metadata: Sequence[tuple[Any, Any]] | None = None
     # The metadata plugins of the credentials that were passed to this call.
     plugins: Sequence[TimedPlugin] = ()
-    # Represents the user's channel within the connection, which several channels may share.
+    # Several of the user's channels may share one connection. This identifies the channel on which
+    # the user made the call.
     member: Member
-    # The real channel that the call was routed to. The call itself may be made on a second real
-    # channel that shares this one's socket: see `carrier`.
+    # The user's channel is a wrapper, and calls travel on hidden grpcio channels. This is the
+    # hidden channel that the connection chose for the call, and that lists the call in its `calls`.
+    # A user's channel that shares the connection may send the call through its own duplicate of
+    # this channel, over the same socket. `carrier()` returns whichever channel sends the call.
     real_channel: RealChannel | None = None
     # Sockets are numbered in order. This is the earliest one that can have carried the call.
     socket = 0
     sent_at = 0.0
     is_supervised = True
-    # The status with which redial has chosen to end the call.
+    # The status with which redial has chosen to end the call. The user may never see this status,
+    # because a call that gRPC already has can finish before redial's cancellation arrives.
     ending: Ending | None = None
-    # A status that redial made or explained. It is set only once the user is certain to see it.
+    # The status that the user sees, if redial wrote it or adapted gRPC's (say, to add a cause).
+    # Unlike `ending`, this is set only once the outcome is certain.
     shown: Ending | None = None
 
     # The fields from `rule` to `warn_at` are set when the call first has to wait for a connection,
     # or when `stays_in_grpc` is set.
     rule: Rule | None = None
     patience = BUDGET
-    # The call's sequence number among the calls that have waited. See Cutoffs in waiting.py.
+    # Calls are numbered in the order in which they begin to wait. redial's C++ library ends waits
+    # by naming a number, as in "fail the calls up to 7".
     number = 0
+    # A call gets a new number if a connection comes and goes while the call is still waiting.
     times_numbered = 0
     # When to warn that the call is still waiting, on the clock of time.monotonic().
     warn_at = math.inf
@@ -148,9 +158,10 @@ class Call:
         raise NotImplementedError
 
     def cut_if_unanswered(self) -> None:
-        """Cancels a stream that gRPC keeps and no server has answered.
+        """Cancels this stream if gRPC might retry it and the server has sent no response.
 
-        Runs after a failed write.
+        This runs a while after a write has failed. The program writes no more after such a failure,
+        so a retry on the next connection would wait for ever for the rest of the messages.
         """
         if self.stays_in_grpc and not self.has_heard():
             self.cancel_in_grpc(STREAM_REMOVED)
@@ -163,7 +174,12 @@ class Call:
         return real_channel
 
     def carrier(self) -> RealChannel:
-        """Returns the real channel that this call is on, or is about to be made on."""
+        """Returns the grpcio channel that sends this call.
+
+        That is usually `real_channel`. But a user's channel that has joined another's connection
+        may have its own duplicate of `real_channel`, on the same socket. The result is then the
+        duplicate.
+        """
         assert self.real_channel
         return self.member.carrier(self.real_channel)
 

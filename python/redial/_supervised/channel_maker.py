@@ -53,9 +53,10 @@ class ChannelMaker:
         return self._plan.has_tls_files and self.supervisor.ask("pems") != self._pems
 
     def make(self, open_real_channel: OpenRealChannel) -> RealChannel:
-        """Returns a new real channel.
+        """Returns a new grpcio channel to carry the user's calls. The user never sees it.
 
-        From now on, the C++ core fails every dial by the channels that this method made earlier.
+        Only the newest channel may connect. From now on, if a channel that this method made earlier
+        tries to dial, its socket mutator fails the dial.
         """
         if self._plan.has_tls_files and (pems := self.supervisor.ask("pems")) != self._pems:
             self._pems, self._credentials = pems, self._prepare(_tls_credentials(pems))

@@ -30,12 +30,15 @@ _POLL_IS_STUCK_AFTER = 1.0
 
 
 class Channels:
-    """The real channel that takes new calls, and any retired ones that still carry calls.
+    """The hidden grpcio channels that carry one connection's calls.
 
-    grpcio cannot cut a channel's backoff short, but a new channel has no backoff. So a channel that
-    has failed, or has lost its connection, is replaced ("retired"). The exception is a channel in
-    which gRPC may have queued a call for the next connection. That channel is kept, and it asks the
-    C++ core for a socket ten times a second.
+    The current channel takes new calls. grpcio cannot cut a channel's backoff short, but a new
+    channel has no backoff. So a channel that has failed, or has lost its connection, is replaced
+    ("retired"). A retired channel stays open until its calls have ended.
+
+    A channel is not replaced if gRPC may have queued a call in it for the next connection. gRPC
+    then redials on that channel ten times a second. These dials fail until redial's C++ library has
+    a connected socket to hand to gRPC.
 
     Any thread may call `close`. Only redial's service thread may call the other methods.
     """
@@ -51,7 +54,9 @@ class Channels:
         self.current = maker.make(open_real_channel)
         # This is `current` while new calls may be sent on it without waiting, and otherwise None.
         self.open: RealChannel | None = None
-        # Maps each replaced channel that is not closed yet to the time at which it counts as stuck.
+        # The replaced channels that are not closed yet, each with a deadline (math.inf for none). A
+        # gRPC bug can leave a channel READY for ever after its socket has ended. If a channel is
+        # still READY at its deadline, its unanswered calls are cancelled.
         self._retired: dict[RealChannel, float] = {}
         # The last state that was reported to the C++ core, and how many reports there have been.
         self.reported_state, self.times_reported = IDLE, 0
@@ -65,18 +70,20 @@ class Channels:
         self._poll_at = math.inf
         # When the poll that is under way began, or None if there is none.
         self._poll_began: float | None = None
-        # When the channel will count as stuck. This is finite only while the channel seems to be
-        # READY although its socket has ended.
+        # A gRPC bug can leave a channel READY for ever after its socket has ended. While `current`
+        # looks like that, this is the time at which to give up on the channel and replace it.
+        # Otherwise this is math.inf.
         self._stuck_at = math.inf
 
     def wake(self, spent_mutator: int) -> None:
-        """Makes the current channel dial, as the core has asked.
+        """Makes the current channel dial, at the request of redial's C++ library.
 
-        Most channels are allowed only one connection. `spent_mutator` is the mutator number of a
-        channel that has already had its connection, or 0. If that is the current channel, it is
-        replaced first.
+        Most channels may connect only once, so that calls never wait in gRPC's queue or backoff.
+        Each channel is identified by the serial number of its socket mutator. `spent_mutator`
+        identifies a channel that has already connected, or is 0. If that channel is the current
+        one, it is replaced first.
         """
-        # The core repeats its request until it hears that the channel has connected.
+        # The C++ library repeats its request until it hears that the channel has connected.
         if self.reported_state == READY:
             return
         is_spent = 0 < spent_mutator == self.current.mutator
@@ -91,7 +98,10 @@ class Channels:
         self._poll_requested_at = self._poll_at = time.monotonic()
 
     def note_loss(self, real_channel: RealChannel) -> None:
-        """Handles a sign that the channel's connection has ended, or takes no more calls."""
+        """Handles a sign that `real_channel` can no longer send new calls.
+
+        The socket may have ended, or the server may have sent a GOAWAY.
+        """
         if real_channel is not self.current or self.reported_state != READY:
             return
         if self._try_to_free():
@@ -100,10 +110,11 @@ class Channels:
         self.poll_soon()
 
     def note_new_dial(self, mutator: int) -> None:
-        """Handles a new dial by the channel with this mutator, which was thought to be connected.
+        """Handles the news that a channel has dialled again while its last known state was READY.
 
-        The channel may be READY again by the next poll, which would then miss the lost connection.
-        So the loss is reported to the C++ core now.
+        `mutator` identifies the channel: it is the serial number of the channel's socket mutator.
+        The new dial shows that the old connection was lost. The channel may be READY again by the
+        next poll, which would then miss the loss. So redial's C++ library is told now.
         """
         if mutator == self.current.mutator:
             self.note_loss(self.current)
@@ -171,8 +182,9 @@ class Channels:
     def _poll(self, now: float) -> None:
         real_channel, is_moving = self.current, self._is_moving()
         if not is_moving and not real_channel.calls and self._plan.supplies_sockets:
-            # The poll can be skipped. On a channel without calls, the socket ends when the
-            # connection does, and redial sees that on the socket without asking grpcio.
+            # The poll can be skipped. Running calls keep the socket open after a GOAWAY, and then
+            # only a poll reveals the GOAWAY. With no calls, gRPC closes the socket on a GOAWAY, and
+            # redial notices a closed socket without asking grpcio.
             return self._schedule_poll(now)
         wakes, self._wake_is_due = self._wake_is_due, False
         may_pause = is_moving and (real_channel.may_be_locked() or self._service.take_pause())
@@ -287,7 +299,12 @@ def _read_state(real_channel: RealChannel, last_state: int, wakes: bool, may_pau
 
 
 def _cancel_calls_if_stuck(retired: RealChannel) -> None:
-    """Cancels the calls of a channel that is still READY a while after its socket ended."""
+    """Cancels the unanswered calls of a replaced channel, if the channel is still READY.
+
+    The caller runs this a while after the channel's socket has ended. By then the channel should
+    have left READY. If it has not, it has hit a gRPC bug that keeps it READY for ever, and its
+    calls would hang.
+    """
     for call in retired.calls.copy() if retired.state() == READY else ():
         if not call.has_heard():
             call.cancel_in_grpc(STREAM_REMOVED)

@@ -57,8 +57,9 @@ IN_ON_CONNECT: contextvars.ContextVar[tuple[object, Job] | None] = contextvars.C
 )
 
 _LOOK_FOR_STRANDED_EVERY = 0.05
-# For this many seconds after the server has answered a call, a new call skips the system call that
-# tests the socket. The socket could just as well break right after the test.
+# Before sending a call, redial makes a system call to check that the server has not hung up. It
+# skips the check for this many seconds after the server has answered a call. Little is lost by
+# that, because the server could also hang up just after a check.
 _JUST_ANSWERED = 0.0005
 
 
@@ -71,7 +72,9 @@ class Owner(Protocol):
 
 
 class Connection:
-    """Routes the user's calls according to the core's reports on the connection.
+    """Decides whether each of the user's calls is sent now, waits for a connection, or fails.
+
+    redial's C++ library does the connecting. This class follows that library's reports.
 
     Only redial's service thread may call `handle_message` and the methods defined after it. Any
     thread may call the methods defined before it.
@@ -111,13 +114,16 @@ class Connection:
         # The connectivity state that the user's channel shows.
         self._state = IDLE
         self._jobs: dict[int, Job] = {}
-        self.report = _REPORT_BEFORE_START  # the latest report from the core
+        # The state of the connection, as redial's C++ library last reported it.
+        self.report = _REPORT_BEFORE_START
         self.members: set[Member] = set()
         # The key under which other channels can find and share this connection. None if they may
         # not.
         self.sharing_key: Hashable | None = None
-        # The value of report.connections when the waiting calls were last sent, or were last
-        # given new sequence numbers because they had missed a connection.
+        # `report.connections` counts the connections made so far. This is its value when the
+        # waiting calls were last sent, or last told to wait for another attempt. If the count is
+        # higher while there is no connection, then a connection came and went before those calls
+        # could be sent.
         self._connections_offered = 0
         self._socket = 0  # the serial number of the latest socket
         self._has_been_ready = False
@@ -139,9 +145,11 @@ class Connection:
             return IDLE
         if self._state != READY:
             return self._state
-        # With `uses_twins`, the member makes its calls on real channels of its own (see member.py).
-        # Reading the state of `channels.current` would take that channel's lock, which belongs to
-        # another member. So such a member tests the socket instead.
+        # Several of the user's channels may share this connection. One with `uses_twins` set sends
+        # its calls on a separate grpcio channel, so that it never needs the lock of
+        # `channels.current`. (A KeyboardInterrupt in another channel's call can leave that lock
+        # held for ever.) Reading the state would take that lock. So for such a channel, this tests
+        # whether the socket has ended instead.
         if (
             self.supervisor.has_ended()
             if member.uses_twins
@@ -166,9 +174,10 @@ class Connection:
             real_channel.calls.add(call)
             call.real_channel, call.socket, call.sent_at = real_channel, self._socket, now
             try:
-                # With `uses_twins`, the call goes on a separate real channel that shares the
-                # socket. That channel is IDLE until it has a call, so its state would say nothing
-                # about the connection, and only the socket is tested.
+                # Two checks look for a lost connection: the grpcio channel's state, and the socket.
+                # The first is skipped with `uses_twins`. The call is then sent on a duplicate of
+                # `real_channel` that shares its socket. The duplicate is IDLE until it has had a
+                # call, so its state says nothing about the connection.
                 if (
                     not call.member.uses_twins
                     and real_channel.cython_channel.check_connectivity_state(False) != READY
@@ -194,7 +203,8 @@ class Connection:
     def expire(self, call: Call) -> Ending:
         """Stops holding a call whose deadline has passed, and returns the status to end it with.
 
-        This does not depend on any of redial's threads.
+        This never waits for one of redial's background threads. The call therefore ends on time
+        even if those threads are busy or stuck.
         """
         self.withdraw(call)
         return self.endings.describe_deadline(call)
@@ -267,7 +277,11 @@ class Connection:
         return None
 
     def take_back(self, call: Call) -> bool:
-        """Takes a call that gRPC has failed without sending. Returns whether to make it again."""
+        """Returns whether redial should make `call` again.
+
+        Call this when gRPC had no connection for the call, and so failed it unsent. If the result
+        is True, this also reports the loss of the connection.
+        """
         if call.stays_in_grpc or not call.real_channel:
             return False
         self.service.post_quietly(self.channels.note_loss, call.real_channel)
@@ -340,7 +354,12 @@ class Connection:
         return False
 
     def leave_soon(self, member: Member) -> None:
-        """Like `leave`, but for a finalizer, which may run on a thread that `leave` waits for."""
+        """Like `leave`, but safe to call from a finalizer.
+
+        `leave` may wait for another thread, such as the one that runs grpcio's callbacks. A
+        finalizer can run on that very thread, where waiting would deadlock. So once the connection
+        has started, `leave` is run later, on a background thread.
+        """
         leave = functools.partial(self.leave, member)
         if not self.has_started():
             leave()
@@ -353,9 +372,11 @@ class Connection:
             self.service.post(leave)
 
     def close(self, on_flushed: Callable[[], object] | None = None) -> bool:
-        """Closes the connection and cancels its calls. Returns whether events may be undelivered.
+        """Closes the connection and cancels its calls.
 
-        If it returns True, `on_flushed` is called once those events have been delivered.
+        Events such as "ready" reach the log and the user's on_event callback in the background.
+        Returns True if some may still be on their way. In that case, `on_flushed` is called once
+        they have been delivered.
         """
         was_open = self.channels.open is not None
         was_closed, self.is_closed, self.channels.open = self.is_closed, True, None
@@ -364,8 +385,10 @@ class Connection:
         if is_running:
             self.supervisor.close()
             self.service.post_quietly(self._close, on_flushed if has_events else None)
-            # The service thread is woken only if there may be events to deliver or waiting calls to
-            # end. Otherwise `_close` can wait until that thread next wakes.
+            # `_close` runs on redial's background thread, where it delivers the last events and
+            # ends the calls that are waiting for a connection. If `was_open`, calls were being sent
+            # at once, so none is waiting. With no events either, `_close` can wait until the thread
+            # next wakes.
             if has_events or not was_open:
                 self.service.wake()
         self._tell_watchers()
@@ -379,7 +402,7 @@ class Connection:
         return self.service.is_current() or self._events.is_delivering_here()
 
     def handle_message(self, what: str, message: Any) -> None:
-        """Handles one message from the core. `what` names the kind of message."""
+        """Handles one message from redial's C++ library. `what` names the kind of message."""
         if what == "event":
             self._events.add(message)
         elif self.is_closed:
@@ -406,8 +429,8 @@ class Connection:
             return
         is_replacing_channel = self.channels.follow()
         if not self._is_report_current():
-            # The core usually replies to a state change at once. Reading its messages now saves one
-            # pass of the service thread's loop.
+            # redial's C++ library usually replies to a state change at once. Reading its messages
+            # now saves one pass of the service thread's loop.
             self.service.take_news()
         is_connected = (
             self._is_report_current()
@@ -428,13 +451,18 @@ class Connection:
         self._events.are_expected |= report.is_failing
         self._has_been_ready |= report.is_ready
         self.endings.forget_failure()
-        # New calls are stopped here, and not later in update(). Before update() runs, the user's
-        # on_event may be told of the lost connection and make a call.
+        # The connection cannot take calls, so new calls must wait from now on. update() would see
+        # to that too, but too late. Before update() runs, the user's on_event callback may learn of
+        # the lost connection and make a call.
         if report.admission != OPEN:
             self.channels.open = None
 
     def _is_report_current(self) -> bool:
-        """Whether the core made its latest report after it had heard of every change of state."""
+        """Whether `report` takes account of the grpcio channel's latest state.
+
+        Python tells redial's C++ library of each change in that state. Each report from the library
+        says how many of those changes the library had received.
+        """
         return self.report.states_heard == self.channels.times_reported
 
     def _open_to_calls(self) -> None:
@@ -467,9 +495,14 @@ class Connection:
         call.start(call.put_on(self.channels.current, self._socket))
 
     def _start_retries(self, call: Call) -> None:
-        """Gives a held call to gRPC without a connection, so that gRPC runs its retry policy."""
-        # The real channel may be connected although calls are not allowed on it yet. gRPC would
-        # send the call anyway, so the call is ended instead.
+        """Gives a waiting call to gRPC although there is no connection.
+
+        The call is meant to fail there. gRPC runs a call's retry policy only if gRPC itself has
+        failed the call.
+        """
+        # The channel may be connected while calls still have to wait for the user's on_connect
+        # callback or a health check. gRPC would then send the call too early. So redial fails the
+        # call itself, with no retries.
         if self.channels.reported_state == READY:
             return call.end(self.endings.describe_no_server(call))
         self._start_call(call)
@@ -478,12 +511,14 @@ class Connection:
     def _start(self) -> None:
         if not self.is_closed and self.supervisor.number not in self.service.listeners:
             self.service.listeners[self.supervisor.number] = self
-            # Calls that are already waiting get their sequence numbers before the core starts. The
-            # first connection attempt then counts as one that they have waited for.
+            # Some calls must fail after one failed connection attempt. redial's C++ library counts
+            # an attempt for that purpose only if it knows that calls are waiting. So the calls that
+            # are already waiting are numbered and reported before the library starts. Otherwise
+            # they might have to wait for one more attempt.
             self.calls.number_new_calls()
             self.supervisor.start(self._events.expect_ready())
-            # Another thread may have called close() before the core had started, when there was
-            # nothing to close. So the request is repeated.
+            # Another thread may have called close() before the C++ library had started, when there
+            # was nothing to close. So the request is repeated.
             if self.is_closed:
                 self.supervisor.close()
             self._tell_watchers()
@@ -517,9 +552,11 @@ class Connection:
             watcher()
 
     def _find_stranded(self, now: float, cutoffs: Cutoffs) -> float:
-        """Cancels the calls that must wait no longer in gRPC's queue.
+        """Checks on the calls that gRPC has queued for its next connection.
 
-        Returns when to check again.
+        A queued call is cancelled if it has waited as long as it may, or if gRPC would send it
+        before on_connect had run. A stream is also cancelled if gRPC could lose the message that is
+        being written. Returns the time at which to check again.
         """
         channels = self.channels
         if now >= self._find_stranded_at:

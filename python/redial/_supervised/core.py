@@ -53,7 +53,8 @@ class Core:
     def load_again(cls) -> Core:
         """Loads a second copy of the library, with its own global state, for a forked child.
 
-        The copy's file stays open, so that its path under /proc is not reused.
+        The copy is loaded from /proc/self/fd/N, and descriptor N is never closed. Otherwise a later
+        copy could get the same path, and dlopen() would return the library already loaded from it.
         """
         # Some builds of Python lack os.memfd_create.
         copy = ctypes.CDLL(None).memfd_create(b"redial-core", _CLOSE_ON_EXEC)

@@ -24,16 +24,18 @@ from .supervisor import Supervisor
 
 # How gRPC's text begins for a call that it has failed for want of a connection.
 _NO_CONNECTION = "failed to connect to all addresses"
-# The core's diagnosis is cached for this many seconds. Thousands of calls can end at once, and
-# asking the core once for each would delay the last ones.
+# redial's C++ library diagnoses why there is no connection. Its answer is cached for this many
+# seconds. Thousands of calls can end at once, and asking once for each would delay the last ones.
 _REUSE_FAILURE_FOR = 0.01
 
 
 class _Failure(NamedTuple):
-    """The core's latest account of why there is no connection."""
+    """A cached answer from redial's C++ library that says why there is no connection."""
 
     read_at: float
-    first_wait: FirstWait | None  # the `wait` that was passed to describe()
+    # The cache key. Channels that share a connection may have begun to wait at different times, and
+    # then get different answers. None stands for a channel with no start time of its own.
+    first_wait: FirstWait | None
     message: str
     diagnosis: Diagnosis
 
@@ -49,7 +51,7 @@ class Endings:
         self._failure: _Failure | None = None
 
     def forget_failure(self) -> None:
-        """Drops the cached diagnosis, because the core has sent a new report."""
+        """Drops the cached diagnosis, because redial's C++ library has sent a new report."""
         self._failure = None
 
     def describe(
@@ -57,8 +59,9 @@ class Endings:
     ) -> Ending:
         """Returns a status whose message is `prefix` and then the reason for having no connection.
 
-        `wait` is given for a channel that joined a shared connection late, and so times its first
-        wait separately.
+        Several channels may share a connection, and one may be first used while the connection is
+        already trying to connect. For such a channel, pass `wait`, which says when the channel
+        began to wait. The message then measures the wait from that time.
         """
         now, failure = time.monotonic(), self._failure
         if not failure or now > failure.read_at + _REUSE_FAILURE_FOR or failure.first_wait != wait:
@@ -112,9 +115,10 @@ class Endings:
         if self.is_refusal(code, message):
             return self.describe_no_server(call, never_sent=False)
         state = call.carrier().state()
-        # When gRPC connects its own sockets, its message has no placeholder address to prove that
-        # it is local. A server could have relayed the same message. So the message is kept, and the
-        # diagnosis is appended.
+        # When redial supplies the sockets, gRPC's message names a random address that no server can
+        # know, which proves that the local gRPC wrote the message. When gRPC connects its own
+        # sockets, there is no such proof: a server could have relayed the same text from its own
+        # backend. So the message is kept, and the diagnosis is only appended.
         has_failed_to_dial = state == FAILED and not self._placeholder
         if has_failed_to_dial and code == UNAVAILABLE and message.startswith(_NO_CONNECTION):
             why = self.describe_no_server(call, never_sent=False)
@@ -135,10 +139,11 @@ class Endings:
         return make_ending(code, found["message"], diagnosis, False, self._name_target(debug))
 
     def hide_placeholder(self, code: int, message: str, debug: str) -> Ending | None:
-        """Returns the status with the target in place of the placeholder address in its debug text.
+        """Returns the status with redial's made-up address removed from its debug text.
 
-        gRPC names its peer in the debug text of any status. Returns None if nothing needs
-        replacing.
+        When redial supplies the sockets, gRPC is given a made-up address to dial. gRPC then names
+        that address as the peer in the debug text of any status. This puts the user's target there
+        instead. Returns None if the text does not contain the address.
         """
         shown = self._name_target(debug)
         return None if shown == debug else make_ending(code, message, None, False, shown)

@@ -46,7 +46,11 @@ class Events:
             self._queue.add(functools.partial(self._deliver, event))
 
     def after_all(self, task: Callable[[], object]) -> None:
-        """Runs `task` once the events so far are delivered and logged, unless delivery is stuck."""
+        """Runs `task` once the events so far have reached on_event and the log.
+
+        If the thread that serves either one has been busy for over a second, `task` does not wait
+        for that thread.
+        """
         self._queue.after_all(lambda: _log.after_all(task))
 
     def is_delivering_here(self) -> bool:

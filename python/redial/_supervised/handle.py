@@ -40,8 +40,10 @@ class Handle:
     _unused_channel: RealChannel | None = None
     # True if this handle shares a connection that another channel opened.
     has_joined = False
-    # True if this handle, when it shares another channel's connection, makes its calls on real
-    # grpcio channels of its own ("twins"). See member.py.
+    # Applies when this handle joins a connection that another channel opened. If True, the handle
+    # sends its calls on a "twin": its own duplicate of the connection's grpcio channel. Both have
+    # the same arguments, so gRPC gives them one subchannel and one socket. But each has its own
+    # lock and its own thread for callbacks.
     uses_twins = False
     # Kept on the class because module globals may be gone while the interpreter exits.
     _is_finalizing = staticmethod(sys.is_finalizing)
@@ -156,7 +158,12 @@ class Handle:
         self.connection.start()
 
     def route(self, call: Call) -> RealChannel | Ending | None:
-        """As Connection.route. If no connection could be made, returns a status that says why."""
+        """Returns the grpcio channel to send `call` on, or the status to end it with, or None.
+
+        None means that the call now waits for a connection, and its `start` or `end` will be called
+        later. If `open` could not create a Connection object, as with a bad target, the result is a
+        status that says why.
+        """
         if connection := self.own_connection() if self._service.is_inherited else self.connection:
             member = call.member = self.member
             if not member.has_been_used:
@@ -205,7 +212,11 @@ class Handle:
 
     @contextlib.contextmanager
     def _in_on_connect(self, job: Job) -> Iterator[None]:
-        """Surrounds on_connect: lets its calls through, and reports its result to the core."""
+        """The context in which the user's on_connect callback runs.
+
+        Other calls wait until on_connect has finished, but calls made in this context are sent at
+        once. On exit, this tells redial's C++ library whether the callback succeeded or raised.
+        """
         token = IN_ON_CONNECT.set((self.connection, job))
         code, message = grpc.StatusCode.OK, ""
         try:

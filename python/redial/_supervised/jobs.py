@@ -23,15 +23,21 @@ Answer = dict[str, Any]
 
 
 class Job:
-    """One task that the core has ordered. The core accepts answers until it cancels the job."""
+    """One task that redial's C++ library has asked Python to do, such as a health check.
+
+    The task sends its results back with `answer`, perhaps more than once. The library accepts
+    results until it cancels the job.
+    """
 
     def __init__(self, supervisor: Supervisor, number: int) -> None:
         self._supervisor = supervisor
         self._number = number
         self.is_cancelled = self.has_returned = False
         self._cancel_call: Callable[[], object] = lambda: None
-        # Runs the function that cancels the call. Cancelling takes the channel's lock and so may
-        # block. Connection therefore replaces this default with one that can use another thread.
+        # A job may have an RPC under way, which `cancel` stops by passing `_cancel_call` to this
+        # function. The default runs `_cancel_call` on the spot. But cancelling an RPC takes the
+        # channel's lock, and so may block. For health checks, the Connection class therefore
+        # substitutes a function that can use another thread.
         self.run_cancellation: Callable[[Callable[[], object]], object] = lambda cancel: cancel()
 
     def answer(self, **fields: Any) -> None:

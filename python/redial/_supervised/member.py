@@ -43,7 +43,12 @@ class Member:
             self.first_wait = FirstWait(time.monotonic(), report.times_ready)
 
     def own_budget_end(self) -> float | None:
-        """Returns when this channel's own `timeout` ends, or None if the connection's applies."""
+        """Returns when this channel's own `timeout` runs out, or None if it has no separate one.
+
+        Channels that share a connection normally share its timeout. But a channel may be first used
+        while the connection is already trying to connect. That channel counts `timeout` from its
+        first use, until the connection becomes ready or meets a fault that retrying cannot cure.
+        """
         wait, report = self.first_wait, self._connection.report
         if not wait or report.times_ready != wait.times_ready or report.is_incurable:
             return None
@@ -59,9 +64,12 @@ class Member:
         return end is not None and time.monotonic() >= end and self._connection.report.is_failing
 
     def carrier(self, supervised: RealChannel) -> RealChannel:
-        """Returns the real channel on which to make a call that was routed to `supervised`.
+        """Returns the grpcio channel on which the user's channel is to send a call.
 
-        That is `supervised` itself, or this member's "twin": its own channel on the same socket.
+        `supervised` is the grpcio channel that the connection chose for the call, and is usually
+        the result. With `uses_twins`, the result is this object's own duplicate ("twin") of
+        `supervised`. The twin uses the same socket but has its own lock. That matters because a
+        KeyboardInterrupt can leave a channel's lock held for ever.
         """
         if not self.uses_twins or not supervised.make_twin:
             return supervised

@@ -32,9 +32,12 @@ def forbids_plain(target: object) -> bool:
 def open_like_grpcio(handle: Handle, channel_class: Any, keywords: Keywords, blank: Any) -> Any:
     """Opens a channel without blocking, as grpc.insecure_channel does.
 
-    Under install(), `blank` is the object that grpcio's constructor is initializing, and it becomes
-    the result. Otherwise `blank` is None. If `blank` is given and must stay a plain channel because
-    redial cannot serve it, this raises the error that says why.
+    redial.install() patches grpcio's channel constructors so that they call this function. `blank`
+    is then the object under construction, and it becomes the result. Otherwise `blank` is None.
+
+    If `blank` is given and redial cannot serve the channel, this may raise the error that says why.
+    The patched constructor then either falls back to a plain grpcio channel, or passes the error on
+    to the user.
     """
     handle.open()
     refusal = handle.refusal
@@ -71,9 +74,11 @@ def _is_left_to_calls(handle: Handle, keywords: Keywords, is_taken_over: bool) -
 
 
 class SupervisedOpening:
-    """Implements the Opening protocol of _base/groups.py for a channel that the core supervises.
+    """A new channel on its way to its first connection, which redial's C++ library makes.
 
-    The constructor raises ValueError for a bad target or setting.
+    The code that waits for one or more targets (_base/groups.py) uses this class to start the
+    channel and to follow its progress. The class implements that module's Opening protocol. The
+    constructor raises ValueError for a bad target or setting.
     """
 
     def __init__(self, handle: Handle, channel_class: Any) -> None:

@@ -26,8 +26,9 @@ class Rule(NamedTuple):
     may_retry: bool
     # The timeout that the service config sets for this method, in seconds.
     timeout: float | None
-    # Text that tells the user how to make these calls wait. It is empty unless they fail at once
-    # only because no setting asks them to wait.
+    # Text that tells the user how to make these calls wait for a connection. It is set only if the
+    # calls fail at once by default. It is empty if they wait, or if a setting makes them fail at
+    # once.
     advice: str
     # The warning to log when a call has waited a long time for a connection.
     warning: str
@@ -40,7 +41,7 @@ class Plan:
     means no limit. Describe() in native/request.cc supplies the annotated fields.
     """
 
-    # The address of the core's own copy of the plan.
+    # A pointer, as an int, to the copy of these settings that redial's C++ library holds.
     handle: int | None = None
     # The target as the user gave it, for messages.
     target: str
@@ -61,7 +62,8 @@ class Plan:
     calls_need_ready: bool
     # A warning is logged when a call has waited this long for a connection.
     warn_of_held_call_after: float
-    # True if the keyword `tls` was given, so that the core watches any files that it names.
+    # True if the keyword `tls` was given. redial then watches for changes to any certificate or key
+    # files that the keyword names.
     has_tls_files: bool
     timeout: float | None
     attempt_timeout: float

@@ -40,13 +40,19 @@ _UPDATE_AGAIN_AFTER_ERROR = 1.0
 
 
 class Listener(Protocol):
-    """A connection or a check, as the service's thread sees it."""
+    """An object that redial's background thread passes messages to, and updates when due.
+
+    It is either a Connection, or a Check, which is one run of `redial.check`.
+    """
 
     # When `update` should next be called, on the clock of time.monotonic().
     wake_at: float
 
     def handle_message(self, what: str, message: Any) -> None:
-        """Handles one message from the core."""
+        """Handles one message from redial's C++ library.
+
+        `what` names the kind of message, such as "report" or "event". `message` is its content.
+        """
 
     def update(self) -> None:
         """Does the periodic work, and sets `wake_at`."""
@@ -64,8 +70,9 @@ class Service:
         # The result of the self-test (self_test.py), or None if it has not run yet.
         self.abilities: Abilities | Exception | None = None
         self.shared = SharedConnections()
-        # Recent plans, keyed by their settings and environment variables. A program that opens a
-        # channel for each call then has those checked only once.
+        # A Plan is the result of validating a channel's settings and environment variables. This
+        # caches recent plans under those inputs. A program that opens a channel for every call then
+        # pays for the validation only once.
         self.plans: dict[Hashable, Plan] = {}
         self.may_fork_at = 0.0
         self.listeners: dict[int, Listener] = {}

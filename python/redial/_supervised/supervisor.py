@@ -21,9 +21,12 @@ class Report(NamedTuple):
     """The state of a connection, which the C++ core sends whenever that changes."""
 
     admission: int = WAITING
-    # Which of the waiting calls have waited long enough. See Cutoffs in waiting.py.
+    # Says which calls must stop waiting for a connection, and fail. Waiting calls are numbered in
+    # order. With (7, 3), calls that wait for only one connection attempt fail if their number is 7
+    # or less. Calls that wait for `timeout` or `outage_timeout` fail if their number is 3 or less.
     cutoffs: Sequence[int] = (0, 0)
-    # How many connections have been open to the user's calls.
+    # How many connections have been made so far. A connection counts only once the user's calls may
+    # be sent on it, which may be after on_connect or a health check.
     connections: int = 0
     times_ready: int = 0
     # How many times Python had called `Supervisor.set_state` when the core made this report.
@@ -59,7 +62,7 @@ class Mutator(Pointer):
 
 
 class Supervisor:
-    """Owns the C++ object, and has the methods of it that Python calls. Thread-safe."""
+    """Owns the C++ PythonDriver object of one connection, and wraps its methods. Thread-safe."""
 
     _handle = 0
 
@@ -76,7 +79,11 @@ class Supervisor:
         return self._core.ask(what, self._handle, blocks, **arguments)
 
     def make_mutator(self) -> Mutator:
-        """Returns a mutator for a new channel. Earlier mutators refuse every dial from now on."""
+        """Returns the socket mutator for a new grpcio channel.
+
+        gRPC calls a channel's socket mutator at each dial, and the dial fails if the mutator
+        returns false. From now on, every mutator that this method made earlier returns false.
+        """
         return Mutator(self._core, self._handle)
 
     def start(self, wants_ready_event: bool) -> None:

@@ -29,16 +29,20 @@ from .member import Member
 from .plan import Rule
 from .supervisor import Supervisor
 
-# Calls that wait get sequence numbers. The core sends two cutoffs, for ONE_ATTEMPT and for BUDGET,
-# and a call of that patience must end if its sequence number is at or below the cutoff.
+# Calls that wait for a connection are numbered in order. redial's C++ library ends their waits by
+# sending two numbers, the cutoffs. A call must fail if its number is at or below its cutoff. The
+# first cutoff is for calls that wait for only one connection attempt (ONE_ATTEMPT). The second is
+# for calls that wait until `timeout` or `outage_timeout` runs out (BUDGET).
 Cutoffs = Sequence[int]
 
 # If a connection comes and goes before a waiting call can be sent, the call gets a new sequence
-# number, and so waits for another attempt. A call gets at most this many numbers. After that the
-# server is taken to be flapping, and the call must not keep redial dialling it.
+# number. redial's C++ library takes a new number for a new call, and may dial again for it. With a
+# flapping server that could go on for ever, so a call gets at most this many numbers. After that, a
+# ONE_ATTEMPT call fails, and any other call goes on waiting under its last number.
 _MOST_NUMBERS = 10
-# A call whose socket has closed ends by itself within this many runs of find_stranded(). A call
-# that lasts longer must be in gRPC's queue.
+# While there is no connection, find_stranded() checks periodically for unanswered calls. A call
+# that was sent on a socket fails within this many checks after the socket closes. So a call that
+# lasts longer is taken to be queued in gRPC, waiting for the next connection.
 _LOOKS_UNTIL_STRANDED = 2
 _MOST_RULES_KEPT = 1000
 _WARN_AT_MOST_EVERY = 0.5
@@ -50,14 +54,15 @@ def is_stranded(call: Call) -> bool:
 
 
 class WaitingCalls:
-    """The held calls and the stranded calls of one connection.
+    """The calls that are waiting for one connection. Each is either "held" or "stranded".
 
-    A "held" call waits in Python and has not been given to gRPC, so it is certain not to have been
+    A held call waits in Python and has not been given to gRPC, so it is certain not to have been
     sent. The thread that removes a call from `_held` is the one that sends or ends it.
 
-    A call marked `stays_in_grpc` is silently queued by gRPC if the connection ends as the call
-    begins. Such a call is "stranded" if it is still unanswered when every socket that could have
-    carried it has closed.
+    A call may be given to gRPC just as the connection ends. gRPC fails most such calls, and redial
+    then holds them. But gRPC silently queues a call that has `stays_in_grpc` set, such as one with
+    a retry policy. Such a call is stranded if it is still unanswered when every socket that could
+    have carried it has closed.
 
     Any thread may call `prepare`, `hold`, `withdraw` and `end_those_of`. Only redial's service
     thread may call the other methods.
@@ -73,12 +78,13 @@ class WaitingCalls:
         self._latest_number = 0
         self._warn_at = math.inf
         self._reported_waiting = 0
-        # A channel that joined this shared connection late counts its `timeout` from its own first
-        # use. This is the soonest time at which such a timeout ends for a call in `_held`.
+        # Several of the user's channels may share this connection. A channel that is first used
+        # while the connection is already trying to connect counts `timeout` from that first use.
+        # This is the earliest time at which one of those timeouts runs out for a call in `_held`.
         self.own_budget_ends_at = math.inf
 
     def prepare(self, call: Call) -> None:
-        """Sets the fields of `call` that say how long it waits for a connection, and where."""
+        """Sets how long `call` may wait for a connection, and whether gRPC may queue the call."""
         plan = self._supervisor.plan
         rule = call.rule = plan.rules.get(call.method) or self._read_rule(call.method)
         if call.wait_for_ready is not None:
@@ -102,7 +108,12 @@ class WaitingCalls:
             self._tell_core(failed=1)
 
     def number_new_calls(self, cutoffs: Cutoffs = (0, 0)) -> None:
-        """Assigns sequence numbers to new calls, except those that `cutoffs` says must end now."""
+        """Numbers the calls that have begun to wait, and reports them to redial's C++ library.
+
+        The library ends waits by sending `cutoffs`: the highest call numbers that must fail. A
+        cutoff can cover future calls too, as after a failed attempt to reach a remote server. A new
+        call that is already covered is not counted as waiting, and `review` ends it.
+        """
         if not self._unnumbered:
             return
         waited = 0
@@ -119,9 +130,11 @@ class WaitingCalls:
         self._tell_core(waited=waited)
 
     def note_missed_connection(self) -> None:
-        """Queues the waiting calls for new sequence numbers, so that they wait for a new attempt.
+        """Makes the waiting calls wait for another connection attempt.
 
-        This is called when a connection came and went too quickly for them to be sent.
+        Call this when a connection came and went too quickly for the calls to be sent. The calls
+        are queued to get new sequence numbers. redial's C++ library knows waiting calls only by
+        their numbers, so it then treats them as calls that have just begun to wait.
         """
         for held in self._held:
             self._unnumbered.extend(call for call in list(held) if call.times_numbered > 0)
@@ -155,9 +168,13 @@ class WaitingCalls:
             self._end(calls, lambda _: self._endings.describe_closed())
 
     def review(self, cutoffs: Cutoffs, start: Callable[[Call], object]) -> None:
-        """Ends the held calls that have waited long enough, while there is no connection.
+        """Fails the held calls whose wait is over. Call this only while there is no connection.
 
-        Those with a retry policy are passed to `start` instead, so that gRPC runs the policy.
+        A call's wait is over when its sequence number is at or below its entry in `cutoffs`. If the
+        call's channel has a separate `timeout`, that decides instead.
+
+        gRPC runs a retry policy only if gRPC itself fails the call. So a ONE_ATTEMPT call with a
+        retry policy is not failed here. It is passed to `start`, which gives it to gRPC to fail.
         """
         self.number_new_calls(cutoffs)
         if self._held[BUDGET] and is_exiting():
