@@ -36,7 +36,7 @@ from .supervisor import Supervisor
 Cutoffs = Sequence[int]
 
 # If a connection comes and goes before a waiting call can be sent, the call gets a new sequence
-# number. redial's C++ library takes a new number for a new call, and may dial again for it. With a
+# number. redial's C++ library treats a new number as a new call, and may dial again for it. With a
 # flapping server that could go on for ever, so a call gets at most this many numbers. After that, a
 # ONE_ATTEMPT call fails, and any other call goes on waiting under its last number.
 _MOST_NUMBERS = 10
