@@ -54,8 +54,9 @@ internal::Json RecipeOf(const Connection& connection) {
                                 {recipe->arguments.begin(), recipe->arguments.end()}, recipe->tls);
 }
 
-// Remembers each target's latest kReady or kRecovered event. Results are made from these, because a
-// target may have disconnected again by the time that all have been ready.
+// Remembers the latest kReady or kRecovered event of each target. The command prints one Result per
+// target when the wait ends. By then, a target that became ready early may have disconnected again.
+// So its Result is built from the remembered event, and not from its current state.
 class Arrivals {
  public:
   void Note(const Event& event) {

@@ -13,8 +13,9 @@ namespace redial::command {
 struct Result {
   bool ready = false;
   Diagnosis diagnosis;
-  // The target and arguments with which an ordinary gRPC channel could reach the server in the same
-  // way (see Recipe), or null.
+  // The settings that let an ordinary gRPC channel reach the server by the same route as redial
+  // did: a gRPC target, channel arguments and TLS files. Null if there are no such settings to
+  // report.
   internal::Json recipe;
 };
 

@@ -126,8 +126,9 @@ bool ChannelSockets::AnyUsedHasPeer() { return AnyUsedIsOpenUpTo(latest(), POLLH
 bool ChannelSockets::AnyUsedIsOpenUpTo(int64_t last, int ending_events) {
   const MutexLock lock(mutex_);
   ForgetClosed();
-  // An open descriptor is not enough. While the program holds a call that was on a socket, an old
-  // gRPC shuts the socket down without closing it.
+  // An open descriptor does not prove that the connection is still open, so poll the socket too.
+  // Old gRPC releases shut a socket down but do not close its descriptor while the program still
+  // holds a call object that used the socket.
   return std::any_of(open_.begin(), open_.end(), [&](const Entry& entry) {
     return entry.number <= last && entry.used &&
            (PollNow(entry.fd, POLLRDHUP) & ending_events) == 0;

@@ -41,18 +41,21 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   void NoteAnswer(int64_t first);
   // Records that a call has failed with the status message that gRPC uses for a broken connection.
   void NoteCutCall();
-  // Checks whether a failed call lost its connection. Returns what is known of that loss, or
-  // nullopt if there was none. The call could have been on any socket from number `first` on, and
-  // `text` classifies its status message. The socket may still be open: after a GOAWAY it can stay
-  // open for other calls, and after a keepalive timeout gRPC fails the calls first and closes the
-  // socket only once its write is done.
+  // Checks whether a failed call lost its connection. Returns what is known of the loss, or nullopt
+  // if there was no loss. The call may have used any socket numbered `first` or higher. `text`
+  // classifies the call's status message.
+  //
+  // A loss can be reported while the socket is still open. After a GOAWAY, the socket can stay open
+  // for other calls. After a keepalive timeout, gRPC fails the calls first, and closes the socket
+  // only when a pending write to the socket has finished.
   std::optional<Loss> FindLoss(int64_t first, BreakText text, bool channel_is_ready);
 
   // The number of the latest socket, or kNoSocket.
   int64_t latest() const { return latest_.load(std::memory_order_relaxed); }
-  // How many times NoteUse() has been called. gRPC can send a queued call only on a new connection.
-  // So a queued call is certainly unsent if this count has not changed and has_unproven() is false
-  // (no socket has a handshake whose outcome is unknown).
+  // How many times the channel has connected, or may have (the number of NoteUse() calls). gRPC can
+  // send a queued call only on a new connection. So the call is certainly unsent if this count has
+  // not changed since the call was queued, and has_unproven() is false. has_unproven() is true
+  // while the outcome of the latest handshake is unknown.
   int64_t times_used() const { return times_used_; }
   bool has_unproven();
   // Whether the peer may have sent data on the unproven socket, the one whose handshake has no
@@ -65,11 +68,14 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   bool AnyUsedIsOpen();
   // Like AnyUsedIsOpen(), but ignores sockets whose peer has hung up, which gRPC is about to close.
   bool AnyUsedHasPeer();
-  // Returns false if a stream may have lost a message, in which case the caller must end the
-  // stream. Call after each successful write. If the server never accepted a stream, gRPC restarts
-  // it on a new connection, and can drop a message that is written meanwhile while reporting
-  // success. `first` is a variable that the caller keeps for each stream, initially kNoSocket. At
-  // the stream's first write, this method sets it to the number of the latest socket.
+  // Call this after each successful write on a stream. Returns false if the stream may have lost a
+  // message. The caller must then end the stream. If the server never accepted a stream, gRPC
+  // restarts the stream on a new connection. gRPC can drop a message that is written during the
+  // restart, and still report success.
+  //
+  // The caller keeps one `first` per stream, initially kNoSocket. The first write sets `first` to
+  // the number of the latest socket. A later write returns false if there is a newer socket, and
+  // every socket that could have carried the first write has closed.
   bool NoteWrite(int64_t& first);
   // Whether it is certain that the server has answered a call on a socket newer than socket
   // `number`.
@@ -100,11 +106,14 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // Whether any socket up to number `last` is open and may have carried calls. A socket that has
   // any of poll()'s `ending_events` does not count.
   bool AnyUsedIsOpenUpTo(int64_t last, int ending_events = POLLHUP);
-  // If a socket numbered `first` or higher may have carried calls and has ended, returns the
-  // traffic that it was carrying.
+  // Looks for a socket numbered `first` or higher that may have carried calls and has ended.
+  // Returns what the socket was last doing (uploading, downloading or neither), or nullopt if there
+  // is no such socket.
   std::optional<Traffic> FindEnded(int64_t first);
-  // If a socket numbered `first` or higher may have carried calls, is still open, and may have
-  // delayed a keepalive ping, returns the traffic that it is carrying.
+  // Looks for an open socket numbered `first` or higher that may have carried calls and could
+  // explain a keepalive timeout. That is a socket whose peer has gone silent, or whose backlog of
+  // unsent data could have delayed the ping. Returns what the socket is doing (uploading,
+  // downloading or neither), or nullopt if there is no such socket.
   std::optional<Traffic> FindHeldUp(int64_t first);
   void ForgetClosed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const Entry* FindLatest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

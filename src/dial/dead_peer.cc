@@ -16,8 +16,8 @@ namespace {
 // silent because nothing was sent to it, and the probe may still be in flight.
 constexpr int kLeastUnanswered = 2;
 constexpr absl::Duration kLookAgainWhenOverdue = absl::Milliseconds(250);
-// The first TCP keepalive probe goes out after a third of the dead-peer timeout, and the others a
-// sixth of it apart.
+// The number of TCP keepalive probes that fit in the dead-peer timeout. The first probe goes out
+// after 1/3 of the timeout, and each probe is given 1/6 of the timeout: 1/3 + 4 * 1/6 = 1.
 constexpr int kProbesInTimeout = 4;
 // The kernel's own limits.
 constexpr int kMostKeepaliveSeconds = 32767;

@@ -3,11 +3,14 @@
 namespace redial::internal {
 namespace {
 
-// gRPC ignores a wake-up while it is still handling its previous failure. So the wake-up is
-// repeated until gRPC takes the socket, at intervals that double from this value.
+// redial connects a socket, and then "wakes" the channel: it tells gRPC to connect now. gRPC then
+// takes redial's socket through the socket mutator. But gRPC ignores a wake-up while it is still
+// handling its previous failure. So redial repeats the wake-up until gRPC has taken the socket, at
+// intervals that double from this value.
 constexpr absl::Duration kFirstWakeInterval = absl::Milliseconds(1);
-// A channel that has never dialled does not ignore a wake-up, so it seldom needs a second one. A
-// short timer would only take the processor from the handshake.
+// Used instead of kFirstWakeInterval for a channel that has never dialled. Such a channel obeys the
+// first request to connect, so a repeat is seldom needed. Frequent repeats would only take CPU time
+// away from the handshake.
 constexpr absl::Duration kWakeNewChannelAgainAfter = absl::Milliseconds(50);
 
 }  // namespace
@@ -51,9 +54,11 @@ std::optional<Dial::Failure> Dial::Advance(Time now) {
   if (state_before_ && socket_) {
     if (const std::optional<Failure> failure = FollowSocket(now)) return failure;
   } else if (state_before_) {
-    // gRPC is connecting by itself, so the channel's state is our only evidence. That state stays
-    // kFailed through consecutive failures, and so shows only the first. If it was already kFailed,
-    // presume that this dial has failed too, unless the previous one timed out.
+    // gRPC uses its own socket, so the channel's state is the only sign of failure. But a channel
+    // that is already kFailed stays kFailed until it connects, so a new failure is invisible. In
+    // that case presume at once that this dial has failed too. If the dial succeeds after all, the
+    // caller sees the channel become ready. The exception is when the previous dial timed out
+    // (`follows_silence_`). The handshake may then just be slow, so wait for the deadline.
     const bool has_failed = state_before_ == ChannelState::kFailed
                                 ? !follows_silence_
                                 : driver_.State() == ChannelState::kFailed;
@@ -79,9 +84,10 @@ std::optional<Dial::Failure> Dial::FollowSocket(Time now) {
     wake_again_at_ = kNever;
     return std::nullopt;
   }
-  // If gRPC has taken the socket and the channel is idle again, gRPC connected and the connection
-  // began to drain without our seeing it. So keep waking the channel in that case, which makes gRPC
-  // ask for another socket and give this one up.
+  // Once gRPC has taken the socket, stop telling the channel to connect, unless the channel is
+  // idle. An idle channel means that gRPC connected and then received a GOAWAY before we looked.
+  // The socket can then carry no new calls. Waking the channel again makes gRPC ask for another
+  // socket, and that request ends this dial (Fate::kGivenUp).
   if (fate == Socket::Fate::kTaken && state != ChannelState::kIdle) {
     wake_again_at_ = kNever;
   } else if (now >= wake_again_at_ || wake_again_at_ == kNever) {

@@ -8,9 +8,10 @@
 
 namespace redial::internal {
 
-// Follows one gRPC handshake, from waking the channel until the handshake fails. Success is not
-// reported here: the caller sees it in the channel's state. Progress is made only in Advance().
-// Destroying a Dial aborts a handshake that is under way on a socket that redial supplied.
+// Follows one gRPC handshake, from telling the channel to connect until the handshake fails.
+// Success is not reported here: the caller sees it in the channel's state. Progress is made only in
+// Advance(). Destroying a Dial aborts a handshake that is under way on a socket that redial
+// supplied.
 class Dial {
  public:
   enum class Failure {
@@ -26,9 +27,10 @@ class Dial {
   // What came of the channel's previous dial.
   enum class Previous { kNone, kTimedOut, kOther };
 
-  // Offers `socket` to gRPC. If `socket` is null, gRPC connects by itself. In that case, after a
-  // dial that timed out, gRPC's backoff is not reset, because gRPC also uses its backoff as the
-  // time allowed for a handshake.
+  // Offers `socket` to gRPC, and tells the channel to connect. If `socket` is null, gRPC opens a
+  // socket of its own. A Dial normally resets gRPC's backoff, so that gRPC connects at once. But
+  // gRPC also uses its backoff as the time limit of a handshake, so a reset shortens that limit.
+  // The backoff is therefore not reset if `socket` is null and the previous dial timed out.
   Dial(World& world, Driver& driver, std::unique_ptr<Socket> socket, Time deadline,
        Previous previous, Time now);
   Dial(const Dial&) = delete;
@@ -54,7 +56,8 @@ class Dial {
   std::unique_ptr<Socket> socket_;
   Time deadline_;
   const bool follows_silence_;
-  // The channel's state just before it was woken. Unset until then.
+  // The channel's state just before this Dial first told the channel to connect. Unset while the
+  // Dial has not done so yet.
   std::optional<ChannelState> state_before_;
   // True once the channel's state has shown that this handshake failed.
   bool has_seen_failure_ = false;

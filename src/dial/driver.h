@@ -9,9 +9,11 @@
 #include "dial/world.h"
 
 // The interfaces through which redial's language-independent code works with gRPC. The C++ and
-// Python bindings (the "drivers") each implement them. As with World, no method blocks or runs a
-// callback before it returns, destroying a returned Job handle cancels its work, and methods are
-// called only on the event loop unless they say otherwise.
+// Python bindings (the "drivers") each implement them. Unless a method says otherwise:
+// - It may be called only on the event loop.
+// - It does not block.
+// - Any callback that it is given runs later, never before the method returns.
+// - If it returns a Job, destroying the Job cancels the work.
 namespace redial::internal {
 
 class TlsClient;
@@ -58,15 +60,17 @@ class Driver {
 
   // Makes one call to grpc.health.v1's Check, which ends within the attempt timeout.
   virtual Job CheckHealth(OnHealth on_done) = 0;
-  // Calls `on_change` for each change in the server's health, and stops after a health check that
-  // fails.
+  // Calls `on_change` for each change in the server's health. Uses grpc.health.v1's Watch, and
+  // falls back on Check when the Watch stream ends. If a Check does not find the server healthy
+  // (because of NOT_SERVING or a failed RPC, say), reports that result and then stops.
   virtual Job FollowHealth(OnHealth on_change) = 0;
   virtual Job RunOnConnect(std::function<void(const absl::Status&)> on_done) = 0;
 
   virtual Demand ReadDemand() = 0;
-  // Returns false while gRPC's queue may hold a call that must wait for the user's on_connect
-  // callback. gRPC would send that call as soon as it connected, before the callback had run. The
-  // driver ends such calls, so the result soon becomes true.
+  // Returns true if the channel may be told to connect now. If false, wait briefly and ask again.
+  // The user's on_connect callback must finish before other calls use a new connection. But gRPC
+  // sends its queued calls as soon as it connects. So the result is false while gRPC may have such
+  // a call queued. The driver ends those calls, so the result soon becomes true.
   virtual bool IsClearToConnect() = 0;
 };
 

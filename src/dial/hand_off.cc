@@ -62,8 +62,9 @@ HandOff::HandOff(const Plan& plan)
 
 bool HandOff::Mutate(int fd, bool (*has_goaway)(int fd), const std::function<bool()>& is_current) {
   const MutexLock lock(mutex_);
-  // After a failed handshake gRPC waits to be woken. So if it asks for another socket while the
-  // outcome on the previous one is unknown, that handshake must have succeeded.
+  // gRPC is asking for a new socket. If the outcome of the previous handshake is still unknown,
+  // record it as a success. A failure would normally be known by now. After a failure gRPC sits in
+  // a long backoff until redial tells it to dial, and redial records the failure first.
   if (supplies_sockets_ && sockets_->has_unproven()) sockets_->NoteUse();
   if (ended_) return false;
   if (supplies_sockets_) {
@@ -94,9 +95,10 @@ void HandOff::Refuse() {
   if (on_refused_) on_refused_();
 }
 
-// Waits briefly for Offer() to supply a connected socket, when gRPC asks to replace a connection
-// that it had. Refusing gRPC's dial would cost a call one of its retries and the pause before the
-// next, so a nearby server is given a moment to accept redial's new connection.
+// Called when gRPC has lost its connection and dials again before redial has a socket ready. Asks
+// redial to connect, and waits briefly for Offer() to supply the socket. Without a socket, Mutate()
+// must make gRPC's dial fail. A call with a retry policy would then use up one retry, and sit
+// through the delay before its next retry. A nearby server accepts quickly enough to avoid that.
 void HandOff::AwaitReplacement() {
   if (OnLoop() || !on_refused_) return;
   asked_ = true;

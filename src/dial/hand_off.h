@@ -9,10 +9,15 @@
 #include "dial/channel_sockets.h"
 #include "options/plan.h"
 
-// redial connects a socket, and the channel's socket mutator puts it in the place of gRPC's own.
-// Linux lets the first connect() after a finished non-blocking one succeed, whatever address it
-// names, so gRPC goes straight on to its handshake. gRPC can therefore reach only the peers whose
-// sockets redial gives it.
+// How redial gives gRPC a socket that is already connected (the "hand-off"):
+// 1. redial connects a socket with a non-blocking connect().
+// 2. gRPC creates its own socket and calls the channel's socket mutator. The mutator replaces
+//    gRPC's socket with redial's, using dup3(). If redial has no socket, the mutator fails the
+//    dial.
+// 3. gRPC calls connect() on the descriptor. Linux takes this second connect() as a query about the
+//    first. It reports success and ignores the address, so gRPC goes on to its handshake.
+// The address that gRPC passes to connect() is never dialled. So gRPC can reach only the peers that
+// redial has connected to.
 namespace redial::internal {
 
 // Returns a gRPC target that the kernel refuses to connect to, at once and without sending
@@ -37,17 +42,20 @@ class HandOff {
   // says that the server has already sent a GOAWAY on it.
   bool Mutate(int fd, bool (*has_goaway)(int fd),
               const std::function<bool()>& is_current = nullptr);
-  // Called in place of Mutate() for a channel that must not connect again. It counts as a request
-  // for a socket in WasAsked().
+  // Records that gRPC asked for a socket and was given none. WasAsked() then returns true, and the
+  // Listen() callback runs. If a channel must not connect again, its socket mutator calls this
+  // instead of Mutate(), and then makes gRPC's dial fail.
   void Refuse();
 
   // Makes `fd` the socket for gRPC's next dial. `fd` must stay open until gRPC takes it or
   // Withdraw() is called.
   void Offer(int fd, const Address& address);
   void Withdraw();
-  // Replaces the socket passed to Offer() with a fresh connection. Use this when gRPC could not be
-  // made to dial at once, and so asks for the socket late. The socket is replaced only if the
-  // server has already sent data on it, and accepts the new connection quickly. Blocks briefly.
+  // Replaces the socket passed to Offer() with a fresh connection to the same address. Call this
+  // when gRPC asks for the socket late, because gRPC's backoff could not be reset. A server that
+  // limits a connection's age may have sent a GOAWAY by then, or be about to. So the socket is
+  // replaced only if the server has sent data on it. Blocks briefly, and keeps the old socket if
+  // the new one has not connected in that time.
   void RenewOffer();
   bool IsOnOffer();
   // Whether the socket last passed to Offer() was withheld from gRPC because the server had already

@@ -50,8 +50,10 @@ class LoopbackPair {
   Fd server_;
 };
 
-// Whether the client's socket stays connected after the connect() that gRPC would make on it, which
-// names an unreachable IPv4 placeholder.
+// When redial hands gRPC a connected socket, gRPC still calls connect() on that socket. gRPC passes
+// the channel's target, which can be the dummy address 255.255.255.255. This function makes the
+// same call on the client's socket. Returns true if the call succeeds and the socket keeps its
+// original connection.
 bool SurvivesSecondConnect(const LoopbackPair& pair) {
   const std::optional<Address> before = OwnAddress(pair.client());
   const std::string nowhere = BytesAsGrpcDials(*Address::FromIp("255.255.255.255", 1));

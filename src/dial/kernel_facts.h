@@ -12,9 +12,10 @@ namespace redial::internal {
 // not be tested. Thread-safe.
 bool LacksTcpInfo();
 
-// Fills in `hand_off` and `lacks_tcp_info`. Handing a socket to gRPC requires that a second
-// connect() on a connected socket succeeds and leaves it unchanged. If the test does not show that,
-// `hand_off` is kNone. Thread-safe.
+// Fills in `hand_off` and `lacks_tcp_info`. When redial hands gRPC a connected socket, gRPC calls
+// connect() on the socket again. That second connect() must succeed and leave the connection
+// unchanged. This function tries such a call on a loopback connection, and sets `hand_off` to kNone
+// unless the call works. Thread-safe.
 void AddKernelFacts(DriverFacts& facts);
 
 }  // namespace redial::internal

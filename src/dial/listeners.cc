@@ -50,9 +50,10 @@ Listener ToListener(nlmsghdr* header) {
           message.idiag_inode, dual_stack, message.idiag_rqueue > message.idiag_wqueue};
 }
 
-// Appends the listeners on `port`, or on every port if it is 0. Netlink can return only listeners,
-// where /proc/net/tcp would list every connection too. The older form of the request is used
-// because it covers both address families in one pass.
+// Appends the sockets that listen on `port`, or on any port if `port` is 0. This uses netlink
+// because netlink can filter by socket state, whereas /proc/net/tcp lists every connection too. The
+// request is an inet_diag_req, which covers IPv4 and IPv6 in one pass. The newer inet_diag_req_v2
+// needs one request per address family.
 void ReadListeners(int netlink, int port, std::vector<Listener>& listeners) {
   struct {
     nlmsghdr header;
@@ -101,8 +102,9 @@ std::vector<Address> OwnAddresses() {
   return addresses;
 }
 
-// Returns an (address, listener) pair for each of `addresses` that belongs to this machine and each
-// socket that listens on the same port.
+// Pairs each of `addresses` with every socket that listens on that address's port, whichever IP
+// address the socket is bound to. Skips addresses that do not belong to this machine. For example,
+// 127.0.0.1:80 is paired with a listener on 0.0.0.0:80, and also with a listener on [::1]:80.
 std::vector<std::pair<Address, Listener>> ListenersBeside(const std::vector<Address>& addresses) {
   std::vector<std::pair<Address, Listener>> beside;
   const std::vector<Listener> listeners = ListenersFor(addresses);

@@ -58,8 +58,9 @@ void Race::Advance(Time now) {
   if (awaits_tunnel) deadline_ = std::max(deadline_, latest_start_ + order_.tunnel_limit);
   const bool all_begun = awaits_tunnel || entries_.size() == order_.addresses.size();
   const bool out_of_time = all_begun && now >= deadline_;
-  // If time runs out with no address shown to be healthy, choose one whose handshake is still
-  // pending. It may only be slow, and the real channel can wait for it.
+  // With Proof::kHealth, each address is tested on a temporary gRPC channel. If time runs out
+  // before any address proves healthy, choose an address whose test is still in its handshake. That
+  // server may only be slow, and the channel that carries the program's calls can wait for it.
   for (Entry& entry : entries_) {
     if (winner_ == nullptr && out_of_time && order_.proof == Proof::kHealth &&
         entry.seen.grpc.kind == Verdict::Kind::kSilent)

@@ -15,10 +15,11 @@ bool GrpcDialsIpv6();
 // IPv6 sockets, an IPv4 address becomes an IPv4-mapped IPv6 address.
 std::string BytesAsGrpcDials(const Address& address);
 
-// A non-blocking TCP connect. It calls connect() only once, because the socket may be handed to
-// gRPC, which calls connect() on it again. That succeeds only if it is the socket's second
-// connect() call. The socket has the address family that gRPC would choose, since gVisor checks the
-// family in that second call too.
+// A non-blocking TCP connect. The socket may later be handed to gRPC, which calls connect() on it
+// again. On Linux, the first connect() after a non-blocking connect has finished returns success,
+// and any further one fails with EISCONN. This class leaves that one success for gRPC, by calling
+// connect() only once. The socket has the address family that gRPC would choose, because gVisor
+// checks the family of the address that gRPC passes to connect().
 class TcpDial {
  public:
   // If `tests_port_only`, the dial only finds out whether the port is open. It withholds the last

@@ -9,9 +9,10 @@
 
 namespace redial::internal {
 
-// Records the traffic on one socket that could delay a keepalive ping. gRPC closes the socket when
-// a ping times out, and it is then too late to look. So the owner calls Note() several times in
-// each `ping_timeout`.
+// Records whether one socket is uploading or downloading. Either can delay a keepalive ping, so the
+// record helps to explain a ping that times out. gRPC closes the socket after such a timeout, and
+// the socket's statistics can then no longer be read. So the owner samples them in advance, by
+// calling Note() several times in each `ping_timeout`.
 class TrafficRecord {
  public:
   TrafficRecord(absl::Duration ping_timeout, Time now)
@@ -31,9 +32,12 @@ class TrafficRecord {
   // The traffic as of the latest call of Note().
   Traffic traffic() const { return traffic_; }
 
-  // Whether the peer has sent no data, or our unsent data has been queued, for long enough to make
-  // a keepalive ping late. A download that saturates the link can delay a ping too. It is not
-  // counted, because the client cannot tell whether a download saturates the link.
+  // Whether the socket could explain a keepalive timeout. True if either of these has lasted for
+  // half of the ping timeout (`window_`):
+  // - The peer has sent no data, and so has not answered a ping either.
+  // - We have had a backlog of unsent data, and a ping would be stuck behind it.
+  // A download that saturates the link can also delay a ping's answer. This method ignores
+  // downloads, because the client cannot tell whether the link is saturated.
   bool MayHaveHeldUpPing(const PeerActivity& peer, Time now) const {
     return peer.since_data >= window_ || now - clear_at_ >= window_;
   }

@@ -63,8 +63,9 @@ struct ProbeOrder {
   absl::Duration limit;
   // Also find out whether a large packet gets through.
   bool thorough = false;
-  // True if the peer has closed gRPC's connection without sending a byte. If the peer closes the
-  // probe's first connection in the same way, the probe makes no further connections.
+  // True if, before this probe, the peer closed a connection of the program's gRPC channel without
+  // sending a byte. If the peer closes the probe's first connection in the same way, the probe
+  // makes no further connections.
   bool expects_hang_up = false;
 };
 
@@ -110,8 +111,9 @@ class World {
   // `on_answer` is also called when another connection's look-up resolves the same name.
   virtual std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) = 0;
   // Starts a TCP connection. `on_news` runs when error(), tunnel() or fate() may have changed, but
-  // not when gRPC takes the socket. If `tests_port_only`, the socket only finds out whether the
-  // port is open, and the server never accepts it.
+  // not when gRPC takes the socket. If `tests_port_only` is true, the socket only finds out whether
+  // the port is open. It withholds the last ACK of the TCP handshake and then sends a reset, so a
+  // Linux server's accept() never sees the connection.
   virtual std::unique_ptr<Socket> Connect(const Address& address, bool tests_port_only,
                                           Task on_news) = 0;
   // Connects a separate gRPC channel to the address in `seen`, and records the outcome in `seen`.
@@ -122,9 +124,9 @@ class World {
 
   // Records that gRPC has connected. Returns the peer's address, if it is known.
   virtual std::optional<Address> NoteConnected() = 0;
-  // Whether a call has been answered on a newer connection than the one that NoteConnected() last
-  // recorded. This reveals a connection that was made and lost before the caller saw the channel
-  // become ready.
+  // Whether the server has answered an RPC on a connection that NoteConnected() has not recorded
+  // yet. gRPC can connect, complete an RPC and disconnect again between two readings of the
+  // channel's state. The answer is then the only evidence that the connection existed.
   virtual bool HasNewAnswer() = 0;
   // Records that gRPC's handshake has failed, and that no handshake can still succeed on any socket
   // that redial has given to gRPC.
@@ -141,9 +143,12 @@ class World {
   // Returns an ID for each socket that listens on this loopback address. No later socket will have
   // the same ID. This makes no connection.
   virtual std::set<uint32_t> LocalListeners(const Address& address) = 0;
-  // Returns the sockets that were listening on `address` when the latest connection ended. This is
-  // recorded only for the other loopback addresses that redial may fall back to. The result is
-  // empty if the process was suspended, since it then saw the end of the connection too late.
+  // Returns the IDs of the sockets that were listening on `address` when the latest connection
+  // ended. This is recorded only for the loopback addresses that redial tries besides the target's
+  // own, such as ::1 for a target of 127.0.0.1. A socket that was already listening there belongs
+  // to another server, which redial must avoid. The result is empty if the process was suspended
+  // when the connection ended, because our own server may then have restarted on `address` before
+  // redial listed the sockets.
   virtual std::set<uint32_t> ListenersAtLoss(const Address& address) = 0;
   // Records whether this connection is polling a loopback port, and returns how many connections in
   // the process are doing so.

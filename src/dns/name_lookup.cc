@@ -258,7 +258,8 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
   std::shared_ptr<Questions> questions_;
   System system_ = System::kNotAsked;
   bool system_knows_more_ = false;
-  // True once a partial result may be reported without waiting for more.
+  // True once `timer_` has fired. From then on, a result is reported even if some answers are still
+  // missing, such as the IPv6 addresses or the answer of the system's resolver.
   bool overdue_ = false;
   bool done_ = false;
   Timer timer_;
@@ -269,8 +270,9 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
 Job StartLookup(const std::string& name, int port, Sources sources,
                 std::function<void(const Lookup&, Progress)> on_answer) {
   const auto lookup = std::make_shared<NameLookup>(name, port, std::move(on_answer));
-  // c-ares queries each address family separately, and so can find other addresses than the
-  // system's resolver would. So skip c-ares if gRPC has been told not to use it.
+  // If gRPC has been told to use only the system's resolver, skip c-ares, so that redial finds the
+  // same addresses as gRPC would. The two can disagree, because c-ares is asked for IPv4 and IPv6
+  // separately. For example, each family may match a different domain in the DNS search list.
   const bool asks_cares = sources == Sources::kAll && !GrpcAsksOnlySystem();
   asks_cares ? lookup->StartAskingCares() : lookup->StartAskingSystem();
   return lookup;

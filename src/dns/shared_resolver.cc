@@ -12,7 +12,9 @@ namespace {
 // A request joins a running look-up only if that began within this time. An older look-up may have
 // lost its packet.
 constexpr absl::Duration kJoinLookUpFor = absl::Seconds(1);
-// While a name has no address, the minimum time between look-ups for different connections.
+// Many connections can be waiting for one name that does not resolve. A look-up for one connection
+// then starts at least this long after a look-up for another. Consecutive look-ups for the same
+// connection are not delayed.
 constexpr absl::Duration kSpaceLookUpsBy = absl::Milliseconds(500);
 
 // Runs the look-ups of one name, and shares their results among the connections that use the name.
@@ -44,8 +46,10 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
     asker.last_wanted = joins_newest ? started_ : started_ + 1;
     if (!asker.first_wanted) asker.first_wanted = asker.last_wanted;
     if (joins_newest) return;
-    // Start at once if this connection also asked for the previous look-up: it is following its own
-    // backoff, which must not be stretched.
+    // While the name does not resolve, look-ups are spaced kSpaceLookUpsBy apart. Skip that delay
+    // if this connection also asked for the most recent look-up (`asked_for_newest`). Such a
+    // connection is retrying and has already waited for its own backoff. A further delay would make
+    // it retry more slowly than its backoff specifies.
     if (!is_missing_ || asked_for_newest || now >= newest_began_ + kSpaceLookUpsBy) return Start();
     next_.Set(newest_began_ + kSpaceLookUpsBy, [this] { Start(); });
   }
@@ -56,9 +60,10 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
   struct Asker {
     int port;
     std::function<void(const Lookup&)> on_answer;
-    // The connection gets the answers of look-ups from number `first_wanted` on, until look-up
-    // `last_wanted`, or a later one, has finished. `first_wanted` is unset while it awaits no
-    // answer.
+    // The look-ups that this connection is waiting for. The connection receives the answers of
+    // every look-up numbered `first_wanted` or higher. Its wait ends when a look-up numbered
+    // `last_wanted` or higher finishes. `first_wanted` is unset while the connection is not
+    // waiting.
     std::optional<int64_t> first_wanted = {};
     std::optional<int64_t> last_wanted = {};
     // True if the latest answer given to this connection contained no address.
@@ -76,8 +81,9 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
 
   void Start() {
     next_.Cancel();
-    // The last look-up is unanswered. If it asked only the system's resolver, which cannot be
-    // cancelled and is slow to ask again, this one asks c-ares too.
+    // If the previous look-up is still running, make the new look-up ask c-ares too. The previous
+    // look-up may have asked only the system's resolver, which cannot be cancelled and is slow to
+    // resend a lost query.
     if (newest_.job) sources_ = Sources::kAll;
     if (!oldest_.job) oldest_ = std::move(newest_);
     newest_began_ = Now();

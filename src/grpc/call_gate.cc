@@ -86,14 +86,16 @@ class Gate : public grpc::experimental::Interceptor {
     // a retry policy, since gRPC runs the policy only if gRPC itself fails the call.
     if (!rule_.may_retry || patience_ != Patience::kOneAttempt) {
       WaitsForReady(context) = true;
-      // Normally leave the "explicitly set" flag false, so that Begin() can tell whether the user
-      // has called set_wait_for_ready() since. For a fail-fast call set it, to overrule the service
-      // config.
+      // gRPC also records whether wait_for_ready was set explicitly. Normally leave that flag
+      // false. If the flag is true when the call starts, Begin() then knows that the user has
+      // called set_wait_for_ready() in the meantime. A fail-fast call is queued too, and redial
+      // fails it after one failed connection attempt. Set the flag for such a call, because
+      // otherwise the service config could turn wait_for_ready off again.
       HasSetWaitForReady(context) = patience_ == Patience::kOneAttempt;
     }
     if (!state.holds_calls()) return;
-    // This call's batches may be held back until the connection is ready. The caller may have freed
-    // the method name by the time that the user's interceptors see them, so use a copy.
+    // redial may delay this call until the connection is ready. The user's interceptors then run
+    // late, when the caller may already have freed the method name. So give the call a copy.
     method_ = call.method();
     ReplaceMethod(call, method_.c_str());
   }
@@ -128,9 +130,9 @@ class Gate : public grpc::experimental::Interceptor {
       grpc_call_cancel_with_status(call_.client_context()->c_call(), GRPC_STATUS_UNAVAILABLE,
                                    kStreamRemoved, nullptr);
     if (!held) return batch->Proceed();
-    // Serialize the message now, on the caller's thread, so that a large one does not hold up the
-    // shared worker that releases the batch. Skip that if the user has interceptors, since they
-    // expect the unserialized message.
+    // Serialize the message now, on the caller's thread. Otherwise a large message would hold up
+    // the shared worker thread that later passes the batch to gRPC. Skip this if the user has
+    // interceptors (`has_explainer` is then true), because they expect an unserialized message.
     if (!has_explainer && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE))
       batch->GetSerializedSendMessage();
     held->Submit(batch);
@@ -152,11 +154,13 @@ class Gate : public grpc::experimental::Interceptor {
     batch->Proceed();
   }
 
-  // Blocks while another thread is passing this call's held-back batches to gRPC. It is called on
-  // cancellation, because the caller of TryCancel() may go on to destroy the call's completion
-  // queue, so gRPC must have the batches first. Only the last interceptor calls it: one of the
-  // user's interceptors may be blocking the other thread until it sees the cancellation, so waiting
-  // any earlier could deadlock.
+  // Blocks while another thread is passing this call's delayed batches to gRPC. Call this when the
+  // call is cancelled. The caller of TryCancel() may destroy the completion queue next, and gRPC
+  // must have the batches before that happens.
+  //
+  // Only the last interceptor in the chain may call this. A user's interceptor may block the other
+  // thread until the cancellation reaches that interceptor. If an earlier interceptor waited here,
+  // the cancellation would never get that far, and the two threads would deadlock.
   void AwaitRelease() {
     MutexLock lock(mutex_);
     const std::shared_ptr<HeldCall> held = held_;
@@ -179,11 +183,14 @@ class Gate : public grpc::experimental::Interceptor {
     kEnded,
   };
 
-  // Whether to attach a CredentialsMark, which detects a call that is stuck waiting for its
-  // credentials, but slows the call. Channel credentials that the user built may well fetch no
-  // token, so for those it is attached only until the server has answered a call. It is never
-  // attached if the user has interceptors, since a delay in one of them would look like stuck
-  // credentials.
+  // Whether to attach a CredentialsMark, which detects a call that is stuck waiting for a token
+  // from its credentials. The mark slows the call, so only these calls on a secure channel get one:
+  // - A call that has call credentials, either its own or the channel's.
+  // - A call whose channel credentials the user built (kOpaque), until the server has answered a
+  //   call on the latest connection. redial cannot see inside such credentials, and they may well
+  //   fetch no token at all.
+  // No call gets a mark if the user has interceptors, because a slow interceptor would look like
+  // stuck credentials.
   bool MayAwaitCredentials(grpc::ClientContext& context) const {
     const Plan& plan = state_.plan();
     return plan.security != Security::kPlaintext && !state_.maker()->has_interceptors() &&
@@ -213,10 +220,11 @@ class Gate : public grpc::experimental::Interceptor {
     if (held_ && cancelled_) held_->End(absl::StatusCode::kCancelled, "Cancelled");
   }
 
-  // Tracks the stream's writes. gRPC restarts a stream that the server never accepted, and can then
-  // drop a message that is written meanwhile, while reporting success. Returns false if that may
-  // have happened. A write that also half-closes the stream is not tracked, since gRPC then has
-  // every message that it needs for a restart.
+  // Tracks the stream's writes. Returns false if gRPC may have lost a message. If the server never
+  // accepted a stream, gRPC restarts the stream and sends the earlier messages again. gRPC can drop
+  // a message that is written during the restart, and still report success. A write that also
+  // half-closes the stream is not tracked. No message can follow such a write, so gRPC already has
+  // every message that a restart needs.
   bool FollowWrites(Batch* batch, bool is_done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!is_done && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE) &&
         !batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CLOSE))
@@ -263,8 +271,9 @@ class Gate : public grpc::experimental::Interceptor {
     if (code == StatusCode::CANCELLED && is_local("cancelled"))
       return waited(code, "cancelled while waiting for ");
     if (code == StatusCode::DEADLINE_EXCEEDED && is_local("deadline exceeded")) {
-      // A call that did not ask for wait_for_ready would have failed at once with UNAVAILABLE on an
-      // ordinary channel. Keep that code, which retry wrappers expect.
+      // kBudget means that the program did not ask for wait_for_ready, and redial chose to make the
+      // call wait. An ordinary channel would have failed such a call at once with UNAVAILABLE.
+      // Retry wrappers expect that code, so report UNAVAILABLE instead of DEADLINE_EXCEEDED.
       return waited(patience_ == Patience::kBudget ? StatusCode::UNAVAILABLE : code,
                     "deadline passed waiting for ");
     }
@@ -334,7 +343,10 @@ class GateFactory : public grpc::experimental::ClientInterceptorFactoryInterface
   const std::shared_ptr<ConnectionState> state_;
 };
 
-// The last interceptor of a call that has the user's interceptors. See Gate::has_explainer.
+// Adds redial's diagnosis to a failed call's status before the user's interceptors see the status.
+// The Gate, redial's first interceptor, normally adds the diagnosis. But a status passes through
+// the interceptors from last to first. So if the user has interceptors, an Explainer is placed
+// after them and calls the Gate from there.
 class Explainer : public grpc::experimental::Interceptor {
  public:
   explicit Explainer(Gate* gate) : gate_(gate) { gate->has_explainer = true; }
@@ -351,8 +363,10 @@ class Explainer : public grpc::experimental::Interceptor {
 
 class ExplainerFactory : public grpc::experimental::ClientInterceptorFactoryInterface {
  public:
-  // If one of the user's factories has made a call of its own, `latest_gate` has been overwritten.
-  // This call then gets no Explainer, and its Gate rewrites the status itself.
+  // `latest_gate` normally holds the Gate (redial's first interceptor) that was just made for
+  // `call`. But the user's interceptor factories have run in between. If one of those started
+  // another RPC on this thread, `latest_gate` may now belong to that RPC. `call` then gets no
+  // Explainer, so if `call` fails, the Gate itself adds redial's diagnosis to the status.
   grpc::experimental::Interceptor* CreateClientInterceptor(ClientRpcInfo* call) override {
     return latest_gate.first == call && latest_gate.second != nullptr
                ? new Explainer(latest_gate.second)

@@ -68,8 +68,9 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
   AddKernelFacts(facts);
   facts.vocabulary.has_own_credentials = options.credentials != nullptr;
   if (is_the_command) facts.vocabulary.interface = Interface::kFlags;
-  // The drop-in replacements for grpc::CreateChannel() take no Options, so hints must name
-  // environment variables instead.
+  // Only redial's drop-in replacements for grpc::CreateChannel() use Syntax::kGrpc. Those functions
+  // take no Options argument. So when an error message advises the user to change a setting, the
+  // message must name an environment variable instead of a field of Options.
   if (syntax == Syntax::kGrpc) {
     facts.vocabulary.interface = Interface::kVariablesOnly;
     facts.vocabulary.wait_for = "REDIAL_WAIT_FOR";

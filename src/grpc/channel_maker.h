@@ -26,20 +26,22 @@ class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<Chan
       absl::string_view target, const Options& options, Syntax syntax,
       std::shared_ptr<Certificates> certificates = nullptr);
 
-  // Returns the arguments for a supervised channel. They include a socket mutator that calls
-  // `hand_off`, through which redial gives gRPC sockets that are already connected.
+  // Returns the arguments for a channel that carries the program's calls. The arguments include a
+  // socket mutator that calls `hand_off`. When gRPC dials, `hand_off` can replace gRPC's new socket
+  // with a socket that redial has already connected.
   grpc::ChannelArguments MakeArgumentsFor(std::shared_ptr<HandOff> hand_off) const;
   // Returns a copy of this ChannelMaker that uses `interceptors` in place of the user's.
   std::shared_ptr<const ChannelMaker> WithInterceptors(
       std::function<InterceptorFactories()> interceptors) const;
-  // Makes a channel whose calls pass through `before`, the user's interceptors, and `after`.
-  // `after` is left out if the user has no interceptors. This runs the user's code, so it may
-  // throw, and must not be called on the event loop.
+  // Makes a channel with three groups of interceptors: first `before`, then the user's own, then
+  // `after`. If the user has no interceptors, `after` is left out. This method runs the user's
+  // code, so it may throw, and must not be called on the event loop.
   std::shared_ptr<grpc::Channel> MakeChannel(const grpc::ChannelArguments& arguments,
                                              InterceptorFactories before,
                                              InterceptorFactories after) const;
-  // Makes a channel to `uri` for a probe. `mutate`, if set, is its socket mutator, and may supply a
-  // connected socket. Like MakeChannel(), this runs the user's code.
+  // Makes a temporary channel to `uri`, which redial uses to test one address. If `mutate` is set,
+  // gRPC calls it on each new descriptor before connecting. `mutate` may use dup3() to replace the
+  // descriptor with a connected socket. Like MakeChannel(), this method runs the user's code.
   std::shared_ptr<grpc::Channel> MakeProbeChannel(const std::string& uri,
                                                   const std::function<bool(int)>& mutate) const;
   // Returns gRPC's reason for making a lame channel (one that fails every call) from these

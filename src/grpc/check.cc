@@ -16,8 +16,9 @@ Observation Observe(const std::shared_ptr<const internal::ChannelMaker>& maker) 
   };
   const auto pending = std::make_shared<Pending>();
   std::future<Observation> result = pending->result.get_future();
-  // Creating the TLS client is slow the first time. Done here, it needs no worker thread and does
-  // not count against the probe's time limit.
+  // The first call of GetTlsClient() is slow, and later calls reuse its result. Make the first call
+  // now, on the caller's thread. Otherwise the probe below would do the slow work on a worker
+  // thread, and the delay would count against the probe's time limit.
   maker->GetTlsClient();
   internal::Post([pending, maker] {
     pending->probe = StartProbe(maker->plan(), maker, OrderCheck(maker->plan()->settings),

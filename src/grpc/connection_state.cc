@@ -120,8 +120,11 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() tr
     return maker_->ExplainLameChannel();
   const MutexLock lock(Ownership::mutex);
   const auto place = Ownership::All().emplace(Ownership::All().end());
-  // Use the aliasing constructor. A new owning pointer to the channel could replace the one that
-  // gRPC gets from shared_from_this(), and gRPC's references would then keep the connection open.
+  // `user_channel` points to the channel but shares the reference count of `ownership`, whose
+  // deleter closes the connection. This needs shared_ptr's aliasing constructor. grpc::Channel
+  // derives from enable_shared_from_this, so an ordinary constructor could make the channel's own
+  // shared_from_this() use the new count. gRPC's internal references to the channel would then keep
+  // the connection open.
   const std::shared_ptr<void> ownership(nullptr, Ownership{shared_from_this(), channel, place});
   const std::shared_ptr<grpc::Channel> user_channel(ownership, channel.get());
   *place = user_channel;

@@ -28,9 +28,10 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // returned pointer and every call made on the channel have been destroyed.
   absl::StatusOr<std::shared_ptr<grpc::Channel>> MakeChannel();
   void Start();
-  // Keeps a shared connection open for as long as this channel, one of those that use it, is open.
-  // `share` is a reference-counted pointer to the object that owns the connection, and is released
-  // when this channel is closed. That owner's destructor must call CloseConnection().
+  // Several channels can share one connection. This method keeps that connection open until this
+  // channel is closed. `share` (a Job is a shared_ptr<void>) points to the SharedConnection object
+  // that owns the connection. Closing this channel releases `share`. The owner's destructor must
+  // call CloseConnection().
   void HoldUntilClosed(Job share);
   // Wakes the threads that are waiting for this channel to be ready, and fails its calls that are
   // waiting for a connection. Also stops the supervisor, unless the connection is a shared one.
@@ -46,11 +47,13 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // True from Start() until Close(). Always false for the state that redial::Check() makes, which
   // is never started.
   bool is_open() const { return has_started_ && !own_state().closed(); }
-  // Returns the channel that the supervisor drives. Holding this pointer does not keep the
-  // connection open.
+  // Returns the channel that the supervisor watches and reconnects. Holding this pointer does not
+  // keep the connection open.
   std::shared_ptr<grpc::Channel> supervised_channel() const { return channel_.lock(); }
-  // Returns the published state. If the channel has just connected, this first waits for the
-  // supervisor to notice, so the state never lags behind a call that has reached the server.
+  // Returns the connection's state, as last reported by the supervisor on the event loop. gRPC can
+  // connect and complete a call before the supervisor notices. So if the channel is READY, this
+  // method first waits for the supervisor to catch up. Otherwise a program whose call had just
+  // succeeded could be told that there is no connection yet.
   const PublishedState& published() const;
   // Returns the current diagnosis, including any warning that the server's port is shared.
   Diagnosis diagnosis() const;
@@ -61,8 +64,9 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // Null unless channels can share this connection (Plan::is_shared).
   const MemberState* member() const { return member_.get(); }
   // A channel that joins a shared connection before the connection is ready gets a timeout of its
-  // own (see FirstWait). Returns true if this channel has such a timeout and it has expired. The
-  // channel's calls then no longer wait for that timeout.
+  // own (see FirstWait). Returns true if this channel has such a timeout and it has expired. A new
+  // call on this channel then fails after one failed connection attempt, unless the call uses
+  // wait_for_ready.
   bool HasSpentOwnBudget() const;
   CallList& calls() const { return *calls_; }
   SupervisorRunner& runner() const { return *runner_; }
@@ -90,8 +94,11 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // See HoldUntilClosed(). It needs no lock: only the thread that creates this object touches it,
   // and later the thread that closes it.
   Job share_;
-  // `channel_` is the channel that the supervisor drives. `user_channel_` refers to the program's
-  // pointer, whose copies keep the connection open. Neither changes after Start().
+  // `channel_` is the channel that the supervisor watches and reconnects. Locking it does not keep
+  // the connection open. `user_channel_` tracks the pointer that MakeChannel() gave the program,
+  // which has a separate reference count. Copies of that pointer do keep the connection open. The
+  // outer shared_ptr lets the on_connect callback capture `user_channel_` before the channel
+  // exists. Neither member changes after Start().
   std::weak_ptr<grpc::Channel> channel_;
   const std::shared_ptr<std::weak_ptr<grpc::Channel>> user_channel_ =
       std::make_shared<std::weak_ptr<grpc::Channel>>();

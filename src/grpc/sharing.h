@@ -8,13 +8,14 @@
 
 #include "redial/options.h"
 
-// Channels made by redial's drop-in replacements for grpc::CreateChannel() and its variants share a
-// connection wherever ordinary gRPC channels would.
+// Ordinary gRPC channels share one connection if they have the same target, credentials and
+// arguments. This file does the same for the channels made by redial's drop-in replacements for
+// grpc::CreateChannel() and its variants.
 //
-// The first such channel is an ordinary supervised one. Each later one is a grpc::Channel with the
-// same arguments, socket mutator included, so gRPC gives it the first channel's subchannel. The
-// supervisor drives only the first channel, which is kept alive until all of the channels have
-// gone.
+// redial watches and reconnects only the first channel of such a set. Each later channel is a
+// grpc::Channel with the same arguments, including the same socket mutator. gRPC therefore gives
+// the later channel the first channel's subchannel, and so its connection. The first channel is
+// kept alive until every channel in the set has gone.
 namespace redial::internal {
 
 // Joins a connection that has the same target, credentials, arguments and environment variables,

@@ -8,8 +8,10 @@
 
 namespace redial::internal {
 
-// Like ProbeTools::AskGrpc(). If the route has a proxy tunnel or a source address, which gRPC would
-// not use by itself, redial connects the socket and hands it to gRPC's channel. Use only on the
+// Tests whether gRPC can connect to the address in `seen`, using a temporary channel. If `depth` is
+// kCall, also makes a health check call. Records the outcome in `seen`, and then runs `on_done`.
+// The route in `to` may have a proxy tunnel or a source address, which gRPC would not use by
+// itself. In that case redial connects the socket and hands it to the channel. Use only on the
 // event-loop thread.
 Job AskGrpcOnRoute(std::shared_ptr<const Destination> to, std::shared_ptr<const ProbeTools> tools,
                    AddressObservation* seen, Depth depth, Task on_done);

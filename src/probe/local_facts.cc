@@ -19,8 +19,10 @@
 namespace redial::internal {
 namespace {
 
-// How long RefusesInPlaceOf() remembers that an address is not redirected. The test costs one more
-// connect, which the remote host sees in that case.
+// A firewall rule on this machine can redirect a remote address to a closed local port.
+// RefusesInPlaceOf() tests for such a rule by connecting to the address once more. If there is no
+// rule, that extra connect reaches the remote host. To spare the host, a negative result is
+// remembered for up to this long.
 constexpr absl::Duration kTestForRedirectionEvery = absl::Minutes(1);
 
 std::string SearchList() {

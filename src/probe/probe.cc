@@ -20,9 +20,10 @@ using Kind = Reply::Kind;
 // been started when time runs out are left out of the result.
 constexpr size_t kMostAddressesAtOnce = 64;
 
-// Whether to try this address with a real gRPC channel too, given what redial's plain diagnostic
-// socket has seen. True if gRPC might still connect, or if its failure could show that further
-// waiting is useless.
+// redial has examined an address with a bare socket, and `seen` holds the result. Returns true if
+// the address should also be tried with a real gRPC channel. That is worthwhile if gRPC might still
+// connect. It is also worthwhile if gRPC's error could reveal a lasting fault, such as a rejected
+// certificate, so that the program can stop waiting for a connection.
 bool LeavesQuestionOpen(const Destination& to, const AddressObservation& seen) {
   if (to.route.proxy && !seen.tunnel.open()) return false;
   return to.security == Security::kOpaque || seen.EitherReplyIs(Kind::kHttp2) ||
@@ -170,8 +171,8 @@ class LiveProbe : public Probe {
   const std::shared_ptr<const Destination> to_;
   const ProbeOrder order_;
   std::function<void(Observation)> on_done_;
-  // Tasks that come back from a worker hold a weak pointer to this, to see whether the probe has
-  // finished or been destroyed.
+  // A task that comes back from a worker thread holds a weak pointer to `alive_`. The weak pointer
+  // expires when the probe finishes or is destroyed, and the task then does nothing.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   std::shared_ptr<const TlsClient> tls_;
   Lookup lookup_;

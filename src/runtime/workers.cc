@@ -3,7 +3,9 @@
 namespace redial::internal {
 namespace {
 
-// A queue is stuck if each thread starts fewer than kTasksPerCheck tasks between two checks.
+// While tasks are waiting in a pool's queue, the pool checks its progress at this interval. It adds
+// threads if all of its threads are busy and, on average, each has started fewer than
+// kTasksPerCheck tasks since the previous check.
 constexpr absl::Duration kCheckEvery = absl::Milliseconds(20);
 constexpr size_t kTasksPerCheck = 4;
 // Each stuck callback keeps one thread, so with any limit on threads, stuck callbacks could starve
@@ -98,7 +100,8 @@ void Workers::Check() {
   checking_ = !queue_.empty();
   if (!checking_) return;
   if (busy_ == threads_ && started_ < kTasksPerCheck * std::max<size_t>(threads_, 1)) {
-    // Doubling reaches a task behind many stuck ones in a few checks.
+    // Roughly double the number of threads. A task may be queued behind many tasks that block, and
+    // each of those takes up a thread. With doubling, the task gets a thread within a few checks.
     for (size_t more = std::min(queue_.size(), threads_ + 1); more > 0; --more) AddThread();
   }
   CheckLater();

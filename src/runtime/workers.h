@@ -44,7 +44,7 @@ class Workers {
   std::deque<Task> queue_ ABSL_GUARDED_BY(mutex_);
   size_t threads_ ABSL_GUARDED_BY(mutex_) = 0;
   size_t busy_ ABSL_GUARDED_BY(mutex_) = 0;
-  // The number of tasks started since the next Check() was scheduled.
+  // The number of tasks started since CheckLater() last ran. Check() uses it to measure progress.
   size_t started_ ABSL_GUARDED_BY(mutex_) = 0;
   bool checking_ ABSL_GUARDED_BY(mutex_) = false;
   Timer check_;  // used only on the event-loop thread

@@ -38,7 +38,8 @@ constexpr int kEarliestPriority = 101;
 }
 #endif
 
-// One of the three parts of a Tls: a file or text.
+// Where one TLS input comes from. There are three inputs: the root certificates, the certificate
+// chain and the private key. The user gives each one either as a file's `path` or as PEM `text`.
 struct Source {
   std::string Field() const { return absl::StrCat("tls.", stem, path.empty() ? "_pem" : "_file"); }
   absl::Status Error(absl::string_view why) const {
@@ -86,8 +87,9 @@ bool IsCutInAMarker(absl::string_view pem) {
          !(absl::StartsWith(line, "-----END") && absl::EndsWith(line, "-----"));
 }
 
-// Reads a file or a pipe into `bytes`. A pipe is opened without blocking, and while it has no
-// writer it is neither readable nor at its end, so poll() waits for one until `deadline`.
+// Reads a file or a pipe into `bytes`. The path is opened with O_NONBLOCK, so open() does not hang
+// on a pipe that has no writer yet. poll() reports neither data nor end-of-file for such a pipe.
+// The loop therefore waits for a writer, until `deadline`.
 absl::Status ReadFile(const Source& source, Time deadline, std::string& bytes) {
   if (absl::StrContains(source.path, "-----") || absl::StrContains(source.path, '\n')) {
     return absl::InvalidArgumentError(source.Field() + " holds PEM text: it must be a path");

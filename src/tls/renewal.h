@@ -20,14 +20,19 @@ namespace redial::internal {
 // at the same interval.
 constexpr int kRereadSeconds = 1;
 
-// The credentials for a `Tls`, kept up to date with its files. gRPC's own file watcher would
-// replace good certificates with bad ones, so it is shown only in-memory copies that have been
-// checked. Connections with the same files share one Certificates object. Thread-safe.
+// Holds the gRPC credentials for a `Tls`, and keeps them up to date when its files change. gRPC's
+// own file watcher would replace good certificates with bad ones, such as a half-written file. So
+// this class rereads and validates the user's files itself, and copies valid contents to in-memory
+// files. gRPC watches only those copies. Connections with the same files share one Certificates
+// object. Thread-safe.
 class Certificates : public std::enable_shared_from_this<Certificates> {
  public:
-  // A function, supplied by the C++ or Python binding, that makes gRPC credentials from `pems`. If
-  // `copies` is not null, the credentials must watch the files in `copies` for renewals. A binding
-  // that reads pems() for each new connection passes null in place of this function.
+  // A function that makes gRPC credentials from `pems`. If `copies` is not null, the credentials
+  // must watch the in-memory files in `copies` for renewals.
+  //
+  // The C++ or Python binding passes such a function to Open() as `make`. A binding may instead
+  // build new credentials from pems() for each connection, and pick up renewals that way. Such a
+  // binding passes a null `make`.
   using MakeCredentials = std::shared_ptr<void> (*)(const Pems& pems,
                                                     const std::shared_ptr<MemoryFiles>& copies);
 
@@ -46,7 +51,8 @@ class Certificates : public std::enable_shared_from_this<Certificates> {
   // That happens when this system cannot create the in-memory files (MemoryFiles) through which
   // redial passes renewed certificates to gRPC.
   bool misses_renewals() const { return credentials_ && !copies_ && can_be_reread_; }
-  // The most recent certificates and key that passed the checks.
+  // The most recent valid certificates and key. Renewed files that are damaged, half-written or
+  // mismatched are ignored, as far as redial can detect the fault.
   std::shared_ptr<const Pems> pems();
   // The first call after each renewal is slow, so do not call this on the event loop.
   std::shared_ptr<const TlsClient> GetTlsClient();

@@ -11,8 +11,9 @@
 namespace redial::internal {
 namespace {
 
-// A call that ends sooner than this may have run out of time at any stage, so its credentials are
-// not blamed.
+// When a call fails before its credentials have supplied a token, redial can report that the
+// credentials were stuck. It does so only if the call lasted at least this long. A shorter call
+// could have run out of time at any stage, even with working credentials.
 constexpr absl::Duration kShortestStuck = absl::Milliseconds(50);
 constexpr size_t kCounts = 256;
 
@@ -23,10 +24,10 @@ std::atomic<int64_t>& CountOf(std::string_view method) {
   return counts[std::hash<std::string_view>()(method.substr(method.rfind('/') + 1)) % kCounts];
 }
 
-// Returns the marker credentials (empty credentials that only count how often gRPC asks them) for a
-// call with no credentials of its own. They are made with the C API, because in an old gRPC a C++
-// credentials plugin starts threads. The C++ version, MarkToCompose(), is used only for a call that
-// already has C++ credentials to combine it with.
+// Returns the marker for a call that has no credentials of its own. The marker is a credentials
+// plugin that adds no metadata, and only counts how often gRPC invokes it. This marker uses the C
+// API, because a C++ plugin starts threads in old gRPC releases. MarkToCompose() returns a C++
+// marker, which is used only when it must be combined with a call's own C++ credentials.
 grpc_call_credentials* MarkAlone() {
   static grpc_call_credentials* const kMark = [] {
     grpc_metadata_credentials_plugin plugin{};

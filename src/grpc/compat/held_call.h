@@ -10,10 +10,10 @@
 #include "runtime/mutex.h"
 #include "supervisor/call_list.h"
 
-// Relies on: gRPC's experimental interceptors letting a batch proceed later, on another thread,
-// and on the private fields that name a call's parent.
-// Shown by: tests/grpc/readiness_test.cc and tests/grpc/users_code_test.cc.
-// Can go: when gRPC lets a program delay its channel becoming READY.
+// Relies on: gRPC's experimental interceptors letting a batch proceed later, on another thread.
+// This file also uses the private fields in which a ClientContext stores its parent server call.
+// Shown by: the tests in tests/grpc/readiness_test.cc and tests/grpc/users_code_test.cc.
+// Can go: this file can be deleted when gRPC lets a program delay its channel becoming READY.
 namespace redial::internal {
 
 // Holds a call's batches, in order, while they must not yet reach gRPC or the user's interceptors.

@@ -14,8 +14,10 @@ using Batch = grpc::experimental::InterceptorBatchMethods;
 
 thread_local bool own_call = false;
 thread_local int contained_scopes = 0;
-// Counts the calls of Guard::Intercept() on this thread. When a user's interceptor throws, it had
-// already passed its batch on if, and only if, this count has changed.
+// Counts the calls of Guard::Intercept() on this thread. Each of the user's interceptors has a
+// Guard on both sides, so an interceptor that passes its batch on always increases the count. When
+// an interceptor throws, RunInner() compares the count with its value from before the interceptor
+// ran. If the two are equal, the batch has not been passed on.
 thread_local uint64_t guards_entered = 0;
 
 void EndCall(ClientRpcInfo* call) {
@@ -23,9 +25,11 @@ void EndCall(ClientRpcInfo* call) {
                                "an interceptor threw an exception", nullptr);
 }
 
-// Wraps one of the user's interceptors. On redial's own calls it runs the interceptor on a worker.
-// On those calls, and on any call within a ContainedScope, an exception from the interceptor fails
-// the call.
+// Wraps one of the user's interceptors, to protect redial's threads from it. On a health check that
+// redial itself makes (an "own call"), the Guard runs the interceptor on a worker thread. If the
+// interceptor throws there, the Guard catches the exception and fails the call. The Guard also
+// catches exceptions while redial resumes a user's call that it had delayed. A ContainedScope
+// object marks the thread during that time.
 class Guard : public Interceptor {
  public:
   // If `inner` is null, the guard only passes each batch on. `own` is true for redial's own calls.
@@ -36,8 +40,10 @@ class Guard : public Interceptor {
   void Intercept(Batch* batch) override {
     ++guards_entered;
     if (!own_ && inner_) return contained_scopes > 0 ? RunInner(batch) : inner_->Intercept(batch);
-    // gRPC requires a cancellation to be handled before this returns. redial cancels its own calls
-    // on a worker, so the user's code can run right here.
+    // On redial's health checks, the user's interceptor is normally moved to a worker thread,
+    // because it may block. A cancellation cannot be moved: gRPC requires it to be handled before
+    // this method returns. Running the interceptor here is safe, because redial cancels its health
+    // checks from a worker thread.
     if (batch->QueryInterceptionHookPoint(
             grpc::experimental::InterceptionHookPoints::PRE_SEND_CANCEL)) {
       return inner_ ? RunInner(batch) : batch->Proceed();
@@ -50,7 +56,8 @@ class Guard : public Interceptor {
  private:
   void RunInner(Batch* batch) {
     const uint64_t before = guards_entered;
-    // The call can end, and destroy this guard, as soon as the batch has been passed on.
+    // Once the interceptor has passed the batch on, the call can end and destroy `*this`. Copy
+    // `inner_`, so that the interceptor stays alive until its Intercept() returns.
     const std::shared_ptr<Interceptor> inner = inner_;
     try {
       inner->Intercept(batch);
@@ -97,9 +104,10 @@ ContainedScope::~ContainedScope() { --contained_scopes; }
 
 InterceptorFactories GuardInterceptors(InterceptorFactories factories) {
   if (factories.empty()) return factories;
-  // Add an empty Guard at each end, so that a batch leaving any of the user's interceptors, in
-  // either direction, enters a Guard next. RunInner() relies on that to tell whether an interceptor
-  // that threw had already passed its batch on.
+  // Add a null factory at each end. Each makes a Guard that wraps no interceptor. A batch that
+  // leaves a user's interceptor, in either direction, then always enters a Guard next. Entering a
+  // Guard increments `guards_entered`. If an interceptor throws, RunInner() checks that counter to
+  // learn whether the interceptor had already passed its batch on.
   factories.emplace(factories.begin());
   factories.emplace_back();
   for (auto& factory : factories) factory = std::make_unique<GuardFactory>(std::move(factory));

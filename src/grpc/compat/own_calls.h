@@ -5,15 +5,15 @@
 
 #include "redial/options.h"
 
-// The calls that redial itself makes (health checks, its "own calls") pass through the user's
-// interceptors, because those may add a token that the server requires. But redial handles these
-// calls on threads that all connections share, which must be protected from an interceptor that
-// blocks or throws.
+// redial makes some calls itself, namely health checks. These "own calls" pass through the user's
+// interceptors, because an interceptor may add a token that the server requires. But redial handles
+// its own calls on threads that all connections share. This file protects those threads from an
+// interceptor that blocks or throws.
 //
 // Relies on: gRPC's experimental interceptors being made on the thread that starts the call, and
-// letting a batch proceed on another.
-// Shown by: tests/grpc/users_code_test.cc.
-// Can go: never, while redial's own calls pass through the user's interceptors.
+// letting a batch proceed on another thread.
+// Shown by: the tests in tests/grpc/users_code_test.cc.
+// Can go: never. This file is needed while redial's own calls pass through the user's interceptors.
 namespace redial::internal {
 
 // While an OwnCallScope exists, any call that this thread starts is treated as one of redial's own,
@@ -29,8 +29,10 @@ class OwnCallScope {
 };
 
 // While a ContainedScope exists, an exception from a user's interceptor on this thread fails the
-// call instead of propagating. It is used when redial passes on the held-back batches of a user's
-// call, since the user's code is then not on the stack to catch the exception.
+// call instead of propagating. redial can delay a user's call until the connection is ready, by
+// keeping the call's batches. It later passes the batches to the user's interceptors, inside a
+// ContainedScope. The code that started the call is no longer on the stack by then, and so could
+// not catch an exception.
 class ContainedScope {
  public:
   ContainedScope();

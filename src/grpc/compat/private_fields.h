@@ -4,13 +4,14 @@
 #include <grpcpp/client_context.h>
 #include <grpcpp/support/client_interceptor.h>
 
-// Access to private fields of gRPC's classes that redial must read or write, but for which gRPC has
-// no public getter or no public setter.
+// Gives access to some private fields of gRPC's classes. redial must read or write these fields,
+// but gRPC has no public getter or no public setter for them.
 //
-// Relies on: the names and types of six private fields of ClientContext and ClientRpcInfo. If one
-// changes, this does not compile.
-// Shown by: tests/grpc/waiting_calls_test.cc and tests/grpc/own_settings_test.cc.
-// Can go: when gRPC lets an interceptor read these.
+// Relies on: the names and types of six private fields of ClientContext and ClientRpcInfo. If a
+// field changes, redial does not compile.
+// Shown by: tests/grpc/waiting_calls_test.cc and tests/grpc/own_settings_test.cc, which test the
+// behaviour that needs these fields.
+// Can go: this file can be deleted when gRPC lets an interceptor read these fields.
 namespace redial::internal {
 
 // The two fields that ClientContext::set_wait_for_ready() writes: the value, and whether it has

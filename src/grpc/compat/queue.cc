@@ -74,10 +74,11 @@ class QueueReader {
   Task Take(void* tag) {
     const MutexLock lock(mutex_);
     const std::unique_ptr<Completion> completion(static_cast<Completion*>(tag));
-    // A completion from BackgroundTag() or from watching a READY channel usually means that a
-    // connection has broken, so keep polling briefly for more. Any other ("urgent") one usually
-    // means that a channel has connected. Do not extend the polling then, so that the threads which
-    // make the next calls read the sockets themselves.
+    // Decide how long to go on polling the queue. Before gRPC 1.68, polling also reads the sockets.
+    // - An urgent completion usually means that a channel has connected, so calls will follow. Do
+    //   not extend the polling. A calling thread that reads its own reply saves a thread wake-up.
+    // - Any other completion ends a long wait, such as a watch on a READY channel. That usually
+    //   means that a connection has broken. More completions may follow, so poll a little longer.
     if (completion->urgent) {
       --urgent_;
       read_until_ = std::max(read_until_, Now());

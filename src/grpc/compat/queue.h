@@ -8,19 +8,20 @@
 
 #include "runtime/system.h"
 
-// Delivers gRPC's completions to redial's event loop. One thread waits on one completion queue for
-// the whole process.
+// Delivers gRPC's completions to redial's event loop. The process has one completion queue for
+// this, and one thread (the queue thread) that waits on the queue.
 //
-// Before gRPC 1.68, that thread also reads the sockets of a channel with no call under way. But
-// while it waits on the queue, it can also read a reply that a calling thread would have read
-// itself, which costs that call an extra thread wake-up. So with those releases it waits on the
-// queue only while a completion is expected soon, and otherwise polls the queue briefly now and
-// then ("looks in").
+// Before gRPC 1.68, a thread that waits on a completion queue also reads gRPC's sockets. That is
+// useful for a channel with no call under way, because no other thread reads its socket. But the
+// queue thread can also read the reply to one of the program's calls. It must then wake the calling
+// thread, which slows the call. So with those releases, the queue thread waits on the queue only
+// while a completion is expected soon. At other times it polls briefly now and then ("looks in").
 //
 // Relies on: which thread reads the sockets of an idle channel. If that changes, a lost connection
 // is noticed later.
-// Shown by: tests/grpc/supervision_test.cc, and for Retire tests/grpc/users_code_test.cc.
-// Can go: the occasional polling of the queue, and Retire(), when the oldest gRPC supported is
+// Shown by: the tests in tests/grpc/supervision_test.cc. Retire(), below, avoids a socket leak in
+// gRPC 1.51, and is tested in tests/grpc/users_code_test.cc.
+// Can go: the occasional polling and Retire() can be deleted when the oldest supported gRPC is
 // 1.68.
 namespace redial::internal {
 

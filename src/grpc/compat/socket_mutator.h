@@ -8,9 +8,9 @@ struct grpc_socket_mutator;
 // gRPC calls a channel's socket mutator on each new descriptor, just before its own connect().
 //
 // Relies on: the layout of the struct grpc_socket_mutator, whose header gRPC does not install. A
-// change of layout fails the test below, and could crash a program.
-// Shown by: tests/grpc/socket_mutator_test.cc.
-// Can go: when gRPC can be given a connected socket for each reconnection.
+// change of layout could crash a program.
+// Shown by: tests/grpc/socket_mutator_test.cc, which fails if the layout changes.
+// Can go: this file can be deleted when gRPC can be given a connected socket for each reconnection.
 namespace redial::internal {
 
 // Returns a socket mutator that calls `mutate`, on any thread. If `mutate` returns false, gRPC's
