@@ -195,7 +195,10 @@ def _without_build_paths(library: bytes, packages: str) -> bytes:
 
 
 def _find_notices() -> dict[str, Path]:
-    """The licences of the code that is in the library, by their names in the wheel."""
+    """Finds the licence files of the third-party code that is compiled into redial's library.
+
+    Each key is a path inside the wheel's licenses folder. Its value is the file to copy there.
+    """
     packages = Path(os.environ.get("REDIAL_WHEEL_PACKAGES", "/"))
     if (packages / "conda-meta").is_dir():
         return _find_conda_notices(packages)

@@ -50,9 +50,11 @@ void RedialNoteCalls(const DriverHandle* driver, int64_t waiting, bool any_is_im
 
 bool RedialHasEnded(const DriverHandle* driver) { return (*driver)->HasEnded(); }
 
-// Records a successful write on a stream. `first` is the number of the socket that took the
-// stream's first write, or 0 if there was none before. Returns the new value of `first`, or -1 if
-// the stream may have lost a message and must be ended.
+// Records a successful write on a stream. Returns -1 if gRPC has restarted the stream on another
+// socket. gRPC can lose a message during a restart, so the caller must then cancel the stream.
+//
+// Otherwise returns the serial number of the socket that carried the stream's first write. Pass
+// that number as `first` for the stream's next write. For its first write, pass 0.
 int64_t RedialNoteWrite(const DriverHandle* driver, int64_t first) {
   return (*driver)->NoteWrite(first) ? first : -1;
 }

@@ -35,11 +35,12 @@ bool PythonDriver::Mutate(int64_t mutator, int fd) {
   // Python only polls the channel's state, and could miss the gap between two connections. So
   // Python is told when a channel that was last reported READY dials again.
   const bool replaces = state_ == ChannelState::kReady && !plan_.is_load_balanced;
-  // Under a retry policy, a refused dial costs a call one of its retries. So hand_off.Mutate()
-  // below waits briefly for redial to connect a new socket. redial begins to reconnect only when
-  // the state leaves kReady. Python normally reports the change, but the waiting thread may hold
-  // the GIL, so the state is changed here. The change is left to Python if calls must also wait for
-  // on_connect or a health check.
+  // If this mutator returns false, a call with a retry policy uses up a retry. To avoid that,
+  // hand_off.Mutate() below blocks briefly while redial connects a new socket.
+  //
+  // redial reconnects only after the state has left kReady. Python cannot be relied on to report
+  // that, because this thread may hold the GIL while it blocks. So the state is changed here,
+  // unless calls must also wait for the user's on_connect callback or a health check.
   if (replaces && plan_.has_retry_policy && !plan_.calls_need_ready())
     internal::Post([self = shared_from_this()] { self->ChangeState(ChannelState::kConnecting); });
   if (replaces) Say("dials_again", mutator);
@@ -51,25 +52,23 @@ bool PythonDriver::Mutate(int64_t mutator, int fd) {
     dials = hand_off.Mutate(fd, internal::HasEarlyGoaway, is_current);
     if (dials && plan_.supplies_sockets && ChannelsAreSingleUse(plan_)) spent_mutator_ = mutator;
   }
-  // "poll_soon" makes Python poll the channel's state at once. It is sent except in two cases:
-  // - The dial goes ahead on a socket from redial, and the channel had not failed. Such a dial
-  //   follows Wake(), so Python is already polling.
-  // - The dial is refused, and the channel had already failed. Its state does not change.
+  // "poll_soon" makes Python read the channel's state at once. Two cases do not need it:
+  // - `dials`, on redial's socket, with no earlier failure. Python asked for this dial, and has
+  //   been polling since.
+  // - `!dials`, on a channel that had already failed. The state does not change.
   const bool had_failed = state_ == ChannelState::kFailed;
   if (dials ? had_failed || !plan_.supplies_sockets : !had_failed) Say("poll_soon");
   return dials;
 }
 
-// Asks Python to make its grpcio channel dial. Most channels may connect only once in their life.
-// After that, such a channel cannot take a new socket that redial has connected. So if a socket is
-// waiting for gRPC, the message carries the mutator number of the last channel to have used up its
-// one connection. Python replaces that channel if it is still the current one. If no socket is
-// waiting, the message carries 0.
+// Asks Python to make its grpcio channel connect.
+//
+// redial allows most channels only one connection each. If redial has a new socket ready for gRPC
+// (IsOnOffer), a channel that has already connected cannot take it. So the message then carries
+// that channel's ID, `spent_mutator_`, and Python replaces the channel. Otherwise it carries 0.
 void PythonDriver::Wake(bool /*skip_backoff*/) {
-  // When a channel takes the waiting socket, Mutate() stores that channel's number in
-  // `spent_mutator_`. So `spent_mutator_` must be read before IsOnOffer(). In the other order, the
-  // channel could take the socket between the two reads. Python would then replace a channel that
-  // had only just connected.
+  // Read `spent_mutator_` before calling IsOnOffer(). In the other order, a channel could take the
+  // socket in between, and Python would be told to replace a channel that had only just connected.
   const int64_t spent = spent_mutator_;
   Say("wake", runner()->hand_off()->IsOnOffer() ? spent : 0);
 }
@@ -133,10 +132,11 @@ void PythonDriver::Check() {
   });
 }
 
-// After Close(), this always returns kConnecting. When redial abandons a dial, Dial::~Dial() shuts
-// the socket down only if the state is kConnecting or kFailed, so as not to break running calls.
-// Close() cancels every call, so the shutdown is safe here. The shutdown is also needed, because
-// gRPC 1.51 leaks the socket of a channel that is destroyed while connecting.
+// Returns the channel's state, except that after Close() it pretends to be kConnecting.
+//
+// gRPC 1.51 leaks the socket of a channel that is destroyed while connecting. The destructor in
+// src/dial/dial.cc shuts that socket down, but only if State() is kConnecting or kFailed, so as not
+// to break running calls. After Close() there are no calls to protect.
 ChannelState PythonDriver::State() {
   return is_closed_ ? ChannelState::kConnecting : state_.load();
 }

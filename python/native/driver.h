@@ -41,10 +41,12 @@ class PythonDriver : public internal::Driver,
   // Returns a socket mutator for a new channel. Messages to Python refer to it by `number`, which
   // must be positive. From now on, this driver's earlier mutators refuse every dial.
   grpc_socket_mutator* MakeMutator(int64_t number);
-  // Python calls either Start() or Check(), once. Start() begins to connect and to reconnect. If
-  // the first connection is made with no failure logged, Python gets a "ready" event only when
-  // `wants_ready` is true. Check() examines each of the target's addresses once.
+  // Python calls either Start() or Check(), once.
+  //
+  // Start() begins to connect and to reconnect. If `wants_ready` is false, Python is not sent the
+  // "ready" event of a first connection that had no failure logged before it.
   void Start(bool wants_ready);
+  // Examines each of the target's addresses once.
   void Check();
   void Close();
   // Call this after Close(). When it returns, the connection's last events are queued for Python.
@@ -56,10 +58,11 @@ class PythonDriver : public internal::Driver,
   void SetHasWatchers(bool has_watchers);
   // Delivers Python's answer to a job that Order() began.
   void Answer(Json answer);
-  // Returns a message and a diagnosis that say why there is no connection. `first_wait` is usually
-  // null. But several channels may share a connection, and one may be first used while the
-  // connection is already trying to connect. That channel has a timeout of its own, so it passes a
-  // pair: the time of its first use, and how many times the connection had become ready by then.
+  // Returns a message and a diagnosis that say why there is no connection.
+  //
+  // `first_wait` is usually null. A channel that joined a shared connection in the middle of a wait
+  // passes [began, times_ready], and the wait is then measured from `began`. `times_ready` is how
+  // often the connection had been ready by then. If it has been ready since, `began` is ignored.
   Json DescribeFailure(const Json& first_wait) const;
   Json DescribeCounters() const;
   // Returns this target's result for `python -m redial wait`, once the wait is over.
@@ -84,9 +87,9 @@ class PythonDriver : public internal::Driver,
   internal::Job FollowHealth(internal::OnHealth on_change) override;
   internal::Job RunOnConnect(std::function<void(const absl::Status&)> on_done) override;
   internal::Demand ReadDemand() override;
-  // Whether redial may connect without the risk that gRPC sends a queued call before the user's
-  // on_connect callback has run. Always true here. Python normally makes each new connection in a
-  // new grpcio channel, which has no queued calls.
+  // A driver returns false to delay connecting, so that gRPC cannot send a queued call before the
+  // user's on_connect callback has run. This driver never delays. Python deals with queued calls
+  // itself, by connecting on a new grpcio channel or by cancelling them.
   bool IsClearToConnect() override { return true; }
   std::shared_ptr<const internal::TlsClient> GetTlsClient() const override;
   internal::Job AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
@@ -126,9 +129,9 @@ class PythonDriver : public internal::Driver,
   std::atomic<internal::ChannelState> state_ = internal::ChannelState::kIdle;
   std::atomic<bool> is_closed_ = false;
   std::atomic<int64_t> latest_mutator_ = 0;
-  // Most grpcio channels may connect only once in their life (ChannelsAreSingleUse). This is the
-  // MakeMutator() number of the latest such channel that has connected, or 0 if none has. Mutate()
-  // refuses any further dial by that channel.
+  // Each grpcio channel has its own socket mutator, whose serial number serves as the channel's ID.
+  // redial allows most channels only one connection each (ChannelsAreSingleUse). This is the ID of
+  // the last such channel to have connected, or 0. Its mutator fails any further dial.
   std::atomic<int64_t> spent_mutator_ = 0;
 
   // Loop only.

@@ -15,7 +15,7 @@ namespace redial::python {
 // The validated target, keywords and credentials of one Python channel.
 struct Request {
   std::shared_ptr<const internal::Plan> plan;
-  // True for `python -m redial`. The core then writes the log, and Python's logging is not used.
+  // True for `python -m redial`. The log is then written from C++, not through Python's logging.
   bool is_of_command = false;
   Log log;
   std::vector<std::string> warnings;
@@ -38,7 +38,8 @@ bool ChannelsAreSingleUse(const internal::Plan& plan);
 // Returns the settings that Python needs to make the channels. They become the fields of the class
 // Plan in redial/_supervised/plan.py.
 Json Describe(const Request& request);
-// How the calls to one method are treated.
+// Returns the settings for calls to `method`: how long they wait for a connection, their timeout,
+// and whether gRPC may retry them. These become the fields of Rule in redial/_supervised/plan.py.
 Json DescribeMethod(const Request& request, const std::string& method);
 // Returns the channel arguments for a probe. A probe is a temporary channel to one address, which
 // redial opens to find out whether and why connecting fails.

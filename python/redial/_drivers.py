@@ -31,7 +31,7 @@ def why_no_core() -> str | None:
 
 @functools.cache
 def why_unsupervised(is_asyncio: bool = False) -> str | None:
-    """Returns the reason why the core cannot supervise this kind of channel, or None if it can."""
+    """Returns why redial's C++ library cannot manage this kind of channel, or None if it can."""
     # An asyncio channel uses blocking channels for its probes and self-test, so it can be
     # supervised only if blocking channels can.
     if reason := why_unsupervised() if is_asyncio else why_no_core():

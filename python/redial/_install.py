@@ -17,11 +17,14 @@ _take_over: TakeOver | None = None  # None until install() is called
 
 
 def install(wait_for: str | Sequence[str] | None = None) -> None:
-    """Makes insecure_channel and secure_channel, of grpc and of grpc.aio, open redial's channels.
+    """Patches grpcio so that the channels that the program opens from now on are redial's.
 
-    Calls on those channels end as they would on a plain channel, but their errors explain the
-    cause. A call waits for the server only if it matches `wait_for`, which defaults to
-    REDIAL_WAIT_FOR. A bad pattern raises ValueError.
+    This replaces insecure_channel and secure_channel in both grpc and grpc.aio. Calls end as they
+    would on a plain channel, but their errors explain the cause.
+
+    `wait_for` chooses the calls that wait for their server. It holds globs of a target or a method,
+    such as "aggregator:*" or "*/fl.Trainer/Join", and defaults to REDIAL_WAIT_FOR. A bad pattern
+    raises ValueError.
 
     A channel that redial cannot serve is left to grpcio, with a warning. So is one whose target is
     not among REDIAL_TARGETS, if that is set.

@@ -160,8 +160,8 @@ def _run_in_time(function: Callable[[Attempt], Result], attempt: Attempt, second
     try:
         return function(attempt)
     except (grpc.RpcError, grpc.FutureCancelledError) as error:
-        # Without redial's C++ core, a call can be ended early only by cancelling it. That
-        # cancellation is reported as the timeout that it was.
+        # redial's pure-Python fallback channels can enforce the timeout only by cancelling a call.
+        # The caller should see DEADLINE_EXCEEDED, so such a cancellation is converted here.
         was_cancelled = (
             not isinstance(error, grpc.Call) or error.code() == grpc.StatusCode.CANCELLED
         )

@@ -92,7 +92,7 @@ class AddressReport:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """What is known of a connection. It holds no secret."""
+    """What is known of a connection. It contains no passwords or tokens, so it is safe to log."""
 
     target: str
     # The address that answered. It is empty unless the connection is ready.

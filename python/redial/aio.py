@@ -54,7 +54,7 @@ def secure_channel(
     interceptors: Sequence[grpc.aio.ClientInterceptor] | None = None,
     **keywords: Unpack[Keywords],
 ) -> grpc.aio.Channel:
-    """As grpc.aio.secure_channel, with any of grpcio's credentials."""
+    """Like grpc.aio.secure_channel, but calls wait for the server to become reachable."""
     if credentials is None:
         raise TypeError("credentials must be grpc.ChannelCredentials, not None")
     return insecure_channel(

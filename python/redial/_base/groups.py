@@ -21,8 +21,8 @@ _WAIT_FOR_OTHER_CAUSES = 1.0
 # `connect_any` prefers targets that come earlier in the list. Until this many seconds into the
 # wait, a ready target is not chosen while an earlier one is still on its first attempt.
 _WAIT_FOR_EARLIER_TARGET = 0.25
-# The wait also polls this often, because no channel signals the end of the two periods above, nor
-# the end of `timeout` when redial runs without its C++ core.
+# A wait wakes whenever a channel changes state. It also wakes this often, in seconds, because a
+# time limit can pass without any change of state.
 _LOOK_EVERY = 0.05
 
 

@@ -46,7 +46,7 @@ def least_level(log_format: str, level_name: str | None) -> float:
 
 
 def log_event(event: Event, line: str, log_format: str, level_name: str | None) -> None:
-    """Queues `event` for the log. `line` is its text, which the core has put in `log_format`."""
+    """Queues `event` for the log. `line` is the event, already formatted as text or JSON."""
     level: int = getattr(logging, event.level.upper())
     if level < least_level(log_format, level_name):
         return

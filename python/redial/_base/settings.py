@@ -20,7 +20,8 @@ from .._types import Backoff, Event, Keepalive, Tls
 ChannelOptions = Optional[Iterable[tuple[str, Any]]]
 _INT_RANGE = range(-(2**31), 2**31)
 _SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
-# redial-run puts this folder on PYTHONPATH.
+# The launcher `redial-run` puts this folder on PYTHONPATH. Finding it there shows that the program
+# was started that way, so messages can suggest the launcher's flags.
 _STARTUP_FOLDER = os.path.join("redial", "_startup")
 # grpcio's version as one number, such as 1051 for 1.51.
 _GRPC_RELEASE = sum(map(operator.mul, map(int, re.findall(r"\d+", grpc.__version__)), (1000, 1)))
@@ -71,7 +72,8 @@ def require(name: str, value: Any, kind: Any, expected: str) -> Any:
 def read_number(name: str, value: Any) -> float:
     """Checks `value` and returns it as a float.
 
-    JSON has no infinity, so infinity becomes the largest float, which the core reads as infinity.
+    Settings are sent to redial's C++ library as JSON, which has no infinity. So infinity is
+    returned as the largest float, and the library converts it back.
     """
     if require(name, value, numbers.Real, "a number") != value:
         raise ValueError(f"{name} is nan: it must be a number")
@@ -169,8 +171,9 @@ _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
 class Settings:
     """The checked arguments of one channel. `request` holds them as JSON data for the C++ library.
 
-    This holds none of the user's callbacks. A connection keeps its Settings, and a callback may
-    refer to the channel, which could then never be garbage-collected.
+    The user's callbacks must not be stored here. redial's background thread keeps this object alive
+    until the channel is closed. If a stored callback referred to the channel, an unclosed channel
+    could never be garbage-collected.
     """
 
     def __init__(
@@ -220,8 +223,8 @@ class Settings:
                     f"gRPC ignores the channel argument {name!a}, because it is a float. "
                     "Make it an int."
                 )
-        # grpcio makes new credentials for each secure channel, so in plain grpcio only plaintext
-        # channels share a socket. redial follows the same rule.
+        # As in plain grpcio, only plaintext channels share a socket. Sharing needs the same
+        # credentials object, and grpcio makes new credentials for each secure channel.
         self.may_share = like_grpcio and not keywords and credentials is None and not has_pointers
         values = _read_keywords(keywords)
         kind, tls = _read_security(credentials, keywords.get("tls"))
@@ -330,7 +333,12 @@ def _read_keywords(keywords: Keywords) -> dict[str, Any]:
 def _read_security(
     credentials: grpc.ChannelCredentials | None, tls: Tls | None
 ) -> tuple[str | None, Tls | None]:
-    """Returns the kind of credentials ("ssl", "opaque" or None), and the known TLS settings."""
+    """Returns the kind of `credentials`, and the TLS settings of the channel.
+
+    The kind is "ssl" if redial can read the certificates inside `credentials`, and the settings
+    then hold those certificates. The kind is "opaque" if redial cannot, or None if there are no
+    credentials. In those two cases the settings are just `tls`.
+    """
     if tls is not None:
         require("tls", tls, Tls, "a redial.Tls")
     if credentials is None:

@@ -13,9 +13,10 @@ from typing import Any
 
 
 class RegisteredMethod(int):
-    """Stands in for a registered method's handle.
+    """A placeholder for the handle that grpcio gets when it registers a method with a channel.
 
-    A real handle is valid for only one real channel, and redial replaces its real channels.
+    Such a handle is valid on only one cygrpc channel, but redial replaces that channel when it
+    reconnects. So this object keeps the method's name, and each call looks up the handle afresh.
     """
 
     method: bytes
@@ -48,8 +49,8 @@ class PassesOnAdditions:
 
     _real: Any = None
     _real_class: Any = None
-    # The unknown methods that grpcio called while there was no real call. They are called again on
-    # each real call that is made.
+    # Method invocations that were saved because `_real` was None. Each is replayed whenever `_real`
+    # is set. That can happen more than once, because redial restarts an RPC that was never sent.
     _added_calls: tuple[Callable[[Any], object], ...] = ()
 
     def __getattr__(self, name: str) -> Any:

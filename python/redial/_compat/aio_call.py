@@ -178,16 +178,15 @@ class AioCallBase(Call, PassesOnAdditions):
     async def _open_stream(self, metadata: Any, open_real: Callable[[Any], Any]) -> Any:
         """Makes a cygrpc call, awaits `open_real` on it, and returns the result.
 
-        gRPC may fail the cygrpc call without sending it. When that status arrives, `_on_done`
-        clears `self._real`, and the loop below tries again with a new cygrpc call. The loop checks
-        `self._real` as soon as `open_real` returns. So if opening the stream fails, `open_real`
-        must not return until the cygrpc call has its status.
+        If gRPC fails the cygrpc call without sending it, this tries again with a new one.
         """
         self._may_restart = True
         try:
             while self._route(metadata) or await self._await_real():
                 real = self._real
                 response = await open_real(real)
+                # If the call failed unsent, `_on_done` cleared `_real` when the status arrived. So
+                # on failure `open_real` must wait for the status, or the retry would be missed.
                 if self._real is real:
                     return response
         finally:

@@ -190,8 +190,10 @@ def check_grpcio() -> None:
 
     The first check is that the private names which redial uses in cygrpc still exist. The second
     starts an RPC of each of the four kinds, and redial fails each with a status of its own. grpcio
-    must pass that status on to the caller. None of these RPCs reaches cygrpc, because that would
-    tie grpc.aio to a second event loop.
+    must pass that status on to the caller.
+
+    The RPCs run on a temporary event loop. They must not reach cygrpc, which would tie grpc.aio to
+    that loop as well as to the program's.
     """
     for owner, names in (
         (cygrpc, "EOF"),

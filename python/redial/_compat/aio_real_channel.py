@@ -59,7 +59,8 @@ class AioRealChannel(RealChannel):
     def wait(self, state: int, seconds: float = PAUSE) -> bool:
         """Returns whether the channel leaves `state` within `seconds`.
 
-        Polling is enough, because grpc.aio has a thread of its own that reads the sockets.
+        The blocking version must wait inside gRPC, so that an old gRPC reads its sockets. grpc.aio
+        reads them on a thread of its own, so this version can simply sleep and poll.
         """
         deadline = time.monotonic() + seconds
         while (stays := self.state() == state) and time.monotonic() < deadline:
@@ -89,9 +90,8 @@ class AioRealChannel(RealChannel):
                     if isinstance(answer, Exception):
                         raise answer
                     yield answer
-            # The RPC has the same timeout as `get`, and `read` queues the RPC's error when that
-            # timeout passes. `read` runs on the user's event loop. So an empty queue is taken to
-            # mean that the loop is not running.
+            # `read` runs on the user's event loop. If that loop is not running, nothing is ever
+            # queued, not even the RPC's own timeout error. That is why `get` has a timeout too.
             except queue.Empty:
                 future.cancel()
                 raise TimeoutError from None

@@ -163,7 +163,11 @@ class _Call(Call, PassesOnAdditions):
         )
 
     def _first_batch(self, real_channel: RealChannel) -> Batch:
-        """Returns the batch that starts the call, with the wait_for_ready that gRPC is to see."""
+        """Returns the batch that starts the call, with its wait_for_ready flags adjusted.
+
+        redial overrides the user's flags so that a call normally waits for a connection in Python,
+        and not in gRPC's queue. `real_wait_for_ready` chooses the value.
+        """
         first, flags = self._opening[0], self._first._flags
         if not (flags or self.stays_in_grpc or real_channel.has_service_config):
             return first

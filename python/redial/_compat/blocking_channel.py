@@ -122,12 +122,14 @@ class Channel(_channel.Channel):  # type: ignore[misc]
     def _adopt(
         self, make: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
-        """Makes a multi-callable with `make`, and routes its futures and streams to redial."""
+        """Makes a multi-callable with `make`, and has its RPCs go through redial."""
         # Stubs from a newer protoc pass _registered_method, which an older grpcio does not accept.
         if not _HAS_REGISTERED_METHODS:
             arguments = arguments[:3]
             keywords.pop("_registered_method", None)
         method = make(*arguments, **keywords)
+        # grpcio starts futures and response streams with `_managed_call`. Blocking RPCs need no
+        # patch, because grpcio starts them through `self._channel`, which is already redial's.
         method._managed_call = self._channel.managed_call
         return method
 
@@ -213,10 +215,10 @@ class Opening(SupervisedOpening):
 
 
 class _HandleOfTest(BlockingHandle):
-    """A stand-in for the Cython channel that only `check_grpcio` uses.
+    """A BlockingHandle for `check_grpcio`, whose calls are failed by gRPC and not by redial.
 
-    The base class would keep a call from gRPC until there is a connection. This class gives each
-    call at once to a plain grpcio channel that cannot connect, so that gRPC itself fails the call.
+    It does not wait for a connection. Each call goes straight to a plain grpcio channel that cannot
+    connect.
     """
 
     def route(self, call: Call) -> RealChannel:

@@ -29,7 +29,10 @@ def channel_class(module: str) -> Any:
 
 @functools.cache
 def plain_initializer(module: str) -> Any:
-    """Returns the Channel class's original __init__, cached so that later hooks do not hide it."""
+    """Returns the Channel class's original __init__.
+
+    The result is cached, because redial.install() or another tool may monkeypatch __init__ later.
+    """
     return inspect.unwrap(channel_class(module).__init__)
 
 

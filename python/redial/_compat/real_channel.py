@@ -49,8 +49,9 @@ class RealChannel:
         self.cython_channel = channel._channel
         # When the server last answered a call on the current connection.
         self.answered_at = 0.0
-        # The number of the channel's socket mutator. It is 0 if the channel has no mutator, in
-        # which case redial cannot see the channel's sockets.
+        # The serial number of the channel's socket mutator. redial's C++ library uses this number
+        # to name the channel in its messages. 0 means that the channel has no mutator, so redial
+        # cannot see its sockets.
         self.mutator = 0
         # The socket mutator is borrowed from a pool in the C++ core. This reference keeps it from
         # going back to the pool, which happens once no channel refers to it.

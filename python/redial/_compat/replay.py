@@ -113,7 +113,7 @@ class Replay:
         return events if self.may_restart else [*events, *self._flush()]
 
     def _sort(self, event: Any) -> list[Any]:
-        """Records `event`. Returns [event] if grpcio may have it at once, and otherwise []."""
+        """Records `event`. Returns [event] if it can be passed on to grpcio now, or else []."""
         operation = event.batch_operations[-1]
         kind = operation.type()
         if kind == STATUS:
@@ -124,7 +124,8 @@ class Replay:
             return self._sort_send(event)
         self._withheld.append(event)
         if event.success and (kind == INITIAL_METADATA or operation.message() is not None):
-            # A server has answered, so the stream must not be restarted.
+            # A successful receive means that a server has answered, which rules out a restart. The
+            # exception is when the status has already proved the call unsent (`_was_refused`).
             self.may_restart &= self._was_refused
         return []
 
@@ -154,7 +155,7 @@ class Replay:
             self._is_sending = True
 
     def _flush(self) -> list[Any]:
-        """Returns the events that were kept from grpcio in case the stream had to be restarted.
+        """Returns the events that were held back in case the stream had to be restarted.
 
         Called once no restart is possible. The events of reads and of initial metadata come first.
         Then comes a failure for each batch that cannot succeed, and last the status, if any.
@@ -163,10 +164,9 @@ class Replay:
         if any(event.batch_operations[0].type() == _READ for event in events):
             self._read, self._read_is_issued = None, False
         is_repeating = self._is_sending and self._sends_issued <= self._sends_reported
-        # After a restart, earlier writes are sent again, although grpcio has already seen them
-        # succeed. So grpcio does not expect an event for such a write. It stops polling for events
-        # once it has the status, and nothing would then collect the write's event from gRPC. So
-        # the status is withheld until the repeated write has completed.
+        # Hold back the status while a write is being resent after a restart. grpcio has already
+        # seen that write succeed, so it would stop polling as soon as it had the status. The resent
+        # write's event would then be left in gRPC's completion queue.
         if is_repeating:
             return events
         self.is_over = True

@@ -25,8 +25,9 @@ from .._base.log import warn_once
 from .._base.settings import Settings, TakeOver
 from . import constructors
 
-# The redial keywords that were passed to the grpcio function now running, such as
-# grpc.insecure_channel.
+# redial.install() wraps functions such as grpc.insecure_channel so that they accept redial's own
+# keyword arguments, such as `outage_timeout`. The wrapper stores those arguments here, for the
+# patched Channel constructor to read.
 KEYWORDS: contextvars.ContextVar[dict[str, Any] | None] = contextvars.ContextVar(
     "keywords", default=None
 )

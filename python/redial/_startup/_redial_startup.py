@@ -60,7 +60,7 @@ class _InstallAfterLoading:
 
 
 class _Finder:
-    """An import hook that gives the grpc package an _InstallAfterLoading as its loader."""
+    """An import hook that wraps grpc's loader, so that `import grpc` also runs redial.install()."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         for finder in sys.meta_path if name == "grpc" else ():

@@ -35,10 +35,9 @@ OK, CANCELLED, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE = (
     grpc.StatusCode[name].value[0]
     for name in ("OK", "CANCELLED", "DEADLINE_EXCEEDED", "INTERNAL", "UNAVAILABLE")
 )
-# If a stream fails unsent for want of a connection, redial starts it again and resends its
-# messages. redial keeps at most this many bytes of a stream for that purpose. The limit equals the
-# default size of gRPC's retry buffer. Past that size gRPC does not retry a stream, so the stream
-# can no longer fail for want of a connection.
+# redial keeps a copy of a stream's messages, to resend them if gRPC fails the stream as unsent. It
+# keeps at most this many bytes, the default size of gRPC's retry buffer. Beyond that size gRPC
+# commits the stream to its current connection, so the stream can no longer fail as unsent.
 MOST_BYTES_KEPT = 256 << 10
 # After a failed write, the program writes no more on that stream. But if the server has sent no
 # response yet, gRPC may retry the stream, and then wait for ever for the rest of its messages. So
@@ -96,10 +95,8 @@ class Call:
     # Several of the user's channels may share one connection. This identifies the channel on which
     # the user made the call.
     member: Member
-    # The user's channel is a wrapper, and calls travel on hidden grpcio channels. This is the
-    # hidden channel that the connection chose for the call, and that lists the call in its `calls`.
-    # A user's channel that shares the connection may send the call through its own duplicate of
-    # this channel, over the same socket. `carrier()` returns whichever channel sends the call.
+    # The internal grpcio channel that was chosen for this call. `real_channel.calls` includes the
+    # call. See `carrier` for the one case in which another channel does the sending.
     real_channel: RealChannel | None = None
     # Sockets are numbered in order. This is the earliest one that can have carried the call.
     socket = 0
@@ -144,7 +141,7 @@ class Call:
         raise NotImplementedError
 
     def end(self, ending: Ending) -> None:
-        """Ends this call, which gRPC does not have, with the status `ending`. Must not block."""
+        """Ends this call, which is still waiting in Python, with `ending`. Must not block."""
         raise NotImplementedError
 
     def cancel_in_grpc(self, message: str) -> None:

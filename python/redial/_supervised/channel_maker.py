@@ -89,7 +89,8 @@ class ChannelMaker:
         none.
         """
         credentials = self._credentials
-        # A probe runs on a thread of its own, so it must not update the cached credentials.
+        # Fetch the current certificates, but do not store them in `self._credentials`. This runs on
+        # the probe's own thread, which must not change that field.
         if self._plan.has_tls_files:
             credentials = self._with_token(_tls_credentials(self.supervisor.ask("pems")))
         options = self._options(dict(self.supervisor.ask("probe_arguments")))

@@ -63,8 +63,8 @@ class Channels:
         # True if the channel has been asked to dial since `reported_state` last changed.
         self._is_woken = False
         self._wake_is_due = False
-        # True if there has been a sign that the connection is lost, but the state last reported to
-        # the core is READY, and the channel has not been polled since the sign.
+        # True if `reported_state` is READY but the connection seems to be lost, as when its socket
+        # has closed. The next poll of the channel settles the question, and clears this flag.
         self._is_in_doubt = False
         self._poll_requested_at = 0.0
         self._poll_at = math.inf
@@ -78,10 +78,9 @@ class Channels:
     def wake(self, spent_mutator: int) -> None:
         """Makes the current channel dial, at the request of redial's C++ library.
 
-        Most channels may connect only once, so that calls never wait in gRPC's queue or backoff.
-        Each channel is identified by the serial number of its socket mutator. `spent_mutator`
-        identifies a channel that has already connected, or is 0. If that channel is the current
-        one, it is replaced first.
+        `spent_mutator` is the ID (`RealChannel.mutator`) of a channel that has used up the one
+        connection that redial allows it, or 0. If that is the current channel, it is replaced
+        first. ChannelsAreSingleUse in native/request.h explains the limit.
         """
         # The C++ library repeats its request until it hears that the channel has connected.
         if self.reported_state == READY:
@@ -182,9 +181,8 @@ class Channels:
     def _poll(self, now: float) -> None:
         real_channel, is_moving = self.current, self._is_moving()
         if not is_moving and not real_channel.calls and self._plan.supplies_sockets:
-            # The poll can be skipped. Running calls keep the socket open after a GOAWAY, and then
-            # only a poll reveals the GOAWAY. With no calls, gRPC closes the socket on a GOAWAY, and
-            # redial notices a closed socket without asking grpcio.
+            # Skip the poll, which could only reveal a GOAWAY. With no calls running, gRPC closes
+            # the socket on a GOAWAY, and redial notices a closed socket without asking grpcio.
             return self._schedule_poll(now)
         wakes, self._wake_is_due = self._wake_is_due, False
         may_pause = is_moving and (real_channel.may_be_locked() or self._service.take_pause())
@@ -206,7 +204,8 @@ class Channels:
         if real_channel is not self.current or self._poll_began is None or self._is_closed:
             return
         began, self._poll_began = self._poll_began, None
-        # If another state was reported to the core while the poll ran, `state` is out of date.
+        # The poll may have run on another thread. If this thread has recorded a change of state
+        # meanwhile, as `note_new_dial` does, then `state` is out of date.
         if times_reported == self.times_reported:
             self._follow_state(min(state, FAILED))
         if self._poll_requested_at <= began:
@@ -262,8 +261,8 @@ class Channels:
         return self._plan.is_replaceable and not self.kept_by_grpc()
 
     def _replace(self) -> None:
-        # The new channel is made first, because that stops the core from giving sockets to the old
-        # one.
+        # Reporting IDLE below makes redial's C++ library connect a new socket, which only the
+        # newest channel may take. So the new channel is made first, or the old one could take it.
         fresh = self._maker.make(self._open_real_channel)
         self._retired[self.current] = self._stuck_at
         self._tell(IDLE)

@@ -15,9 +15,11 @@ from .self_test import find_abilities
 
 
 class Check:
-    """One examination of a target. The C++ core directs it, and this class runs its gRPC probes.
+    """One run of `redial.check`, which tries each of a target's addresses and reports what fails.
 
-    It is a Listener: see service.py.
+    redial's C++ library does most of the work. When it needs a gRPC connection to an address (a
+    "probe"), it asks this object. redial's background thread passes each request to
+    `handle_message`.
     """
 
     wake_at = math.inf

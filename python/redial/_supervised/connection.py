@@ -50,8 +50,8 @@ from .waiting import Cutoffs, WaitingCalls, is_stranded
 
 _NO_CUTOFFS, _ALL_CUT_OFF = (0, 0), (2**63, 2**63)
 _REPORT_BEFORE_START = Report()
-# While the user's on_connect callback runs in this context, this variable holds the Connection and
-# the Job for which it runs.
+# Set while the user's on_connect callback runs, so that the callback's own RPCs can be recognized.
+# The value is the Connection, and the Job object that tracks this run of the callback.
 IN_ON_CONNECT: contextvars.ContextVar[tuple[object, Job] | None] = contextvars.ContextVar(
     "in_on_connect", default=None
 )
@@ -64,7 +64,7 @@ _JUST_ANSWERED = 0.0005
 
 
 class Owner(Protocol):
-    """The object that holds the user's callbacks, which is the Handle of the user's channel."""
+    """Gives a Connection access to the user's on_event and on_connect callbacks."""
 
     on_event: Callable[[Event], object] | None
 
@@ -101,9 +101,9 @@ class Connection:
         self._owner = owner
         self.endings = Endings(self.supervisor)
         self.calls = WaitingCalls(self.supervisor, self.endings)
-        # Futures and streams that end before they are given to gRPC are ended on the timetable's
-        # thread. Ending one runs the user's callbacks, which must not block the service thread that
-        # all connections share.
+        # Runs timed tasks on a thread of its own. It is used to fail a future or stream that gRPC
+        # never received. Doing so runs the user's callbacks, which must not block the service
+        # thread that all connections share.
         self.timetable = Timetable("calls")
         self._every_call_needs_rule = plan.has_retry_policy or not plan.supplies_sockets
         self._events = Events(plan, lambda: getattr(owner(), "on_event", None))
@@ -120,10 +120,9 @@ class Connection:
         # The key under which other channels can find and share this connection. None if they may
         # not.
         self.sharing_key: Hashable | None = None
-        # `report.connections` counts the connections made so far. This is its value when the
-        # waiting calls were last sent, or last told to wait for another attempt. If the count is
-        # higher while there is no connection, then a connection came and went before those calls
-        # could be sent.
+        # The last value of `report.connections` (connections made so far) that the waiting calls
+        # have been updated for. If `report.connections` exceeds it while there is no connection,
+        # then a connection came and went before those calls could be sent.
         self._connections_offered = 0
         self._socket = 0  # the serial number of the latest socket
         self._has_been_ready = False
@@ -145,11 +144,9 @@ class Connection:
             return IDLE
         if self._state != READY:
             return self._state
-        # Several of the user's channels may share this connection. One with `uses_twins` set sends
-        # its calls on a separate grpcio channel, so that it never needs the lock of
-        # `channels.current`. (A KeyboardInterrupt in another channel's call can leave that lock
-        # held for ever.) Reading the state would take that lock. So for such a channel, this tests
-        # whether the socket has ended instead.
+        # Confirm that the connection is still up. Reading the state of `channels.current` takes
+        # grpcio's lock on that channel, which a KeyboardInterrupt can leave held for ever. A member
+        # with `uses_twins` must not hang on another member's lock, so it tests the socket instead.
         if (
             self.supervisor.has_ended()
             if member.uses_twins
@@ -174,10 +171,9 @@ class Connection:
             real_channel.calls.add(call)
             call.real_channel, call.socket, call.sent_at = real_channel, self._socket, now
             try:
-                # Two checks look for a lost connection: the grpcio channel's state, and the socket.
-                # The first is skipped with `uses_twins`. The call is then sent on a duplicate of
-                # `real_channel` that shares its socket. The duplicate is IDLE until it has had a
-                # call, so its state says nothing about the connection.
+                # The connection is lost if the channel has left READY or the socket has ended. With
+                # `uses_twins`, only the socket is tested. Such a call travels on a duplicate
+                # ("twin") of `real_channel`, which stays IDLE until its first call.
                 if (
                     not call.member.uses_twins
                     and real_channel.cython_channel.check_connectivity_state(False) != READY
@@ -253,12 +249,13 @@ class Connection:
         return is_first
 
     def _find_shortcut(self, call: Call) -> RealChannel | Ending | None:
-        """Returns a channel or a status if `call` must not wait for a connection, or else None.
+        """Handles the calls that must not wait for a connection. Returns None for any other call.
 
-        These must not wait: calls from on_connect, calls with bad metadata or a deadline already
-        past, and calls made on redial's service thread.
+        The result is the channel to send `call` on now, or the status to fail it with.
         """
         real_channel, running = self.channels.current, IN_ON_CONNECT.get()
+        # The user's on_connect callback runs on each new connection before other calls may use it.
+        # So the callback's own calls cannot wait with the others.
         if running and running[0] is self and not running[1].has_returned:
             call.waits_in_grpc = False
             if running[1].is_cancelled or real_channel.state() != READY:
@@ -297,7 +294,7 @@ class Connection:
             is_closed = self.is_closed or call.member.has_left
             ending = None if is_closed else self._explain(call, code, message, debug)
             return ending or self.endings.hide_placeholder(code, message, debug)
-        # A failure to explain the status must not keep gRPC's own status from the program.
+        # If explaining the failure raises, the program must still get gRPC's own status.
         except Exception:
             log_error("could not explain a failed call")
             return None
@@ -318,9 +315,10 @@ class Connection:
         return ending
 
     def note_write(self, call: Call) -> None:
-        """Records a successful write. Cancels the stream if gRPC has moved it to another socket.
+        """Records a successful write. Cancels the stream if gRPC has retried it on a new socket.
 
-        gRPC can lose a message as it sends a stream again, and still report success.
+        In a retry, gRPC resends the stream's earlier messages. A message that is written meanwhile
+        can be lost, although its write succeeds.
         """
         call.is_writing = False
         if call.is_supervised:
@@ -385,10 +383,9 @@ class Connection:
         if is_running:
             self.supervisor.close()
             self.service.post_quietly(self._close, on_flushed if has_events else None)
-            # `_close` runs on redial's background thread, where it delivers the last events and
-            # ends the calls that are waiting for a connection. If `was_open`, calls were being sent
-            # at once, so none is waiting. With no events either, `_close` can wait until the thread
-            # next wakes.
+            # `_close` delivers the last events, and ends the calls that are waiting for a
+            # connection. Wake the background thread to run it only if there may be such work. Calls
+            # can be waiting only if the connection was not open.
             if has_events or not was_open:
                 self.service.wake()
         self._tell_watchers()
@@ -423,7 +420,7 @@ class Connection:
             self._begin_job(what, message)
 
     def update(self) -> None:
-        """Polls the real channel, then sends the waiting calls or ends those that are overdue."""
+        """Reads the grpcio channel's state, then sends the waiting calls or fails overdue ones."""
         # The service thread keeps calling update() on a closed connection until `_close` has run.
         if self.is_closed:
             return
@@ -473,7 +470,10 @@ class Connection:
         self.channels.open = self.channels.current
 
     def _review_calls(self, now: float) -> float:
-        """Ends overdue waiting calls while there is no connection. Returns when to run again."""
+        """Fails the calls that have waited too long, and returns the time of the next check.
+
+        Call this only while calls cannot be sent.
+        """
         report, channels = self.report, self.channels
         cutoffs = report.cutoffs if self._is_report_current() else _NO_CUTOFFS
         if report.admission == ENDED:
@@ -511,10 +511,9 @@ class Connection:
     def _start(self) -> None:
         if not self.is_closed and self.supervisor.number not in self.service.listeners:
             self.service.listeners[self.supervisor.number] = self
-            # Some calls must fail after one failed connection attempt. redial's C++ library counts
-            # an attempt for that purpose only if it knows that calls are waiting. So the calls that
-            # are already waiting are numbered and reported before the library starts. Otherwise
-            # they might have to wait for one more attempt.
+            # Tell redial's C++ library about the waiting calls before it starts to connect. Some
+            # calls are to fail after one failed attempt. If the library learnt of them only after
+            # its first attempt, they would have to wait for a second.
             self.calls.number_new_calls()
             self.supervisor.start(self._events.expect_ready())
             # Another thread may have called close() before the C++ library had started, when there
@@ -552,11 +551,10 @@ class Connection:
             watcher()
 
     def _find_stranded(self, now: float, cutoffs: Cutoffs) -> float:
-        """Checks on the calls that gRPC has queued for its next connection.
+        """Cancels the calls in gRPC's queue that must not stay there until the next connection.
 
-        A queued call is cancelled if it has waited as long as it may, or if gRPC would send it
-        before on_connect had run. A stream is also cancelled if gRPC could lose the message that is
-        being written. Returns the time at which to check again.
+        `WaitingCalls._choose_cancellation` says which calls those are. One example is a call that
+        has waited as long as it may. Returns the time at which to check again.
         """
         channels = self.channels
         if now >= self._find_stranded_at:

@@ -33,8 +33,8 @@ class _Failure(NamedTuple):
     """A cached answer from redial's C++ library that says why there is no connection."""
 
     read_at: float
-    # The cache key. Channels that share a connection may have begun to wait at different times, and
-    # then get different answers. None stands for a channel with no start time of its own.
+    # The cache key. A channel that joined a shared connection in the middle of a wait gets its own
+    # answer, and this says when that channel began to wait. It is None for all other channels.
     first_wait: FirstWait | None
     message: str
     diagnosis: Diagnosis
@@ -115,9 +115,8 @@ class Endings:
         if self.is_refusal(code, message):
             return self.describe_no_server(call, never_sent=False)
         state = call.carrier().state()
-        # When redial supplies the sockets, gRPC's message names a random address that no server can
-        # know, which proves that the local gRPC wrote the message. When gRPC connects its own
-        # sockets, there is no such proof: a server could have relayed the same text from its own
+        # is_refusal() above works only when redial supplies the sockets. When gRPC connects its own
+        # sockets, a "failed to connect" message could also be one that a server relayed from its
         # backend. So the message is kept, and the diagnosis is only appended.
         has_failed_to_dial = state == FAILED and not self._placeholder
         if has_failed_to_dial and code == UNAVAILABLE and message.startswith(_NO_CONNECTION):

@@ -34,10 +34,9 @@ class Job:
         self._number = number
         self.is_cancelled = self.has_returned = False
         self._cancel_call: Callable[[], object] = lambda: None
-        # A job may have an RPC under way, which `cancel` stops by passing `_cancel_call` to this
-        # function. The default runs `_cancel_call` on the spot. But cancelling an RPC takes the
-        # channel's lock, and so may block. For health checks, the Connection class therefore
-        # substitutes a function that can use another thread.
+        # Runs the function that cancels this job's RPC. The default runs it on the calling thread.
+        # Cancelling takes the channel's lock and may block, so for health checks Connection sets a
+        # runner that can use another thread.
         self.run_cancellation: Callable[[Callable[[], object]], object] = lambda cancel: cancel()
 
     def answer(self, **fields: Any) -> None:

@@ -66,10 +66,11 @@ class Member:
     def carrier(self, supervised: RealChannel) -> RealChannel:
         """Returns the grpcio channel on which the user's channel is to send a call.
 
-        `supervised` is the grpcio channel that the connection chose for the call, and is usually
-        the result. With `uses_twins`, the result is this object's own duplicate ("twin") of
-        `supervised`. The twin uses the same socket but has its own lock. That matters because a
-        KeyboardInterrupt can leave a channel's lock held for ever.
+        That is `supervised`, the connection's own grpcio channel, unless `uses_twins` is set. Then
+        it is a private duplicate ("twin"), with the same socket but a separate lock.
+
+        Several of the user's channels may share `supervised`, and a KeyboardInterrupt in one can
+        leave its lock held for ever. Twins keep the others from hanging on that lock.
         """
         if not self.uses_twins or not supervised.make_twin:
             return supervised

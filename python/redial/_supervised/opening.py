@@ -32,8 +32,8 @@ def forbids_plain(target: object) -> bool:
 def open_like_grpcio(handle: Handle, channel_class: Any, keywords: Keywords, blank: Any) -> Any:
     """Opens a channel without blocking, as grpc.insecure_channel does.
 
-    redial.install() patches grpcio's channel constructors so that they call this function. `blank`
-    is then the object under construction, and it becomes the result. Otherwise `blank` is None.
+    `blank` is None unless the caller is a grpcio Channel constructor that redial.install() has
+    patched. Such a constructor passes its uninitialized `self`, which becomes the result.
 
     If `blank` is given and redial cannot serve the channel, this may raise the error that says why.
     The patched constructor then either falls back to a plain grpcio channel, or passes the error on
@@ -74,10 +74,9 @@ def _is_left_to_calls(handle: Handle, keywords: Keywords, is_taken_over: bool) -
 
 
 class SupervisedOpening:
-    """A new channel on its way to its first connection, which redial's C++ library makes.
+    """Opens a channel for `redial.connect` and the like, and reports whether it has connected yet.
 
-    The code that waits for one or more targets (_base/groups.py) uses this class to start the
-    channel and to follow its progress. The class implements that module's Opening protocol. The
+    This implements the Opening protocol in _base/groups.py, using redial's C++ library. The
     constructor raises ValueError for a bad target or setting.
     """
 

@@ -19,8 +19,9 @@ class Abilities(NamedTuple):
 class Rule(NamedTuple):
     """What the settings say of the calls to one method."""
 
-    # How long a call waits for a connection if it does not set wait_for_ready. It is one of
-    # ONE_ATTEMPT, BUDGET and OWN_DEADLINE, which calls.py defines.
+    # When a call that does not set wait_for_ready stops waiting for a connection: after one failed
+    # attempt (ONE_ATTEMPT), when the channel's `timeout` or `outage_timeout` runs out (BUDGET), or
+    # at the call's deadline (OWN_DEADLINE).
     patience: int
     # True if gRPC may run a retry policy for this method.
     may_retry: bool

@@ -61,8 +61,10 @@ class Listener(Protocol):
 class Service:
     def __init__(self, core: Core | None, is_forked: bool = False) -> None:
         self._core = core
+        # After a fork, the child has two Services: its copy of the parent's, and a new one.
+        # `is_forked` is True in the new one.
         self.is_forked = is_forked
-        # True if this object was inherited through a fork. The child then uses a new Service.
+        # True in the child's copy of the parent's Service, which must no longer be used.
         self.is_inherited = False
         # The real grpcio channels that have a socket mutator.
         self.channels: weakref.WeakSet[RealChannel] = weakref.WeakSet()
@@ -180,8 +182,8 @@ class Service:
     def _take_turn(self, has_news: bool) -> None:
         for _ in range(len(self._tasks)):
             run_logging_errors(*self._tasks.popleft())
-        # The core's messages are read after the tasks have run, so that they include its replies to
-        # those tasks.
+        # The tasks above may have sent requests to redial's C++ library. Its messages ("news") are
+        # read afterwards, so that they include the replies.
         if has_news:
             self.take_news()
         self._may_pause = True

@@ -21,9 +21,10 @@ class SharedConnections:
         self._by_key: dict[Hashable, Connection] = {}
 
     def join(self, key: Hashable, uses_twins: bool) -> tuple[Connection, Member] | None:
-        """Adds a new member to the connection under `key`.
+        """Lets one more channel share the connection that is stored under `key`.
 
-        Returns None if there is none to join.
+        Returns the connection and a Member that represents the channel in it. Returns None if there
+        is no connection to share.
         """
         connection = self._by_key.get(key)
         # A connection that has given up, on a fault that retrying cannot cure, is not shared. It

@@ -54,15 +54,14 @@ def is_stranded(call: Call) -> bool:
 
 
 class WaitingCalls:
-    """The calls that are waiting for one connection. Each is either "held" or "stranded".
+    """The calls that are waiting for redial to connect to one target.
 
-    A held call waits in Python and has not been given to gRPC, so it is certain not to have been
-    sent. The thread that removes a call from `_held` is the one that sends or ends it.
+    Most are "held": they wait in Python, and gRPC has not seen them. The thread that removes a call
+    from `_held` is the one that sends or ends it.
 
-    A call may be given to gRPC just as the connection ends. gRPC fails most such calls, and redial
-    then holds them. But gRPC silently queues a call that has `stays_in_grpc` set, such as one with
-    a retry policy. Such a call is stranded if it is still unanswered when every socket that could
-    have carried it has closed.
+    The rest are "stranded": they wait in gRPC's own queue. This happens to some calls, such as
+    those with a retry policy, that were given to gRPC just as the connection ended. gRPC does not
+    say which calls it has queued, so redial looks for calls still unanswered with no socket open.
 
     Any thread may call `prepare`, `hold`, `withdraw` and `end_those_of`. Only redial's service
     thread may call the other methods.
@@ -78,9 +77,8 @@ class WaitingCalls:
         self._latest_number = 0
         self._warn_at = math.inf
         self._reported_waiting = 0
-        # Several of the user's channels may share this connection. A channel that is first used
-        # while the connection is already trying to connect counts `timeout` from that first use.
-        # This is the earliest time at which one of those timeouts runs out for a call in `_held`.
+        # A channel that joins a shared connection in the middle of a wait gets its own time limit
+        # for connecting. This is the earliest time at which such a limit ends for a waiting call.
         self.own_budget_ends_at = math.inf
 
     def prepare(self, call: Call) -> None:
@@ -110,9 +108,7 @@ class WaitingCalls:
     def number_new_calls(self, cutoffs: Cutoffs = (0, 0)) -> None:
         """Numbers the calls that have begun to wait, and reports them to redial's C++ library.
 
-        The library ends waits by sending `cutoffs`: the highest call numbers that must fail. A
-        cutoff can cover future calls too, as after a failed attempt to reach a remote server. A new
-        call that is already covered is not counted as waiting, and `review` ends it.
+        The library ends waits by sending `cutoffs`, which mean "fail the calls up to this number".
         """
         if not self._unnumbered:
             return
@@ -121,6 +117,8 @@ class WaitingCalls:
             call = self._unnumbered.popleft()
             if call.times_numbered == 0:
                 call.number = self._latest_number + 1
+                # A cutoff can cover future calls too, so that they fail at once during a backoff.
+                # Such a call does not count as waiting. The next `review()` fails it.
                 if _has_waited_enough(call, cutoffs):
                     continue
                 waited += 1
@@ -170,8 +168,8 @@ class WaitingCalls:
     def review(self, cutoffs: Cutoffs, start: Callable[[Call], object]) -> None:
         """Fails the held calls whose wait is over. Call this only while there is no connection.
 
-        A call's wait is over when its sequence number is at or below its entry in `cutoffs`. If the
-        call's channel has a separate `timeout`, that decides instead.
+        A call's wait is over when `call.number <= cutoffs[call.patience]`. The exception is a call
+        whose channel joined a shared connection late, and so has its own time limit.
 
         gRPC runs a retry policy only if gRPC itself fails the call. So a ONE_ATTEMPT call with a
         retry policy is not failed here. It is passed to `start`, which gives it to gRPC to fail.

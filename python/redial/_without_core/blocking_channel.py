@@ -89,7 +89,8 @@ class _Method:
     ) -> tuple[Any, float | None]:
         """Moves every argument but the request into `named`, and returns (request, deadline).
 
-        The deadline is None if the call is to be made now, and not held.
+        If the RPC must first wait for a connection, the deadline is the RPC's own, on the clock of
+        time.monotonic(). If the RPC can start now, the deadline is None.
         """
         channel = self._channel
         if channel._gate.is_closed:
@@ -138,7 +139,7 @@ class _Method:
 
 
 class _Cutter:
-    """Cancels one call if the attempt of redial.retry that made it runs out of time."""
+    """Cancels an RPC that was started inside redial.retry(), when retry's `timeout` runs out."""
 
     _call: Any = None
     _is_due = False
@@ -225,7 +226,10 @@ def open_channel(
 
 
 class Opening:
-    """A blocking channel on its way to its first connection. See Opening in _base/groups.py."""
+    """Opens a channel for `redial.connect` and the like, and reports whether it has connected yet.
+
+    This implements the Opening protocol in _base/groups.py.
+    """
 
     def __init__(self, settings: Settings, keywords: Keywords) -> None:
         self._plan = Plan(settings, keywords)

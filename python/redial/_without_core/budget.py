@@ -40,7 +40,10 @@ class Budget:
             self._has_dialled = False
 
     def release_time(self, deadline: float) -> float:
-        """Returns the time.monotonic() at which a call that starts to wait now must go to gRPC."""
+        """Returns the time.monotonic() at which a call that begins to wait now must stop waiting.
+
+        redial then passes the call to grpcio, even if there is still no connection.
+        """
         ends_at = self._ends_at or time.monotonic() + self._length
         self._ends_at = ends_at
         return min(ends_at, deadline - _LEAD_OF_DEADLINE)

@@ -43,8 +43,8 @@ class Gate:
             self._unsubscribed.pop()
             self._channel.subscribe(self._on_state, try_to_connect=True)
         if self.state == State.IDLE:
-            # grpcio would take up to 0.2 s to act on try_to_connect. A call makes it dial at once,
-            # and this one is cancelled long before there can be a connection.
+            # grpcio takes up to 0.2 s to act on try_to_connect, but an RPC makes it dial at once.
+            # So start a dummy RPC, and cancel it before there is a connection to send it on.
             with contextlib.suppress(ValueError):  # the channel has been closed
                 self._channel.unary_unary(HEALTH_CHECK).future(b"").cancel()
 

@@ -26,7 +26,10 @@ class Patterns:
         self.has_positive = any(includes for _, includes in self._all)
 
     def include(self, target: Target, method: str = "") -> bool | None:
-        """Returns False if the last pattern to match has a "!", else True. None if none match."""
+        """Returns whether the patterns include `target` and `method`, or None if none matches.
+
+        The last pattern that matches decides. It excludes if it begins with "!".
+        """
         authority = target.authority()
         spellings = filter(None, (target.text, authority, target.host, target.host.strip("[]")))
         texts = [one.lower() for one in spellings]

@@ -33,8 +33,8 @@ _GRPCS_SHORTEST_BACKOFF_MS = 100
 # The least time between DNS lookups. With gRPC's default, a changed address could go unnoticed for
 # 30 s.
 _LOOK_UP_AGAIN_AFTER_MS = 1000
-# These keywords need redial's C++ core. Each is accepted only with the value given here, which asks
-# for nothing that a plain channel lacks.
+# This module runs when redial's C++ library is unavailable, so these features cannot work. Each
+# keyword maps to the value that turns its feature off. Any other value raises ValueError.
 _NEED_THE_CORE = {
     "max_attempts": 0,
     "stop_on_tls_error": False,
@@ -75,11 +75,12 @@ class Plan:
         """Opens a plain channel with `module`, which is grpc or grpc.aio.
 
         redial.install() replaces the module's insecure_channel and secure_channel. If the program
-        called one of the replacements, `theirs` is the original function. It opens the channel,
-        unless redial's settings have added TLS and `theirs` is insecure_channel.
+        called one of the replacements, `theirs` is the original function.
         """
         credentials = self._credentials
         make = module.insecure_channel if credentials is None else module.secure_channel
+        # Prefer `theirs`. But if the program called insecure_channel and redial's settings have
+        # added TLS, secure_channel must be used instead.
         if theirs and (credentials is None) == (self._settings.credentials is None):
             make = theirs
         security = () if credentials is None else (credentials,)
@@ -112,7 +113,8 @@ class Plan:
     def shorten(self, method: str, timeout: float | None) -> float:
         """Returns the lesser of `timeout` and the service config's timeout for `method`.
 
-        The time for which a call is held must count against the service config's timeout too.
+        gRPC would start the service config's timeout only when it got the call. redial applies that
+        timeout itself, so that time spent waiting for a connection counts too.
         """
         configured = str(self._find_config(method).get("timeout", "inf")).rstrip("s")
         return min(math.inf if timeout is None else timeout, float(configured))
@@ -248,11 +250,13 @@ def _timing_arguments(values: dict[str, Any], given: set[str]) -> dict[str, int]
 def _choose_patterns(
     settings: Settings, keywords: Keywords, variables: dict[str, Any]
 ) -> tuple[Patterns, bool]:
-    """Returns the `wait_for` patterns, which choose the calls that wait for a connection.
+    """Returns the patterns that choose which calls wait for a connection, and a default.
 
-    A pattern is a glob of a target or of a method, such as "aggregator:*" or "!*/Heartbeat". The
-    second result says whether a call waits when no pattern matches it. That default applies only
-    if every pattern begins with "!", or there are no patterns.
+    Calls that match a pattern such as "aggregator:*" wait. A leading "!" excludes, so calls that
+    match "!*/Heartbeat" do not.
+
+    The default says whether a call waits if nothing matches it. If any pattern lacks a "!", the
+    default is ignored and such a call does not wait.
     """
     if "wait_for" in keywords:
         return Patterns("wait_for", read_patterns("wait_for", keywords["wait_for"])), True
