@@ -80,9 +80,8 @@ Explanation ExplainAddresses(const Destination& to, const Observation& seen) {
   Diagnosis diagnosis;
   diagnosis.target = to.target.text;
   MaybeFinding furthest;
-  // For how long further attempts are sure to fail: the minimum over the addresses. Addresses whose
-  // TCP connect failed are left out. Otherwise a closed port on ::1, which might open at any
-  // moment, would hide a lasting fault such as a bad certificate on 127.0.0.1.
+  // The time during which further attempts are sure to fail. This is the minimum over the
+  // addresses, because one working address is enough.
   std::optional<absl::Duration> hopeless_for;
   if (seen.addresses.empty()) {
     furthest = JudgeLookup(to, seen.lookup, seen.local);
@@ -103,6 +102,9 @@ Explanation ExplainAddresses(const Destination& to, const Observation& seen) {
       diagnosis.warning = Warn(evidence);
     }
     if (finding && (!furthest || Rank(finding->cause) > Rank(furthest->cause))) furthest = finding;
+    // Leave out an address whose TCP connect failed. A closed port might open at any moment, so its
+    // time is zero. A closed port on ::1 would then bring the minimum down to zero, even if the
+    // server on 127.0.0.1 has a lasting fault such as a bad certificate.
     if (!finding || finding->step != "connect") {
       hopeless_for = std::min(hopeless_for.value_or(absl::InfiniteDuration()),
                               finding ? finding->hopeless_for : absl::ZeroDuration());

@@ -110,8 +110,8 @@ MaybeFinding Judge(const Evidence& e) {
                GrpcWasHungUpOn, GrpcGaveNoReason},
               e);
   if (!finding) return Unknown(e, "grpc", e.seen.grpc.text);
-  // redial's diagnostic connection can behave differently from gRPC's, so claim that further
-  // attempts are sure to fail only if gRPC itself has failed.
+  // A finding may rest on redial's diagnostic connection, which can behave differently from gRPC's.
+  // Unless gRPC itself has failed too, assume that the next attempt may succeed.
   if (e.seen.grpc.kind != Verdict::Kind::kFailed) finding->hopeless_for = absl::ZeroDuration();
   return finding;
 }

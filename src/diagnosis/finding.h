@@ -87,7 +87,8 @@ Finding ProxyFailed(const Destination& to, const std::string& what, const std::s
 
 // Whether the server has answered the HTTP/2 greeting that redial's own socket sent it.
 bool HasAnsweredProbe(const AddressObservation& seen);
-// Returns a sentence on why gRPC may not yet have contacted a server that is reachable.
+// Returns a hint for the user when the server is reachable but gRPC has not connected to it yet.
+// The hint names likely reasons for the delay, such as a slow DNS look-up of the service config.
 const char* WhyGrpcMayBeLate(const Destination& to);
 
 // Returns the names in `certificate`, formatted for a message to the user.

@@ -16,9 +16,9 @@ std::string HideValues(const std::vector<Header>& headers, absl::StatusCode code
 // Classifies the result of a health call that was made on a connected channel.
 Health ReadHealthReply(const Destination& to, const HealthReply& reply);
 
-// Records in `seen` the result of a diagnostic health call. Like a program's first call, that call
-// was made on a new channel. So if gRPC could not connect, the status message gives gRPC's reason.
-// `is_connected` is the channel's state as the call ended.
+// Records in `seen` the result of a health call that was made on a new, unconnected channel. The
+// call itself makes gRPC connect. If connecting fails, the call's status message says why.
+// `is_connected` is the channel's state when the call ended.
 void NoteProbeCall(const Destination& to, const HealthReply& reply, bool is_connected,
                    AddressObservation& seen);
 

@@ -93,8 +93,9 @@ MaybeFinding TlsIsNotOffered(const Evidence& e) {
 
 MaybeFinding TlsIsRequired(const Evidence& e) {
   if (UsesTls(e) || !Either(e, Kind::kTls)) return std::nullopt;
-  // A proxy that accepts both TLS and plaintext, and has no server behind it yet, also looks as if
-  // it required TLS. Waiting may help in that case.
+  // The peer may be a proxy that accepts both TLS and plaintext, but has no server behind it yet.
+  // Such a proxy closes a plaintext connection at once, and a TLS connection only after the
+  // handshake. So it seems to require TLS, but plaintext may work once the server is up.
   const Handshake& handshake = e.seen.handshake;
   const bool no_server =
       handshake.finished && handshake.inner.kind == Kind::kClosed && !handshake.wants_certificate;
@@ -113,12 +114,13 @@ MaybeFinding SpeaksAnotherProtocol(const Evidence& e) {
   return std::nullopt;
 }
 
-// Whether the channel may use a protocol that redial's diagnostic socket did not try: TLS in a
-// build without OpenSSL, or whatever the user's own credentials do. If so, the result of gRPC's own
-// attempt to connect is the better evidence.
+// Whether the channel may use a protocol that redial's diagnostic socket did not try. If so, gRPC's
+// own attempt to connect is better evidence than that socket.
 bool SpeaksSomethingUntried(const Evidence& e) {
   if (!UsesTls(e) || e.seen.grpc.kind == Verdict::Kind::kNotAsked) return false;
+  // If redial was built without OpenSSL, it cannot try TLS, although gRPC still can.
   if (e.seen.tls.kind == Kind::kNotAsked) return true;
+  // A credentials object that the user supplied (kOpaque) may use a protocol other than TLS.
   return e.to.security == Security::kOpaque &&
          !(First(e).kind == Kind::kClosed && ShowsHangUp(e.seen.grpc));
 }

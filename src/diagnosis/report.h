@@ -23,12 +23,14 @@ enum class Admission {
 };
 
 // Says which calls must stop waiting for a connection, and fail. Calls that find no connection are
-// numbered from 1. A call with Patience::kOneAttempt must fail if its number is at most
-// `one_attempt`, and a call with Patience::kBudget if its number is at most `budget`.
+// numbered from 1 as they arrive. Older calls run out of time first, so one number per kind of call
+// is enough: if `budget` is 7, the calls of that kind numbered 1 to 7 must fail.
 struct Cutoffs {
   static constexpr int64_t kEveryCall = std::numeric_limits<int64_t>::max();
 
+  // The cutoff for calls that fail after one failed connection attempt (Patience::kOneAttempt).
   int64_t one_attempt = 0;
+  // The cutoff for calls that wait until `timeout` or `outage_timeout` expires (Patience::kBudget).
   int64_t budget = 0;
 
   bool Ends(Patience patience, int64_t call_number) const {

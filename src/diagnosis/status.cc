@@ -10,7 +10,8 @@ namespace redial {
 namespace {
 
 using internal::Json;
-// The payload is private to one build of the library, not a stored format.
+// The keys under which diagnoses are attached to an absl::Status, as JSON payloads. Only the build
+// of the library that wrote a payload reads it, so the format is free to change.
 constexpr const char* kPayload = "redial/diagnosis";
 constexpr const char* kGroupPayload = "redial/diagnoses";
 

@@ -12,7 +12,8 @@
 // for gRPC's.
 namespace redial::internal {
 
-// Returns the HTTP status if the call was answered in plain HTTP, and otherwise zero.
+// A proxy or web server may answer a call with an HTTP error, such as 404, in place of a gRPC
+// response. Returns that HTTP status if `message` reports one, and otherwise zero.
 int ReadHttpStatus(absl::StatusCode code, absl::string_view message);
 // Whether the call was ended by an RST_STREAM, as reported by gRPC's upcoming HTTP/2 transport,
 // which omits the error code.

@@ -328,8 +328,8 @@ MaybeFinding OwnIssuerIsNotWanted(const Evidence& e) {
                               e.to.vocabulary.client_certificate(), "."));
 }
 
-// Applies when redial's diagnostic TLS session failed after its handshake had finished, and not
-// because of an alert from the server.
+// Diagnoses a TLS error that came after a successful handshake. If the server sent no alert, the
+// error arose on our side while reading a record, so the record may have been damaged in transit.
 MaybeFinding RecordIsDamaged(const Evidence& e) {
   const Handshake& handshake = e.seen.handshake;
   if (!handshake.finished || handshake.error.empty() || !handshake.alert.empty())
@@ -360,10 +360,10 @@ MaybeFinding CertificateIsWanted(const Evidence& e) {
       StrCat(e.where, " requires a client certificate."),
       StrCat("Put one that is in date and that it trusts in ", e.to.vocabulary.client_certificate(),
              IsOpaque(e) ? "; if there is one, the server behind this front may be down." : "."));
-  // The user's own credentials may hold a client certificate that redial cannot see. The diagnostic
-  // handshake sent no certificate, and the server answered with a TLS alert. If gRPC got only a
-  // hang-up and no alert, the server has accepted a certificate from gRPC. The failure then has
-  // another cause, such as a backend that is down, so a later attempt may succeed.
+  // If the user supplied a credentials object (IsOpaque), gRPC may have a client certificate that
+  // redial cannot see. This server rejects a client that has no certificate with a TLS alert. So if
+  // gRPC got no alert, the server accepted gRPC's certificate and hung up for another reason. That
+  // reason may be temporary, so a later attempt may succeed.
   if (IsOpaque(e) && !handshake.alert.empty() &&
       !GrpcSays(e, {"alert", "unwrap", "tsi protocol"})) {
     finding.hopeless_for = absl::ZeroDuration();

@@ -14,9 +14,9 @@ namespace redial::internal {
 namespace {
 
 constexpr absl::Duration kTryToCutAgainAfter = absl::Seconds(1);
-// A server that closes a connection because of its age sends a GOAWAY just before, though it may
-// still end with a reset. So if data arrived within this time of a connection's end, we assume that
-// the server announced the end.
+// A server sends a GOAWAY shortly before it closes a connection that has reached its maximum age.
+// The close itself may be a TCP reset, and so does not show that it was planned. We therefore take
+// any data that arrived within this time before the close to be a GOAWAY.
 constexpr absl::Duration kGoawayComesWithin = absl::Seconds(1);
 
 constexpr int kLooksPerPing = 6;
@@ -81,8 +81,8 @@ void ChannelSockets::NoteCutCall() {
 }
 
 std::optional<Loss> ChannelSockets::FindLoss(int64_t first, BreakText text, bool channel_is_ready) {
-  // Look at open sockets before ended ones, so that a socket which gRPC closes between the two
-  // searches is not missed.
+  // FindHeldUp() searches the open sockets, and FindEnded() the ended ones. Call them in that
+  // order, so that a socket which gRPC closes between the two calls is not missed.
   const auto held_up = text == BreakText::kTimeout ? FindHeldUp(first) : std::nullopt;
   const auto ended = FindEnded(first);
   const bool was_sent_away = text == BreakText::kGoaway && (latest() > first || !channel_is_ready);
@@ -116,6 +116,8 @@ bool ChannelSockets::MayHaveSentOnUnproven() {
 
 bool ChannelSockets::NoteWrite(int64_t& first) {
   if (first == kNoSocket) first = latest();
+  // gRPC does not say which socket took the first write, so any socket up to `first` may have. If a
+  // newer socket exists and all of those have closed, gRPC may have restarted the stream.
   return first == latest() || AnyUsedIsOpenUpTo(first);
 }
 

@@ -69,23 +69,22 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   // Like AnyUsedIsOpen(), but ignores sockets whose peer has hung up, which gRPC is about to close.
   bool AnyUsedHasPeer();
   // Call this after each successful write on a stream. Returns false if the stream may have lost a
-  // message. The caller must then end the stream. If the server never accepted a stream, gRPC
-  // restarts the stream on a new connection. gRPC can drop a message that is written during the
-  // restart, and still report success.
+  // message, in which case the caller must end the stream. If the server never accepted a stream,
+  // gRPC restarts the stream on a new connection. gRPC can drop a message that is written during
+  // that restart, and still report success.
   //
-  // The caller keeps one `first` per stream, initially kNoSocket. The first write sets `first` to
-  // the number of the latest socket. A later write returns false if there is a newer socket, and
-  // every socket that could have carried the first write has closed.
+  // The caller keeps one `first` per stream, initially kNoSocket. This method stores in it the
+  // number of the socket that was newest at the stream's first write.
   bool NoteWrite(int64_t& first);
   // Whether it is certain that the server has answered a call on a socket newer than socket
   // `number`.
   bool HasAnsweredAfter(int64_t number) const { return earliest_of_last_answer_ > number; }
-  // Whether any socket from number `first` on may have carried calls, and has ended.
+  // Whether a socket that may have carried calls has ended. Ignores sockets numbered below `first`.
   bool AnyHasEnded(int64_t first) { return FindEnded(first).has_value(); }
   // Whether the peer of the latest socket has hung up, which gRPC may not know yet.
   bool LatestHasEnded();
   World::Ending LatestEnding() const;
-  // The peer of the latest socket that is connected.
+  // Returns the peer address of the newest connected socket, skipping any that are not connected.
   std::optional<Address> Peer();
 
   // Runs `on_end` when the latest socket ends, unless gRPC closes it first. Use only on the
@@ -131,13 +130,15 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   bool unproven_ ABSL_GUARDED_BY(mutex_) = false;
   Job next_check_ ABSL_GUARDED_BY(mutex_);
 
-  // The most recently closed of the sockets that may have carried calls, and what it was carrying.
+  // Describes the most recently closed of the sockets that may have carried calls.
   struct ClosedSocket {
     int64_t number;
+    // Whether the socket was last seen uploading, downloading or neither.
     Traffic traffic;
   };
   std::optional<ClosedSocket> last_closed_ ABSL_GUARDED_BY(mutex_);
-  // The number of the last socket that was cut because its peer was dead.
+  // The serial number (Entry::number) of the last socket that Cut() shut down because its peer was
+  // dead.
   std::optional<int64_t> last_dead_ ABSL_GUARDED_BY(mutex_);
 
   // Every call reads or writes the members below, so they are atomic and take no lock. All but

@@ -54,11 +54,13 @@ std::optional<Dial::Failure> Dial::Advance(Time now) {
   if (state_before_ && socket_) {
     if (const std::optional<Failure> failure = FollowSocket(now)) return failure;
   } else if (state_before_) {
-    // gRPC uses its own socket, so the channel's state is the only sign of failure. But a channel
-    // that is already kFailed stays kFailed until it connects, so a new failure is invisible. In
-    // that case presume at once that this dial has failed too. If the dial succeeds after all, the
-    // caller sees the channel become ready. The exception is when the previous dial timed out
-    // (`follows_silence_`). The handshake may then just be slow, so wait for the deadline.
+    // gRPC uses its own socket, so only the channel's state can show a failure. But a channel that
+    // was already kFailed stays kFailed until it connects, and shows no new failure. For such a
+    // channel we guess from the previous dial:
+    // - If that dial timed out (`follows_silence_`), the handshake may just be slow. Wait for the
+    //   deadline.
+    // - Otherwise report a failure at once. If the guess is wrong, the caller will still see the
+    //   channel become ready.
     const bool has_failed = state_before_ == ChannelState::kFailed
                                 ? !follows_silence_
                                 : driver_.State() == ChannelState::kFailed;
@@ -84,13 +86,13 @@ std::optional<Dial::Failure> Dial::FollowSocket(Time now) {
     wake_again_at_ = kNever;
     return std::nullopt;
   }
-  // Once gRPC has taken the socket, stop telling the channel to connect, unless the channel is
-  // idle. An idle channel means that gRPC connected and then received a GOAWAY before we looked.
-  // The socket can then carry no new calls. Waking the channel again makes gRPC ask for another
-  // socket, and that request ends this dial (Fate::kGivenUp).
+  // Keep telling the channel to connect until gRPC has taken our socket for its handshake.
   if (fate == Socket::Fate::kTaken && state != ChannelState::kIdle) {
     wake_again_at_ = kNever;
   } else if (now >= wake_again_at_ || wake_again_at_ == kNever) {
+    // We also get here if gRPC took the socket but the channel is idle again. The server has then
+    // sent a GOAWAY, so the socket is of no use for new calls and this dial should fail. Wake()
+    // brings that about: gRPC asks for another socket, and the fate becomes kGivenUp.
     Wake(now);
   }
   return std::nullopt;

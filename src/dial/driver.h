@@ -68,9 +68,10 @@ class Driver {
 
   virtual Demand ReadDemand() = 0;
   // Returns true if the channel may be told to connect now. If false, wait briefly and ask again.
-  // The user's on_connect callback must finish before other calls use a new connection. But gRPC
-  // sends its queued calls as soon as it connects. So the result is false while gRPC may have such
-  // a call queued. The driver ends those calls, so the result soon becomes true.
+  //
+  // gRPC sends its queued calls as soon as it connects, which is too early if they must wait for
+  // the user's on_connect callback. In that case the driver cancels the queued calls, and this
+  // method returns false until they are gone.
   virtual bool IsClearToConnect() = 0;
 };
 
@@ -85,9 +86,9 @@ class ProbeTools {
   // event loop. Thread-safe.
   virtual std::shared_ptr<const TlsClient> GetTlsClient() const = 0;
   // Connects a separate gRPC channel to the address in `seen`, and records the outcome in `seen`.
-  // Only gRPC can say whether the user's credentials accept a server, and only a channel with a
-  // single address shows which server its result is about. `mutate`, if set, becomes that channel's
-  // socket mutator.
+  // We ask gRPC because only gRPC can verify the server's certificate with the user's credentials.
+  // The channel has just one address, so that we know which server the outcome is about. `mutate`,
+  // if set, becomes the channel's socket mutator.
   virtual Job AskGrpc(AddressObservation* seen, Depth depth, std::function<bool(int fd)> mutate,
                       Task on_done) const = 0;
 };

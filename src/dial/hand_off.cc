@@ -62,9 +62,9 @@ HandOff::HandOff(const Plan& plan)
 
 bool HandOff::Mutate(int fd, bool (*has_goaway)(int fd), const std::function<bool()>& is_current) {
   const MutexLock lock(mutex_);
-  // gRPC is asking for a new socket. If the outcome of the previous handshake is still unknown,
-  // record it as a success. A failure would normally be known by now. After a failure gRPC sits in
-  // a long backoff until redial tells it to dial, and redial records the failure first.
+  // gRPC is asking for a new socket, so the handshake on the previous one is over. Had that
+  // handshake failed, gRPC would normally have stayed in its long backoff until redial recorded the
+  // failure and told it to dial again. So if no outcome is recorded, count it as a success.
   if (supplies_sockets_ && sockets_->has_unproven()) sockets_->NoteUse();
   if (ended_) return false;
   if (supplies_sockets_) {

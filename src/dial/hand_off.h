@@ -24,9 +24,9 @@ namespace redial::internal {
 // anything.
 std::string NowhereUri(int port);
 
-// Returns the nominal gRPC target for a channel that gets its sockets from redial. gRPC would
-// really connect to it only if the socket mutator failed to run, so it is either the server's own
-// address or one that cannot be reached.
+// Returns the nominal gRPC target for a channel that gets its sockets from redial. This is the
+// server's IP address if that is known without DNS, and otherwise NowhereUri(). Either is safe: if
+// the socket mutator ever failed to run, gRPC could not connect to a wrong server.
 std::string PlaceholderUri(const Plan& plan);
 
 // Hands redial's sockets to one channel. If gRPC connects by itself for this channel, the class
@@ -51,11 +51,12 @@ class HandOff {
   // Withdraw() is called.
   void Offer(int fd, const Address& address);
   void Withdraw();
-  // Replaces the socket passed to Offer() with a fresh connection to the same address. Call this
-  // when gRPC asks for the socket late, because gRPC's backoff could not be reset. A server that
-  // limits a connection's age may have sent a GOAWAY by then, or be about to. So the socket is
-  // replaced only if the server has sent data on it. Blocks briefly, and keeps the old socket if
-  // the new one has not connected in that time.
+  // Replaces the socket passed to Offer() with a fresh connection to the same address. Call this if
+  // the socket has had to wait for gRPC's backoff to end. A server that limits the age of its
+  // connections may be about to close such a socket.
+  //
+  // Does nothing if the server has sent no data on the socket yet. Otherwise blocks briefly, and
+  // keeps the old socket if the new one has not connected in that time.
   void RenewOffer();
   bool IsOnOffer();
   // Whether the socket last passed to Offer() was withheld from gRPC because the server had already
@@ -68,7 +69,8 @@ class HandOff {
   // Sets a callback that runs whenever gRPC asks for a socket and is refused. It runs on gRPC's
   // threads and under a lock, so it must do no more than post a notification.
   void Listen(Task on_refused);
-  // Makes Mutate() refuse all of gRPC's later dials.
+  // Stops the channel from connecting again: from now on, the channel's socket mutator fails each
+  // of gRPC's connection attempts.
   void End();
 
   ChannelSockets& sockets() const { return *sockets_; }

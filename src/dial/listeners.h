@@ -10,11 +10,12 @@
 
 // Queries about this machine's addresses and listening sockets. The functions that look at
 // listeners find nothing for another machine's address. Thread-safe.
+//
+// The kernel answers from memory, so these functions may run on the event loop unless noted.
+// Nothing is cached, because a stale result could suggest the wrong cause for a failure.
 namespace redial::internal {
 
-// The kernel answers these queries from memory, so the event loop may call them. Results are not
-// cached. They are used to explain failures, and a result from before the failure could suggest the
-// wrong cause.
+// Whether `address` is a loopback address or belongs to one of this machine's interfaces.
 bool IsOwnAddress(const Address& address);
 // Whether this machine has an IPv6 address other than loopback and link-local ones.
 bool HasIpv6Network();

@@ -43,8 +43,9 @@ class Race {
   bool wants_proof() const { return order_.proof != Proof::kNone; }
   bool over() const { return wake_at_ == kNever; }
   std::optional<Address> winner() const;
-  // Returns the winner's socket, or null if Order::proof or Order::tests_port_only was set, since
-  // no socket is kept then. Call only if there is a winner.
+  // Returns the winner's socket. Call only if there is a winner. Returns null if the race only
+  // tested the port (Order::tests_port_only), or checked the address on a separate gRPC channel
+  // (Order::proof). Such a race closes its own sockets.
   std::unique_ptr<Socket> TakeSocket();
   // Returns what was observed at each address that has been tried so far.
   std::vector<AddressObservation> Seen() const;

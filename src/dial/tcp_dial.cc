@@ -83,8 +83,9 @@ TcpDial::TcpDial(const Address& address, bool tests_port_only, const std::option
   if (error_ == EADDRNOTAVAIL && HasSourceAddress(address)) error_ = EADDRINUSE;
   if (error_ != 0 && error_ != EINPROGRESS) return;
   if (error_ == 0) CheckOpen();
-  // A zero linger makes close() send a reset. Skip it if the connection has already failed, which
-  // on loopback is known by now.
+  // A port test must end with a reset, so that the server's accept() never sees the connection. A
+  // zero linger makes close() send that reset. If the connect has already failed, there is no
+  // connection to reset.
   if (Poll().value_or(0) == 0 && tests_port_only)
     SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
 }
@@ -105,7 +106,8 @@ std::optional<int> TcpDial::Poll() {
 }
 
 void TcpDial::CheckOpen() {
-  // gRPC opens a socket of its own before it takes this one, so one more descriptor must be free.
+  // This socket may be handed to gRPC. gRPC always creates a socket of its own, which our socket
+  // mutator then replaces with this one. So gRPC needs one more free descriptor.
   if (!HasSpareDescriptors(1)) error_ = EMFILE;
   if (!ConnectedToItself(fd(), address_)) return;
   SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});

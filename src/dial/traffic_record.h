@@ -32,8 +32,8 @@ class TrafficRecord {
   // The traffic as of the latest call of Note().
   Traffic traffic() const { return traffic_; }
 
-  // Whether the socket could explain a keepalive timeout. True if either of these has lasted for
-  // half of the ping timeout (`window_`):
+  // Whether the socket shows a reason why a keepalive ping may have timed out. True if either of
+  // these has lasted for `window_`, which is half of the ping timeout:
   // - The peer has sent no data, and so has not answered a ping either.
   // - We have had a backlog of unsent data, and a ping would be stuck behind it.
   // A download that saturates the link can also delay a ping's answer. This method ignores

@@ -110,10 +110,12 @@ class World {
   // `on_answer` gets the results of this resolver's look-ups. If the latest result had no address,
   // `on_answer` is also called when another connection's look-up resolves the same name.
   virtual std::unique_ptr<Resolver> OpenResolver(std::function<void(const Lookup&)> on_answer) = 0;
-  // Starts a TCP connection. `on_news` runs when error(), tunnel() or fate() may have changed, but
-  // not when gRPC takes the socket. If `tests_port_only` is true, the socket only finds out whether
-  // the port is open. It withholds the last ACK of the TCP handshake and then sends a reset, so a
-  // Linux server's accept() never sees the connection.
+  // Starts a TCP connection. `on_news` runs when the state of the returned Socket may have changed.
+  // It does not run when gRPC starts to use the socket (see Socket::Offer()).
+  //
+  // If `tests_port_only` is true, the socket only finds out whether the port is open. It withholds
+  // the last ACK of the TCP handshake and then sends a reset, so a Linux server's accept() never
+  // sees the connection.
   virtual std::unique_ptr<Socket> Connect(const Address& address, bool tests_port_only,
                                           Task on_news) = 0;
   // Connects a separate gRPC channel to the address in `seen`, and records the outcome in `seen`.
@@ -144,11 +146,12 @@ class World {
   // the same ID. This makes no connection.
   virtual std::set<uint32_t> LocalListeners(const Address& address) = 0;
   // Returns the IDs of the sockets that were listening on `address` when the latest connection
-  // ended. This is recorded only for the loopback addresses that redial tries besides the target's
-  // own, such as ::1 for a target of 127.0.0.1. A socket that was already listening there belongs
-  // to another server, which redial must avoid. The result is empty if the process was suspended
-  // when the connection ended, because our own server may then have restarted on `address` before
-  // redial listed the sockets.
+  // ended. Only fallback loopback addresses are recorded, such as ::1 for a target of 127.0.0.1. If
+  // the server on 127.0.0.1 dies, a socket that was already listening on ::1 belongs to an
+  // unrelated program, which must not get our calls.
+  //
+  // Returns nothing if this process was suspended when the connection ended. The sockets were then
+  // listed late, and could include that of the restarted server.
   virtual std::set<uint32_t> ListenersAtLoss(const Address& address) = 0;
   // Records whether this connection is polling a loopback port, and returns how many connections in
   // the process are doing so.

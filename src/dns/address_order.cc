@@ -14,7 +14,8 @@
 namespace redial::internal {
 namespace {
 
-// The C library's default tables, which predate RFC 6724 and keep IPv4 last.
+// The policy by which getaddrinfo() sorts addresses if /etc/gai.conf sets none, in that file's
+// syntax. These are the C library's defaults, which predate RFC 6724 and keep IPv4 last.
 constexpr const char* kDefaultPolicy = R"(
 precedence ::1/128 50
 precedence ::/0 40

@@ -174,8 +174,8 @@ Lookup Combine(const Questions::Answer& v4, const Questions::Answer& v6) {
   } else if (v4.status) {
     lookup.text = ares_strerror(*v4.status);
     lookup.kind = v4.none() ? Lookup::Kind::kNotFound : Lookup::Kind::kFailed;
-    // c-ares reports a lack of descriptors as a server that refused, or as a hosts file without the
-    // name.
+    // When the process is out of file descriptors, c-ares returns a misleading error, such as
+    // "connection refused" or "not found". So check for a free descriptor ourselves.
     if (!HasSpareDescriptors(1)) lookup.kind = Lookup::Kind::kNoDescriptors;
   }
   return lookup;

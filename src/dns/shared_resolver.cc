@@ -127,8 +127,9 @@ class SharedName : public std::enable_shared_from_this<SharedName> {
   const std::string text_;
   std::map<int64_t, Asker> askers_;
   int64_t last_asker_ = 0;
-  // At most two look-ups run at once. A third replaces `newest_` and not `oldest_`, so that a name
-  // server which is slower than the connection attempts still gets to answer.
+  // Each connection attempt can start a look-up, but at most two run at once. A third cancels and
+  // replaces `newest_`. `oldest_` is left to finish, because otherwise a slow name server might
+  // have every look-up cancelled before it could answer.
   RunningLookup oldest_;
   RunningLookup newest_;
   int64_t started_ = 0;  // the number of look-ups started so far

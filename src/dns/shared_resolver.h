@@ -17,10 +17,11 @@ class Resolver {
   virtual void Ask() = 0;
 };
 
-// `on_answer` gets the results of this resolver's look-ups. If the latest result had no address,
-// `on_answer` is also called when another connection's look-up resolves the same name. All the
-// resolvers for one name share their look-ups, so a thousand connections send few more queries than
-// one. Use only on the event-loop thread.
+// Returns a resolver for `name`. Resolvers that ask for the same name at about the same time share
+// one DNS look-up. Use only on the event-loop thread.
+//
+// `on_answer` normally runs only in response to Ask(). But after an answer with no address, it also
+// runs as soon as any other resolver finds an address for the name.
 std::unique_ptr<Resolver> OpenSharedResolver(const std::string& name, int port,
                                              std::function<void(const Lookup&)> on_answer);
 

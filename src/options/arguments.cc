@@ -67,10 +67,10 @@ GrpcBackoff BackoffOfReplicas(const Plan& plan) {
 }
 
 GrpcBackoff ChooseBackoff(const Plan& plan, DialTiming timing) {
-  // When redial hands connected sockets to gRPC, redial also aborts any handshake that outlasts
-  // LongestHandshake(). gRPC's timers only have to fire after that limit, so `after_redials` is
-  // just past it. A much larger value would cost memory, because an old gRPC keeps a closed channel
-  // alive until the channel's timer fires.
+  // When redial hands connected sockets to gRPC, redial itself aborts a handshake that outlasts
+  // LongestHandshake(). gRPC's backoff and connect timeout must not expire first, so this value is
+  // a little longer than redial's limit. A much longer one would cost memory, because an old gRPC
+  // keeps a closed channel alive until those timers fire.
   const absl::Duration after_redials = kPastJitter * LongestHandshake(plan);
   switch (timing) {
     case DialTiming::kHandOff:
@@ -119,10 +119,11 @@ Arguments Defaults(const Plan& plan, DialTiming timing) {
   if (const auto& keepalive = settings.keepalive) {
     defaults["grpc.keepalive_time_ms"] = Milliseconds(keepalive->interval);
     defaults["grpc.keepalive_timeout_ms"] = Milliseconds(keepalive->timeout);
-    // Newer gRPC times an unanswered ping with this instead.
+    // Newer gRPC reads the ping timeout from this argument, and not from keepalive_timeout_ms.
     defaults["grpc.http2.ping_timeout_ms"] = Milliseconds(keepalive->timeout);
     defaults["grpc.keepalive_permit_without_calls"] = keepalive->while_idle ? 1 : 0;
-    // Otherwise pings stop after two, in the middle of a long poll.
+    // By default gRPC stops after two pings with no data sent in between. That would end keepalive
+    // during a long RPC that only waits for the server. Zero removes the limit.
     defaults["grpc.http2.max_pings_without_data"] = 0;
   }
   if (timing == DialTiming::kGrpcAndWakeUps || timing == DialTiming::kGrpc) {

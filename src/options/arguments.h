@@ -9,12 +9,13 @@ namespace redial::internal {
 
 // Whether redial or gRPC decides when a channel makes a connection attempt.
 enum class DialTiming {
-  // redial decides, and gives gRPC a socket that is already connected.
+  // redial connects a socket, and then resets gRPC's backoff so that gRPC takes the socket at once.
   kHandOff,
-  // As kHandOff, but gRPC's backoff cannot be reset, so after a failure gRPC must retry by itself.
+  // redial connects a socket, but cannot reset gRPC's backoff (Python's grpcio has no way to).
+  // After a failure, gRPC takes the socket only when its own backoff ends.
   kHandOffWithoutReset,
-  // gRPC retries on its own backoff schedule, and redial also wakes the channel between those
-  // retries.
+  // gRPC opens its own sockets, and retries on its own backoff schedule. redial can force an
+  // earlier attempt by resetting that backoff.
   kGrpcAndWakeUps,
   // gRPC alone decides, as on a plain channel made from RecipeArguments().
   kGrpc,

@@ -199,8 +199,9 @@ EnvironmentFaults ApplyEnvironment(Settings& settings, Log& log) {
   // These two are read here only so that a bad value is reported.
   variables.PatternList("REDIAL_TARGETS");
   variables.Switch("REDIAL_HAND_OFF");
-  // Ignoring a bad REDIAL_PROXY or REDIAL_SOURCE_ADDRESS would silently take another route. So the
-  // values are copied unchecked, and MakePlan() refuses a bad one.
+  // A bad value in most variables is ignored with a warning. But ignoring a bad proxy or source
+  // address would send traffic over a network path that the user did not choose. So pass these two
+  // on as they are, and let MakePlan() fail on a bad value.
   settings.proxy = variables.Name("REDIAL_PROXY").value_or(settings.proxy);
   settings.source_address =
       variables.Name("REDIAL_SOURCE_ADDRESS").value_or(settings.source_address);
@@ -213,8 +214,9 @@ TakeOverVariables ReadTakeOverVariables() {
   TakeOverVariables read;
   const auto list = variables.PatternList("REDIAL_WAIT_FOR");
   if (list) read.wait_for = {list->first};
-  // Leave `asks_for_waiting` false if REDIAL_WAIT_FOR says which calls wait. Do the same if it
-  // could not be parsed, because it may well have been meant to limit which calls wait.
+  // `asks_for_waiting` makes every call wait by default. Leave it false if REDIAL_WAIT_FOR lists
+  // the calls that wait, because only those should. Also leave it false if REDIAL_WAIT_FOR could
+  // not be parsed, because it may well have been meant as such a list.
   if (!variables.errors.empty() || (list && list->second.has_positive())) return read;
   read.asks_for_waiting = variables.Switch("REDIAL_CALLS_WAIT") == true ||
                           variables.Switch("REDIAL_FOLLOW_HEALTH") == true ||

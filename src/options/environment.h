@@ -45,7 +45,9 @@ bool HandOffIsTurnedOff();
 // connection only if this string was the same when each was made.
 std::string EnvironmentKey();
 
-// Whether REDIAL_TARGETS lets redial take over a channel to `target`.
+// In Python, redial.install() makes redial manage the channels that a program creates with plain
+// grpcio. The environment variable REDIAL_TARGETS can limit that to a list of target patterns.
+// Returns true if the list allows `target`, or if there is no valid list.
 bool IsAmongTargets(const std::string& target);
 
 }  // namespace redial::internal

@@ -28,9 +28,9 @@ class Patterns {
   // gave it.
   void SetTarget(absl::string_view typed, const Target& target);
 
-  // Whether the list includes or excludes the calls to `method` ("/service/method") on the target
-  // given to SetTarget(). Unset if no pattern matches. With an empty `method`, the question is
-  // about the target alone.
+  // Returns true if the list includes the calls to `method` ("/service/method"), false if it
+  // excludes them, and nullopt if no pattern matches. The calls are those to the target given to
+  // SetTarget(). With an empty `method`, the question is about the target alone.
   std::optional<bool> Includes(absl::string_view method) const;
   // Whether the list has at least one pattern that does not begin with "!".
   bool has_positive() const;

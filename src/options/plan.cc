@@ -108,7 +108,7 @@ std::string AuthorityAsTyped(const Plan& plan) {
   return plan.target.port_typed ? authority : authority.substr(0, authority.rfind(':'));
 }
 
-// Fills in the fields of Destination that serve only to word a diagnosis.
+// Fills in the fields of `plan` that serve only to word a diagnosis.
 void AddFactsForHints(Plan& plan) {
   const DriverFacts& driver = plan.driver;
   const std::optional<Tls>& tls = plan.settings.tls;

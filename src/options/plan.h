@@ -17,7 +17,7 @@
 
 namespace redial::internal {
 
-// A handshake that gets no answer is allowed up to this many times `attempt_timeout`.
+// The longest that redial waits for a handshake is `attempt_timeout` multiplied by this factor.
 constexpr int kSlowHandshakeFactor = 4;
 
 // Channel arguments, by name.
@@ -34,8 +34,9 @@ std::optional<T> FindArgument(const Arguments& arguments, absl::string_view name
 // The kinds of connected socket that redial can hand over to gRPC on this operating system.
 enum class HandOffSupport {
   kNone,
-  // Only IPv4 sockets can be handed to gRPC. This is so on gVisor, where a second connect() on a
-  // socket must use the same IP version as the first.
+  // Only IPv4 sockets can be handed to gRPC, as on gVisor. gRPC calls connect() again on the socket
+  // that it is handed, with a placeholder address that is normally IPv4. gVisor fails that call if
+  // the socket is already connected to an IPv6 address.
   kIpv4Only,
   kFull,
 };

@@ -45,11 +45,12 @@ MethodRule RuleFor(const Plan& plan, absl::string_view method);
 // Whether `may_retry` is true for any method.
 bool HasRetryPolicy(const Plan& plan);
 
-// A warning is logged when a call with Patience::kBudget has waited this long for a connection.
+// A warning is logged when a call has waited this long for a connection. This applies only to calls
+// that redial makes wait (Patience::kBudget), and not to those that set wait_for_ready.
 constexpr absl::Duration kWarnOfHeldCallAfter = absl::Seconds(5);
 std::string HeldCallWarning(const Plan& plan, absl::string_view method);
-// Returns the advice for a call with `fails_fast_by_default` that has failed because there was no
-// server.
+// Returns a sentence that tells the user how to make calls wait for the server. It is shown when a
+// call finds no server and fails at once, only because failing fast is the channel's default.
 std::string HowToMakeCallsWait(const Plan& plan);
 
 }  // namespace redial::internal

@@ -14,7 +14,8 @@ namespace redial::internal {
 
 using OnHealthReply = std::function<void(const HealthReply&)>;
 
-// Makes the bare calls of grpc.health.v1 on one channel. None of them waits for a connection.
+// Makes single grpc.health.v1 RPCs on one channel, and reports their raw results. The RPCs do not
+// wait for a connection.
 class HealthStub {
  public:
   virtual ~HealthStub() = default;
@@ -31,7 +32,8 @@ class HealthStub {
 Job CheckHealth(std::shared_ptr<const Plan> plan, HealthStub& stub, OnHealth on_done);
 
 // Reports each change in the server's health, through Watch if the server implements it and
-// otherwise by polling Check. Stops after a Check that fails.
+// otherwise by polling Check. When a Watch stream ends for any reason, a Check follows. If a Check
+// does not find the server healthy (NOT_SERVING or an RPC error, say), reports that and stops.
 Job FollowHealth(std::shared_ptr<const Plan> plan, std::shared_ptr<HealthStub> stub,
                  OnHealth on_change);
 

@@ -44,8 +44,9 @@ struct ProxyRules {
   int grpc_release = 0;  // gRPC's version, encoded so that 1.51 is 1051
 };
 
-// The proxy that gRPC would use for `host`. These are gRPC's rules, not curl's: only lower-case
-// variables count, the first that is set decides, and "*" exempts nothing.
+// Returns the proxy that gRPC would use for `host`. gRPC's rules differ from curl's. Only
+// lower-case variables count, and the first of grpc_proxy, https_proxy and http_proxy that is set
+// decides. no_proxy="*" does not turn the proxy off.
 std::optional<Proxy> FindProxy(absl::string_view host, const ProxyRules& rules);
 
 // Looks for a proxy environment variable that was plainly meant to take effect but does not.

@@ -13,8 +13,9 @@
 namespace redial::internal {
 namespace {
 
-// A pool of descriptors for in-memory files. gRPC's watcher can outlive its credentials for a
-// moment. If a descriptor were closed, the watcher would read whatever file next got its number, so
+// A pool of descriptors for in-memory files. gRPC's certificate file watcher rereads these files by
+// the path /proc/self/fd/N, and can go on for a moment after its credentials are destroyed. If we
+// closed descriptor N, the watcher could read an unrelated file that got the same number. So
 // descriptors are kept for reuse instead.
 class SpareDescriptors {
  public:

@@ -31,12 +31,15 @@ class TlsSession {
 // Parsed roots and a client certificate, for any number of sessions. Thread-safe.
 class TlsClient {
  public:
-  // Returns null in a build without OpenSSL. If `pems` is null, the trusted roots are unknown. If
-  // it has no roots, gRPC's default roots are used. Slow, so do not call this on the event loop.
+  // Returns null in a build without OpenSSL. Slow, so do not call this on the event loop.
+  //
+  // If `pems->roots` is empty, gRPC's default roots are used. Pass null if the roots that gRPC
+  // trusts are unknown. Sessions then trust no issuer, but still describe the server's certificate.
   static std::shared_ptr<const TlsClient> Make(const Pems* pems);
   virtual ~TlsClient() = default;
 
-  // The session writes what it learns to `facts`, and must not outlive this.
+  // Starts a session, which writes what it learns to `facts`. This TlsClient must outlive the
+  // session.
   virtual std::unique_ptr<TlsSession> Start(const std::string& server_name,
                                             Handshake* facts) const = 0;
 };
