@@ -86,11 +86,11 @@ class Gate : public grpc::experimental::Interceptor {
     // a retry policy, since gRPC runs the policy only if gRPC itself fails the call.
     if (!rule_.may_retry || patience_ != Patience::kOneAttempt) {
       WaitsForReady(context) = true;
-      // gRPC also records whether wait_for_ready was set explicitly. Normally leave that flag
-      // false. If the flag is true when the call starts, Begin() then knows that the user has
-      // called set_wait_for_ready() in the meantime. A fail-fast call is queued too, and redial
-      // fails it after one failed connection attempt. Set the flag for such a call, because
-      // otherwise the service config could turn wait_for_ready off again.
+      // gRPC lets the service config override wait_for_ready unless this "explicitly set" flag is
+      // true. A call that the config marks as fail-fast must be queued too, so set the flag for
+      // fail-fast calls. (redial fails them itself, after one failed connection attempt.)
+      //
+      // For other calls, clear the flag, so that Begin() can detect a later set_wait_for_ready().
       HasSetWaitForReady(context) = patience_ == Patience::kOneAttempt;
     }
     if (!state.holds_calls()) return;
@@ -154,13 +154,13 @@ class Gate : public grpc::experimental::Interceptor {
     batch->Proceed();
   }
 
-  // Blocks while another thread is passing this call's delayed batches to gRPC. Call this when the
-  // call is cancelled. The caller of TryCancel() may destroy the completion queue next, and gRPC
-  // must have the batches before that happens.
+  // redial can hold a call's batches back until the connection is ready, and then pass them to gRPC
+  // on another thread. This method blocks while that is in progress. Call it on cancellation: gRPC
+  // must have the batches before the caller of TryCancel() destroys the completion queue.
   //
-  // Only the last interceptor in the chain may call this. A user's interceptor may block the other
-  // thread until the cancellation reaches that interceptor. If an earlier interceptor waited here,
-  // the cancellation would never get that far, and the two threads would deadlock.
+  // Call it only from the last interceptor, when all the others have seen the cancellation. A
+  // user's interceptor may block a batch until it sees the cancellation, so waiting any earlier
+  // could deadlock.
   void AwaitRelease() {
     MutexLock lock(mutex_);
     const std::shared_ptr<HeldCall> held = held_;
@@ -184,11 +184,10 @@ class Gate : public grpc::experimental::Interceptor {
   };
 
   // Whether to attach a CredentialsMark, which detects a call that is stuck waiting for a token
-  // from its credentials. The mark slows the call, so only these calls on a secure channel get one:
-  // - A call that has call credentials, either its own or the channel's.
-  // - A call whose channel credentials the user built (kOpaque), until the server has answered a
-  //   call on the latest connection. redial cannot see inside such credentials, and they may well
-  //   fetch no token at all.
+  // from its credentials. The mark slows the call, so it is attached in only two cases:
+  // - The call or its channel has call credentials.
+  // - The user built the channel credentials (kOpaque), so redial cannot tell if they fetch tokens.
+  //   Many do not, so marking stops once the server has answered a call on the latest connection.
   // No call gets a mark if the user has interceptors, because a slow interceptor would look like
   // stuck credentials.
   bool MayAwaitCredentials(grpc::ClientContext& context) const {
@@ -222,10 +221,10 @@ class Gate : public grpc::experimental::Interceptor {
 
   // Tracks the stream's writes. Returns false if gRPC may have lost a message. If the server never
   // accepted a stream, gRPC restarts the stream and sends the earlier messages again. gRPC can drop
-  // a message that is written during the restart, and still report success. A write that also
-  // half-closes the stream is not tracked. No message can follow such a write, so gRPC already has
-  // every message that a restart needs.
+  // a message that is written during the restart, and still report success.
   bool FollowWrites(Batch* batch, bool is_done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    // Skip a write that also half-closes the stream. No message follows such a write, so a
+    // restarted stream cannot get stuck waiting for more.
     if (!is_done && batch->QueryInterceptionHookPoint(Hook::PRE_SEND_MESSAGE) &&
         !batch->QueryInterceptionHookPoint(Hook::PRE_SEND_CLOSE))
       write_ = batch;
@@ -363,10 +362,10 @@ class Explainer : public grpc::experimental::Interceptor {
 
 class ExplainerFactory : public grpc::experimental::ClientInterceptorFactoryInterface {
  public:
-  // `latest_gate` normally holds the Gate (redial's first interceptor) that was just made for
-  // `call`. But the user's interceptor factories have run in between. If one of those started
-  // another RPC on this thread, `latest_gate` may now belong to that RPC. `call` then gets no
-  // Explainer, so if `call` fails, the Gate itself adds redial's diagnosis to the status.
+  // Makes an Explainer, the interceptor that adds redial's diagnosis to a failed call's status. It
+  // needs the call's Gate (the first interceptor), which is normally in `latest_gate`. But a user's
+  // factory may have started another RPC on this thread, overwriting `latest_gate`. `call` then
+  // gets no Explainer, and the Gate adds the diagnosis instead.
   grpc::experimental::Interceptor* CreateClientInterceptor(ClientRpcInfo* call) override {
     return latest_gate.first == call && latest_gate.second != nullptr
                ? new Explainer(latest_gate.second)

@@ -50,8 +50,9 @@ void ChannelDriver::Wake(bool skip_backoff) {
 
 Demand ChannelDriver::ReadDemand() {
   Demand demand = calls_.ReadDemand();
-  // If gRPC opens its own sockets (`supplies_sockets` is false), redial cannot tell whether the
-  // program is blocked in Channel::WaitForConnected(), so assume that it is.
+  // Channel::WaitForConnected() makes gRPC try to connect. Normally gRPC then asks redial for a
+  // socket, which tells redial that the program is waiting. If gRPC opens its own sockets, there is
+  // no such request, so assume that the program is always waiting.
   demand.has_watchers = !plan_->supplies_sockets;
   return demand;
 }

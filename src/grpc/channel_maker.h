@@ -47,8 +47,9 @@ class ChannelMaker : public ProbeTools, public std::enable_shared_from_this<Chan
   // Returns gRPC's reason for making a lame channel (one that fails every call) from these
   // settings.
   absl::Status ExplainLameChannel() const;
-  // Returns the target and arguments with which an ordinary gRPC channel would reach the server in
-  // the same way, if that is possible.
+  // Returns a target and arguments for making an ordinary gRPC channel to the same server, without
+  // redial. Returns nullopt if the options cannot be passed on in that form, for example because
+  // they include credentials or a source address.
   std::optional<Recipe> MakeRecipe() const;
 
   const std::shared_ptr<const Plan>& plan() const { return plan_; }
@@ -81,8 +82,9 @@ Security SecurityOf(const grpc::ChannelCredentials& given);
 absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
                                                      const Options& options, Syntax syntax);
 
-// Makes hints and errors name command-line flags instead of fields of Options. The `redial` command
-// calls this before it opens any connection.
+// Error messages often suggest a setting to change. After this call they refer to the setting by
+// its command-line flag, such as "--ca" instead of "tls.ca_file". The `redial` command calls this
+// before it opens any connection.
 void NameFlagsInRemedies();
 
 }  // namespace redial::internal

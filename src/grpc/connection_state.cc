@@ -120,12 +120,12 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectionState::MakeChannel() tr
     return maker_->ExplainLameChannel();
   const MutexLock lock(Ownership::mutex);
   const auto place = Ownership::All().emplace(Ownership::All().end());
-  // `user_channel` points to the channel but shares the reference count of `ownership`, whose
-  // deleter closes the connection. This needs shared_ptr's aliasing constructor. grpc::Channel
-  // derives from enable_shared_from_this, so an ordinary constructor could make the channel's own
-  // shared_from_this() use the new count. gRPC's internal references to the channel would then keep
-  // the connection open.
+  // The program's pointers to the channel get their own reference count, that of `ownership`. When
+  // the last of them is destroyed, the deleter closes the connection.
   const std::shared_ptr<void> ownership(nullptr, Ownership{shared_from_this(), channel, place});
+  // Use the aliasing constructor, which leaves enable_shared_from_this alone. Otherwise gRPC's own
+  // calls of shared_from_this() on the channel could share `ownership` and keep the connection
+  // open.
   const std::shared_ptr<grpc::Channel> user_channel(ownership, channel.get());
   *place = user_channel;
   *user_channel_ = user_channel;

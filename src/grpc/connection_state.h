@@ -12,9 +12,11 @@
 
 namespace redial::internal {
 
-// The state shared by the copies of a Connection and by the calls on its channel. When several
-// channels share one connection (Plan::is_shared), each is called a member and has its own
-// ConnectionState, and all use the first member's supervisor and CallList. Thread-safe.
+// The implementation behind redial::Connection, the public handle. It holds one gRPC channel's
+// calls, and the supervisor that connects and reconnects the channel. Thread-safe.
+//
+// Several channels can share one network connection (Plan::is_shared). Each such channel, called a
+// member, has its own ConnectionState, but uses the first member's supervisor and CallList.
 class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
  public:
   // Only the log settings and the callbacks are taken from `options`. The timeout for the first
@@ -28,16 +30,15 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // returned pointer and every call made on the channel have been destroyed.
   absl::StatusOr<std::shared_ptr<grpc::Channel>> MakeChannel();
   void Start();
-  // Several channels can share one connection. This method keeps that connection open until this
-  // channel is closed. `share` (a Job is a shared_ptr<void>) points to the SharedConnection object
-  // that owns the connection. Closing this channel releases `share`. The owner's destructor must
-  // call CloseConnection().
+  // Stores `share`, a reference to the SharedConnection that this channel uses, until this channel
+  // is closed. When the last channel drops its reference, ~SharedConnection() calls
+  // CloseConnection().
   void HoldUntilClosed(Job share);
   // Wakes the threads that are waiting for this channel to be ready, and fails its calls that are
   // waiting for a connection. Also stops the supervisor, unless the connection is a shared one.
   void BeginClose();
-  // Like BeginClose(), and then waits a short time, counted from `began`, for events to be
-  // delivered.
+  // Like BeginClose(), and then waits briefly for queued log events to reach the logger and the
+  // user's on_event callback. The time limit counts from `began`, when the caller began closing.
   void Close(Time began = Now());
   // Stops the supervisor, and so closes the connection for every channel that shares it.
   void CloseConnection(Time began);
@@ -55,7 +56,8 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // method first waits for the supervisor to catch up. Otherwise a program whose call had just
   // succeeded could be told that there is no connection yet.
   const PublishedState& published() const;
-  // Returns the current diagnosis, including any warning that the server's port is shared.
+  // Returns the current diagnosis. It includes a warning if several local processes are listening
+  // on the server's port.
   Diagnosis diagnosis() const;
   Connection::Counters counters() const;
 
@@ -91,15 +93,15 @@ class ConnectionState : public std::enable_shared_from_this<ConnectionState> {
   // The arguments of every channel that shares this connection. Null unless channels can share this
   // connection (Plan::is_shared).
   std::shared_ptr<const grpc::ChannelArguments> shared_arguments_;
-  // See HoldUntilClosed(). It needs no lock: only the thread that creates this object touches it,
-  // and later the thread that closes it.
+  // A reference that keeps a shared connection open until this channel is closed. It needs no lock:
+  // only the thread that creates this object touches it, and later the thread that closes it.
   Job share_;
-  // `channel_` is the channel that the supervisor watches and reconnects. Locking it does not keep
-  // the connection open. `user_channel_` tracks the pointer that MakeChannel() gave the program,
-  // which has a separate reference count. Copies of that pointer do keep the connection open. The
-  // outer shared_ptr lets the on_connect callback capture `user_channel_` before the channel
-  // exists. Neither member changes after Start().
+  // The channel that the supervisor watches and reconnects. A shared_ptr obtained from `channel_`
+  // does not keep the connection open. Constant after Start().
   std::weak_ptr<grpc::Channel> channel_;
+  // The pointer that MakeChannel() gave the program. A shared_ptr obtained from this weak_ptr does
+  // keep the connection open. The weak_ptr is on the heap so that the on_connect callback can
+  // capture it before the channel exists. Constant after Start().
   const std::shared_ptr<std::weak_ptr<grpc::Channel>> user_channel_ =
       std::make_shared<std::weak_ptr<grpc::Channel>>();
   OnConnectRunner on_connect_;

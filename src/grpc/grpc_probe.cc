@@ -72,13 +72,13 @@ class GrpcProbe : public std::enable_shared_from_this<GrpcProbe> {
   Job call_;
 };
 
-// Makes a probe's channel, or returns null if the user's interceptors throw. For Depth::kCall the
-// channel is left idle, so that the call itself starts the connection and receives gRPC's reason if
-// that fails.
+// Makes a probe's channel, or returns null if the user's interceptors throw.
 std::shared_ptr<grpc::Channel> MakeForProbe(const ChannelMaker& maker, const std::string& uri,
                                             Depth depth, const std::function<bool(int)>& mutate) {
   try {
     std::shared_ptr<grpc::Channel> channel = maker.MakeProbeChannel(uri, mutate);
+    // A Depth::kCall probe goes on to make a health-check RPC, so leave its channel idle. The RPC
+    // then starts the connection, and if connecting fails, the RPC's status has gRPC's reason.
     channel->GetState(/*try_to_connect=*/depth == Depth::kConnect);
     return {channel.get(),
             [channel](grpc::Channel* /*unused*/) mutable { Retire(std::move(channel)); }};

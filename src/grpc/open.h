@@ -27,7 +27,8 @@ absl::StatusOr<std::vector<Opened>> Prepare(const std::vector<std::string>& targ
 absl::StatusOr<std::vector<Opened>> Open(const std::vector<std::string>& targets,
                                          const Options& options, Syntax syntax = Syntax::kStrict);
 
-// Closes all of `states`. They share one time limit for delivering their remaining events.
+// Closes all of `states`. Closing waits briefly for queued log events to reach the logger and the
+// on_event callback. Here that time limit applies once, not once for each state.
 void CloseAll(const std::vector<ConnectionState*>& states);
 
 }  // namespace redial::internal

@@ -59,8 +59,8 @@ void Write(const Log& log, const Event& event) {
   log.logger->log(kLevels[static_cast<size_t>(event.level)], spdlog::string_view_t(line));
 }
 
-// An event on its way to both the logger and the callback. Whichever of the two calls Get() first
-// computes the event's warning.
+// An event that is queued for both the logger and the user's callback. `find_warning` supplies the
+// event's `warning` field and may be slow, so it runs at most once, in the first call of Get().
 class PendingEvent {
  public:
   PendingEvent(Event event, std::function<std::string()> find_warning)

@@ -197,7 +197,8 @@ void FdWatch::Set(int fd, uint32_t events, Task task) {
 
 void FdWatch::SetOnce(int fd, uint32_t events, Task task) {
   Set(fd, events | EPOLLONESHOT, std::move(task));
-  // Cancel() must not use `fd`, whose number may belong to another file by then.
+  // Another thread may close `fd` at any time, and its number may then be reused. Forget `fd`, so
+  // that Cancel() cannot remove an unrelated descriptor from epoll.
   fd_ = -1;
 }
 

@@ -42,10 +42,10 @@ Attempt::Attempt(const Context& context, AddressBook& book, History history, Ord
   lookup_deadline_ =
       now +
       (answer_.empty() ? limit : std::min({kLookupPatience, limit / 2, (wait_deadline - now) / 2}));
-  // Normally redial first opens its own connections to see which address accepts (the "race"). A
-  // unix socket cannot be tested without the server accepting the connection, so the server would
-  // see the race's connection as well as gRPC's. For a unix socket the race is therefore skipped,
-  // unless the previous attempt found nothing listening.
+  // Before gRPC connects, redial normally tests which address accepts connections (the "race"). A
+  // TCP port can be tested without the server's accept() seeing it, but a unix socket cannot. So
+  // test a unix socket only if the last attempt found nothing listening, when there is probably no
+  // server to disturb.
   const bool races = plan_.route.can_connect() &&
                      (plan_.target.kind != Target::Kind::kUnix || orders_.follows_refusal);
   if (!plan_.route.has_name()) history_.previous_server.reset();
@@ -145,10 +145,11 @@ std::vector<Address> Attempt::OthersUntried() const {
 }
 
 // Starts a race: parallel connections to the addresses not tried yet, of which one is chosen for
-// gRPC. gRPC sends calls as soon as it connects, so to prefer a healthy address, the race must
-// check health before it chooses. That check is skipped if the previous handshake timed out. The
-// server may then need a longer handshake timeout, but the check would allow only the normal time.
+// gRPC.
 void Attempt::RaceUntried(Time now) {
+  // gRPC sends calls as soon as it connects, so health must be checked before an address is chosen.
+  // Skip the check after a handshake timeout: a slow server needs extra time for its handshake, and
+  // the check allows only the normal time.
   const bool by_health = plan_.health_service && answer_.size() > 1 && !plan_.route.localhost &&
                          !plan_.route.proxy && history_.silent_handshakes == 0;
   std::vector<Address> untried = OthersUntried();
@@ -167,10 +168,10 @@ void Attempt::StartRace(std::vector<Address> addresses, Race::Proof proof, Time 
 }
 
 void Attempt::FollowRace(Time now) {
-  // If a timeout would fail waiting calls, the race of connections is given extra time. A race that
-  // also checks each address's handshake or health gets none, because its timeout need not be a
-  // failure. If no address has proved healthy by the deadline, the race picks an address whose
-  // handshake is still pending, and the real channel waits for that server.
+  // Calls that are waiting for this attempt may allow it extra time, until
+  // `silence_allowed_until_`. A race that checks health (wants_proof()) is not extended. At its
+  // deadline such a race can still pick a server that is slow to finish its handshake, and the
+  // calls then wait for that server.
   if (!dial_ && !race_->wants_proof()) race_->PutOffDeadline(silence_allowed_until_);
   race_->Advance(now);
   if (!race_->over()) return;
@@ -182,8 +183,9 @@ void Attempt::FollowRace(Time now) {
   if (winner && (socket || !plan_.supplies_sockets))
     return StartDial(winner, std::move(socket), now);
   if (winner) {
-    // The winner has shown that it works, but the race has no socket to hand over. Open a fresh
-    // socket to it for gRPC, and abandon any unanswered handshake.
+    // The race tested the winner on a temporary gRPC channel, and so kept no socket. Connect to the
+    // winner again to get a socket for gRPC. If gRPC is still waiting for a handshake with another
+    // address (`dial_`), abandon that handshake.
     dial_.reset();
     dialled_.reset();
     return StartRace({*winner}, Race::Proof::kNone, now);
@@ -200,8 +202,9 @@ void Attempt::FollowRace(Time now) {
 }
 
 void Attempt::StartDial(std::optional<Address> address, std::unique_ptr<Socket> socket, Time now) {
-  // The timeout grows after each unanswered handshake, but only if redial supplies the socket.
-  // Otherwise gRPC's own connection attempt carries on, with a timeout that gRPC lengthens itself.
+  // Each handshake that times out makes the next timeout longer, in case the server is just slow.
+  // If `socket` is null, gRPC opens its own sockets and lengthens its own timeout, so redial's
+  // timeout stays fixed.
   const double growth = socket ? std::pow(kHandshakeTimeGrowth, history_.silent_handshakes) : 1;
   const absl::Duration limit =
       plan_.settings.attempt_timeout * std::min<double>(growth, kSlowHandshakeFactor);

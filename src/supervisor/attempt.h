@@ -129,7 +129,7 @@ class Attempt {
   // When to start racing the other addresses, if the handshake is still unanswered.
   Time look_elsewhere_at_ = kNever;
 
-  // This attempt's copy of the address book's addresses, made by TakeAnswer().
+  // The target's addresses, normally from the latest DNS answer. TakeAnswer() refreshes this copy.
   std::vector<Address> answer_;
   std::vector<AddressObservation> failed_handshakes_;
   // If both `race_` and `dial_` are set, the dial's handshake is unanswered, and the race is

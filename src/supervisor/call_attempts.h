@@ -24,7 +24,8 @@ class CallAttempts {
   // Checks for calls that have begun to wait. Returns true if one of them is entitled to ("owed") a
   // connection attempt. An attempt that is already under way counts as that attempt.
   bool NoteNewCalls();
-  // True if no connection attempt in this outage has yet failed while a call was waiting for it.
+  // True at the start of an outage. Becomes false once a connection attempt fails while a call is
+  // waiting for that attempt.
   bool is_first() const { return cutoffs_.one_attempt == 0; }
   // True if waiting calls are entitled to a connection attempt, and neither NoteFailure() nor
   // NoteOpen() has reported its result yet.

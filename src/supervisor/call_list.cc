@@ -120,10 +120,10 @@ void CallList::Add(Call& call, const Terms& terms,
 }
 
 CallList::Outcome CallList::Remove(Call& call, bool failed) {
-  // A brief connection must not be missed, so read the channel's state first and `sockets_` second.
-  // If the state is READY, it shows the connection itself. If the channel has connected and already
-  // left READY, gRPC has asked redial for a socket on which to reconnect. That request marks the
-  // earlier socket in `sockets_` as one that may have carried calls.
+  // A call must not be reported as unsent if the channel connected, however briefly. A current
+  // connection shows in the channel's state. A past one shows in `sockets_`, which records it when
+  // gRPC asks for a new socket. Read the state first, so that a connection that ends between the
+  // two reads is not missed by both.
   const ChannelState state = failed ? call.channel_state() : ChannelState::kReady;
   const MutexLock lock(mutex_);
   calls_.erase(call.place_);
@@ -191,15 +191,15 @@ Demand CallList::ReadDemand() {
 
 bool CallList::IsClearToConnect() {
   if (!plan_->calls_need_ready()) return true;
-  // Calls must wait for on_connect or the health check, but gRPC sends its queued calls as soon as
-  // it connects. So redial normally cancels any queued calls before it reconnects. While an old
-  // connection is draining, however, a queued call looks the same as a running call, which must not
-  // be cancelled. Waiting would not help then, so redial reconnects at once.
+  // gRPC sends its queued calls as soon as it connects, before on_connect or the health check has
+  // run. So reconnecting is put off until Sweep() has cancelled those calls. The exception is while
+  // an old connection is draining. Sweep() cannot then tell queued calls from running calls, and
+  // cancels neither, so redial reconnects at once and accepts that a queued call may be sent early.
   const bool is_draining = MayBeSending(channel_state_()) || sockets_.AnyUsedHasPeer();
   const MutexLock lock(mutex_);
-  // The connection has been lost, so kOpen means that OnReport() has not delivered that news yet.
-  // Do not reconnect until it has. Otherwise Add() would see kOpen and a READY channel, and would
-  // let a new call through before on_connect or the health check had finished.
+  // This method is called only when there is no connection. If `report_` still says that calls may
+  // proceed (kOpen), it is out of date, so wait for the next report. Reconnecting now would let new
+  // calls through before on_connect or the health check had finished.
   if (report_.admission == Admission::kOpen) return false;
   const auto may_be_queued = [](const Call* call) {
     return !call->held_ && !call->ending_ && call->stage_ != Stage::kCut && !call->heard &&
@@ -291,9 +291,9 @@ void CallList::Review(Call& call, DeferredActions& actions) {
   }
   const ChannelState state = call.channel_state();
   if (!call.held_ && MayBeSending(state)) return;
-  // If the call has a retry policy, leave it for gRPC to fail, because only then does the policy
-  // run. That does not work if the channel is READY but calls must still wait, as for on_connect or
-  // the health check. gRPC would then send the call rather than fail it, so it is failed below.
+  // gRPC applies a retry policy only to failures of its own, so let gRPC fail a call that has such
+  // a policy. The exception is a READY channel whose health check or on_connect callback has not
+  // succeeded. gRPC would send the call on that channel, so redial fails the call below.
   if (call.IsLeftToGrpc() && admission != Admission::kEnded && state != ChannelState::kReady) {
     call.wait_.times_sockets_used = sockets_.times_used();
     if (call.held_) actions.Release(call);

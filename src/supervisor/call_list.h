@@ -34,14 +34,13 @@ class HeldBatches {
   virtual bool ended() const = 0;
 };
 
-// Tracks the C++ calls on one connection, from their first batch to their status. gRPC queues the
-// calls that find no connection, and this class cancels them when their wait reaches its limit (see
-// Patience).
+// Tracks the RPCs on one connection, from their first batch to their status. gRPC queues the calls
+// that find no connection, and this class cancels those that have waited too long. Thread-safe.
 //
-// gRPC does not say whether it has sent a call, and one that is under way must never be cancelled.
-// So a call counts as waiting only if there was no connection when it began and has been none
-// since, or if it is still unanswered when every socket that could have carried it has closed. The
-// second kind is called stranded. Thread-safe.
+// A call that is in flight must never be cancelled, but gRPC does not say which calls it has sent.
+// So only two kinds of call count as waiting:
+// - A call that began with no connection, if there has been no connection since.
+// - A "stranded" call: one still unanswered after every socket that could have carried it closed.
 class CallList : public std::enable_shared_from_this<CallList> {
  public:
   // How one call is to be treated.
@@ -237,9 +236,10 @@ class CallList : public std::enable_shared_from_this<CallList> {
   // connection closed. Returns true if the call is now waiting for a connection.
   bool FindOutIfWaiting(Call& call, const Connectivity& now, DeferredActions& actions)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // `call` is in gRPC's queue, and gRPC would send it as soon as it had a new connection. Ends the
-  // call if it must not get ahead of on_connect or the health check. Also ends a stream that has a
-  // write outstanding, which gRPC can lose as it replays the stream's earlier messages.
+  // gRPC has queued `call`, and will send it as soon as it reconnects. This cancels the call if:
+  // - calls must not be sent until the on_connect callback or the health check has finished; or
+  // - the call is a stream with a write outstanding. gRPC resends a stream's earlier messages on
+  //   the new connection, and can lose the outstanding message while doing so.
   void EndIfUnsafeToSend(Call& call, DeferredActions& actions)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SweepLater() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -7,7 +7,7 @@ namespace {
 
 // A step of connecting, such as the DNS look-up or the handshake, is logged as a failure only once
 // it has gone unanswered for this long. A shorter delay may just mean that the network is slow.
-// Such a delay can still appear in a diagnosis.
+// A caller that gives up sooner can still get "no answer" as the cause in its error.
 constexpr absl::Duration kSilenceWorthLogging = absl::Seconds(1);
 // An unchanged failure is explained again this often, because the explanation of a refusal lists
 // this machine's open ports, which can change.

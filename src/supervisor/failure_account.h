@@ -32,12 +32,13 @@ class FailureAccount {
 
   // ---- What has happened
 
-  // Records the step at which attempts are failing. If the step has changed, earlier probes no
-  // longer apply, so the prober starts over.
+  // Records the step at which attempts are failing. If the step has changed, the cause must be
+  // found afresh. So this cancels any running probe (a diagnostic connection), and lets the next
+  // probe start without the usual delay.
   void NoteFailedStep(Attempt::Step step, std::optional<Dial::Failure> how);
-  // Records how long the latest failure took to appear. For example, suppose that an attempt failed
-  // after 3 s. The report then keeps that failure while the next attempt waits for an answer. It
-  // changes to "no answer" only once a step, such as the handshake, has waited twice as long (6 s).
+  // Records how long the latest failure took to appear. A later attempt is reported as "no answer"
+  // only after waiting twice that long. Otherwise, with a server that takes 3 s to fail, the report
+  // would flip from the real error to "no answer" during every attempt.
   void NoteTimeToFail(absl::Duration took) { run_.time_to_fail = took; }
   // Counts one more failed attempt. The report counts failures by cause, and the cause may be known
   // only after a probe. So the attempt is not added to the report until SettleCounts().
@@ -85,11 +86,11 @@ class FailureAccount {
   // wait has been long enough, stores "no answer" in Report::failure and returns true, which means
   // that the failure is worth logging. Also starts a probe if a handshake has long been unanswered.
   bool ReviewSilence(const std::optional<StepUnderWay>& step, Time now);
-  // Call this when a thread or an RPC is about to stop waiting for the connection, and needs a
-  // reason. Brings Report::failure up to date if `step` or a probe has gone unanswered. If there is
-  // still no failure to report, reports a lost connection to `lost_server`. `lost_server` is the
-  // peer of the last connection, and is set only if no attempt has been made since that connection
-  // ended.
+  // Makes sure that Report::failure is set and current. Call this when a thread or an RPC is about
+  // to give up waiting for the connection, and needs a cause for its error. If `step` or a probe is
+  // still unanswered, that may become the cause. If no cause is known, the cause is the loss of the
+  // last connection. `lost_server` is that connection's peer, or nullopt if an attempt has been
+  // made since.
   void Conclude(const std::optional<StepUnderWay>& step, const std::optional<Address>& lost_server,
                 Time now);
 
@@ -115,8 +116,10 @@ class FailureAccount {
     Time hopeless_until;
     Time review_silence_at = kNever;
     bool probe_is_attempt = false;
-    // If the report's failure came from RecordAttempt(), the result that was recorded, and when.
+    // What RecordAttempt() last recorded for each address, kept so that it can skip a repeat of the
+    // same result. Record() clears this.
     std::vector<AddressObservation> recorded_attempt;
+    // When `recorded_attempt` was set.
     Time recorded_attempt_at;
   };
 

@@ -19,9 +19,9 @@ struct FirstWait {
   // The value of Report::times_ready when this wait began.
   int64_t times_ready = 0;
 
-  // Whether this limit still applies. Returns false once the connection has become ready, has met a
-  // fault that waiting cannot cure, or has ended. The supervisor's limit then applies to this
-  // channel too.
+  // Whether this channel still has its own timeout. Returns false once the shared connection has
+  // become ready, has met a fault that waiting cannot cure, or has ended. From then on, the channel
+  // uses the shared connection's timeout.
   bool IsInForce(const Report& report) const {
     return report.times_ready == times_ready && report.stopped != StopReason::kIncurable &&
            report.admission != Admission::kEnded;

@@ -147,11 +147,10 @@ std::optional<Address> LiveWorld::NoteConnected() {
   return plan_->route.can_connect() ? sockets.Peer() : std::nullopt;
 }
 
-// Detects a connection that the supervisor has not seen yet. Sockets are numbered in order, and
-// `connected_socket_` belongs to the last connection seen. So a call that was answered on a later
-// socket proves that there was a new connection. Always returns false if gRPC opens its own
-// sockets. gRPC may then open more sockets while the channel stays connected, as it does under a
-// load-balancing policy.
+// Returns true if a call was answered on a connection that the supervisor has not seen yet. Sockets
+// are numbered in order, and `connected_socket_` belongs to the last connection seen, so an answer
+// on a later socket proves a new connection. That proof fails if gRPC opens its own sockets,
+// because a load-balancing policy can open more while connected. The result is then always false.
 bool LiveWorld::HasNewAnswer() {
   return plan_->supplies_sockets && hand_off_.sockets().HasAnsweredAfter(connected_socket_);
 }
@@ -185,11 +184,12 @@ void LiveWorld::NoteListenersAtEnd() {
 
 std::set<uint32_t> LiveWorld::ListenersAtLoss(const Address& address) {
   NoteListenersAtEnd();
-  // The caller avoids the returned listeners, taking them for unrelated servers. If the process was
-  // suspended around the time that the connection ended, they may have been recorded late, and may
-  // include our own restarted server. So return none in that case. This check cannot be made in
-  // NoteListenersAtEnd(): another thread may report the connection's end before the event loop has
-  // noticed the suspension.
+  // A listener that existed when the connection was lost is taken for an unrelated server. But if
+  // this process was suspended at that time, the list was made late, and the lost server may
+  // already have restarted and be on it. So return no listeners in that case.
+  //
+  // Check for a suspension here rather than when the list is made. Another thread can make the list
+  // before the event loop has noticed the suspension.
   const std::optional<Time> resumed = LastResumed();
   if (resumed && absl::AbsDuration(*resumed - *end_seen_at_) < kCatchUpAfterStop) return {};
   for (const auto& [one, listeners] : listeners_at_end_) {

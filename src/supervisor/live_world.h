@@ -12,7 +12,8 @@ namespace redial::internal {
 // Use it only on the event loop's thread.
 class LiveWorld : public World {
  public:
-  // `hand_off` and `driver` must outlive this object. HasWaits() returns the result of `has_waits`.
+  // `hand_off` and `driver` must outlive this object. `has_waits` must return whether any thread is
+  // blocked waiting for the connection, as in Connect() or Wait().
   LiveWorld(std::shared_ptr<const Plan> plan, std::shared_ptr<const ProbeTools> tools,
             HandOff& hand_off, Driver& driver, std::function<bool()> has_waits);
   LiveWorld(const LiveWorld&) = delete;

@@ -57,7 +57,8 @@ ByTarget ReadAll() {
   return all;
 }
 
-// Maps the text of a sample's labels, other than `target`, to the sample's value.
+// The Prometheus samples of one metric for one target. A key is the text that follows the `target`
+// label, such as `,cause="refused"`, or "" if there is no other label. A value is the number.
 using Samples = std::map<std::string, std::string>;
 
 Samples One(int64_t value) { return {{"", absl::StrCat(value)}}; }

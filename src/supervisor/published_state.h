@@ -13,8 +13,8 @@ namespace redial::internal {
 // threads to read and wait on. The report no longer changes after Close(). Thread-safe.
 class PublishedState {
  public:
-  // `on_awaited` runs when a thread is waiting on a failing connection: when the first failure is
-  // set while there is a subscriber, and when a subscriber is added while there is a failure.
+  // A thread that waits for the connection calls Subscribe(). `on_awaited` runs whenever such a
+  // thread finds the connection failing, whether the thread or the failure came first.
   PublishedState(
       std::string target, Time began, Task on_awaited = [] {});
   PublishedState(const PublishedState&) = delete;
@@ -30,8 +30,8 @@ class PublishedState {
   bool closed() const;
   const std::string& target() const { return target_; }
 
-  // Converts `report` to a Diagnosis. Unlike DiagnoseWithPort(), this does not look for a warning
-  // about the server's port.
+  // Converts `report` to a Diagnosis. This skips the slow check for several processes listening on
+  // the server's port. To include that check, use DiagnoseWithPort() in runner.h.
   Diagnosis ToDiagnosis(const Report& report) const;
   // Like ToDiagnosis(), but if redial has given up waiting for the connection, the attempt count
   // and elapsed time are those at which it gave up. The current values differ because attempts

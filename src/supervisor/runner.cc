@@ -167,10 +167,9 @@ void SupervisorRunner::Update() {
   // that a caller whose call is failed can read the reason.
   const bool opens = report.admission == Admission::kOpen;
   if (!opens && state_.report().admission == Admission::kOpen) {
-    // The connection has just stopped accepting calls. New calls must start to wait before other
-    // threads see the report, but no call may fail until they see it. So first give on_report a
-    // copy that only makes calls wait. The copy has no cutoffs, which say which waiting calls must
-    // fail.
+    // The connection has just stopped accepting calls. New calls must start waiting before the
+    // report is published, but no call may fail until afterwards. `cutoffs` says which waiting
+    // calls must fail, so first apply a copy of the report with `cutoffs` cleared.
     Report holding = report;
     holding.admission = Admission::kWaiting;
     holding.cutoffs = {};

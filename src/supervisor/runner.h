@@ -53,7 +53,8 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   // caller that holds no lock may pass Dispatch() instead. If the loop is idle, Dispatch() runs the
   // task on the calling thread, which saves waking the loop's thread.
   void BeginClose(void (*run_on_loop)(Task) = Post);
-  // Blocks until the pending events have been delivered, or a short time has passed since `began`.
+  // Waits briefly for queued log events to reach the logger and the user's on_event callback. The
+  // time limit counts from `began`, when the caller began closing the connection.
   void FinishClose(Time began) { log_.Close(began); }
 
   const PublishedState& state() const { return state_; }

@@ -23,10 +23,10 @@ Supervisor::Supervisor(const Context& context, Time began, uint64_t seed)
 void Supervisor::Update() {
   if (IsLost()) return;
   now_ = context_.world.Now();
-  // Read the waiting calls before the channel's state. When FollowChannel() finds a new connection,
-  // it assumes that every call in `demand_` can use that connection and needs no further attempt.
-  // In the other order, the connection could end between the two reads. A call that began just then
-  // would be in `demand_`, and would never trigger the connection attempt that it needs.
+  // Read the waiting calls (`demand_`) before FollowChannel() reads the channel's state. If the
+  // channel has connected, those calls are marked as served and trigger no further attempt. If the
+  // calls were read second, they could include one that began just after that connection ended.
+  // That call would be marked as served too, although it needs a new attempt.
   demand_ = context_.driver.ReadDemand();
   FollowChannel();
   FollowDemand();
@@ -100,8 +100,8 @@ void Supervisor::RunDueSteps() {
 
 std::optional<StopReason> Supervisor::ReasonToStop() const {
   if (!IsWaiting() || report_.stopped) return std::nullopt;
-  // Do not give up on a lasting handshake failure while an attempt is under way or has connected,
-  // because it may yet show that the server has been fixed.
+  // A handshake error that waiting cannot cure is a reason to stop early. But do not stop while a
+  // newer attempt is under way or has connected, because the server may have been fixed.
   const bool hopeless = !attempt_ && !session_ && failures_.IsHopeless(wait_.deadline, now_);
   if (hopeless && settings_.stop_on_tls_error && report_.times_ready == 0)
     return StopReason::kIncurable;

@@ -13,9 +13,11 @@
 namespace redial::internal {
 
 // One connection's state machine. It decides where and when gRPC connects, whether calls proceed,
-// wait or fail, and when to give up waiting. All I/O and clock readings go through the Context's
-// World and Driver. At any time it is making an Attempt, has a Session (is connected), or is
-// backing off. Not thread-safe.
+// wait or fail, and when to give up waiting. The connection is always in one of three states:
+// connecting (`attempt_`), connected (`session_`), or backing off. Not thread-safe.
+//
+// This class does no I/O itself. It is given two interfaces, which tests replace: World for the
+// network and the clock, and Driver for the gRPC channel.
 class Supervisor {
  public:
   // A connection that lasts this long, or answers a call, resets the backoff.
@@ -52,9 +54,9 @@ class Supervisor {
     // True once one extra attempt has been made beyond the limits of this wait, because a
     // diagnostic probe had managed to connect to the server.
     bool has_made_extra_attempt = false;
-    // Set when a connection is lost, and cleared at the next attempt. gRPC gets its sockets from
-    // redial, and a request for one in that time shows that gRPC has queued a call. So while this
-    // is true, such a request starts the attempt without the backoff delay.
+    // Set when a lost connection is followed by a backoff delay, and cleared at the next attempt.
+    // If gRPC asks redial for a socket while this is true, gRPC must have queued a call. The
+    // attempt then starts at once.
     bool grpc_may_skip_delay = false;
   };
 

@@ -10,13 +10,12 @@
 namespace redial::internal {
 namespace {
 
-// A thread may wait for several targets at once. If one target fails outright (for example, it is
-// closed or has an incurable TLS error), the whole wait must fail. The other targets then get this
-// much longer to connect, or to find out why they cannot, so that the error can describe them too.
-// A target that merely runs out of time or attempts does not shorten the wait.
+// A wait for several targets is bound to fail once one target is closed or has a permanent error.
+// The wait is then cut short, to at most this much longer. The remaining time lets the other
+// targets connect or fail, so that the error can describe them too.
 constexpr absl::Duration kWaitForOtherCauses = absl::Seconds(1);
-// In WaitForAny(), a ready target is not chosen while an earlier one in the list has not failed yet
-// and has been trying for less than this long.
+// WaitForAny() prefers targets that come earlier in its list, and gives them this head start. A
+// target's head start counts from when it began connecting, and ends early if the target fails.
 constexpr absl::Duration kWaitForEarlierTarget = absl::Milliseconds(250);
 
 // Tracks which of `states` have changed, so that a thread that waits for many connections need not
@@ -80,6 +79,7 @@ std::vector<Diagnosis> AwaitMissing(const States& states, absl::Duration limit, 
       --left;
       if (ready) continue;
       one.failure = states[index]->ToFailure(report);
+      // A target that merely runs out of time or attempts does not cut the wait short.
       if (report.stopped != StopReason::kTimeout && report.stopped != StopReason::kAttemptLimit) {
         deadline = std::min(deadline, Now() + kWaitForOtherCauses);
       }
@@ -127,8 +127,8 @@ absl::StatusOr<size_t> WaitForAny(const States& states, absl::Duration limit) {
   const Time deadline = Now() + limit;
   std::set<size_t> ready;
   std::set<size_t> waiting;
-  // The waiting targets that have not failed yet, each with the time until which it is preferred to
-  // a later target that is ready.
+  // Targets earlier in `states` have priority, and get a head start in which to connect. This maps
+  // the index of each target that has neither connected nor failed to the end of its head start.
   std::map<size_t, Time> undecided;
   Changes changes(states);
   for (Time wake_at = deadline;;) {

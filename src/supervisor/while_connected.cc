@@ -57,9 +57,9 @@ void Supervisor::OnConnected() {
   watch_.reset();
   failures_.SettleCounts();
   report_.peer = context_.world.NoteConnected();
-  // gRPC has connected, but calls may still have to wait for the health check or on_connect. If
-  // redial has already given up waiting, calls that begin meanwhile can still be failed at once.
-  // Keep the recorded failure in that case, because it is the reason given to those calls.
+  // Attempts continue after the timeout has expired (`stopped`), so a connection can arrive late.
+  // Until that connection passes its health check and on_connect callback, new calls can still be
+  // failed at once. Those calls need the recorded failure for their status, so keep it.
   if (!report_.stopped) report_.failure.reset();
   history_ = {};
   failures_.BeginNewRun();

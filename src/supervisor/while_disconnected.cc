@@ -17,10 +17,10 @@ constexpr absl::Duration kKeepCallsForCause = absl::Seconds(1);
 
 }  // namespace
 
-// Handles calls that have just begun to wait for a connection. Some calls trigger a connection
-// attempt: the first call of an outage does, as on an ordinary gRPC channel, and so can later calls
-// to a loopback port that refuses connections. For such a call, this skips the backoff delay, and
-// sets a limit on how long the call waits for the attempt to be answered.
+// Handles calls that have just begun to wait for a connection. As on an ordinary gRPC channel, the
+// first call of an outage triggers a connection attempt. NoteNewCalls() decides whether a later
+// call does too. For a call that triggers an attempt, this skips the backoff delay, and limits how
+// long the call waits for the server to answer.
 void Supervisor::FollowDemand() {
   if (ChooseAdmission() != Admission::kWaiting || !calls_.NoteNewCalls()) return;
   owed_ = {};
@@ -58,11 +58,12 @@ bool Supervisor::IsAwaited() {
          context_.world.HasWaits();
 }
 
-// A loopback port that refuses connections is retried slowly while nothing seems to be waiting for
-// it. But a C++ program can wait on the grpc::Channel itself, as WaitForConnected does. redial then
-// sees only that gRPC asks it for a socket, and cannot see when the wait ends. So once gRPC has
-// asked, this polls the kernel's list of listening sockets often, and starts an attempt when a
-// listener appears. The other attempts stay on the slow schedule.
+// Starts an attempt as soon as a local server begins to listen.
+//
+// A loopback port that refuses connections is retried slowly while nothing seems to be waiting. But
+// a thread may be blocked in grpc::Channel::WaitForConnected(). redial sees such a wait begin,
+// because gRPC tries to connect (GrpcHasAsked()), but never sees it end. Fast retries might thus go
+// on for ever, so this polls the kernel's list of listening sockets instead.
 void Supervisor::LookForListener() {
   if (!is_polling_slowly_ || !context_.world.GrpcHasAsked()) {
     look_for_listener_at_ = kNever;
@@ -223,30 +224,29 @@ void Supervisor::OnProbed(const Observation& seen) {
   };
   const auto working = std::find_if(seen.addresses.begin(), seen.addresses.end(), works);
   const bool was_unexplained = failures_.HasCause(Cause::kUnknown);
-  // True if a probe that failed to connect is the best evidence of the cause. That is not so while
-  // attempts are failing to open a TCP connection. Their own errors then give the cause, and are
-  // more recent than the probe's result. A probe that did connect is recorded either way.
+  // Whether a failed probe should replace the recorded cause. Normally it should. But while
+  // attempts are failing at TCP connect(), their error already gives the cause, and is newer than
+  // the probe.
   const bool is_best_account = failures_.failed_step() != Attempt::Step::kConnect ||
                                (attempt_ && attempt_->step() == Attempt::Step::kHandshake);
   if (working != seen.addresses.end()) {
     failures_.Record(seen, now_);
-    // The probe's diagnostic connection succeeded, although the real attempt failed. Record()
-    // normally gives that an unknown cause. The first time, the server may simply have started
-    // between the attempt and the probe. So log it only if the previous cause was unknown as well.
+    // The probe connected although the real attempt failed, so the recorded cause is normally
+    // "unknown". The server may simply have started in between. So log the failure only if it is
+    // the second unexplained failure in a row.
     if (was_unexplained) LogFailure();
     return OnProbeConnected(working->address);
   }
   if (is_best_account) {
     failures_.Record(seen, now_);
     failures_.NoteTimeToFail(now_ - failures_.prober().began());
-    // If gRPC opens its own sockets (`supplies_sockets` is false), an attempt cannot tell a
-    // handshake that got no answer from another failure, so take that from the probe's result.
+    // If gRPC opens its own sockets, redial cannot see whether an attempt's handshake timed out.
+    // Use the probe's handshake as the evidence instead.
     if (!context_.plan.supplies_sockets)
       history_.silent_handshakes = failures_.HasCause(Cause::kTimedOut) ? 1 : 0;
-    // A dying server drops connections before it closes its port. So a handshake can fail, and the
-    // probe that follows can find the port closed. If that port is on this machine, attempts now
-    // cost no server anything. The delay chosen after the failed handshake is then needless, so
-    // skip it.
+    // The failed handshake set a backoff delay, to spare the server. If the probe has since found a
+    // local port closed, the server has exited. Retrying then loads neither a server nor the
+    // network, so skip the delay.
     if (AttemptsAreFree()) next_attempt_at_ = now_;
   }
   if (report_.failure) LogFailure();
@@ -267,10 +267,10 @@ void Supervisor::OnProbeConnected(std::optional<Address> address) {
     StartAttempt(std::move(address));
 }
 
-// Called when an attempt has timed out. An ordinary gRPC channel would still be connecting at this
-// point, so it would not fail its calls yet. To match that, this clears `cause_due_at`, the
-// deadline that BackOff() has just set for failing the calls. They then wait until
-// `silence_ends_at`. If `silence_ends_at` is not set, the failure counts at once.
+// Called when an attempt has timed out. An ordinary gRPC channel has a longer connect timeout, so
+// it would not fail its calls yet. To match that, this cancels the deadline that BackOff() has just
+// set for failing them (`cause_due_at`). The calls wait instead until `silence_ends_at`, when the
+// ordinary channel would time out. If that time is not set, waiting calls get no such extension.
 void Supervisor::KeepCallsThroughSilence() {
   owed_.cause_due_at = owed_.silence_ends_at == kNever ? now_ : kNever;
 }

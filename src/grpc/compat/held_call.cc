@@ -15,10 +15,10 @@ namespace {
 
 using grpc::StatusCode;
 
-// Runs `on_end` when the deadline or cancellation that `context` inherits from its parent call
-// takes effect. gRPC does not expose what a call inherits, and does not notify a call that has no
-// batch in gRPC. So this starts a sibling call with the same parent, on a channel that never
-// connects, and passes the sibling's final status code to `on_end`.
+// Runs `on_end` when the call's parent is cancelled or reaches its deadline. gRPC reports those
+// events only by failing a call's batches, and redial is withholding this call's batches from gRPC.
+// So this function starts a dummy call with the same parent, on a channel that never connects. When
+// the dummy call fails, its status code is passed to `on_end`.
 Job WatchParent(grpc::ClientContext& context, std::function<void(StatusCode)> on_end) {
   static auto* const kNowhere = [] {
     grpc::ChannelArguments arguments;

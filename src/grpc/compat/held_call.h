@@ -10,10 +10,15 @@
 #include "runtime/mutex.h"
 #include "supervisor/call_list.h"
 
+// gRPC sends queued calls as soon as the channel is READY. A call may have to wait longer, for
+// example for a health check, so this file holds the call back in an interceptor.
+//
 // Relies on: gRPC's experimental interceptors letting a batch proceed later, on another thread.
 // This file also uses the private fields in which a ClientContext stores its parent server call.
-// Shown by: the tests in tests/grpc/readiness_test.cc and tests/grpc/users_code_test.cc.
-// Can go: this file can be deleted when gRPC lets a program delay its channel becoming READY.
+// Shown by: tests/grpc/readiness_test.cc and tests/grpc/users_code_test.cc, which fail if a batch
+// can no longer be held back.
+// Can go: this file can be deleted when gRPC lets a program postpone READY. gRPC's own queue would
+// then hold the calls for long enough.
 namespace redial::internal {
 
 // Holds a call's batches, in order, while they must not yet reach gRPC or the user's interceptors.

@@ -14,10 +14,9 @@ using Batch = grpc::experimental::InterceptorBatchMethods;
 
 thread_local bool own_call = false;
 thread_local int contained_scopes = 0;
-// Counts the calls of Guard::Intercept() on this thread. Each of the user's interceptors has a
-// Guard on both sides, so an interceptor that passes its batch on always increases the count. When
-// an interceptor throws, RunInner() compares the count with its value from before the interceptor
-// ran. If the two are equal, the batch has not been passed on.
+// Counts the calls of Guard::Intercept() on this thread. Every interceptor in the user's chain is
+// wrapped in a Guard (below), so passing a batch to the next interceptor increases the count. If an
+// interceptor throws, an unchanged count shows that it had not yet passed its batch on.
 thread_local uint64_t guards_entered = 0;
 
 void EndCall(ClientRpcInfo* call) {
@@ -27,9 +26,7 @@ void EndCall(ClientRpcInfo* call) {
 
 // Wraps one of the user's interceptors, to protect redial's threads from it. On a health check that
 // redial itself makes (an "own call"), the Guard runs the interceptor on a worker thread. If the
-// interceptor throws there, the Guard catches the exception and fails the call. The Guard also
-// catches exceptions while redial resumes a user's call that it had delayed. A ContainedScope
-// object marks the thread during that time.
+// interceptor throws there, the Guard catches the exception and fails the call.
 class Guard : public Interceptor {
  public:
   // If `inner` is null, the guard only passes each batch on. `own` is true for redial's own calls.
@@ -39,6 +36,9 @@ class Guard : public Interceptor {
 
   void Intercept(Batch* batch) override {
     ++guards_entered;
+    // On a user's call, an exception normally propagates to the caller. But a nonzero
+    // `contained_scopes` means that redial held this batch back and is only now passing it on. The
+    // caller is then not on this stack, so RunInner() catches the exception.
     if (!own_ && inner_) return contained_scopes > 0 ? RunInner(batch) : inner_->Intercept(batch);
     // On redial's health checks, the user's interceptor is normally moved to a worker thread,
     // because it may block. A cancellation cannot be moved: gRPC requires it to be handled before
@@ -104,10 +104,9 @@ ContainedScope::~ContainedScope() { --contained_scopes; }
 
 InterceptorFactories GuardInterceptors(InterceptorFactories factories) {
   if (factories.empty()) return factories;
-  // Add a null factory at each end. Each makes a Guard that wraps no interceptor. A batch that
-  // leaves a user's interceptor, in either direction, then always enters a Guard next. Entering a
-  // Guard increments `guards_entered`. If an interceptor throws, RunInner() checks that counter to
-  // learn whether the interceptor had already passed its batch on.
+  // The loop below wraps each interceptor in a Guard, which catches its exceptions. A Guard detects
+  // that its interceptor has passed a batch on by seeing the next Guard run. The first and last
+  // interceptors need such a neighbour too, so add an empty Guard (a null factory) at each end.
   factories.emplace(factories.begin());
   factories.emplace_back();
   for (auto& factory : factories) factory = std::make_unique<GuardFactory>(std::move(factory));

@@ -10,10 +10,10 @@
 // its own calls on threads that all connections share. This file protects those threads from an
 // interceptor that blocks or throws.
 //
-// Relies on: gRPC's experimental interceptors being made on the thread that starts the call, and
-// letting a batch proceed on another thread.
-// Shown by: the tests in tests/grpc/users_code_test.cc.
-// Can go: never. This file is needed while redial's own calls pass through the user's interceptors.
+// Relies on: two properties of gRPC's experimental interceptors. gRPC creates them on the thread
+// that starts the call. An interceptor may call Proceed() from another thread.
+// Shown by: tests/grpc/users_code_test.cc, which fails if either property changes.
+// Can go: this file can be deleted only if health checks stop using the user's interceptors.
 namespace redial::internal {
 
 // While an OwnCallScope exists, any call that this thread starts is treated as one of redial's own,

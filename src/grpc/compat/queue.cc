@@ -11,8 +11,9 @@ namespace {
 
 // From this release (1.68) on, gRPC reads its sockets on threads of its own.
 constexpr int kFirstReleaseWithOwnPoller = 1068;
-// With an older gRPC, the queue is polled this often while nothing is expected, to notice a GOAWAY
-// on an idle connection. An ordinary channel takes up to 5 s to read one.
+// An older gRPC reads an idle connection only while the completion queue is polled. So poll this
+// often even when no completion is due, to notice a GOAWAY. (An ordinary channel takes up to 5 s to
+// notice a GOAWAY.)
 constexpr absl::Duration kLookInEvery = absl::Milliseconds(100);
 constexpr absl::Duration kLookInFor = absl::Milliseconds(1);
 constexpr absl::Duration kReadAfterNewsFor = absl::Milliseconds(20);
@@ -74,15 +75,16 @@ class QueueReader {
   Task Take(void* tag) {
     const MutexLock lock(mutex_);
     const std::unique_ptr<Completion> completion(static_cast<Completion*>(tag));
-    // Decide how long to go on polling the queue. Before gRPC 1.68, polling also reads the sockets.
-    // - An urgent completion usually means that a channel has connected, so calls will follow. Do
-    //   not extend the polling. A calling thread that reads its own reply saves a thread wake-up.
-    // - Any other completion ends a long wait, such as a watch on a READY channel. That usually
-    //   means that a connection has broken. More completions may follow, so poll a little longer.
+    // Decide how long to go on polling the queue. A completion is "urgent" if it was expected soon.
     if (completion->urgent) {
+      // Usually a channel has just connected, and calls will follow. Do not extend the polling.
+      // Before gRPC 1.68, this thread would read the calls' replies and have to wake each caller,
+      // which is slower than letting the callers read their own.
       --urgent_;
       read_until_ = std::max(read_until_, Now());
     } else {
+      // A long wait has ended, such as a watch on a READY channel. Usually a connection has broken
+      // and more completions will follow, so poll a little longer.
       read_until_ = std::max(read_until_, Now() + kLookInFor);
     }
     return std::move(completion->task);

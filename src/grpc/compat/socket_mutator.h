@@ -7,10 +7,11 @@ struct grpc_socket_mutator;
 
 // gRPC calls a channel's socket mutator on each new descriptor, just before its own connect().
 //
-// Relies on: the layout of the struct grpc_socket_mutator, whose header gRPC does not install. A
-// change of layout could crash a program.
-// Shown by: tests/grpc/socket_mutator_test.cc, which fails if the layout changes.
-// Can go: this file can be deleted when gRPC can be given a connected socket for each reconnection.
+// Relies on: the layout of the struct grpc_socket_mutator, whose header gRPC does not install. If
+// gRPC changes the layout, a program could crash.
+// Shown by: a change of layout makes tests/grpc/socket_mutator_test.cc fail.
+// Can go: this workaround can be deleted once gRPC has an API that takes a connected socket for
+// each reconnection.
 namespace redial::internal {
 
 // Returns a socket mutator that calls `mutate`, on any thread. If `mutate` returns false, gRPC's
