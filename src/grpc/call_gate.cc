@@ -87,11 +87,11 @@ class Gate : public grpc::experimental::Interceptor {
     if (!rule_.may_retry || patience_ != Patience::kOneAttempt) {
       WaitsForReady(context) = true;
       // gRPC lets the service config override wait_for_ready unless this "explicitly set" flag is
-      // true. A call that the config marks as fail-fast must be queued too, so set the flag for
-      // fail-fast calls. (redial fails them itself, after one failed connection attempt.)
+      // true. So set the flag if the program or its settings have chosen whether this call waits.
+      // (redial itself fails a call that is not to wait, after one failed connection attempt.)
       //
-      // For other calls, clear the flag, so that Begin() can detect a later set_wait_for_ready().
-      HasSetWaitForReady(context) = patience_ == Patience::kOneAttempt;
+      // Otherwise clear the flag, so that Begin() can detect a later set_wait_for_ready().
+      HasSetWaitForReady(context) = patience_ != Patience::kBudget;
     }
     if (!state.holds_calls()) return;
     // redial may delay this call until the connection is ready. The user's interceptors then run

@@ -94,6 +94,17 @@ TEST_P(OwnSettings, CallThatAskedNotToWaitWaitsOnlyForTheFirstAttempt) {
   }
 }
 
+TEST_P(OwnSettings, CallThatAskedToWaitDoesSoDespiteTheServiceConfig) {
+  options_.service_config = WaitForReadyConfig(false);
+  const Connection connection = OpenRefused();
+  for (const Style style : kStyles) {
+    grpc::ClientContext context;
+    context.set_wait_for_ready(true);
+    context.set_deadline(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
+    ExpectUnsent(Call(style, connection.channel(), {}, &context), StatusCode::DEADLINE_EXCEEDED);
+  }
+}
+
 TEST_P(OwnSettings, FlagThatIsSetAfterPrepareCounts) {
   const Connection connection = OpenRefused();
   for (const bool waits : {false, true}) {
