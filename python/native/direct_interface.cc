@@ -26,7 +26,11 @@ DriverHandle* RedialNewDriver(const PlanHandle* plan, int64_t id) {
   return new DriverHandle(std::make_shared<redial::python::PythonDriver>(id, *plan));
 }
 
-void RedialFreeDriver(const DriverHandle* driver) { delete driver; }
+void RedialFreeDriver(const DriverHandle* driver) {
+  if (!(*driver)->has_started()) return delete driver;
+  // A started driver cancels timers as it is destroyed. Dispatch() saves waking the event loop.
+  redial::internal::Dispatch([driver] { delete driver; });
+}
 
 void RedialFreePlan(const PlanHandle* plan) { delete plan; }
 

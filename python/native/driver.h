@@ -75,6 +75,7 @@ class PythonDriver : public internal::Driver,
   bool NoteWrite(int64_t& first) const {
     return !plan_.supplies_sockets || !runner() || sockets().NoteWrite(first);
   }
+  bool has_started() const { return runner() != nullptr; }
   const Request& request() const { return request_; }
   // Returns the current certificates and key, or null without TLS.
   std::shared_ptr<const internal::Pems> pems() const;
