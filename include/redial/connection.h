@@ -73,7 +73,8 @@ class REDIAL_EXPORT Connection {
   State state() const;
   Diagnosis diagnosis() const;
   Counters counters() const;
-  // Unset if the target holds a secret, or the options hold credentials or PEM text.
+  // Unset if the target holds a secret, or the options hold credentials or PEM text. Also unset if
+  // the option `proxy` or `source_address` applies, since a plain channel has neither.
   std::optional<Recipe> recipe() const;
 
   // Ends supervision. Waits, waiting calls and later calls fail with CANCELLED; calls under way go

@@ -73,9 +73,7 @@ void PythonDriver::Wake(bool /*skip_backoff*/) {
   Say("wake", runner()->hand_off()->IsOnOffer() ? spent : 0);
 }
 
-void PythonDriver::OnEvent(const Event& event, bool wants_ready) {
-  if (event.type == Event::Type::kReady && event.level == Event::Level::kInfo && !wants_ready)
-    return;
+void PythonDriver::OnEvent(const Event& event) {
   Json message = {{"time", absl::ToDoubleSeconds(event.time - absl::UnixEpoch())},
                   {"json", internal::FormatJson(event, {})},
                   {"text", nullptr}};
@@ -99,9 +97,8 @@ command::Result PythonDriver::ResultOfWait() const {
 void PythonDriver::Start(bool wants_ready) {
   const auto started = std::make_shared<internal::SupervisorRunner>(
       request_.plan, request_.is_of_command ? request_.log : Log{Log::Format::kOff, nullptr, {}},
-      [weak = weak_from_this(), wants_ready](const Event& event) {
-        if (const std::shared_ptr<PythonDriver> self = weak.lock())
-          self->OnEvent(event, wants_ready);
+      [weak = weak_from_this()](const Event& event) {
+        if (const std::shared_ptr<PythonDriver> self = weak.lock()) self->OnEvent(event);
       },
       internal::Now());
   {
@@ -110,7 +107,7 @@ void PythonDriver::Start(bool wants_ready) {
   }
   started->Start({shared_from_this(), shared_from_this(), request_.certificates,
                   [this](const internal::Report& report) { OnReport(report); },
-                  [self = shared_from_this()] { return self->calls(); }});
+                  [self = shared_from_this()] { return self->calls(); }, wants_ready});
 }
 
 void PythonDriver::Check() {

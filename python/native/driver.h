@@ -107,7 +107,7 @@ class PythonDriver : public internal::Driver,
   internal::Job Order(const char* what, Json order, OnAnswer on_answer) const;
   internal::HealthReply ReadHealthAnswer(const Json& answer) const;
   Diagnosis FindFailure(const Json& first_wait) const;
-  void OnEvent(const Event& event, bool wants_ready);
+  void OnEvent(const Event& event);
   bool Mutate(int64_t mutator, int fd);
   // Loop only.
   void ChangeState(internal::ChannelState state);

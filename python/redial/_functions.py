@@ -40,7 +40,7 @@ def secure_channel(
     compression: grpc.Compression | None = None,
     **keywords: Unpack[Keywords],
 ) -> grpc.Channel:
-    """As grpc.secure_channel, with any of grpcio's credentials."""
+    """As grpc.secure_channel. Every kind of grpc.ChannelCredentials is accepted."""
     if credentials is None:
         raise TypeError("credentials must be grpc.ChannelCredentials, not None")
     return insecure_channel(target, options, compression, credentials=credentials, **keywords)

@@ -10,11 +10,12 @@ from pathlib import Path
 from . import __version__
 from ._install import check_patterns
 
-_DESCRIPTION = """Runs COMMAND. In every Python process under it, insecure_channel and
-secure_channel, of grpc and of grpc.aio, open redial's channels. Their calls end as they would have,
-and say why. For example: redial-run --wait-for aggregator python worker.py"""
-_WAIT_FOR = """make the calls that match wait for their server. A pattern is a glob of a target or
-of host:port/service/method, and ! excludes: 'aggregator:*,!*/Heartbeat'. It may be repeated"""
+_DESCRIPTION = """Runs COMMAND, and makes every Python process under it use redial for its gRPC
+channels. Calls succeed or fail as they would without redial, but their errors explain the cause.
+For example: redial-run --wait-for aggregator python worker.py"""
+_WAIT_FOR = """make matching calls wait for their server. Each pattern is a glob of a target or of
+host:port/service/method. A leading ! excludes, as in 'aggregator:*,!*/Heartbeat'. This flag may be
+repeated"""
 
 
 def main() -> int:

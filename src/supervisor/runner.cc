@@ -186,6 +186,11 @@ void SupervisorRunner::Announce(Supervisor& supervisor) {
   state_.Set(report);
   if (state_.closed()) return;
   for (Event& event : supervisor.TakeEvents()) {
+    const bool is_routine = event.type == Event::Type::kReady && event.level == Event::Level::kInfo;
+    // With several listeners on the server's port, the event may yet gain a warning.
+    if (is_routine && !running_->parts.wants_routine_ready &&
+        (!report.peer || ListenersOf(*report.peer).size() < 2))
+      continue;
     std::function<std::string()> find_warning;
     if (report.peer && (event.type == Event::Type::kReady || event.type == Event::Type::kRecovered))
       find_warning = [peer = *report.peer] { return SharedPortWarning(peer); };

@@ -31,6 +31,9 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
     std::function<void(const Report&)> on_report;
     // Returns the counts of calls, for the metrics. It must be thread-safe.
     std::function<CallCounts()> count_calls;
+    // False if nobody reads the "ready" event of a first connection that had no trouble. Leaving
+    // that event out saves waking the thread that delivers events.
+    bool wants_routine_ready = true;
   };
 
   // The timeout for the first connection counts from `began`.

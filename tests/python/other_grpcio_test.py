@@ -53,6 +53,26 @@ class _Newer(cygrpc.Channel):
 cygrpc.Channel = _Newer
 """
 
+# The call fails unless the added method has been passed on to it.
+ADDED_TO_ASYNCIO_CALL = """
+class _NewerCall(cygrpc._AioCall):
+    added_field = None
+
+    def added_method(self, argument):
+        self._argument = argument
+
+    def unary_unary(self, *arguments):
+        assert self._argument == 1
+        return super().unary_unary(*arguments)
+
+class _NewerChannel(cygrpc.AioChannel):
+    def call(self, method, deadline, credentials, wait_for_ready):
+        credentials = credentials and credentials._credentials
+        return _NewerCall(self, deadline, method, credentials, wait_for_ready)
+
+cygrpc._AioCall, cygrpc.AioChannel = _NewerCall, _NewerChannel
+"""
+
 
 class OtherGrpcioTest(unittest.TestCase):
     def setUp(self):
@@ -103,6 +123,15 @@ class OtherGrpcioTest(unittest.TestCase):
             r"self\._channel\.segregated_call\(",
             "functools.partial(self._channel.segregated_call, "
             "added_argument=self._channel.added_method())(",
+        )
+        self.expect("supervised", "supervised")
+
+    def test_a_call_gains_a_method_and_a_field(self):
+        self.append("aio/_call.py", ADDED_TO_ASYNCIO_CALL)
+        self.alter(
+            "aio/_call.py",
+            r"( +)self._cython_call = cython_call\n",
+            r"\g<0>\1cython_call.added_method(1)\n\1assert cython_call.added_field is None\n",
         )
         self.expect("supervised", "supervised")
 

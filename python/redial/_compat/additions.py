@@ -8,8 +8,10 @@ Can go: when grpcio lets a channel be supplied through a public interface.
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 
 class RegisteredMethod(int):
@@ -41,37 +43,58 @@ def for_real_channel(
     return list(map(convert, arguments)), dict(zip(keywords, map(convert, keywords.values())))
 
 
-class PassesOnAdditions:
-    """A mixin for redial's stand-ins for cygrpc's calls. Forwards unknown attributes to `_real`.
+class StandInCall:
+    """A base for redial's stand-ins for cygrpc's calls.
 
     `_real` is cygrpc's own call, or None while there is none.
     """
 
     _real: Any = None
-    _real_class: Any = None
     # Method invocations that were saved because `_real` was None. Each is replayed whenever `_real`
     # is set. That can happen more than once, because redial restarts an RPC that was never sent.
     _added_calls: tuple[Callable[[Any], object], ...] = ()
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        found = getattr(self._real_class if self._real is None else self._real, name)
-        if not callable(found):
-            return None if self._real is None else found
-
-        def pass_on(*arguments: Any, **keywords: Any) -> Any:
-            def call(real: Any) -> Any:
-                return getattr(real, name)(*arguments, **keywords)
-
-            if self._real is not None:
-                return call(self._real)
-            self._added_calls += (call,)
-            return None
-
-        return pass_on
 
     def _adopt_real(self, real: Any) -> None:
         self._real = real
         for call in self._added_calls:
             call(real)
+
+
+_StandIn = TypeVar("_StandIn", bound=type[StandInCall])
+
+
+def forwards_additions_of(real_class: Any) -> Callable[[_StandIn], _StandIn]:
+    """A class decorator that adds a forwarder for each name that only cygrpc's `real_class` has.
+
+    A __getattr__ method would do the same, but would slow every attribute access of every RPC.
+    """
+
+    def decorate(stand_in: _StandIn) -> _StandIn:
+        for name in dir(real_class):
+            if not name.startswith("__") and not hasattr(stand_in, name):
+                setattr(stand_in, name, _Forwarder(name, callable(getattr(real_class, name))))
+        return stand_in
+
+    return decorate
+
+
+class _Forwarder:
+    """A descriptor that reads a field, or calls a method, of a stand-in's cygrpc call."""
+
+    def __init__(self, name: str, is_method: bool) -> None:
+        self._name = name
+        self._is_method = is_method
+
+    def __get__(self, stand_in: StandInCall | None, _: object = None) -> Any:
+        if stand_in is None:
+            return self
+        if self._is_method:
+            return functools.partial(self._call, stand_in)
+        return None if stand_in._real is None else getattr(stand_in._real, self._name)
+
+    def _call(self, stand_in: StandInCall, /, *arguments: Any, **keywords: Any) -> Any:
+        call = operator.methodcaller(self._name, *arguments, **keywords)
+        if stand_in._real is not None:
+            return call(stand_in._real)
+        stand_in._added_calls += (call,)
+        return None

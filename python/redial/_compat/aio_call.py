@@ -15,8 +15,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from grpc._cython import cygrpc
-
 from .._base.threads import call_on
 from .._supervised.calls import (
     CANCELLED,
@@ -28,7 +26,7 @@ from .._supervised.calls import (
     make_ending,
 )
 from .._supervised.handle import Handle
-from .additions import PassesOnAdditions, for_real_channel
+from .additions import StandInCall, for_real_channel
 from .credentials import with_timed_plugins
 from .real_channel import RealChannel
 from .status import Result
@@ -41,7 +39,7 @@ _HEADERS_WERE_NEVER_WRITTEN = (
 )
 
 
-class AioCallBase(Call, PassesOnAdditions):
+class AioCallBase(Call, StandInCall):
     """Begins and ends an asyncio call. The subclass AioCall adds the messages of streams.
 
     While there is no connection, the call waits in Python and gRPC does not know of it. Once there
@@ -52,7 +50,6 @@ class AioCallBase(Call, PassesOnAdditions):
     Threads other than the event loop's may use only the methods that are inherited from Call.
     """
 
-    _real_class = getattr(cygrpc, "_AioCall", None)
     _status: Any = None
     # True if a new cygrpc call may be made when gRPC fails the current one unsent.
     _may_restart = False

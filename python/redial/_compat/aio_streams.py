@@ -18,6 +18,7 @@ from grpc._cython import cygrpc
 from grpc.aio._call import _create_rpc_error
 
 from .._supervised.calls import AWAIT_STATUS_OF_UNANSWERED_STREAM_FOR, MOST_BYTES_KEPT, OK
+from .additions import forwards_additions_of
 from .aio_call import AioCallBase
 
 
@@ -44,6 +45,7 @@ class _Requests:
         self.resending: asyncio.Task[None] | None = None
 
 
+@forwards_additions_of(cygrpc._AioCall)
 class AioCall(AioCallBase):
     """Stands in for cygrpc._AioCall, and has the same public methods.
 

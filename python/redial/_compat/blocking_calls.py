@@ -38,7 +38,7 @@ from .._supervised.calls import (
 )
 from .._supervised.connection import Connection
 from .._supervised.handle import Handle
-from .additions import PassesOnAdditions, for_real_channel
+from .additions import StandInCall, for_real_channel, forwards_additions_of
 from .credentials import with_timed_plugins
 from .real_channel import RealChannel
 from .replay import INITIAL_METADATA, STATUS, WRITE, Batch, Replay, renew
@@ -53,7 +53,7 @@ _SendInitialMetadata = cygrpc.SendInitialMetadataOperation
 _CLOSED = "Cannot invoke RPC on closed channel!"
 
 
-class _Call(Call, PassesOnAdditions):
+class _Call(Call, StandInCall):
     """One call of the user's, which stands in for the Cython (cygrpc) call.
 
     While there is no connection, the call waits in Python and gRPC does not know of it. Once there
@@ -271,13 +271,13 @@ class _Call(Call, PassesOnAdditions):
             self.real_channel.calls.discard(self)
 
 
+@forwards_additions_of(getattr(cygrpc, "SegregatedCall", object))
 class BlockingCall(_Call):
     """A call for which the user's thread blocks until the response arrives.
 
     It has one request or a stream of them, and one response.
     """
 
-    _real_class = getattr(cygrpc, "SegregatedCall", None)
     _fate: RealChannel | Ending | None = None
     _over: Signal | None = None
 
@@ -411,10 +411,10 @@ class BlockingCall(_Call):
         return self.ending
 
 
+@forwards_additions_of(getattr(cygrpc, "IntegratedCall", object))
 class BackgroundCall(_Call):
     """The call behind a future or a stream of responses. Its events go to a callback."""
 
-    _real_class = getattr(cygrpc, "IntegratedCall", None)
     # While the call waits for a connection, this identifies the task in `connection.timetable` that
     # will end the call at its deadline.
     _alarm = 0

@@ -292,9 +292,11 @@ def _read_state(real_channel: RealChannel, last_state: int, wakes: bool, may_pau
     state = real_channel.state()
     if not may_pause or state not in (last_state, CONNECTING):
         return state
-    if real_channel.wait(state) and real_channel.state() == CONNECTING:
-        real_channel.wait(CONNECTING)
-    return real_channel.state()
+    has_changed = real_channel.wait(state)
+    state = real_channel.state()
+    if has_changed and state == CONNECTING and real_channel.wait(CONNECTING):
+        return real_channel.state()
+    return state
 
 
 def _cancel_calls_if_stuck(retired: RealChannel) -> None:

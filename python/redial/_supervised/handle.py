@@ -164,7 +164,9 @@ class Handle:
         later. If `open` could not create a Connection object, as with a bad target, the result is a
         status that says why.
         """
-        if connection := self.own_connection() if self._service.is_inherited else self.connection:
+        if self._service.is_inherited:
+            self.own_connection()
+        if connection := self.connection:
             member = call.member = self.member
             if not member.has_been_used:
                 member.note_first_use()
