@@ -57,9 +57,8 @@ IN_ON_CONNECT: contextvars.ContextVar[tuple[object, Job] | None] = contextvars.C
 )
 
 _LOOK_FOR_STRANDED_EVERY = 0.05
-# Before sending a call, redial makes a system call to check that the server has not hung up. It
-# skips the check for this many seconds after the server has answered a call. Little is lost by
-# that, because the server could also hang up just after a check.
+# For this many seconds after the server has answered a call, new calls are sent without first
+# testing the connection. If it has just ended, gRPC fails them unsent, and redial makes them again.
 _JUST_ANSWERED = 0.0005
 
 
@@ -106,6 +105,8 @@ class Connection:
         # thread that all connections share.
         self.timetable = Timetable("calls")
         self._every_call_needs_rule = plan.has_retry_policy or not plan.supplies_sockets
+        # If gRPC could keep a call in its queue, the connection is tested before every call.
+        self._trusts_answer_for = 0 if self._every_call_needs_rule else _JUST_ANSWERED
         self._events = Events(plan, lambda: getattr(owner(), "on_event", None))
         # Each watcher is called at every change of state.
         self._watchers: set[Callable[[], object]] = set()
@@ -171,20 +172,12 @@ class Connection:
             real_channel.calls.add(call)
             call.real_channel, call.socket, call.sent_at = real_channel, self._socket, now
             try:
-                # The connection is lost if the channel has left READY or the socket has ended. With
-                # `uses_twins`, only the socket is tested. Such a call travels on a duplicate
-                # ("twin") of `real_channel`, which stays IDLE until its first call.
-                if (
-                    not call.member.uses_twins
-                    and real_channel.cython_channel.check_connectivity_state(False) != READY
-                ) or (
-                    now - real_channel.answered_at >= _JUST_ANSWERED and self.supervisor.has_ended()
+                if now >= real_channel.answered_at + self._trusts_answer_for and self._seems_lost(
+                    real_channel, call.member
                 ):
                     self.service.post_quietly(channels.note_loss, real_channel)
                 elif channels.open is real_channel:
                     return real_channel
-            except ValueError:  # the real channel has been closed meanwhile
-                pass
             except BaseException:
                 real_channel.calls.discard(call)
                 raise
@@ -215,6 +208,13 @@ class Connection:
             self.supervisor.ask("watchers", any=False)
         if self._watchers:  # another thread may have added one meanwhile
             self.supervisor.ask("watchers", any=True)
+
+    def _seems_lost(self, real_channel: RealChannel, member: Member) -> bool:
+        """Whether the socket has ended, or `real_channel` has left READY."""
+        # A member with `uses_twins` makes its calls on a duplicate of `real_channel`. It must not
+        # take the lock of `real_channel`, so for such a member only the socket is tested.
+        has_left_ready = not member.uses_twins and real_channel.state() != READY
+        return has_left_ready or self.supervisor.has_ended()
 
     def _route_without_connection(self, call: Call) -> RealChannel | Ending | None:
         if self.is_closed or call.member.has_left:
