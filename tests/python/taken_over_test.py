@@ -58,7 +58,7 @@ class Step:
         return request, {"timeout": self.timeout, "wait_for_ready": self.wait_for_ready}
 
     def name(self, error):
-        is_shared_fault = self.server_ages and self.kind != "unary_unary" and wrote_too_late(error)
+        is_shared_fault = self.kind != "unary_unary" and self.server_ages and wrote_too_late(error)
         return "wrote too late" if is_shared_fault else error.code().name
 
     def outcomes(self):
