@@ -13,7 +13,8 @@ namespace redial::internal {
 struct Http2Error {
   std::string name;     // such as "HTTP/2 error 2, INTERNAL_ERROR"
   const char* meaning;  // what the error means, and what to do about it
-  // Set only if this error means that all other calls would fail in the same way as this one.
+  // The cause to report for the whole connection, if the error means that every call will fail.
+  // Unset for an error that may affect only one call.
   std::optional<Cause> cause;
 };
 

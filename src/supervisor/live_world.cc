@@ -18,8 +18,8 @@ namespace {
 // Each probe uses file descriptors, which a process with many connections may be short of.
 constexpr int kMostProbesAtOnce = 256;
 
-// If a lost connection is noticed within this time of the process resuming from suspension, the
-// loss may have happened much earlier.
+// A process that has been stopped, as by SIGSTOP, notices a lost connection only when it resumes.
+// So if a loss is noticed within this time of resuming, the time of the loss counts as unknown.
 constexpr absl::Duration kCatchUpAfterStop = absl::Seconds(1);
 
 int local_pollers = 0;

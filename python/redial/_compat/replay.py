@@ -97,9 +97,11 @@ class Replay:
     def take(self, event: Any, was_refused: bool) -> list[Any] | None:
         """Handles a completion event from cygrpc, and returns the events to pass on to grpcio.
 
-        While the stream might still be restarted, `event` may be withheld and returned later.
-        `was_refused` is True if `event` is a status which shows that gRPC never sent the call. Once
-        such a call has delivered all its events, this returns None: the stream must be restarted.
+        The list is empty if `event` is being withheld, in case the stream has to be restarted.
+
+        Pass `was_refused` for a status which shows that gRPC never sent the cygrpc call. That
+        call's events are then dropped. At its last event the result is None, which tells the caller
+        to restart the stream on a new cygrpc call.
         """
         self._events_due -= 1
         self._was_refused |= was_refused

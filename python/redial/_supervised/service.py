@@ -133,7 +133,11 @@ class Service:
         return self._thread == threading.get_ident()
 
     def take_pause(self) -> bool:
-        """Whether the caller may block briefly. Only one caller may in each pass of the loop."""
+        """Asks for permission to block this service's thread briefly, and returns the answer.
+
+        Permission is given only once in each pass of the thread's loop, so that the pauses of many
+        connections do not add up.
+        """
         may_pause, self._may_pause = self._may_pause, False
         return may_pause
 

@@ -18,7 +18,7 @@ constexpr int kFirstReleaseWithOwnPoller = 1068;
 constexpr absl::Duration kLookInEvery = absl::Milliseconds(100);
 constexpr absl::Duration kLookInFor = absl::Milliseconds(1);
 constexpr absl::Duration kReadAfterNewsFor = absl::Milliseconds(20);
-// Long enough for a handshake with a server on this machine.
+// How long StartAndPollHere() polls at most. A handshake with a server on this machine takes less.
 constexpr absl::Duration kPollHereFor = absl::Milliseconds(5);
 
 // True while the current thread is in StartAndPollHere(). That thread is about to poll the
