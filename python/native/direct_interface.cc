@@ -5,8 +5,7 @@
 #include "mutators.h"
 #include "options/environment.h"
 
-using redial::python::DriverHandle;
-using redial::python::PlanHandle;
+namespace redial::python {
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -15,7 +14,7 @@ extern "C" {
 // is valid until this thread calls again.
 const char* RedialEnvironment() {
   thread_local std::string key;
-  key = redial::internal::EnvironmentKey();
+  key = internal::EnvironmentKey();
   return key.c_str();
 }
 
@@ -23,13 +22,13 @@ const char* RedialEnvironment() {
 // Python got that pointer earlier, by calling RedialAsk() with the request name "plan". Python must
 // pass the result to RedialFreeDriver().
 DriverHandle* RedialNewDriver(const PlanHandle* plan, int64_t id) {
-  return new DriverHandle(std::make_shared<redial::python::PythonDriver>(id, *plan));
+  return new DriverHandle(std::make_shared<PythonDriver>(id, *plan));
 }
 
 void RedialFreeDriver(const DriverHandle* driver) {
   if (!(*driver)->has_started()) return delete driver;
   // A started driver cancels timers as it is destroyed. Dispatch() saves waking the event loop.
-  redial::internal::Dispatch([driver] { delete driver; });
+  internal::Dispatch([driver] { delete driver; });
 }
 
 void RedialFreePlan(const PlanHandle* plan) { delete plan; }
@@ -39,12 +38,12 @@ grpc_socket_mutator* RedialMakeMutator(const DriverHandle* driver, int64_t numbe
   return (*driver)->MakeMutator(number);
 }
 
-void RedialReturnMutator(grpc_socket_mutator* mutator) { redial::python::ReturnMutator(mutator); }
+void RedialReturnMutator(grpc_socket_mutator* mutator) { ReturnMutator(mutator); }
 
 void RedialStart(const DriverHandle* driver, bool wants_ready) { (*driver)->Start(wants_ready); }
 
 void RedialSetState(const DriverHandle* driver, int state, bool answered) {
-  (*driver)->SetState(static_cast<redial::internal::ChannelState>(state), answered);
+  (*driver)->SetState(static_cast<internal::ChannelState>(state), answered);
 }
 
 void RedialNoteCalls(const DriverHandle* driver, int64_t waiting, bool any_is_impatient,
@@ -68,3 +67,5 @@ void RedialClose(const DriverHandle* driver) { (*driver)->Close(); }
 void RedialFlush(const DriverHandle* driver) { (*driver)->Flush(); }
 }
 #pragma GCC visibility pop
+
+}  // namespace redial::python
