@@ -6,6 +6,12 @@
 #include "options/environment.h"
 
 namespace redial::python {
+namespace {
+
+// Holds the text that RedialEnvironment() last returned on this thread.
+thread_local std::string latest_environment;
+
+}  // namespace
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -13,9 +19,8 @@ extern "C" {
 // Returns a text that changes whenever an environment variable that affects channels does. The text
 // is valid until this thread calls again.
 const char* RedialEnvironment() {
-  thread_local std::string key;
-  key = internal::EnvironmentKey();
-  return key.c_str();
+  latest_environment = internal::EnvironmentKey();
+  return latest_environment.c_str();
 }
 
 // Creates the C++ object for one connection. `plan` points to the channel's validated settings.

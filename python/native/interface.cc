@@ -18,6 +18,9 @@
 namespace redial::python {
 namespace {
 
+// Holds the text that RedialAsk() last returned on this thread.
+thread_local std::string latest_answer;
+
 Json Failure(const absl::Status& status) {
   return {{"error", std::string(status.message())},
           {"is_bad_input", absl::IsInvalidArgument(status)}};
@@ -138,7 +141,7 @@ Json AnswerOrFail(const DriverHandle* driver, const char* what, const char* text
 // this thread asks again.
 extern "C" [[gnu::visibility("default")]] const char* RedialAsk(
     const redial::python::DriverHandle* driver, const char* what, const char* arguments) {
-  thread_local std::string answer;
+  std::string& answer = redial::python::latest_answer;
   answer = redial::internal::Dump(redial::python::AnswerOrFail(driver, what, arguments));
   return answer.c_str();
 }
