@@ -1,4 +1,3 @@
-#include "grpc/compat/queue.h"
 #include "grpc/open.h"
 #include "redial/redial.h"
 #include "supervisor/waits.h"
@@ -7,10 +6,9 @@ namespace redial {
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(std::string_view target,
                                                        const Options& options) {
-  const auto opened = internal::Prepare({std::string(target)}, options);
+  const auto opened = internal::Open({std::string(target)}, options);
   if (!opened.ok()) return opened.status();
   const auto& [channel, state] = opened->front();
-  internal::StartAndPollHere([&state = state] { state->Start(); }, *channel);
   absl::Status status =
       internal::WaitForOne(state->published(), absl::InfiniteDuration(), /*since_open=*/true);
   if (status.ok()) return channel;

@@ -1,6 +1,5 @@
 #include "grpc/compat/queue.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_split.h>
 #include <grpcpp/grpcpp.h>
 
@@ -18,12 +17,6 @@ constexpr int kFirstReleaseWithOwnPoller = 1068;
 constexpr absl::Duration kLookInEvery = absl::Milliseconds(100);
 constexpr absl::Duration kLookInFor = absl::Milliseconds(1);
 constexpr absl::Duration kReadAfterNewsFor = absl::Milliseconds(20);
-// How long StartAndPollHere() polls at most. A handshake with a server on this machine takes less.
-constexpr absl::Duration kPollHereFor = absl::Milliseconds(5);
-
-// True while the current thread is in StartAndPollHere(). That thread is about to poll the
-// completion queue itself, so it need not wake the thread that usually does.
-thread_local bool will_poll_here = false;
 
 // Owns the completion queue, and passes its completions to the event loop. It is never destroyed,
 // which also keeps gRPC from shutting down while the loop is using it.
@@ -36,30 +29,22 @@ class QueueReader {
 
   [[noreturn]] void Run() {
     const bool stands_aside = GrpcRelease() < kFirstReleaseWithOwnPoller;
-    for (;;) DeliverOne(stands_aside ? AwaitTurn() : absl::InfiniteDuration());
-  }
-
-  // Waits up to `limit` for one completion, and passes it to the event loop.
-  void DeliverOne(absl::Duration limit) {
-    const gpr_timespec deadline =
-        limit == absl::InfiniteDuration()
-            ? gpr_inf_future(GPR_CLOCK_MONOTONIC)
-            : gpr_time_from_micros(absl::ToInt64Microseconds(limit), GPR_TIMESPAN);
-    void* tag = nullptr;
-    bool ok = false;
-    if (queue.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT)
-      Dispatch(Take(tag));
-  }
-
-  void WakeIfUrgent() {
-    const MutexLock lock(mutex_);
-    if (urgent_ > 0) wanted_.Signal();
+    for (;;) {
+      const absl::Duration limit = stands_aside ? AwaitTurn() : absl::InfiniteDuration();
+      const gpr_timespec deadline =
+          limit == absl::InfiniteDuration()
+              ? gpr_inf_future(GPR_CLOCK_MONOTONIC)
+              : gpr_time_from_micros(absl::ToInt64Microseconds(limit), GPR_TIMESPAN);
+      void* tag = nullptr;
+      bool ok = false;
+      if (queue.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT)
+        Dispatch(Take(tag));
+    }
   }
 
   void* Tag(Task task, bool urgent) {
     const MutexLock lock(mutex_);
-    if (urgent) ++urgent_;
-    if (urgent && !will_poll_here) wanted_.Signal();
+    if (urgent && urgent_++ == 0) wanted_.Signal();
     return new Completion{std::move(task), urgent};
   }
 
@@ -142,19 +127,6 @@ void* BackgroundTag(Task task) { return QueueReader::Get().Tag(std::move(task), 
 void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task task) {
   channel.NotifyOnStateChange(state, gpr_inf_future(GPR_CLOCK_MONOTONIC), GrpcQueue(),
                               QueueReader::Get().Tag(std::move(task), state != GRPC_CHANNEL_READY));
-}
-
-void StartAndPollHere(const Task& start, grpc::Channel& channel) {
-  if (GrpcRelease() >= kFirstReleaseWithOwnPoller) return start();
-  QueueReader& reader = QueueReader::Get();
-  const absl::Cleanup leave_the_rest = [&reader] {
-    will_poll_here = false;
-    reader.WakeIfUrgent();
-  };
-  will_poll_here = true;
-  start();
-  if (channel.GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_CONNECTING)
-    reader.DeliverOne(kPollHereFor);
 }
 
 void ReadSocketsNow() { QueueReader::Get().ReadNow(); }
