@@ -125,7 +125,6 @@ class Connection:
         # have been updated for. If `report.connections` exceeds it while there is no connection,
         # then a connection came and went before those calls could be sent.
         self._connections_offered = 0
-        self._socket = 0  # the serial number of the latest socket
         self._has_been_ready = False
         self._find_stranded_at = 0.0
 
@@ -170,7 +169,7 @@ class Connection:
         if real_channel := channels.open:
             now = time.monotonic()
             real_channel.calls.add(call)
-            call.real_channel, call.socket, call.sent_at = real_channel, self._socket, now
+            call.real_channel, call.socket, call.sent_at = real_channel, self.report.socket, now
             try:
                 if now >= real_channel.answered_at + self._trusts_answer_for and self._seems_lost(
                     real_channel, call.member
@@ -260,9 +259,9 @@ class Connection:
             call.waits_in_grpc = False
             if running[1].is_cancelled or real_channel.state() != READY:
                 return self.endings.describe(UNAVAILABLE)
-            return call.put_on(real_channel, self._socket)
+            return call.put_on(real_channel, self.report.socket)
         if call.has_bad_metadata():
-            return call.put_on(real_channel, self._socket + 1)
+            return call.put_on(real_channel, self.report.socket + 1)
         if call.time_left() <= 0 and not call.sent_at:
             return self.endings.describe(
                 DEADLINE_EXCEEDED, "Deadline Exceeded before the call began, for "
@@ -444,7 +443,7 @@ class Connection:
         self.wake_at = min(review_calls_at, self.channels.next_poll(now))
 
     def _take_report(self, report: Report) -> None:
-        self.report, self._socket, self.wake_at = report, report.socket, 0
+        self.report, self.wake_at = report, 0
         self._events.are_expected |= report.is_failing
         self._has_been_ready |= report.is_ready
         self.endings.forget_failure()
@@ -492,7 +491,7 @@ class Connection:
         return min(channels.next_tick(now), self.calls.own_budget_ends_at)
 
     def _start_call(self, call: Call) -> None:
-        call.start(call.put_on(self.channels.current, self._socket))
+        call.start(call.put_on(self.channels.current, self.report.socket))
 
     def _start_retries(self, call: Call) -> None:
         """Gives a waiting call to gRPC although there is no connection.
