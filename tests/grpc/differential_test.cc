@@ -104,7 +104,10 @@ class Scene {
  private:
   void StartServer() {
     ServerOptions settings;
-    if (trial_.behaviour == Behaviour::kAges)
+    // A trial that interrupts its call ends before the server does anything else. An age limit
+    // would race with the interruption: if the server's copy of the deadline passes first on an
+    // aged connection, gRPC 1.67 closes the socket and sends no status, on a plain channel too.
+    if (trial_.behaviour == Behaviour::kAges && trial_.interruption == Interruption::kNone)
       settings.arguments[GRPC_ARG_MAX_CONNECTION_AGE_MS] = 150;
     settings.on_request = [this](uint64_t id) {
       if (id == 0) return;
