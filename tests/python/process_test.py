@@ -15,14 +15,19 @@ from echo import eventually, run_python, serve
 from servers import PATIENCE, reserve_port, self_signed
 
 OWN_NETWORK = Path(__file__).parents[1] / "support/own_network.sh"
-# Just after its last channel has closed, gRPC 1.51 can hang or crash in a fork. On a busy machine
-# that happens about once in 20 runs, with a plain channel as with redial's.
+# On a busy machine, gRPC 1.51's own fork handlers hang or crash in about one fork in 30 that
+# closely follows a call or a close. They do so with a plain channel as with redial's.
 FORK_TRIES = 4 if grpc.__version__.startswith("1.51.") else 1
 PRELUDE = """
 import os, signal, sys, threading, time
 import grpc, redial
 target = sys.argv[1]
 def say(channel): return channel.unary_unary("/echo/Unary")(b"hi", timeout=20).decode()
+def fork():
+    signal.alarm(5)
+    pid = os.fork()
+    signal.alarm(0)
+    return pid
 """
 
 
@@ -204,10 +209,7 @@ maker = {maker}
 channel = maker.insecure_channel(target, [("grpc.use_local_subchannel_pool", 1)])
 say(channel)
 {before}
-signal.alarm(5)
-is_child = os.fork() == 0
-signal.alarm(0)
-if is_child:
+if fork() == 0:
     signal.alarm(3 if maker is grpc else 20)
     own = maker.insecure_channel("{own}", [("grpc.use_local_subchannel_pool", 1)])
     try: print(say(own), flush=True)
@@ -231,12 +233,21 @@ print(say(maker.insecure_channel(target)))"""
                 )
                 self.assertIn(ours.stdout, allowed, ours.stderr)
 
+    def test_first_channel_does_not_sit_through_a_backoff_in_the_self_test(self):
+        script = """
+from redial._supervised import self_test, service
+self_test._BACKOFF_MS, self_test._PATIENCE = 3_600_000, 3600
+print(say(redial.insecure_channel(target)), *service.current().abilities)"""
+        with serve(self.v4):
+            done = run_python(PRELUDE + script, self.v4)
+        self.assertEqual(done.stdout, "hi True True\n", done.stderr)
+
     def test_inherited_channel_works_or_says_why_and_the_parent_goes_on(self):
         script = (
             PRELUDE
             + """
 channel = redial.connect(target)
-if os.fork() == 0:
+if fork() == 0:
     try: print(say(channel), flush=True)
     except grpc.RpcError as error: print("forked" in error.details() and "forked", flush=True)
     channel.close()
@@ -246,9 +257,11 @@ print(os.waitstatus_to_exitcode(os.wait()[1]), say(channel))"""
         # With the variable on, some builds of grpcio end every child by themselves, with status 64.
         for support, expected in (("1", "(hi|forked)\n3|64"), ("0", "forked\n3")):
             with serve(self.v4):
-                done = run_python(
-                    script, self.v4, env={**os.environ, "GRPC_ENABLE_FORK_SUPPORT": support}
-                )
+                variables = {**os.environ, "GRPC_ENABLE_FORK_SUPPORT": support}
+                for _ in range(FORK_TRIES):
+                    done = run_python(script, self.v4, env=variables)
+                    if done.returncode != -signal.SIGALRM:  # fork() has returned
+                        break
             self.assertRegex(done.stdout, f"^({expected}) hi\n$", done.stderr)
 
 

@@ -157,6 +157,8 @@ class SharingTest(unittest.TestCase):
                     lambda _, began=began, release=release: (began.set(), release.wait(PATIENCE))
                 )
                 eventually(lambda stuck=stuck: len(requests) > 2 * stuck)
+                # The server can have the request before the thread that sent it has noted so.
+                eventually(lambda future=future: future._call._real)
                 future._call.cancel_in_grpc("so that grpcio's thread runs the callback")
                 self.assertTrue(began.wait(PATIENCE))
                 self.assertEqual(begin(channels[1 - stuck]).result(PATIENCE / 2), b"hi")

@@ -35,7 +35,7 @@ RETRIES = {
     "retryableStatusCodes": ["UNAVAILABLE"],
 }
 RETRY_POLICY = json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": RETRIES}]})
-YEAR = 365 * 86400
+SHORT_DEADLINE, YEAR = 0.1, 365 * 86400
 
 
 class Step:
@@ -48,8 +48,10 @@ class Step:
         # What the server does with the call. It fails a stream at the first request.
         self.request = draw.choice((b"hi", b"hi", b"fail", b"block"))
         self.ending = draw.choice(("deadline", "interrupt")) if self.request == b"block" else None
-        if self.ending == "deadline":
-            self.timeout = 0.1
+        # On any channel, gRPC can leave a call unfinished for good if its deadline passes between
+        # two retries. So only a call that can reach the server gets a short deadline.
+        if self.ending == "deadline" and self.server != "is away":
+            self.timeout = SHORT_DEADLINE
 
     def arguments(self):
         request = self.request
@@ -65,8 +67,8 @@ class Step:
         return [*self._intended_outcomes(), "wrote too late"]
 
     def _intended_outcomes(self):
-        if self.server == "is away":  # its retries can outlast a short deadline
-            return ["UNAVAILABLE"] + ["DEADLINE_EXCEEDED"] * (self.ending == "deadline")
+        if self.server == "is away":
+            return ["UNAVAILABLE"]
         if self.ending == "deadline":  # an ageing server has the deadline too, and then hangs up
             return ["DEADLINE_EXCEEDED"] + ["UNAVAILABLE"] * self.server_ages
         if self.ending == "interrupt":
@@ -167,11 +169,15 @@ class TakenOverTest(unittest.TestCase):
         faults = ["UNAVAILABLE"] * step.follows_loss
         if step.kind.startswith("stream"):
             faults += ["INTERNAL", "CANCELLED"] * is_asyncio  # for a write that came after the end
-        if step.server != "stays":
-            # grpcio 1.51 can hang for good on a stream that is the first to meet a lost connection.
+        # A simple call goes first in two cases, in each of which grpcio can hang for good. One is a
+        # stream that is the first to meet a lost connection. The other is a deadline that passes
+        # between two retries, so that step is left out if the channel is still backing off.
+        has_short_deadline = step.timeout == SHORT_DEADLINE
+        if step.server != "stays" or has_short_deadline:
             first = Step(random.Random(0))
             vars(first).update(kind="unary_unary", request=b"hi", ending=None, timeout=PATIENCE)
-            call(first)
+            if call(first) == "UNAVAILABLE" and has_short_deadline:
+                return
         self.assertIn(call(step), [*step.outcomes(), *faults])
 
     def test_blocking(self):

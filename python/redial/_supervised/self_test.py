@@ -38,10 +38,15 @@ def find_abilities(service: Service) -> Abilities:
 
 
 def _test(service: Service) -> Abilities:
-    """Makes two channels dial with one mutator, and counts how often gRPC calls the mutator.
+    """Asks three channels with one mutator to dial, and counts how often gRPC calls the mutator.
 
     The mutator makes each dial fail. If gRPC never calls the mutator, the dial still fails, because
     the address is unreachable.
+
+    The first two channels have equal arguments, so the second does not dial if they share a
+    subchannel. An old gRPC then lets the second channel fail only after a backoff, which is too
+    long to wait for. So the third channel, whose arguments differ, is waited for instead. It is
+    asked to dial last, and by the time it has failed, the second would have dialled too.
     """
     test = service.core.ask("test_hand_off")
     options = [
@@ -49,22 +54,26 @@ def _test(service: Service) -> Abilities:
         ("grpc.enable_http_proxy", 0),
         ("grpc.initial_reconnect_backoff_ms", _BACKOFF_MS),
     ]
+    unshared = [*options, ("grpc.use_local_subchannel_pool", 1)]
     try:
-        both = [RealChannel.open(test["uri"], options, None) for _ in range(2)]
+        first, second, third = (
+            RealChannel.open(test["uri"], one, None) for one in (options, options, unshared)
+        )
     except (TypeError, ValueError):
         return Abilities()
     began = time.monotonic()
-    for real_channel in both:
-        _await_failure(real_channel, began + _PATIENCE)
+    _await_failure(first, began + _PATIENCE)
+    second.state(wake=True)
+    _await_failure(third, began + _PATIENCE)
     dials = service.core.ask("test_hand_off")["dials"] - test["dials"]
     may_have_redialled = time.monotonic() - began > _BACKOFF_MS / 2000
     if service.is_forked:
         # This wait hangs unless gRPC's timers survived the fork. `_test_in_child` detects the hang.
-        both[0].wait(FAILED)
-    for real_channel in both:
+        first.wait(FAILED)
+    for real_channel in (first, second, third):
         real_channel.close()
     service.may_fork_at = time.monotonic() + FAILED_CHANNEL_LINGERS_FOR
-    return Abilities(dials > 0, dials == 1 or (dials > 1 and may_have_redialled))
+    return Abilities(dials > 0, dials == 2 or (dials > 2 and may_have_redialled))
 
 
 def _await_failure(real_channel: RealChannel, deadline: float) -> None:

@@ -15,40 +15,76 @@ namespace {
 // first backoff, so no channel dials twice within it.
 constexpr auto kWaitForDial = std::chrono::milliseconds(100);
 
-// Makes `channels` channels that share one socket mutator, which refuses every connection attempt,
-// and waits for each to fail. Returns how often the mutator was called, or nullopt if the test
-// could not be finished.
-std::optional<int> CountDials(int channels) {
-  const auto dials = std::make_shared<std::atomic<int>>(0);
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetSocketMutator(MakeSocketMutator([dials](int /*fd*/) {
-    ++*dials;
-    return false;
-  }));
-  const auto deadline = std::chrono::system_clock::now() + kWaitForDial;
-  std::vector<std::shared_ptr<grpc::Channel>> all(channels);
-  for (std::shared_ptr<grpc::Channel>& channel : all) {
-    channel =
-        grpc::CreateCustomChannel(NowhereUri(1), grpc::InsecureChannelCredentials(), arguments);
-    for (grpc_connectivity_state state;
-         (state = channel->GetState(/*try_to_connect=*/true)) != GRPC_CHANNEL_TRANSIENT_FAILURE;) {
-      if (!channel->WaitForStateChange(state, deadline)) return std::nullopt;
-    }
+// Makes channels that all have one socket mutator, which counts their dials and refuses each.
+class RefusedDials {
+ public:
+  RefusedDials() {
+    arguments_.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    arguments_.SetSocketMutator(MakeSocketMutator([dials = dials_](int /*fd*/) {
+      ++*dials;
+      return false;
+    }));
   }
-  const bool is_late = std::chrono::system_clock::now() > deadline;
-  return is_late || !HasSpareDescriptors(1) ? std::nullopt : std::optional(dials->load());
+
+  // Makes a channel and asks it to connect.
+  grpc::Channel& Begin() {
+    channels_.push_back(
+        grpc::CreateCustomChannel(NowhereUri(1), grpc::InsecureChannelCredentials(), arguments_));
+    channels_.back()->GetState(/*try_to_connect=*/true);
+    return *channels_.back();
+  }
+
+  // Keeps the channels that are made from now on from sharing a subchannel with any other.
+  void StopSharing() { arguments_.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1); }
+
+  void AwaitFailure(grpc::Channel& channel) const {
+    grpc_connectivity_state state = channel.GetState(/*try_to_connect=*/true);
+    while (state != GRPC_CHANNEL_TRANSIENT_FAILURE && channel.WaitForStateChange(state, deadline_))
+      state = channel.GetState(/*try_to_connect=*/true);
+  }
+
+  // Returns how often the mutator has been called, or nullopt if the count proves nothing, because
+  // the machine was short of time or of descriptors.
+  std::optional<int> Count() const {
+    const bool is_late = std::chrono::system_clock::now() >= deadline_;
+    return is_late || !HasSpareDescriptors(1) ? std::nullopt : std::optional(dials_->load());
+  }
+
+ private:
+  const std::shared_ptr<std::atomic<int>> dials_ = std::make_shared<std::atomic<int>>(0);
+  const std::chrono::system_clock::time_point deadline_ =
+      std::chrono::system_clock::now() + kWaitForDial;
+  grpc::ChannelArguments arguments_;
+  std::vector<std::shared_ptr<grpc::Channel>> channels_;
+};
+
+bool TestMutator() {
+  RefusedDials dials;
+  dials.AwaitFailure(dials.Begin());
+  return dials.Count() != 0;
+}
+
+// The second channel does not dial if it shares the first one's subchannel. An old gRPC then lets
+// it fail only after a backoff, which is too long to wait for. So a third channel, which cannot
+// share, is waited for instead. By the time that one has failed, the second would have dialled too.
+bool TestSharing() {
+  RefusedDials dials;
+  dials.AwaitFailure(dials.Begin());
+  dials.Begin();
+  dials.StopSharing();
+  dials.AwaitFailure(dials.Begin());
+  return dials.Count().value_or(2) == 2;
 }
 
 }  // namespace
 
 bool GrpcCallsTheMutator() {
-  static const bool kCalls = CountDials(/*channels=*/1) != 0;
+  static const bool kCalls = TestMutator();
   return kCalls;
 }
 
 bool ChannelsShareSubchannels() {
-  static const bool kShare = CountDials(/*channels=*/2).value_or(1) == 1;
+  static const bool kShare = TestSharing();
   return kShare;
 }
 
