@@ -35,7 +35,7 @@ def main(words: list[str]) -> int:
         return int(request["exit_code"])
     everything = [Settings(target, None, None, {}) for target in request["targets"]]
     for settings in everything:
-        settings.request["is_of_command"] = True
+        settings.is_of_command = True
     try:
         results = (
             _check(everything) if request["check"] else _wait(core, everything, request["any"])

@@ -175,13 +175,13 @@ void ChannelSockets::WatchLatest(FdWatch& watch, Task on_end) {
   const MutexLock lock(mutex_);
   const Entry* latest = FindLatest();
   if (latest == nullptr || !latest->IsOpen()) return;
-  watch.SetOnce(latest->fd, EPOLLRDHUP,
-                [self = shared_from_this(), entry = *latest, on_end = std::move(on_end)] {
-                  const std::optional<PeerActivity> peer = ReadPeerActivity(entry.fd);
-                  const bool gave_notice = peer && peer->since_data <= kGoawayComesWithin;
-                  if (!gave_notice && entry.IsOpen()) self->last_broken_ = entry.number;
-                  on_end();
-                });
+  watch.Set(latest->fd, EPOLLRDHUP | EPOLLONESHOT,
+            [self = shared_from_this(), entry = *latest, on_end = std::move(on_end)] {
+              const std::optional<PeerActivity> peer = ReadPeerActivity(entry.fd);
+              const bool gave_notice = peer && peer->since_data <= kGoawayComesWithin;
+              if (!gave_notice && entry.IsOpen()) self->last_broken_ = entry.number;
+              on_end();
+            });
 }
 
 void ChannelSockets::ForgetClosed() {

@@ -8,6 +8,7 @@ namespace redial::internal {
 namespace {
 
 constexpr int kLastReleaseWithoutIdleTimeout = 1051;
+constexpr absl::Duration kGrpcsDialTimeout = absl::Seconds(20);
 constexpr absl::Duration kShortestBackoffThatGrpcTakes = absl::Milliseconds(100);
 // gRPC randomly varies its backoff by up to 20%. To make gRPC's timer always fire after one of
 // redial's timers, give gRPC redial's delay times this factor (1.3 * 0.8 is still above 1).
@@ -152,9 +153,22 @@ Arguments MakeArguments(const Plan& plan, DialTiming timing) {
 
 Arguments MakeSupervisedArguments(const Plan& plan, DialTiming timing) {
   Arguments arguments = MakeArguments(plan, timing);
-  // The global pool is safe here: the socket mutator is an argument too, so only redial's own
-  // channels can have equal arguments and share the subchannel.
-  if (plan.is_shared) arguments.erase("grpc.use_local_subchannel_pool");
+  // gRPC copies the arguments many times for each connection. On gRPC 1.51 each one adds over 1% to
+  // the time of connecting, so those that would change nothing are left out.
+  //
+  // redial's socket mutator is an argument too. So even in the global pool, a channel shares a
+  // subchannel only with channels to which redial has given the same mutator.
+  const bool has_mutator = plan.driver.calls_mutator && !plan.driver.has_socket_hooks;
+  if (has_mutator || plan.is_shared) arguments.erase("grpc.use_local_subchannel_pool");
+  // With the hand-off, the backoff and the dial timeout need only be no shorter than the initial
+  // backoff. gRPC never lets a dial time out before the backoff ends, and by default lets a backoff
+  // grow. The user's values for these two arguments still have to be overridden.
+  const absl::Duration initial = ChooseBackoff(plan, timing).initial;
+  const bool defaults_serve = timing == DialTiming::kHandOff && initial >= kGrpcsDialTimeout &&
+                              initial <= Backoff::GrpcSpec().max;
+  for (const char* name : {"grpc.min_reconnect_backoff_ms", "grpc.max_reconnect_backoff_ms"}) {
+    if (defaults_serve && plan.driver.arguments.count(name) == 0) arguments.erase(name);
+  }
   return arguments;
 }
 

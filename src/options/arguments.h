@@ -25,9 +25,8 @@ enum class DialTiming {
 // that the user gave.
 Arguments MakeArguments(const Plan& plan, DialTiming timing);
 // Like MakeArguments(), for a channel that carries the program's calls rather than a diagnostic
-// channel. MakeArguments() always gives a channel a private subchannel pool. If `plan.is_shared` is
-// true, this function leaves that argument out, so that channels with equal arguments share one
-// subchannel.
+// channel. This leaves out the arguments that such a channel does not need. One of them is the
+// private subchannel pool, so channels with the same socket mutator share one subchannel.
 Arguments MakeSupervisedArguments(const Plan& plan, DialTiming timing);
 
 // How long gRPC lets a keepalive ping go unanswered. Infinite if it sends none.

@@ -67,6 +67,8 @@ class Loop {
   // been destroyed.
   std::unordered_map<uint64_t, Task> watches;
   uint64_t last_watch = 0;
+  // The id of the latest watch on each descriptor number.
+  std::unordered_map<int, uint64_t> latest_watches;
   static inline thread_local bool in_turn = false;
 
  private:
@@ -192,19 +194,15 @@ void FdWatch::Set(int fd, uint32_t events, Task task) {
   fd_ = fd;
   id_ = ++loop->last_watch;
   loop->watches[id_] = std::move(task);
+  loop->latest_watches[fd] = id_;
   loop->Control(EPOLL_CTL_ADD, fd, events, id_);
 }
 
-void FdWatch::SetOnce(int fd, uint32_t events, Task task) {
-  Set(fd, events | EPOLLONESHOT, std::move(task));
-  // Another thread may close `fd` at any time, and its number may then be reused. Forget `fd`, so
-  // that Cancel() cannot remove an unrelated descriptor from epoll.
-  fd_ = -1;
-}
-
 void FdWatch::Cancel() {
-  if (fd_ >= 0) loop->Control(EPOLL_CTL_DEL, std::exchange(fd_, -1), 0, 0);
-  if (id_ != 0) loop->watches.erase(std::exchange(id_, 0));
+  if (id_ == 0) return;
+  // If the descriptor has been closed, a later watch may have got the same number.
+  if (loop->latest_watches[fd_] == id_) loop->Control(EPOLL_CTL_DEL, fd_, 0, 0);
+  loop->watches.erase(std::exchange(id_, 0));
 }
 
 }  // namespace redial::internal

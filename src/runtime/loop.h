@@ -53,8 +53,9 @@ class Timer {
   Task task_;
 };
 
-// Runs a task whenever a descriptor is ready. Cancel it before closing the descriptor. Use only on
-// the event-loop thread.
+// Runs a task whenever a descriptor is ready. Cancel it before closing the descriptor. If another
+// thread may close the descriptor at any moment, watch with EPOLLONESHOT: a duplicate of the
+// descriptor would otherwise keep the event coming. Use only on the event-loop thread.
 class FdWatch {
  public:
   FdWatch() = default;
@@ -64,9 +65,6 @@ class FdWatch {
 
   // `events` is a mask of epoll events, such as EPOLLIN. The task may destroy the watch.
   void Set(int fd, uint32_t events, Task task);
-  // Like Set(), for a descriptor that another thread may close at any moment. The task runs at most
-  // once.
-  void SetOnce(int fd, uint32_t events, Task task);
   void Cancel();
 
  private:

@@ -26,30 +26,10 @@ Report MemberState::Adjust(const Report& report) const {
 }
 
 Job MemberState::Subscribe(Task on_change) const {
-  // The timer below calls `on_change` when this channel's own timeout expires. It can still fire
-  // just after it has been cancelled, when `on_change` must no longer be called. So it calls a
-  // copy, `on_budget_end`, which unsubscribing clears under the mutex.
-  struct Subscriptions {
-    Mutex mutex;
-    Task on_budget_end ABSL_GUARDED_BY(mutex);
-    std::array<Job, 3> jobs;
-  };
-  const auto all = std::make_shared<Subscriptions>();
-  {
-    const MutexLock lock(all->mutex);
-    all->on_budget_end = on_change;
-  }
-  const Time ends_at = first_wait_ ? first_wait_->ends_at : kNever;
-  all->jobs = {PublishedState::Subscribe(on_change), shared_.Subscribe(on_change),
-               RunAt(ends_at, [all] {
-                 const MutexLock lock(all->mutex);
-                 if (all->on_budget_end) all->on_budget_end();
-               })};
-  return {nullptr, [all](void* /*unused*/) {
-            all->jobs = {};
-            const MutexLock lock(all->mutex);
-            all->on_budget_end = nullptr;
-          }};
+  const Time own_timeout_ends_at = first_wait_ ? first_wait_->ends_at : kNever;
+  return std::make_shared<std::array<Job, 3>>(
+      std::array<Job, 3>{PublishedState::Subscribe(on_change), shared_.Subscribe(on_change),
+                         RunAt(own_timeout_ends_at, on_change)});
 }
 
 }  // namespace redial::internal

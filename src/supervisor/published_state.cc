@@ -8,7 +8,7 @@ PublishedState::PublishedState(std::string target, Time began, Task on_awaited)
 }
 
 void PublishedState::Set(const Report& report) {
-  const MutexLock lock(mutex_);
+  MutexLock lock(mutex_);
   if (report_.stopped == StopReason::kClosed) return;
   const bool is_first_failure = report.failure && !report_.failure;
   const bool is_news =
@@ -16,7 +16,10 @@ void PublishedState::Set(const Report& report) {
   report_ = report;
   if (is_first_failure && !subscribers_.empty()) on_awaited_();
   if (!is_news) return;
-  for (const Task& subscriber : subscribers_) subscriber();
+  // A subscriber wakes a thread, which then reads the report. It must not find the lock still held.
+  const std::list<Task> subscribers = subscribers_;
+  lock.Unlock();
+  for (const Task& subscriber : subscribers) subscriber();
 }
 
 bool PublishedState::Close() {

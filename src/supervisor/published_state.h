@@ -40,7 +40,8 @@ class PublishedState {
 
   // Until the returned Job handle is destroyed, `on_change` is called whenever the connection
   // becomes ready, stops being ready or first fails, or redial gives up waiting for it. `on_change`
-  // is called with a lock held, so it must not call this object.
+  // must not call this object. It may still run just after the Job is destroyed, so it must keep
+  // alive whatever it uses.
   virtual Job Subscribe(Task on_change) const;
   bool has_subscribers() const;
 

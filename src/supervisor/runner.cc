@@ -12,6 +12,23 @@
 #include "tls/renewal.h"
 
 namespace redial::internal {
+namespace {
+
+constexpr absl::Duration kTrustListenerCountFor = absl::Milliseconds(100);
+
+// Whether several sockets listen at `peer`. Counting them makes the kernel walk all listeners, and
+// some programs connect for each call. So a count of one is reused for a moment. Use only on the
+// event loop.
+bool HasSeveralListeners(const Address& peer) {
+  static auto* const kLatestAlone = new std::optional<std::pair<Address, Time>>;
+  auto& alone = *kLatestAlone;
+  if (alone && alone->first == peer && Now() < alone->second + kTrustListenerCountFor) return false;
+  if (ListenersOf(peer).size() > 1) return true;
+  alone.emplace(peer, Now());
+  return false;
+}
+
+}  // namespace
 
 // The state that exists from Start() until the connection is closed. Used only on the event loop.
 struct SupervisorRunner::Running {
@@ -189,7 +206,7 @@ void SupervisorRunner::Announce(Supervisor& supervisor) {
     const bool is_routine = event.type == Event::Type::kReady && event.level == Event::Level::kInfo;
     // With several listeners on the server's port, the event may yet gain a warning.
     if (is_routine && !running_->parts.wants_routine_ready &&
-        (!report.peer || ListenersOf(*report.peer).size() < 2))
+        (!report.peer || !HasSeveralListeners(*report.peer)))
       continue;
     std::function<std::string()> find_warning;
     if (report.peer && (event.type == Event::Type::kReady || event.type == Event::Type::kRecovered))

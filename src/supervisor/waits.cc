@@ -1,7 +1,6 @@
 #include "supervisor/waits.h"
 
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "diagnosis/status.h"
@@ -22,33 +21,41 @@ constexpr absl::Duration kWaitForEarlierTarget = absl::Milliseconds(250);
 // reread them all each time it wakes.
 class Changes {
  public:
-  explicit Changes(const States& states) : changed_(states.size()) {
-    std::iota(changed_.begin(), changed_.end(), 0);
+  explicit Changes(const States& states) {
     for (size_t index = 0; index < states.size(); ++index) {
-      subscriptions_.push_back(states[index]->Subscribe([this, index] {
-        MutexLock lock(mutex_);
-        changed_.push_back(index);
-        lock.Unlock();
-        arrived_.Signal();
-      }));
+      inbox_->Add(index);
+      subscriptions_.push_back(
+          states[index]->Subscribe([inbox = inbox_, index] { inbox->Add(index); }));
     }
   }
 
   // Blocks until some states have changed, and returns their indexes. The first call returns every
   // index. Returns an empty list if `deadline` passes first.
   std::vector<size_t> Next(Time deadline) {
-    const MutexLock lock(mutex_);
     if (std::exchange(begun_, true) && Now() >= deadline) return {};
-    while (changed_.empty() && arrived_.WaitUntil(mutex_, deadline)) {
+    const MutexLock lock(inbox_->mutex);
+    while (inbox_->changed.empty() && inbox_->arrived.WaitUntil(inbox_->mutex, deadline)) {
     }
-    return std::exchange(changed_, {});
+    return std::exchange(inbox_->changed, {});
   }
 
  private:
-  Mutex mutex_;
-  CondVar arrived_;
-  std::vector<size_t> changed_ ABSL_GUARDED_BY(mutex_);
-  bool begun_ ABSL_GUARDED_BY(mutex_) = false;
+  struct Inbox {
+    void Add(size_t index) {
+      MutexLock lock(mutex);
+      changed.push_back(index);
+      lock.Unlock();
+      arrived.Signal();
+    }
+
+    Mutex mutex;
+    CondVar arrived;
+    std::vector<size_t> changed ABSL_GUARDED_BY(mutex);
+  };
+
+  // The subscriptions share this, because one can still fire just after it has been ended.
+  const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+  bool begun_ = false;
   std::vector<Job> subscriptions_;
 };
 

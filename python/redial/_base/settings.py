@@ -19,6 +19,8 @@ from .._types import Backoff, Event, Keepalive, Tls
 
 ChannelOptions = Optional[Iterable[tuple[str, Any]]]
 _INT_RANGE = range(-(2**31), 2**31)
+# gRPC takes a channel option of any other type as a pointer.
+_PLAIN_VALUES = (int, str, bytes)
 _SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
 # The launcher `redial-run` puts this folder on PYTHONPATH. Finding it there shows that the program
 # was started that way, so messages can suggest the launcher's flags.
@@ -169,7 +171,7 @@ _PLAIN_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
 
 
 class Settings:
-    """The checked arguments of one channel. `request` holds them as JSON data for the C++ library.
+    """The checked arguments of one channel.
 
     The user's callbacks must not be stored here. redial's background thread keeps this object alive
     until the channel is closed. If a stored callback referred to the channel, an unclosed channel
@@ -205,31 +207,23 @@ class Settings:
         if compression is not None:
             require("compression", compression, int, "a grpc.Compression")
         self.call_credentials = keywords.get("call_credentials")
-        self.options = [_read_option(option) for option in options or ()]
-        self.warnings: list[str] = []
-        # redial's C++ library is sent the channel options as JSON. `arguments` collects the options
-        # that can be sent that way, which are those whose value is an int or a string.
-        arguments: dict[str, int | str] = {}
-        has_pointers = self.has_socket_hooks = False
-        for name, value in self.options:
-            self.has_socket_hooks |= name in _SOCKET_HOOKS
-            if isinstance(value, (int, str, bytes)):
-                # If two options have the same name, gRPC uses the first.
-                arguments.setdefault(name, int(value) if isinstance(value, int) else _decode(value))
-                continue
-            has_pointers = True
-            if isinstance(value, float):
-                self.warnings.append(
-                    f"gRPC ignores the channel argument {name!a}, because it is a float. "
-                    "Make it an int."
-                )
+        self.options = list(map(_read_option, options or ()))
+        # If two options have the same name, gRPC uses the first.
+        self._arguments = dict(reversed(self.options))
         # As in plain grpcio, only plaintext channels share a socket. Sharing needs the same
         # credentials object, and grpcio makes new credentials for each secure channel.
-        self.may_share = like_grpcio and not keywords and credentials is None and not has_pointers
-        values = _read_keywords(keywords)
+        self.may_share = (
+            like_grpcio
+            and not keywords
+            and credentials is None
+            and all(isinstance(value, _PLAIN_VALUES) for _, value in self.options)
+        )
+        self._values = _read_keywords(keywords)
         kind, tls = _read_security(credentials, keywords.get("tls"))
         if tls is not None:
-            values["tls"] = [_encode(f"tls.{name}", text) for name, text in vars(tls).items()]
+            self._values["tls"] = [_encode(f"tls.{name}", one) for name, one in vars(tls).items()]
+        # "plaintext", "ssl" or "opaque", or None if redial is to choose the credentials.
+        self.credentials_kind = kind or ("plaintext" if like_grpcio and tls is None else None)
         if self.call_credentials is not None:
             require(
                 "call_credentials",
@@ -237,28 +231,55 @@ class Settings:
                 grpc.CallCredentials,
                 "grpc.CallCredentials",
             )
-        self.request: dict[str, Any] = {
+        self._has_keywords = bool(keywords)
+        self._has_on_connect = keywords.get("on_connect") is not None
+        # redial.install() patches functions such as grpc.insecure_channel to return redial's
+        # channels. Such a channel is "taken over" if the program believes that it has a plain
+        # grpcio channel. A program that passes one of redial's own keyword arguments, such as
+        # `outage_timeout`, evidently knows about redial.
+        self.is_taken_over = take_over is not None and not keywords
+        # True for the channels of `python -m redial`.
+        self.is_of_command = False
+
+    def has_socket_hooks(self) -> bool:
+        return not _SOCKET_HOOKS.isdisjoint(self._arguments)
+
+    def options_with(self, ours: dict[str, Any]) -> list[tuple[str, Any]]:
+        """Returns the user's channel options and `ours`, which replace any of the same name."""
+        return [one for one in self.options if one[0] not in ours] + list(ours.items())
+
+    def find_warnings(self) -> list[str]:
+        return [
+            f"gRPC ignores the channel argument {name!a}, because it is a float. Make it an int."
+            for name, value in self.options
+            if isinstance(value, float)
+        ]
+
+    def make_request(self) -> dict[str, Any]:
+        """Returns these settings as JSON data for redial's C++ library."""
+        arguments = {
+            name: int(value) if isinstance(value, int) else _decode(value)
+            for name, value in reversed(self.options)
+            if isinstance(value, _PLAIN_VALUES)
+        }
+        return {
             "target": self.target,
-            "settings": values,
-            "lax": like_grpcio,
-            "credentials": "plaintext" if like_grpcio and kind is None and tls is None else kind,
+            "settings": self._values,
+            "lax": self.like_grpcio,
+            "credentials": self.credentials_kind,
             "arguments": arguments,
             "grpc_release": _GRPC_RELEASE,
             "default_roots_file": _credentials.default_roots_file(),
             "has_call_credentials": self.call_credentials is not None,
-            "has_on_connect": keywords.get("on_connect") is not None,
-            "has_socket_hooks": self.has_socket_hooks,
+            "has_on_connect": self._has_on_connect,
+            "has_socket_hooks": self.has_socket_hooks(),
             "has_interceptors": bool(self.interceptors),
-            "is_of_command": False,
-            "is_drop_in": like_grpcio and not keywords,
-            "has_own_credentials": credentials is not None or (like_grpcio and tls is None),
-            # redial.install() patches functions such as grpc.insecure_channel to return redial's
-            # channels. Such a channel is "taken over" if the program believes that it has a plain
-            # grpcio channel. A program that passes one of redial's own keyword arguments, such as
-            # `outage_timeout`, evidently knows about redial.
-            "is_taken_over": take_over is not None and not keywords,
-            "installed_wait_for": take_over and take_over.wait_for,
-            "wait_for_name": _name_wait_for(keywords, take_over),
+            "is_of_command": self.is_of_command,
+            "is_drop_in": self.like_grpcio and not self._has_keywords,
+            "has_own_credentials": self.credentials_kind is not None,
+            "is_taken_over": self.is_taken_over,
+            "installed_wait_for": self.take_over and self.take_over.wait_for,
+            "wait_for_name": self._name_wait_for(),
         }
 
     def sharing_key(self) -> Hashable:
@@ -266,30 +287,27 @@ class Settings:
 
         Meaningful only if `may_share` is true.
         """
-        request = self.request
-        patterns = request["installed_wait_for"]
+        patterns = self.take_over and self.take_over.wait_for
         return (
             self.target,
             self.compression,
-            frozenset(request["arguments"].items()),
-            request["has_interceptors"],
-            request["is_taken_over"],
+            frozenset(self._arguments.items()),
+            bool(self.interceptors),
+            self.is_taken_over,
             None if patterns is None else tuple(patterns),
-            request["wait_for_name"],
         )
 
-
-def _name_wait_for(keywords: Keywords, take_over: TakeOver | None) -> str:
-    """Names, for use in messages, the setting with which this user can choose which calls wait."""
-    if "wait_for" in keywords:
-        return "the keyword wait_for"
-    if take_over and take_over.wait_for is not None:
-        return "wait_for of redial.install()"
-    if not take_over or keywords:
-        return "the keyword wait_for or REDIAL_WAIT_FOR"
-    if _STARTUP_FOLDER in os.environ.get("PYTHONPATH", ""):
-        return "--wait-for of redial-run or REDIAL_WAIT_FOR"
-    return "wait_for of redial.install() or REDIAL_WAIT_FOR"
+    def _name_wait_for(self) -> str:
+        """Names, for messages, the setting with which this user can choose which calls wait."""
+        if "wait_for" in self._values:
+            return "the keyword wait_for"
+        if self.take_over and self.take_over.wait_for is not None:
+            return "wait_for of redial.install()"
+        if not self.is_taken_over:
+            return "the keyword wait_for or REDIAL_WAIT_FOR"
+        if _STARTUP_FOLDER in os.environ.get("PYTHONPATH", ""):
+            return "--wait-for of redial-run or REDIAL_WAIT_FOR"
+        return "wait_for of redial.install() or REDIAL_WAIT_FOR"
 
 
 def _as_text(name: str, value: str | bytes) -> str:
@@ -310,10 +328,11 @@ def _read_option(option: Any) -> tuple[str, Any]:
         raise ValueError("options must be a list of (name, value) pairs")
     name, value = option
     name = _as_text("an option's name", name)
-    if isinstance(value, int) and int(value) not in _INT_RANGE:
-        raise ValueError(f"the option {name!r} is {int(value)}: it must be less than 2**31")
+    if isinstance(value, int):
+        if int(value) not in _INT_RANGE:
+            raise ValueError(f"the option {name!r} is {int(value)}: it must be less than 2**31")
     # Any value that has __int__ is allowed, because grpcio passes it to gRPC as a pointer.
-    if not hasattr(value, "__int__"):
+    elif not isinstance(value, (str, bytes)) and not hasattr(value, "__int__"):
         require(f"the option {name!r}", value, (str, bytes), "an int, a str or bytes")
     return name, value
 

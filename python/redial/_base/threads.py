@@ -15,11 +15,14 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 # An OS signal that is delivered to another thread does not interrupt a wait on a lock. So waits
 # wake this often, to let Python run its signal handlers.
 _CHECK_SIGNALS_EVERY = 0.2
 LONGEST_FLUSH = 1.0
+
+_Value = TypeVar("_Value")
 
 
 def start_thread(name: str, function: Callable[[], object]) -> None:
@@ -51,6 +54,23 @@ def run_logging_errors(function: Callable[..., object], *arguments: object) -> N
         function(*arguments)
     except BaseException:
         log_error("exception on a background thread")
+
+
+class MadeOnFirstUse(Generic[_Value]):
+    """Declares an attribute of which each object gets its own value, from `make`, when first read.
+
+    Unlike functools.cached_property, this takes no lock, and yet all threads get the same value.
+    """
+
+    def __init__(self, make: Callable[[], _Value]) -> None:
+        self._make = make
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: Any = None) -> _Value:
+        value: _Value = vars(instance).setdefault(self._name, self._make())
+        return value
 
 
 class Signal:

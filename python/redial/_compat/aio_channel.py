@@ -53,7 +53,7 @@ class AioHandle(Handle):
         self._on_connect_task: asyncio.Task[None] | None = None
         self.flushed: asyncio.Future[None] | None = None
         on_event: Any = self.on_event
-        if inspect.iscoroutinefunction(on_event):
+        if on_event and inspect.iscoroutinefunction(on_event):
             self.on_event = lambda event: asyncio.run_coroutine_threadsafe(
                 on_event(event), loop
             ).result()
@@ -90,7 +90,7 @@ class AioHandle(Handle):
         if (
             credentials is not None
             and self.connection
-            and self._settings.request["credentials"] == "plaintext"
+            and self._settings.credentials_kind == "plaintext"
         ):
             # Some versions of grpcio raise at once if call credentials are used on a plaintext
             # channel. A real call is created here only to trigger that exception. The call is never

@@ -43,7 +43,8 @@ class BlockingHandle(Handle):
         )
 
     def open(self) -> None:
-        self._on_connects = TaskThread("on-connect")
+        if self.on_connect:
+            self._on_connects = TaskThread("on-connect")
         super().open()
 
     def segregated_call(self, *arguments: Any, **named: Any) -> BlockingCall:

@@ -8,18 +8,18 @@ Can go: when grpcio lets a channel be supplied through a public interface.
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from .._base.threads import TaskThread
+from .._base.threads import MadeOnFirstUse, TaskThread
 from . import constructors as _grpcio
 
 if TYPE_CHECKING:
     from .._supervised.calls import Call
+    from .._supervised.supervisor import Mutator
 
 IDLE, CONNECTING, READY, FAILED, SHUTDOWN = range(5)
 PAUSE = 0.001
@@ -43,19 +43,19 @@ class Pointer:
 class RealChannel:
     """A grpcio channel, and the user's calls that are on it. A subclass adapts it to asyncio."""
 
+    # Runs tasks that need the channel's lock, so that redial's main background thread never blocks
+    # on that lock.
+    locking_thread = MadeOnFirstUse(lambda: TaskThread("channel"))
+
     def __init__(self, channel: Any) -> None:
         self.channel = channel
         self.calls: set[Call] = set()
         self.cython_channel = channel._channel
         # When the server last answered a call on the current connection.
         self.answered_at = 0.0
-        # The serial number of the channel's socket mutator. redial's C++ library uses this number
-        # to name the channel in its messages. 0 means that the channel has no mutator, so redial
-        # cannot see its sockets.
-        self.mutator = 0
-        # The socket mutator is borrowed from a pool in the C++ core. This reference keeps it from
-        # going back to the pool, which happens once no channel refers to it.
-        self.borrowed: Pointer | None = None
+        # The channel's socket mutator, or None if redial cannot see the channel's sockets. The
+        # mutator goes back to a pool in redial's C++ library once no channel refers to it.
+        self.mutator: Mutator | None = None
         # Several of the user's blocking channels may share one connection. The first of them makes
         # its calls on `self.channel`. Each of the others gets a "twin", which is a separate grpcio
         # channel with the same arguments. gRPC gives such channels the same subchannel, and so the
@@ -65,10 +65,7 @@ class RealChannel:
         self.has_service_config = False
         # True once any of the user's calls may have been made on this channel.
         self.has_had_user_calls = False
-        # Runs tasks that need the channel's lock, so that redial's main background thread never
-        # blocks on that lock.
-        self.locking_thread = TaskThread("channel")
-        self._is_open = [True]
+        self._status = {"is_open": True}
 
     @classmethod
     def open(
@@ -79,6 +76,10 @@ class RealChannel:
         compression: grpc.Compression | None = None,
     ) -> RealChannel:
         return cls(_grpcio.open_plain(_grpcio.BLOCKING, uri, options, credentials, compression))
+
+    def has_mutator(self, number: int) -> bool:
+        """Whether redial's C++ library means this channel when it names mutator `number`."""
+        return self.mutator is not None and self.mutator.number == number
 
     def may_be_locked(self) -> bool:
         """Whether calling a method of the grpcio channel might block for ever on its lock.
@@ -132,12 +133,11 @@ class RealChannel:
         return [self, *self.twins.copy().values()]
 
     def is_closed(self) -> bool:
-        return not self._is_open
+        return not self._status
 
     def close(self) -> None:
-        with contextlib.suppress(IndexError):
-            # pop() is atomic, so only one thread gets past it. The others get IndexError.
-            self._is_open.pop()
+        # pop() is atomic, so only one thread gets True.
+        if self._status.pop("is_open", False):
             self._close_channel()
 
     def _close_channel(self) -> None:

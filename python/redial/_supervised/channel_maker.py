@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import base64
 import contextlib
-from typing import Any
 
 import grpc
 
-from .._base.log import warn_once
 from .._base.settings import Settings
 from .._compat import credentials as _credentials
-from .._compat.real_channel import IDLE, OpenRealChannel, Options, Pointer, RealChannel
+from .._compat.real_channel import IDLE, OpenRealChannel, Pointer, RealChannel
 from .plan import Plan
 from .service import Service
 from .supervisor import Supervisor
@@ -42,8 +40,6 @@ class ChannelMaker:
         self.plugins: list[_credentials.TimedPlugin] = []
         self._pems: list[str] | None = None
         self._credentials = self._prepare(settings.credentials)
-        for warning in (*plan.warnings, *settings.warnings):
-            warn_once(warning, plan.log_format)
 
     def has_new_certificates(self) -> bool:
         """Whether the certificate or key files named by the `tls` keyword have changed.
@@ -60,21 +56,16 @@ class ChannelMaker:
         """
         if self._plan.has_tls_files and (pems := self.supervisor.ask("pems")) != self._pems:
             self._pems, self._credentials = pems, self._prepare(_tls_credentials(pems))
-        uri, credentials, channels = self._plan.uri, self._credentials, self._service.channels
-        options = self._options(self._plan.arguments)
-        if not self._plan.has_mutator:
-            return open_real_channel(uri, options, credentials)
+        plan, credentials, channels = self._plan, self._credentials, self._service.channels
+        if not plan.has_mutator:
+            return open_real_channel(plan.uri, plan.options, credentials)
         mutator = self.supervisor.make_mutator()
-        options.append(("grpc.socket_mutator", mutator))
-        has_service_config = "grpc.service_config" in dict(options)
+        options = [*plan.options, ("grpc.socket_mutator", mutator)]
 
         def make_with_mutator() -> RealChannel:
-            real_channel = open_real_channel(uri, options, credentials)
-            real_channel.mutator, real_channel.has_service_config = (
-                mutator.number,
-                has_service_config,
-            )
-            real_channel.borrowed = mutator
+            real_channel = open_real_channel(plan.uri, options, credentials)
+            real_channel.mutator = mutator
+            real_channel.has_service_config = plan.has_service_config
             channels.add(real_channel)
             return real_channel
 
@@ -93,7 +84,7 @@ class ChannelMaker:
         # the probe's own thread, which must not change that field.
         if self._plan.has_tls_files:
             credentials = self._with_token(_tls_credentials(self.supervisor.ask("pems")))
-        options = self._options(dict(self.supervisor.ask("probe_arguments")))
+        options = self._settings.options_with(dict(self.supervisor.ask("probe_arguments")))
         if mutator:
             options.append(("grpc.socket_mutator", Pointer(mutator)))
         return RealChannel.open(uri, options, credentials)
@@ -113,9 +104,6 @@ class ChannelMaker:
                 code, reason = call.code(), call.details() or ""
         message = self.supervisor.ask("describe_unusable", reason=reason)
         return UnusableChannelError(code, message) if probe is plain else ValueError(message)
-
-    def _options(self, ours: dict[str, Any]) -> Options:
-        return [one for one in self._settings.options if one[0] not in ours] + list(ours.items())
 
     def _with_token(self, credentials: grpc.ChannelCredentials) -> grpc.ChannelCredentials:
         token = self._settings.call_credentials

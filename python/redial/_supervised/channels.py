@@ -78,14 +78,14 @@ class Channels:
     def wake(self, spent_mutator: int) -> None:
         """Makes the current channel dial, at the request of redial's C++ library.
 
-        `spent_mutator` is the ID (`RealChannel.mutator`) of a channel that has used up the one
+        `spent_mutator` is the mutator number of a channel that has used up the one
         connection that redial allows it, or 0. If that is the current channel, it is replaced
         first. ChannelsAreSingleUse in native/request.h explains the limit.
         """
         # The C++ library repeats its request until it hears that the channel has connected.
         if self.reported_state == READY:
             return
-        is_spent = 0 < spent_mutator == self.current.mutator
+        is_spent = self.current.has_mutator(spent_mutator)
         is_at_rest = self.reported_state in (IDLE, FAILED) and not self._is_woken
         if is_spent or (is_at_rest and self._maker.has_new_certificates() and self._try_to_free()):
             self._replace()
@@ -115,9 +115,9 @@ class Channels:
         The new dial shows that the old connection was lost. The channel may be READY again by the
         next poll, which would then miss the loss. So redial's C++ library is told now.
         """
-        if mutator == self.current.mutator:
+        if self.current.has_mutator(mutator):
             self.note_loss(self.current)
-        if mutator == self.current.mutator and self.reported_state == READY:
+        if self.current.has_mutator(mutator) and self.reported_state == READY:
             self._tell(CONNECTING)
 
     def follow(self) -> bool:

@@ -17,7 +17,7 @@ from typing import Any, Protocol
 
 from .._base import log as _log
 from .._base.settings import Settings
-from .._base.threads import Timetable, log_error, start_thread
+from .._base.threads import MadeOnFirstUse, Timetable, log_error, start_thread
 from .._compat.real_channel import (
     CONNECTING,
     FAILED,
@@ -79,6 +79,11 @@ class Connection:
     thread may call the methods defined before it.
     """
 
+    # Runs timed tasks on a thread of its own. It is used to fail a future or stream that gRPC never
+    # received. Doing so runs the user's callbacks, which must not block the service thread that all
+    # connections share.
+    timetable = MadeOnFirstUse(lambda: Timetable("calls"))
+
     def __init__(
         self,
         service: Service,
@@ -100,10 +105,6 @@ class Connection:
         self._owner = owner
         self.endings = Endings(self.supervisor)
         self.calls = WaitingCalls(self.supervisor, self.endings)
-        # Runs timed tasks on a thread of its own. It is used to fail a future or stream that gRPC
-        # never received. Doing so runs the user's callbacks, which must not block the service
-        # thread that all connections share.
-        self.timetable = Timetable("calls")
         self._every_call_needs_rule = plan.has_retry_policy or not plan.supplies_sockets
         # If gRPC could keep a call in its queue, the connection is tested before every call.
         self._trusts_answer_for = 0 if self._every_call_needs_rule else _JUST_ANSWERED

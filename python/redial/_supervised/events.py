@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._base import log as _log
-from .._base.threads import Signal, TaskThread
+from .._base.threads import MadeOnFirstUse, Signal, TaskThread
 from .._types import Event, read_event
 from . import service as _service
 from .plan import Plan
@@ -22,10 +22,11 @@ OnEvent = Callable[[Event], object]
 
 
 class Events:
+    _queue = MadeOnFirstUse(lambda: TaskThread("events", _MOST_QUEUED))
+
     def __init__(self, plan: Plan, find_callback: Callable[[], OnEvent | None]) -> None:
         self._log_settings = plan.log_format, plan.log_level
         self._find_callback = find_callback
-        self._queue = TaskThread("events", _MOST_QUEUED)
         # True if closing the connection should wait for its events to be delivered.
         self.are_expected = False
 

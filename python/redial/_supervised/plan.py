@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from .._base.log import warn_once
 from .._base.settings import Settings
 from .core import Core
 
@@ -48,8 +49,6 @@ class Plan:
     target: str
     # The target to give to grpcio.
     uri: str
-    # The channel arguments that redial sets. Each replaces the user's argument of that name.
-    arguments: dict[str, Any]
     # True if redial connects the sockets and hands them to gRPC. False if gRPC opens its own.
     supplies_sockets: bool
     # True if later channels with the same settings may share the connection.
@@ -73,25 +72,29 @@ class Plan:
     headers: list[list[str]]
     log_format: str
     log_level: str | None
-    warnings: list[str]
 
     def __init__(self, core: Core, settings: Settings, abilities: Abilities) -> None:
         self.core = core
-        self.has_mutator = abilities.calls_mutator and not settings.has_socket_hooks
+        self.has_mutator = abilities.calls_mutator and not settings.has_socket_hooks()
         # A cache of the Rule for each method that has been called.
         self.rules: dict[bytes, Rule] = {}
-        reads_files = settings.request["credentials"] is None
+        reads_files = settings.credentials_kind is None
         core.has_threads |= reads_files
         fields = core.ask(
             "plan",
             blocks=reads_files,
             calls_mutator=abilities.calls_mutator,
             may_share=abilities.shares_subchannels and settings.may_share,
-            **settings.request,
+            **settings.make_request(),
         )
+        arguments, warnings = fields.pop("arguments"), fields.pop("warnings")
         for name, value in fields.items():
             setattr(self, name, value)
-        self.arguments = dict(fields["arguments"])
+        # The options to give to grpcio, apart from the socket mutator.
+        self.options = settings.options_with(dict(arguments))
+        self.has_service_config = "grpc.service_config" in dict(self.options)
+        for warning in (*warnings, *settings.find_warnings()):
+            warn_once(warning, self.log_format)
 
     def __del__(self) -> None:
         if self.handle and not self.core.is_inherited:

@@ -262,7 +262,7 @@ def _choose_patterns(
         return Patterns("wait_for", read_patterns("wait_for", keywords["wait_for"])), True
     installed = settings.take_over.wait_for if settings.take_over else None
     of_process = variables.get("wait_for", []) if installed is None else installed
-    if not settings.request["is_taken_over"]:
+    if not settings.is_taken_over:
         return Patterns("wait_for", ["*", *of_process]), True
     # If REDIAL_WAIT_FOR is set but malformed, it was probably meant to limit which calls wait. So
     # calls do not then wait by default.
