@@ -33,14 +33,14 @@ def for_real_channel(
     channel: Any, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
     """Returns a call's arguments, with each RegisteredMethod turned into a handle of `channel`."""
-    if not keywords and RegisteredMethod not in map(type, arguments):
-        return arguments, keywords
-
-    def convert(value: Any) -> Any:
+    if keywords:
+        values, _ = for_real_channel(channel, list(keywords.values()), {})
+        keywords = dict(zip(keywords, values))
+    converted = []
+    for value in arguments:
         is_stand_in = type(value) is RegisteredMethod
-        return channel.get_registered_call_handle(value.method) if is_stand_in else value
-
-    return list(map(convert, arguments)), dict(zip(keywords, map(convert, keywords.values())))
+        converted.append(channel.get_registered_call_handle(value.method) if is_stand_in else value)
+    return converted, keywords
 
 
 class StandInCall:
@@ -50,35 +50,40 @@ class StandInCall:
     """
 
     _real: Any = None
-    # Method invocations that were saved because `_real` was None. Each is replayed whenever `_real`
-    # is set. That can happen more than once, because redial restarts an RPC that was never sent.
+    # Method invocations that were saved because `_real` was None. A subclass must apply each to
+    # `_real` whenever it sets that. It can do so more than once, because redial restarts an RPC
+    # that was never sent.
     _added_calls: tuple[Callable[[Any], object], ...] = ()
 
-    def _adopt_real(self, real: Any) -> None:
-        self._real = real
-        for call in self._added_calls:
-            call(real)
 
-
-_StandIn = TypeVar("_StandIn", bound=type[StandInCall])
+_StandIn = TypeVar("_StandIn", bound=type)
 
 
 def forwards_additions_of(real_class: Any) -> Callable[[_StandIn], _StandIn]:
     """A class decorator that adds a forwarder for each name that only cygrpc's `real_class` has.
 
-    A __getattr__ method would do the same, but would slow every attribute access of every RPC.
+    The decorated class is a StandInCall, or else a Handle, which stands in for a cygrpc channel. A
+    __getattr__ method would do the same, but would slow every attribute access of every RPC.
     """
 
     def decorate(stand_in: _StandIn) -> _StandIn:
         for name in dir(real_class):
-            if not name.startswith("__") and not hasattr(stand_in, name):
-                setattr(stand_in, name, _Forwarder(name, callable(getattr(real_class, name))))
+            if name.startswith("__") or hasattr(stand_in, name):
+                continue
+            if issubclass(stand_in, StandInCall):
+                setattr(stand_in, name, _CallForwarder(name, callable(getattr(real_class, name))))
+            else:
+                setattr(stand_in, name, property(functools.partial(_read_from_channel, name)))
         return stand_in
 
     return decorate
 
 
-class _Forwarder:
+def _read_from_channel(name: str, handle: Any) -> Any:
+    return getattr(handle.real_channel().cython_channel, name)
+
+
+class _CallForwarder:
     """A descriptor that reads a field, or calls a method, of a stand-in's cygrpc call."""
 
     def __init__(self, name: str, is_method: bool) -> None:

@@ -234,12 +234,15 @@ class AioCallBase(Call, StandInCall):
         if credentials is not None:
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
-        waits = self.real_wait_for_ready()
-        channel = fate.cython_channel
-        rest, named = for_real_channel(channel, self._rest, self._named)
-        self._adopt_real(
-            channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
-        )
+        channel, waits = fate.cython_channel, self.wait_for_ready
+        if waits or self.stays_in_grpc or fate.has_service_config:
+            waits = self.real_wait_for_ready()
+        rest, named = self._rest, self._named
+        if rest or named:
+            rest, named = for_real_channel(channel, rest, named)
+        self._real = channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
+        for added_call in self._added_calls:
+            added_call(self._real)
         # A cygrpc call never releases its callbacks, which would keep `self` alive. So the callback
         # reaches `self` through a list, and empties the list when it runs.
         once = [self._on_done]

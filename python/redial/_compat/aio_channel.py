@@ -27,7 +27,7 @@ from .._base.threads import LONGEST_FLUSH, call_on, start_thread
 from .._supervised.handle import Handle
 from .._supervised.jobs import Job
 from .._supervised.opening import SupervisedOpening, open_like_grpcio
-from .additions import for_real_channel
+from .additions import for_real_channel, forwards_additions_of
 from .aio_real_channel import AioRealChannel
 from .aio_streams import AioCall
 from .status import never_sent
@@ -39,6 +39,7 @@ _MADE_ON_ANOTHER_LOOP = (
 )
 
 
+@forwards_additions_of(cygrpc.AioChannel)
 class AioHandle(Handle):
     def __init__(self, settings: Settings, keywords: Keywords) -> None:
         self.loop = loop = cygrpc.get_working_loop()

@@ -148,19 +148,11 @@ class _Call(Call, StandInCall):
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
         rest, named = for_real_channel(carrier.cython_channel, rest, named)
-        self._adopt_real(
-            make(
-                flags,
-                self.method,
-                host,
-                self.deadline,
-                metadata,
-                credentials,
-                *batches,
-                *rest,
-                **named,
-            )
+        self._real = make(
+            flags, self.method, host, self.deadline, metadata, credentials, *batches, *rest, **named
         )
+        for added_call in self._added_calls:
+            added_call(self._real)
 
     def _first_batch(self, real_channel: RealChannel) -> Batch:
         """Returns the batch that starts the call, with its wait_for_ready flags adjusted.
@@ -280,9 +272,11 @@ class BlockingCall(_Call):
 
     _fate: RealChannel | Ending | None = None
     _over: Signal | None = None
+    # A stream's events that have been read from the cygrpc call, but not yet passed on to grpcio.
+    _events: collections.deque[Any]
 
-    def __init__(
-        self,
+    @staticmethod
+    def begin(
         handle: Handle,
         flags: int,
         method: bytes,
@@ -293,27 +287,27 @@ class BlockingCall(_Call):
         batches: Batch,
         *rest: Any,
         **named: Any,
-    ) -> None:
+    ) -> BlockingCall:
+        """Stands in for `segregated_call` of a cygrpc channel. Returns once the call is sent."""
         if len(batches) == 1:
-            opening = [batches[0][0]]
+            call = BlockingCall(handle, method, deadline, [batches[0][0]])
         else:
-            opening = [batch for batch, _ in batches]
-            self._lock = threading.RLock()
-            self._events: collections.deque[Any] = collections.deque()
-        super().__init__(handle, method, deadline, opening)
-        self._arguments = (flags, host, metadata, credentials, rest, named)
+            call = BlockingCall(handle, method, deadline, [batch for batch, _ in batches])
+            call._lock, call._events = threading.RLock(), collections.deque()
+        call._arguments = (flags, host, metadata, credentials, rest, named)
         if attempt := TIMED_ATTEMPT.get():
-            attempt._add_call(self)
+            attempt._add_call(call)
         try:
-            ending = self._send()
+            ending = call._send()
         except BaseException:
-            self._give_up()
+            call._give_up()
             raise
         if ending:
             code = _common.CYGRPC_STATUS_CODE_TO_STATUS_CODE[ending.code]
             state = _channel._RPCState((), (), (), code, ending.message)
             state.debug_error_string = ending.note
             raise _channel._InactiveRpcError(state)
+        return call
 
     def next_event(self) -> Any:
         try:

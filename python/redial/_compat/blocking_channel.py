@@ -27,13 +27,16 @@ from .._supervised.handle import Handle
 from .._supervised.jobs import Job
 from .._supervised.member import Member
 from .._supervised.opening import SupervisedOpening, open_like_grpcio
+from .additions import forwards_additions_of
 from .blocking_calls import BackgroundCall, BlockingCall
 from .real_channel import IDLE, RealChannel
 from .status import never_sent
 
 
+@forwards_additions_of(cygrpc.Channel)
 class BlockingHandle(Handle):
     uses_twins = True
+    segregated_call = BlockingCall.begin
 
     def __init__(self, settings: Settings, keywords: Keywords) -> None:
         super().__init__(
@@ -46,9 +49,6 @@ class BlockingHandle(Handle):
         if self.on_connect:
             self._on_connects = TaskThread("on-connect")
         super().open()
-
-    def segregated_call(self, *arguments: Any, **named: Any) -> BlockingCall:
-        return BlockingCall(self, *arguments, **named)
 
     def managed_call(self, *arguments: Any, **named: Any) -> BackgroundCall:
         return BackgroundCall(self, *arguments, **named)

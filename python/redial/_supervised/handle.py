@@ -130,12 +130,6 @@ class Handle:
     ) -> RegisteredMethod:
         return RegisteredMethod(method)
 
-    def __getattr__(self, name: str) -> Any:
-        """Forwards to the real Cython channel any attribute that a later grpcio has added."""
-        if name.startswith("__") or "_open_real_channel" not in vars(self):
-            raise AttributeError(name)
-        return getattr(self.real_channel().cython_channel, name)
-
     def own_connection(self) -> Connection | None:
         """Returns the connection, if any.
 
