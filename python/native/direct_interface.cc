@@ -3,13 +3,14 @@
 // function that takes a `driver` calls the method of PythonDriver that has the same name.
 #include "driver.h"
 #include "mutators.h"
+#include "news.h"
 #include "options/environment.h"
 
 namespace redial::python {
 namespace {
 
-// Holds the text that RedialEnvironment() last returned on this thread.
-thread_local std::string latest_environment;
+// Holds the text that a function in this file last returned on this thread.
+thread_local std::string latest_text;
 
 }  // namespace
 
@@ -19,8 +20,17 @@ extern "C" {
 // Returns a text that changes whenever an environment variable that affects channels does. The text
 // is valid until this thread calls again.
 const char* RedialEnvironment() {
-  latest_environment = internal::EnvironmentKey();
-  return latest_environment.c_str();
+  latest_text = internal::EnvironmentKey();
+  return latest_text.c_str();
+}
+
+// Returns the messages that are queued for Python (news.h) as a JSON array, or null if there are
+// none. The text is valid until this thread calls again.
+const char* RedialTakeNews() {
+  const Json news = TakeNews();
+  if (news.empty()) return nullptr;
+  latest_text = internal::Dump(news);
+  return latest_text.c_str();
 }
 
 // Creates the C++ object for one connection. `plan` points to the channel's validated settings.

@@ -78,7 +78,6 @@ Json TestHandOff() {
 }
 
 Json AnswerForProcess(const std::string& what, const Json& question) {
-  if (what == "news") return TakeNews();
   if (what == "plan") return Plan(question);
   if (what == "test_hand_off") return TestHandOff();
   if (what == "metrics") return internal::MetricsText();

@@ -161,6 +161,26 @@ TEST(Options, ProgramsOwnReconnectBackoffBecomesRedials) {
   EXPECT_FALSE(PlanFor({})->settings.backoff);
 }
 
+TEST(Options, GrpcsBackoffOutlastsAHandshakeWhateverArgumentsAreLeftOut) {
+  const auto expect_long_enough = [](const Options& options) {
+    const std::shared_ptr<const internal::Plan> plan = PlanFor(options);
+    const internal::Arguments arguments = internal::ReadArguments(internal::WithChanges(
+        options.channel_arguments, MakeSupervisedArguments(*plan, internal::DialTiming::kHandOff)));
+    const int64_t handshake_ms =
+        absl::ToInt64Milliseconds(internal::kSlowHandshakeFactor * plan->settings.attempt_timeout);
+    EXPECT_GT(FindArgument<int>(arguments, GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS), handshake_ms);
+    EXPECT_GT(FindArgument<int>(arguments, GRPC_ARG_MAX_RECONNECT_BACKOFF_MS).value_or(120000),
+              handshake_ms);
+  };
+  for (const int seconds : {1, 5, 20, 60}) {
+    Options options;
+    options.attempt_timeout = Seconds(seconds);
+    expect_long_enough(options);
+    options.channel_arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 100);
+    expect_long_enough(options);
+  }
+}
+
 TEST(Options, CoreHasTheSameDefaults) {
   const Options options;
   const internal::Settings settings;

@@ -1,3 +1,6 @@
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
 #include <atomic>
 #include <future>
 
@@ -65,6 +68,25 @@ TEST(Loop, RunsOnAfterADispatchedTaskHasThrown) {
   const auto ran = std::make_shared<std::atomic<bool>>();
   internal::Post([ran] { *ran = true; });
   EXPECT_TRUE(Eventually([&] { return ran->load(); }));
+}
+
+TEST(Loop, CancellingAWatchSparesALaterOneOnTheSameNumber) {
+  ASSERT_TRUE(internal::StartRuntime().ok());
+  const internal::Fd fd(eventfd(0, EFD_CLOEXEC));
+  const internal::Fd readable(eventfd(1, EFD_CLOEXEC));
+  const auto has_fired = std::make_shared<std::atomic<bool>>(false);
+  internal::Post([number = fd.get(), replacement = readable.get(), has_fired] {
+    internal::FdWatch earlier;
+    earlier.Set(number, EPOLLIN | EPOLLONESHOT, [] {});
+    dup2(replacement, number);
+    const auto later = std::make_shared<internal::FdWatch>();
+    later->Set(number, EPOLLIN, [later, has_fired] {
+      later->Cancel();
+      *has_fired = true;
+    });
+    earlier.Cancel();
+  });
+  EXPECT_TRUE(Eventually([&] { return has_fired->load(); }));
 }
 
 TEST(Workers, TaskBehindStuckOnesStillRuns) {

@@ -12,7 +12,7 @@ import asyncio
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._base.threads import call_on
@@ -68,7 +68,7 @@ class AioCallBase(Call, StandInCall):
         deadline: float | None,
         credentials: Any,
         wait_for_ready: bool | None,
-        rest: tuple[Any, ...],
+        rest: Sequence[Any],
         named: dict[str, Any],
     ) -> None:
         self._channel = handle

@@ -18,7 +18,7 @@ import grpc
 
 from .._supervised import service as _service
 from . import constructors as _grpcio
-from .real_channel import PAUSE, Options, RealChannel
+from .real_channel import CONNECTING, PAUSE, Options, RealChannel
 
 _POLL_EVERY = 0.0001
 
@@ -56,16 +56,13 @@ class AioRealChannel(RealChannel):
     def may_be_locked(self) -> bool:
         return False  # a grpc.aio channel has no lock
 
-    def wait(self, state: int, seconds: float = PAUSE) -> bool:
-        """Returns whether the channel leaves `state` within `seconds`.
-
-        The blocking version must wait inside gRPC, so that an old gRPC reads its sockets. grpc.aio
-        reads them on a thread of its own, so this version can simply sleep and poll.
-        """
-        deadline = time.monotonic() + seconds
-        while (stays := self.state() == state) and time.monotonic() < deadline:
+    def await_settling(self, last_state: int) -> int:
+        # A blocking channel must wait inside gRPC, so that an old gRPC reads its sockets. grpc.aio
+        # reads them on a thread of its own, so this can simply sleep and poll.
+        unsettled, deadline = (last_state, CONNECTING), time.monotonic() + PAUSE
+        while (state := self.state()) in unsettled and time.monotonic() < deadline:
             time.sleep(_POLL_EVERY)
-        return not stays
+        return state
 
     def call(
         self, method: str, request: bytes, timeout: float | None, metadata: Options

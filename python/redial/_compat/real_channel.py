@@ -108,6 +108,15 @@ class RealChannel:
         except ValueError:
             return True
 
+    def await_settling(self, last_state: int) -> int:
+        """Returns the state, after a moment's wait if it is still `last_state`, or CONNECTING."""
+        state = self.state()
+        if state == last_state != CONNECTING:
+            if not self.wait(state):
+                return state
+            state = self.state()
+        return self.state() if state == CONNECTING and self.wait(state) else state
+
     def call(
         self, method: str, request: bytes, timeout: float | None, metadata: Options
     ) -> tuple[Iterator[bytes], Callable[[], object]]:

@@ -135,7 +135,8 @@ class Channels:
             self._replace()
         if self._poll_began is None and now >= self._poll_at:
             self._poll(now)
-        self._close_unused(now)
+        if self._retired:
+            self._close_unused(now)
         return self._is_moving()
 
     def next_poll(self, now: float) -> float:
@@ -289,14 +290,7 @@ def _read_state(real_channel: RealChannel, last_state: int, wakes: bool, may_pau
     """
     if wakes:
         real_channel.state(wake=True)
-    state = real_channel.state()
-    if not may_pause or state not in (last_state, CONNECTING):
-        return state
-    has_changed = real_channel.wait(state)
-    state = real_channel.state()
-    if has_changed and state == CONNECTING and real_channel.wait(CONNECTING):
-        return real_channel.state()
-    return state
+    return real_channel.await_settling(last_state) if may_pause else real_channel.state()
 
 
 def _cancel_calls_if_stuck(retired: RealChannel) -> None:

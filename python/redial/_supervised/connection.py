@@ -131,8 +131,9 @@ class Connection:
 
     def start(self) -> None:
         """Begins to connect, if not begun yet. Raises RuntimeError if no thread can be started."""
-        if self._start_quietly():
-            self.service.wake()
+        self._leave_idle()
+        if self.supervisor.number not in self.service.listeners:
+            self.service.post(self._start)
 
     def has_started(self) -> bool:
         return self._state != IDLE
@@ -220,7 +221,7 @@ class Connection:
         if self.is_closed or call.member.has_left:
             return self.endings.describe_closed()
         try:
-            self._start_quietly()
+            self._leave_idle()
         except RuntimeError as error:
             _log.warn_once(f"leaving calls to grpcio, so they do not wait: {error}")
             call.is_supervised = False
@@ -240,13 +241,11 @@ class Connection:
         self.service.post(self._note_call)
         return fate
 
-    def _start_quietly(self) -> bool:
-        """Queues `_start` without waking the service thread. Returns True only the first time."""
+    def _leave_idle(self) -> None:
+        """Shows that this connection is in use. The caller must then have `_start` run."""
         self.service.start()
-        if is_first := self._state == IDLE:
+        if self._state == IDLE:
             self._state = CONNECTING
-            self.service.post_quietly(self._start)
-        return is_first
 
     def _find_shortcut(self, call: Call) -> RealChannel | Ending | None:
         """Handles the calls that must not wait for a connection. Returns None for any other call.

@@ -34,6 +34,7 @@ class Core:
         self._ask_blocking = _bind(blocking.RedialAsk, c_char_p, c_void_p, c_char_p, c_char_p)
         # native/direct_interface.cc defines and describes the functions below.
         self.environment = _bind(quick.RedialEnvironment, c_char_p)
+        self._take_news = _bind(quick.RedialTakeNews, c_char_p)
         self.new_driver = _bind(quick.RedialNewDriver, c_void_p, c_void_p, c_int64)
         self.free_driver = _bind(quick.RedialFreeDriver, None, c_void_p)
         self.free_plan = _bind(quick.RedialFreePlan, None, c_void_p)
@@ -63,6 +64,11 @@ class Core:
         with open(copy, "wb", closefd=False) as file:
             file.write(_LIBRARY.read_bytes())
         return cls(f"/proc/self/fd/{copy}")
+
+    def take_news(self) -> Any:
+        """Returns the library's queued messages, each as (listener's number, kind, content)."""
+        news = self._take_news()
+        return _DECODE(news.decode())[0] if news else ()
 
     def ask(
         self, what: str, driver: int | None = None, blocks: bool = False, **arguments: Any

@@ -14,6 +14,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import math
+import operator
 import os
 import select
 import sys
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from .plan import Abilities, Plan
 
 _ONE = (1).to_bytes(8, sys.byteorder)
+_WAKE_AT = operator.attrgetter("wake_at")
 _LONGEST_TURN = 1.0
 # poll() raises for a timeout of many days, so the thread sleeps at most this many seconds.
 _LONGEST_SLEEP = 3600.0
@@ -159,7 +161,7 @@ class Service:
             listener.wake_at = 0
 
     def take_news(self) -> None:
-        for number, what, message in self.core.ask("news"):
+        for number, what, message in self.core.take_news():
             if listener := self.listeners.get(number):
                 run_logging_errors(listener.handle_message, what, message)
 
@@ -169,7 +171,7 @@ class Service:
         poller = select.poll()
         poller.register(self._news, select.POLLIN)
         while True:
-            wake_at = min((one.wake_at for one in self.listeners.values()), default=math.inf)
+            wake_at = min(map(_WAKE_AT, self.listeners.values()), default=math.inf)
             # post() and the C++ core wake this thread through the same eventfd. take_news() resets
             # that eventfd, and may have erased the wake-up for a task. So the thread does not sleep
             # while tasks are queued.
@@ -192,8 +194,9 @@ class Service:
             self.take_news()
         self._may_pause = True
         now = time.monotonic()
-        due = [one for one in self.listeners.values() if one.wake_at <= now]
-        for listener in sorted(due, key=lambda one: one.wake_at):
+        for listener in sorted(self.listeners.values(), key=_WAKE_AT):
+            if listener.wake_at > now:
+                break
             listener.wake_at = now + _UPDATE_AGAIN_AFTER_ERROR
             run_logging_errors(listener.update)
 

@@ -154,8 +154,8 @@ class WaitingCalls:
 
     def end_all(self, describe: Callable[[], Ending]) -> None:
         self._unnumbered.clear()
-        if calls := [call for held in self._held for call in list(held)]:
-            self._end(calls, lambda _: describe())
+        if any(self._held):
+            self._end([call for held in self._held for call in list(held)], lambda _: describe())
 
     def end_those_of(self, member: Member) -> None:
         """Ends the held calls of `member`, whose channel has been closed.
