@@ -131,8 +131,8 @@ void PythonDriver::Check() {
 
 // Returns the channel's state, except that after Close() it pretends to be kConnecting.
 //
-// gRPC 1.51 leaks the socket of a channel that is destroyed while connecting. The destructor in
-// src/dial/dial.cc shuts that socket down, but only if State() is kConnecting or kFailed, so as not
+// The pretence makes Dial::~Dial() shut down the socket of an unfinished handshake, which gRPC 1.51
+// would otherwise leak. That destructor acts only if the state is kConnecting or kFailed, so as not
 // to break running calls. After Close() there are no calls to protect.
 ChannelState PythonDriver::State() {
   return is_closed_ ? ChannelState::kConnecting : state_.load();

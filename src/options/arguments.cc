@@ -153,16 +153,18 @@ Arguments MakeArguments(const Plan& plan, DialTiming timing) {
 
 Arguments MakeSupervisedArguments(const Plan& plan, DialTiming timing) {
   Arguments arguments = MakeArguments(plan, timing);
-  // gRPC copies the arguments many times for each connection. On gRPC 1.51 each one adds over 1% to
-  // the time of connecting, so those that would change nothing are left out.
+  // On gRPC 1.51 every channel argument adds over 1% to the time of connecting, because gRPC copies
+  // them all many times. So up to three arguments that would change nothing are dropped here.
   //
-  // redial's socket mutator is an argument too. So even in the global pool, a channel shares a
-  // subchannel only with channels to which redial has given the same mutator.
+  // The private subchannel pool is not needed if the channel has redial's socket mutator. gRPC
+  // shares a subchannel only between channels with equal arguments, and the mutator is an argument.
+  // So the channel can share only with channels to which redial has given the same mutator.
   const bool has_mutator = plan.driver.calls_mutator && !plan.driver.has_socket_hooks;
   if (has_mutator || plan.is_shared) arguments.erase("grpc.use_local_subchannel_pool");
-  // With the hand-off, the backoff and the dial timeout need only be no shorter than the initial
-  // backoff. gRPC never lets a dial time out before the backoff ends, and by default lets a backoff
-  // grow. The user's values for these two arguments still have to be overridden.
+  // "min_reconnect_backoff" is really gRPC's time limit for a dial, and "max_reconnect_backoff"
+  // caps the delay between dials. With kHandOff, redial sets both to the initial backoff, only so
+  // that gRPC's timers never fire before redial's. gRPC's defaults do that too if the initial
+  // backoff lies between them. But a value that the user has set must still be overridden.
   const absl::Duration initial = ChooseBackoff(plan, timing).initial;
   const bool defaults_serve = timing == DialTiming::kHandOff && initial >= kGrpcsDialTimeout &&
                               initial <= Backoff::GrpcSpec().max;

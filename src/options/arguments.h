@@ -25,8 +25,9 @@ enum class DialTiming {
 // that the user gave.
 Arguments MakeArguments(const Plan& plan, DialTiming timing);
 // Like MakeArguments(), for a channel that carries the program's calls rather than a diagnostic
-// channel. This leaves out the arguments that such a channel does not need. One of them is the
-// private subchannel pool, so channels with the same socket mutator share one subchannel.
+// channel. Such a channel has a socket mutator, which makes some of the arguments needless, and
+// those are left out. Two channels with these arguments can share a connection only if they
+// also have the same socket mutator.
 Arguments MakeSupervisedArguments(const Plan& plan, DialTiming timing);
 
 // How long gRPC lets a keepalive ping go unanswered. Infinite if it sends none.

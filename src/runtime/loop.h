@@ -53,9 +53,11 @@ class Timer {
   Task task_;
 };
 
-// Runs a task whenever a descriptor is ready. Cancel it before closing the descriptor. If another
-// thread may close the descriptor at any moment, watch with EPOLLONESHOT: a duplicate of the
-// descriptor would otherwise keep the event coming. Use only on the event-loop thread.
+// Runs a task whenever a descriptor is ready. Use only on the event-loop thread.
+//
+// Cancel the watch before closing the descriptor. If that is impossible, because another thread may
+// close the descriptor at any moment, add EPOLLONESHOT to the events. Otherwise the event could
+// repeat for ever: epoll goes on watching a closed descriptor if a dup() of it is still open.
 class FdWatch {
  public:
   FdWatch() = default;

@@ -16,9 +16,9 @@ namespace {
 
 constexpr absl::Duration kTrustListenerCountFor = absl::Milliseconds(100);
 
-// Whether several sockets listen at `peer`. Counting them makes the kernel walk all listeners, and
-// some programs connect for each call. So a count of one is reused for a moment. Use only on the
-// event loop.
+// Whether several sockets listen at `peer`. Finding out is slow, because the kernel walks all of
+// its listeners, and some programs open a new connection for every RPC. So the answer "no" is
+// cached for a moment. Use only on the event loop.
 bool HasSeveralListeners(const Address& peer) {
   static auto* const kLatestAlone = new std::optional<std::pair<Address, Time>>;
   auto& alone = *kLatestAlone;

@@ -89,9 +89,9 @@ void Supervisor::LookForListener() {
 //   - the attempt has failed, and the time for finding the cause has run out;
 //   - the attempt has had no answer by `owed_.silence_ends_at`.
 void Supervisor::ConcludeForCalls() {
-  // A probe is a separate diagnostic connection that looks for the cause. If gRPC opens its own
-  // sockets, redial cannot watch the attempt, and may only have presumed that it failed. So while
-  // the cause is unknown, wait for a probe to confirm the failure.
+  // Wait for any running probe, which is a separate diagnostic connection that looks for the cause.
+  // Also wait if the cause is unknown and gRPC opens its own sockets. redial cannot then watch the
+  // attempt, and may only have presumed that it failed, so a later probe must confirm that.
   const bool awaits_cause = failures_.prober().running() || (!context_.plan.supplies_sockets &&
                                                              failures_.HasCause(Cause::kUnknown));
   const bool has_failed =

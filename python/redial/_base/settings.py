@@ -19,7 +19,7 @@ from .._types import Backoff, Event, Keepalive, Tls
 
 ChannelOptions = Optional[Iterable[tuple[str, Any]]]
 _INT_RANGE = range(-(2**31), 2**31)
-# gRPC takes a channel option of any other type as a pointer.
+# The types of option value that gRPC takes as they are. It takes any other value as a pointer.
 _PLAIN_VALUES = (int, str, bytes)
 _SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
 # The launcher `redial-run` puts this folder on PYTHONPATH. Finding it there shows that the program
@@ -222,7 +222,8 @@ class Settings:
         kind, tls = _read_security(credentials, keywords.get("tls"))
         if tls is not None:
             self._values["tls"] = [_encode(f"tls.{name}", one) for name, one in vars(tls).items()]
-        # "plaintext", "ssl" or "opaque", or None if redial is to choose the credentials.
+        # "plaintext", "ssl" (redial can read the certificates) or "opaque" (it cannot). None means
+        # that redial makes the credentials itself.
         self.credentials_kind = kind or ("plaintext" if like_grpcio and tls is None else None)
         if self.call_credentials is not None:
             require(

@@ -57,7 +57,7 @@ def run_logging_errors(function: Callable[..., object], *arguments: object) -> N
 
 
 class MadeOnFirstUse(Generic[_Value]):
-    """Declares an attribute of which each object gets its own value, from `make`, when first read.
+    """A lazy attribute. The first time that it is read on an object, `make` supplies its value.
 
     Unlike functools.cached_property, this takes no lock, and yet all threads get the same value.
     """

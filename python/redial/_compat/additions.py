@@ -50,9 +50,9 @@ class StandInCall:
     """
 
     _real: Any = None
-    # Method invocations that were saved because `_real` was None. A subclass must apply each to
-    # `_real` whenever it sets that. It can do so more than once, because redial restarts an RPC
-    # that was never sent.
+    # Method invocations that were saved because `_real` was None. Each time that a subclass sets
+    # `_real`, it must replay them on the new call. `_real` can be set more than once, because
+    # redial restarts an RPC that was never sent.
     _added_calls: tuple[Callable[[Any], object], ...] = ()
 
 
@@ -62,8 +62,9 @@ _StandIn = TypeVar("_StandIn", bound=type)
 def forwards_additions_of(real_class: Any) -> Callable[[_StandIn], _StandIn]:
     """A class decorator that adds a forwarder for each name that only cygrpc's `real_class` has.
 
-    The decorated class is a StandInCall, or else a Handle, which stands in for a cygrpc channel. A
-    __getattr__ method would do the same, but would slow every attribute access of every RPC.
+    A __getattr__ method could forward them too, but would slow every attribute access of every RPC.
+
+    Decorate a StandInCall to forward to its cygrpc call, or a Handle to forward to its channel.
     """
 
     def decorate(stand_in: _StandIn) -> _StandIn:

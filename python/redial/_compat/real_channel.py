@@ -109,7 +109,7 @@ class RealChannel:
             return True
 
     def await_settling(self, last_state: int) -> int:
-        """Returns the state, after a moment's wait if it is still `last_state`, or CONNECTING."""
+        """Waits a moment for a state other than `last_state` and CONNECTING. Returns the state."""
         state = self.state()
         if state == last_state != CONNECTING:
             if not self.wait(state):

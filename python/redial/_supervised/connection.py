@@ -242,7 +242,10 @@ class Connection:
         return fate
 
     def _leave_idle(self) -> None:
-        """Shows that this connection is in use. The caller must then have `_start` run."""
+        """Makes the user's channel show CONNECTING, and starts the service thread if need be.
+
+        Afterwards the caller must post a task that calls `_start`, which begins the connecting.
+        """
         self.service.start()
         if self._state == IDLE:
             self._state = CONNECTING
@@ -266,8 +269,8 @@ class Connection:
             return self.endings.describe(
                 DEADLINE_EXCEEDED, "Deadline Exceeded before the call began, for "
             )
-        # Only a finalizer can have made a call on redial's service thread. That thread is the one
-        # that ends a call's wait, so waiting here would deadlock.
+        # Garbage collection can run a user's __del__ method on redial's service thread, and that
+        # method may make an RPC. Only this thread could end the RPC's wait, so it must not wait.
         if self.service.is_current():
             return self.endings.describe(UNAVAILABLE)
         return None

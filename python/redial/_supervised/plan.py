@@ -28,9 +28,8 @@ class Rule(NamedTuple):
     may_retry: bool
     # The timeout that the service config sets for this method, in seconds.
     timeout: float | None
-    # Text that tells the user how to make these calls wait for a connection. It is set only if the
-    # calls fail at once by default. It is empty if they wait, or if a setting makes them fail at
-    # once.
+    # Text that tells the user how to make these calls wait for a connection. It is empty if they
+    # wait already, or if the user has explicitly chosen that they should not.
     advice: str
     # The warning to log when a call has waited a long time for a connection.
     warning: str

@@ -43,10 +43,11 @@ def _test(service: Service) -> Abilities:
     The mutator makes each dial fail. If gRPC never calls the mutator, the dial still fails, because
     the address is unreachable.
 
-    The first two channels have equal arguments, so the second does not dial if they share a
-    subchannel. An old gRPC then lets the second channel fail only after a backoff, which is too
-    long to wait for. So the third channel, whose arguments differ, is waited for instead. It is
-    asked to dial last, and by the time it has failed, the second would have dialled too.
+    The count also shows whether channels with equal arguments share a subchannel. The first two
+    channels have equal arguments, so if they share, only the first dials. We cannot wait for the
+    second channel to fail, because an old gRPC reports that only after a backoff. So we wait for
+    the third channel, which shares with no other and is asked last. By then any dial by the second
+    channel has happened. Two dials in all therefore mean that the first two channels share.
     """
     test = service.core.ask("test_hand_off")
     options = [

@@ -64,9 +64,11 @@ bool TestMutator() {
   return dials.Count() != 0;
 }
 
-// The second channel does not dial if it shares the first one's subchannel. An old gRPC then lets
-// it fail only after a backoff, which is too long to wait for. So a third channel, which cannot
-// share, is waited for instead. By the time that one has failed, the second would have dialled too.
+// Tests whether channels with equal arguments share a subchannel. Two such channels are asked to
+// connect. If they share, only the first dials. We cannot wait for the second channel to fail,
+// because an old gRPC reports that only after a backoff. So we ask a third channel, which shares
+// with no other, and wait for that one. By then any dial by the second channel has happened. Two
+// dials in all therefore mean that the first two channels share.
 bool TestSharing() {
   RefusedDials dials;
   dials.AwaitFailure(dials.Begin());
