@@ -21,8 +21,8 @@ class CallAttempts {
   // to it, and the caller must keep it up to date.
   explicit CallAttempts(const Demand& demand) : demand_(demand) {}
 
-  // Checks for calls that have begun to wait. Returns true if one of them is entitled to ("owed") a
-  // connection attempt. An attempt that is already under way counts as that attempt.
+  // Checks for calls that have begun to wait. Returns true if one of them has just become entitled
+  // to ("owed") a connection attempt. The caller need not begin one if one is already under way.
   bool NoteNewCalls();
   // True at the start of an outage. Becomes false once a connection attempt fails while a call is
   // waiting for that attempt.
