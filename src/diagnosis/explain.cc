@@ -74,6 +74,20 @@ void QuoteGrpc(const AddressObservation& seen, Finding& finding) {
                   "\"");
 }
 
+// Continues a sentence that begins with `working`: an address to which a probe has connected,
+// although the program's channel has not.
+std::string WhyChannelIsLate(const Destination& to, const Observation& seen,
+                             const std::string& working) {
+  for (const AddressObservation& one : seen.addresses) {
+    if (BeganWithAck(one) && NameOf(to, one) == working)
+      return StrCat(kBeganWithAck, " ", kLookForAFilter);
+  }
+  return StrCat(" answered a probe, but the channel has not connected yet. ",
+                to.reads_config_from_dns
+                    ? WhyGrpcMayBeLate(to)
+                    : "The server may have only just started: allow more time.");
+}
+
 // Builds a diagnosis that lists every address. The overall cause comes from the failing address
 // that got furthest through the steps of connecting.
 Explanation ExplainAddresses(const Destination& to, const Observation& seen) {
@@ -157,10 +171,7 @@ Explanation ExplainFailure(const Destination& to, Observation seen,
   // from the working address, so in all other cases report the cause as unknown.
   if (!working.empty() && diagnosis.cause != Cause::kTimedOut) {
     diagnosis.cause = Cause::kUnknown;
-    diagnosis.hint = StrCat(working, " answered a probe, but the channel has not connected yet. ",
-                            to.reads_config_from_dns
-                                ? WhyGrpcMayBeLate(to)
-                                : "The server may have only just started: allow more time.");
+    diagnosis.hint = working + WhyChannelIsLate(to, seen, working);
   }
   return explanation;
 }

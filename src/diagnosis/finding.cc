@@ -40,6 +40,13 @@ MaybeFinding GrpcCouldNotResolve(const Evidence& e) {
       e.local);
 }
 
+// If gRPC has given a reason of its own, other rules deal with that.
+MaybeFinding PeerBeganWithAck(const Evidence& e) {
+  if (!BeganWithAck(e.seen) || !e.seen.grpc.text.empty()) return std::nullopt;
+  return Finding{Cause::kUnknown, "grpc", "the first frame was not valid HTTP/2",
+                 StrCat(e.where, kBeganWithAck), kLookForAFilter};
+}
+
 MaybeFinding GrpcIsSilent(const Evidence& e) {
   if (e.seen.grpc.kind == Verdict::Kind::kFailed) return std::nullopt;
   // gRPC's upcoming HTTP/2 transport reports nothing for some TLS rejections, so use what redial
@@ -106,8 +113,8 @@ MaybeFinding Judge(const Evidence& e) {
     return FirstOf({JudgeHealth, OnConnectFailed}, e);
   MaybeFinding finding =
       FirstOf({JudgeOwnGrpc, GrpcCouldNotConnect, GrpcCouldNotResolve, JudgeConnect, JudgeTunnel,
-               JudgeProtocol, GrpcIsSilent, JudgeTls, GrpcMetHttp1, GrpcMetAProtocolError,
-               GrpcWasHungUpOn, GrpcGaveNoReason},
+               JudgeProtocol, PeerBeganWithAck, GrpcIsSilent, JudgeTls, GrpcMetHttp1,
+               GrpcMetAProtocolError, GrpcWasHungUpOn, GrpcGaveNoReason},
               e);
   if (!finding) return Unknown(e, "grpc", e.seen.grpc.text);
   // A finding may rest on redial's diagnostic connection, which can behave differently from gRPC's.
@@ -139,6 +146,10 @@ bool ShowsHangUp(const Verdict& verdict) {
 bool HasAnsweredProbe(const AddressObservation& seen) {
   return seen.plaintext.kind == Reply::Kind::kHttp2 ||
          seen.handshake.inner.kind == Reply::Kind::kHttp2;
+}
+
+bool BeganWithAck(const AddressObservation& seen) {
+  return seen.plaintext.begins_with_ack || seen.handshake.inner.begins_with_ack;
 }
 
 Finding GrpcRejectedThePeer(const Evidence& e, const char* step) {

@@ -73,7 +73,15 @@ bool MentionsProtocolError(absl::string_view text);
 // Whether gRPC or redial has seen the peer hang up.
 bool ShowsHangUp(const Verdict& verdict);
 
-// The advice to show when MentionsProtocolError() is true of gRPC's error.
+// Whether a diagnostic connection saw the peer acknowledge our SETTINGS before sending its own.
+bool BeganWithAck(const AddressObservation& seen);
+// What to say of such a peer, after its name.
+inline constexpr const char* kBeganWithAck =
+    " acknowledges HTTP/2 settings before it sends its own, which the protocol forbids, and gRPC "
+    "has not connected.";
+
+// The advice to show when MentionsProtocolError() is true of gRPC's error, or when
+// BeganWithAck() is true.
 inline constexpr const char* kLookForAFilter =
     "A firewall, an antivirus or another filter that alters HTTP/2 commonly causes that, and so "
     "does a faulty front: go around it, or use TLS from end to end.";

@@ -28,6 +28,9 @@ struct Reply {
   // True if some bytes arrived, but too few to identify the protocol. Applies only if `kind` is
   // kSilent or kClosed.
   bool is_partial = false;
+  // For kHttp2: true if the peer acknowledged our SETTINGS before it sent its own. HTTP/2 forbids
+  // that, and gRPC 1.83 then drops the connection, sometimes without giving a reason.
+  bool begins_with_ack = false;
 };
 
 // The outcome of asking a SOCKS5 proxy for a tunnel.

@@ -58,7 +58,10 @@ Reply ParseReply(absl::string_view bytes, bool ended) {
   const absl::string_view line = bytes.substr(0, bytes.find_first_of("\r\n", 1));
   bool incomplete = false;
   if (CouldBeHttp2(bytes)) {
-    if (bytes.size() >= kFrameHeader) return {Kind::kHttp2, "", 0};
+    if (bytes.size() >= kFrameHeader) {
+      const bool begins_with_ack = bytes[3] == kSettings && (bytes[4] & 1) != 0;
+      return {Kind::kHttp2, "", 0, /*is_partial=*/false, begins_with_ack};
+    }
     incomplete = true;
   } else if (CouldBeTls(bytes)) {
     if (bytes.size() >= 2) return {Kind::kTls, "", 0};

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "diagnosis/status.h"
+#include "dial/reply.h"
 #include "support/testing.h"
 
 namespace redial::test {
@@ -160,6 +161,31 @@ TEST(Rules, BlameNoServerForWhatGrpcDidNotSend) {
              {{Seen().Failed(""), Cause::kUnknown, "has not said why"},
               {Seen().Failed("Failed parsing HTTP/2 (Received unexpected settings ack)"),
                Cause::kUnknown, "gRPC closed its connection"}});
+}
+
+TEST(Rules, NameAnEarlyAcknowledgementWhereGrpcGivesNoReason) {
+  using std::string_literals::operator""s;
+  const Destination to = To(Security::kPlaintext);
+  Seen filtered;
+  filtered.plaintext = internal::ParseReply("\0\0\0\4\1\0\0\0\0"s, /*ended=*/false);
+  Seen greeted;
+  greeted.plaintext = internal::ParseReply("\0\0\0\4\0\0\0\0\0"s, /*ended=*/false);
+  const auto hint_of_failure = [&](Seen one, Verdict::Kind verdict) {
+    one.grpc.kind = verdict;
+    one.health.kind = Health::Kind::kServing;
+    Observation seen;
+    seen.addresses = {one};
+    return internal::ExplainFailure(to, seen, std::nullopt).diagnosis.hint;
+  };
+  for (const Verdict::Kind verdict :
+       {Verdict::Kind::kSilent, Verdict::Kind::kFailed, Verdict::Kind::kConnected}) {
+    EXPECT_THAT(hint_of_failure(filtered, verdict), HasSubstr("before it sends its own"));
+    EXPECT_THAT(hint_of_failure(greeted, verdict), testing::Not(HasSubstr("filter")));
+  }
+  // An old gRPC puts up with it, and a check then passes.
+  Observation tolerated;
+  tolerated.addresses = {filtered.Connected(Health::Kind::kServing)};
+  EXPECT_FALSE(internal::Explain(to, tolerated).diagnosis.cause);
 }
 
 TEST(Rules, NameOnlySettingsThatTheReaderHas) {
