@@ -208,8 +208,13 @@ class Settings:
             require("compression", compression, int, "a grpc.Compression")
         self.call_credentials = keywords.get("call_credentials")
         self.options = list(map(_read_option, options or ()))
-        # If two options have the same name, gRPC uses the first.
-        self._arguments = dict(reversed(self.options))
+        # The options that can be sent to redial's C++ library as JSON. If two options have the same
+        # name, gRPC uses the first.
+        self._arguments = {
+            name: int(value) if isinstance(value, int) else _decode(value)
+            for name, value in reversed(self.options)
+            if isinstance(value, _PLAIN_VALUES)
+        }
         # As in plain grpcio, only plaintext channels share a socket. Sharing needs the same
         # credentials object, and grpcio makes new credentials for each secure channel.
         self.may_share = (
@@ -243,7 +248,7 @@ class Settings:
         self.is_of_command = False
 
     def has_socket_hooks(self) -> bool:
-        return not _SOCKET_HOOKS.isdisjoint(self._arguments)
+        return any(name in _SOCKET_HOOKS for name, _ in self.options)
 
     def options_with(self, ours: dict[str, Any]) -> list[tuple[str, Any]]:
         """Returns the user's channel options and `ours`, which replace any of the same name."""
@@ -258,17 +263,12 @@ class Settings:
 
     def make_request(self) -> dict[str, Any]:
         """Returns these settings as JSON data for redial's C++ library."""
-        arguments = {
-            name: int(value) if isinstance(value, int) else _decode(value)
-            for name, value in reversed(self.options)
-            if isinstance(value, _PLAIN_VALUES)
-        }
         return {
             "target": self.target,
             "settings": self._values,
             "lax": self.like_grpcio,
             "credentials": self.credentials_kind,
-            "arguments": arguments,
+            "arguments": self._arguments,
             "grpc_release": _GRPC_RELEASE,
             "default_roots_file": _credentials.default_roots_file(),
             "has_call_credentials": self.call_credentials is not None,
@@ -329,11 +329,10 @@ def _read_option(option: Any) -> tuple[str, Any]:
         raise ValueError("options must be a list of (name, value) pairs")
     name, value = option
     name = _as_text("an option's name", name)
-    if isinstance(value, int):
-        if int(value) not in _INT_RANGE:
-            raise ValueError(f"the option {name!r} is {int(value)}: it must be less than 2**31")
+    if isinstance(value, int) and int(value) not in _INT_RANGE:
+        raise ValueError(f"the option {name!r} is {int(value)}: it must be less than 2**31")
     # Any value that has __int__ is allowed, because grpcio passes it to gRPC as a pointer.
-    elif not isinstance(value, (str, bytes)) and not hasattr(value, "__int__"):
+    if not hasattr(value, "__int__"):
         require(f"the option {name!r}", value, (str, bytes), "an int, a str or bytes")
     return name, value
 

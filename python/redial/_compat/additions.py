@@ -33,14 +33,14 @@ def for_real_channel(
     channel: Any, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
     """Returns a call's arguments, with each RegisteredMethod turned into a handle of `channel`."""
-    if keywords:
-        values, _ = for_real_channel(channel, list(keywords.values()), {})
-        keywords = dict(zip(keywords, values))
-    converted = []
-    for value in arguments:
+    if not keywords and RegisteredMethod not in map(type, arguments):
+        return arguments, keywords
+
+    def convert(value: Any) -> Any:
         is_stand_in = type(value) is RegisteredMethod
-        converted.append(channel.get_registered_call_handle(value.method) if is_stand_in else value)
-    return converted, keywords
+        return channel.get_registered_call_handle(value.method) if is_stand_in else value
+
+    return list(map(convert, arguments)), dict(zip(keywords, map(convert, keywords.values())))
 
 
 class StandInCall:
@@ -50,10 +50,14 @@ class StandInCall:
     """
 
     _real: Any = None
-    # Method invocations that were saved because `_real` was None. Each time that a subclass sets
-    # `_real`, it must replay them on the new call. `_real` can be set more than once, because
-    # redial restarts an RPC that was never sent.
+    # Method invocations that were saved because `_real` was None. Each is replayed whenever `_real`
+    # is set. That can happen more than once, because redial restarts an RPC that was never sent.
     _added_calls: tuple[Callable[[Any], object], ...] = ()
+
+    def _adopt_real(self, real: Any) -> None:
+        self._real = real
+        for call in self._added_calls:
+            call(real)
 
 
 _StandIn = TypeVar("_StandIn", bound=type)

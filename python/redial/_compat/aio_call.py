@@ -240,9 +240,9 @@ class AioCallBase(Call, StandInCall):
         rest, named = self._rest, self._named
         if rest or named:
             rest, named = for_real_channel(channel, rest, named)
-        self._real = channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
-        for added_call in self._added_calls:
-            added_call(self._real)
+        self._adopt_real(
+            channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
+        )
         # A cygrpc call never releases its callbacks, which would keep `self` alive. So the callback
         # reaches `self` through a list, and empties the list when it runs.
         once = [self._on_done]

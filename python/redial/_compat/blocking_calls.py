@@ -148,11 +148,19 @@ class _Call(Call, StandInCall):
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
         rest, named = for_real_channel(carrier.cython_channel, rest, named)
-        self._real = make(
-            flags, self.method, host, self.deadline, metadata, credentials, *batches, *rest, **named
+        self._adopt_real(
+            make(
+                flags,
+                self.method,
+                host,
+                self.deadline,
+                metadata,
+                credentials,
+                *batches,
+                *rest,
+                **named,
+            )
         )
-        for added_call in self._added_calls:
-            added_call(self._real)
 
     def _first_batch(self, real_channel: RealChannel) -> Batch:
         """Returns the batch that starts the call, with its wait_for_ready flags adjusted.

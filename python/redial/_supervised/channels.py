@@ -135,8 +135,7 @@ class Channels:
             self._replace()
         if self._poll_began is None and now >= self._poll_at:
             self._poll(now)
-        if self._retired:
-            self._close_unused(now)
+        self._close_unused(now)
         return self._is_moving()
 
     def next_poll(self, now: float) -> float:
