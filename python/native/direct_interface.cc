@@ -77,7 +77,7 @@ int64_t RedialNoteWrite(const DriverHandle* driver, int64_t first) {
   return (*driver)->NoteWrite(first) ? first : -1;
 }
 
-void RedialClose(const DriverHandle* driver) { (*driver)->Close(); }
+bool RedialClose(const DriverHandle* driver) { return (*driver)->Close(); }
 
 void RedialFlush(const DriverHandle* driver) { (*driver)->Flush(); }
 }

@@ -138,10 +138,12 @@ ChannelState PythonDriver::State() {
   return is_closed_ ? ChannelState::kConnecting : state_.load();
 }
 
-void PythonDriver::Close() {
+bool PythonDriver::Close() {
   is_closed_ = true;
-  if (const std::shared_ptr<internal::SupervisorRunner> started = runner())
-    started->BeginClose(internal::Dispatch);
+  const std::shared_ptr<internal::SupervisorRunner> started = runner();
+  if (!started) return false;
+  started->BeginClose(internal::Dispatch);
+  return started->has_emitted();
 }
 
 void PythonDriver::Flush() const { runner()->FinishClose(internal::Now()); }

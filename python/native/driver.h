@@ -48,7 +48,8 @@ class PythonDriver : public internal::Driver,
   void Start(bool wants_ready);
   // Examines each of the target's addresses once.
   void Check();
-  void Close();
+  // Returns whether the connection has had any event. If so, Python may not have received it yet.
+  bool Close();
   // Call this after Close(). When it returns, the connection's last events are queued for Python.
   void Flush() const;
   // Records the state of grpcio's channel. When the channel leaves kReady, `answered` says whether

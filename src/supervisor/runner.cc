@@ -218,6 +218,7 @@ void SupervisorRunner::Announce(Supervisor& supervisor) {
 void SupervisorRunner::Emit(Event event, std::function<std::string()> find_warning) {
   event.time = absl::Now();
   event.target = plan_->target.text;
+  has_emitted_ = true;
   log_.Emit(std::move(event), std::move(find_warning));
 }
 

@@ -1,6 +1,7 @@
 #ifndef REDIAL_SUPERVISOR_RUNNER_H_
 #define REDIAL_SUPERVISOR_RUNNER_H_
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
@@ -59,6 +60,8 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   // Waits briefly for queued log events to reach the logger and the user's on_event callback. The
   // time limit counts from `began`, when the caller began closing the connection.
   void FinishClose(Time began) { log_.Close(began); }
+  // Whether any event has been queued for the logger and the user's on_event callback.
+  bool has_emitted() const { return has_emitted_; }
 
   const PublishedState& state() const { return state_; }
   Counters counters(const CallCounts& calls) const;
@@ -87,6 +90,7 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   const std::shared_ptr<HandOff> hand_off_;
   PublishedState state_;
   EventLog log_;
+  std::atomic<bool> has_emitted_ = false;
   // This mutex is held from publishing a report until that report's events are queued. BeginClose()
   // takes it too, so a thread that sees the report and then closes the connection does not lose
   // those events.

@@ -144,11 +144,12 @@ class AioHandle(Handle):
 
     def close(self, *_: object) -> None:
         was_closed, self._is_closing, self.is_closed = self.is_closed, True, True
-        if (connection := self.own_connection()) and not was_closed:
-            flushed = self.loop.create_future()
-            on_flushed = functools.partial(call_on, self.loop, flushed.set_result, None)
-            if connection.leave(self.member, on_flushed):
-                self.flushed = flushed
+        connection = self.own_connection()
+        if connection and not was_closed and connection.leave(self.member):
+            self.flushed = self.loop.create_future()
+            connection.when_closed(
+                functools.partial(call_on, self.loop, self.flushed.set_result, None)
+            )
 
 
 class Channel(_channel.Channel):  # type: ignore[misc]

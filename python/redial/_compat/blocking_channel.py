@@ -78,8 +78,9 @@ class BlockingHandle(Handle):
         connection = self.own_connection()
         if not connection or was_closed or self._is_finalizing():
             return
-        flushed = Signal()
-        if connection.leave(self.member, flushed.set) and not connection.is_in_callback():
+        if connection.leave(self.member) and not connection.is_in_callback():
+            flushed = Signal()
+            connection.when_closed(flushed.set)
             flushed.wait(LONGEST_FLUSH)
         self.on_event = self.channel = None
 

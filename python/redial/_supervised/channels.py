@@ -15,6 +15,7 @@ from .._compat.quirks import STUCK_IN_READY_AFTER
 from .._compat.real_channel import CONNECTING, FAILED, IDLE, READY, OpenRealChannel, RealChannel
 from .calls import STREAM_REMOVED, Call
 from .channel_maker import ChannelMaker
+from .member import Member
 from .service import Service
 
 # grpcio reports a change of state only to a thread that blocks on that one channel, so the state is
@@ -40,7 +41,7 @@ class Channels:
     then redials on that channel ten times a second. These dials fail until redial's C++ library has
     a connected socket to hand to gRPC.
 
-    Any thread may call `close`. Only redial's service thread may call the other methods.
+    Any thread may call `close` and `close_twins_of`. Only redial's service thread may call the other methods.
     """
 
     def __init__(
@@ -174,6 +175,13 @@ class Channels:
         self._is_closed, self.open = True, None
         for real_channel in self.all():
             real_channel.close()
+
+    def close_twins_of(self, member: Member) -> None:
+        """Closes the private duplicates of these channels on which `member` has made its calls."""
+        for real_channel in self.all():
+            if twin := real_channel.twins.get(member):
+                twin.close()
+                real_channel.twins.pop(member, None)
 
     def all(self) -> list[RealChannel]:
         return [self.current, *self._retired.copy()]

@@ -310,9 +310,7 @@ class Connection:
         plugins = (*self._maker.plugins, *call.plugins)
         awaits_credentials = any(one.is_stuck_since(call.sent_at) for one in plugins)
         ending = self.endings.explain(call, code, message, debug, awaits_credentials)
-        if ending:
-            self._events.are_expected = True
-        elif code not in (CANCELLED, DEADLINE_EXCEEDED, UNAVAILABLE):
+        if not ending and code not in (CANCELLED, DEADLINE_EXCEEDED, UNAVAILABLE):
             call.real_channel.answered_at = time.monotonic()
         return ending
 
@@ -331,20 +329,18 @@ class Connection:
     def counters(self) -> Counters:
         return Counters(*self.supervisor.ask("counters"))
 
-    def leave(self, member: Member, on_flushed: Callable[[], object] | None = None) -> bool:
+    def leave(self, member: Member) -> bool:
         """Removes one of the user's channels from this connection, and cancels its calls.
 
-        If no other channel uses the connection, this closes it and returns the result of
-        `close(on_flushed)`. Otherwise it returns False.
+        If no other channel uses the connection, this closes it. Returns True if the closing is
+        still going on in the background. `when_closed` then tells the caller of its end.
         """
         member.has_left = True
         is_last = self.service.shared.remove(self, member)
-        for real_channel in self.channels.all():
-            if twin := real_channel.twins.get(member):
-                twin.close()
-                real_channel.twins.pop(member, None)
+        if member.uses_twins:
+            self.channels.close_twins_of(member)
         if is_last:
-            return self.close(on_flushed)
+            return self._close()
         self.calls.end_those_of(member)
         for real_channel in (*self.channels.all(), *filter(None, [self._plain])):
             for call in real_channel.calls.copy():
@@ -371,30 +367,28 @@ class Connection:
         else:
             self.service.post(leave)
 
-    def close(self, on_flushed: Callable[[], object] | None = None) -> bool:
-        """Closes the connection and cancels its calls.
-
-        Events such as "ready" reach the log and the user's on_event callback in the background.
-        Returns True if some may still be on their way. In that case, `on_flushed` is called once
-        they have been delivered.
-        """
+    def _close(self) -> bool:
+        """Closes the connection and cancels its calls. Returns as `leave` does."""
         was_open = self.channels.open is not None
         was_closed, self.is_closed, self.channels.open = self.is_closed, True, None
-        is_running = self._state != IDLE and not was_closed
-        has_events = is_running and (self._events.are_expected or not self.was_ready)
-        if is_running:
-            self.supervisor.close()
-            self.service.post_quietly(self._close, on_flushed if has_events else None)
-            # `_close` delivers the last events, and ends the calls that are waiting for a
-            # connection. Wake the background thread to run it only if there may be such work. Calls
-            # can be waiting only if the connection was not open.
-            if has_events or not was_open:
-                self.service.wake()
+        has_work_left = False
+        if self._state != IDLE and not was_closed:
+            has_had_events = self.supervisor.close()
+            # Calls can be waiting only if the connection was not open.
+            has_work_left = has_had_events or not was_open or bool(self._jobs)
+            if has_work_left:
+                self.service.post(self._finish_closing)
+            else:
+                del self.service.listeners[self.supervisor.number]
         self._tell_watchers()
         self.channels.close()
         if self._plain:
             self._plain.close()
-        return has_events
+        return has_work_left
+
+    def when_closed(self, task: Callable[[], object]) -> None:
+        """Runs `task` once the closed connection's last events have reached on_event and the log."""
+        self.service.post(self._events.after_all, task)
 
     def is_in_callback(self) -> bool:
         """Whether this thread delivers events, and so must not wait for their delivery."""
@@ -423,7 +417,7 @@ class Connection:
 
     def update(self) -> None:
         """Reads the grpcio channel's state, then sends the waiting calls or fails overdue ones."""
-        # The service thread keeps calling update() on a closed connection until `_close` has run.
+        # The service thread keeps calling update() on a closed connection until `_finish_closing` has run.
         if self.is_closed:
             return
         is_replacing_channel = self.channels.follow()
@@ -447,7 +441,6 @@ class Connection:
 
     def _take_report(self, report: Report) -> None:
         self.report, self.wake_at = report, 0
-        self._events.are_expected |= report.is_failing
         self._has_been_ready |= report.is_ready
         self.endings.forget_failure()
         # The connection cannot take calls, so new calls must wait from now on. update() would see
@@ -517,7 +510,7 @@ class Connection:
             # calls are to fail after one failed attempt. If the library learnt of them only after
             # its first attempt, they would have to wait for a second.
             self.calls.number_new_calls()
-            self.supervisor.start(self._events.expect_ready())
+            self.supervisor.start(self._events.wants_ready())
             # Another thread may have called close() before the C++ library had started, when there
             # was nothing to close. So the request is repeated.
             if self.is_closed:
@@ -580,7 +573,8 @@ class Connection:
                 real_channel
             )
 
-    def _close(self, on_flushed: Callable[[], object] | None) -> None:
+    def _finish_closing(self) -> None:
+        """Receives the last events, ends the waiting calls, and cancels the jobs."""
         if self.supervisor.number in self.service.listeners:
             self.supervisor.flush()
             # The flush has queued the connection's last events, and this receives them.
@@ -589,5 +583,3 @@ class Connection:
             del self.service.listeners[self.supervisor.number]
         for job in self._jobs.values():
             job.cancel()
-        if on_flushed:
-            self._events.after_all(on_flushed)

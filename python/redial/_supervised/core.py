@@ -47,7 +47,7 @@ class Core:
         )
         self.has_ended = _bind(quick.RedialHasEnded, c_bool, c_void_p)
         self.note_write = _bind(quick.RedialNoteWrite, c_int64, c_void_p, c_int64)
-        self.close = _bind(quick.RedialClose, None, c_void_p)
+        self.close = _bind(quick.RedialClose, c_bool, c_void_p)
         self.flush = _bind(blocking.RedialFlush, None, c_void_p)
 
     @classmethod

@@ -27,18 +27,14 @@ class Events:
     def __init__(self, plan: Plan, find_callback: Callable[[], OnEvent | None]) -> None:
         self._log_settings = plan.log_format, plan.log_level
         self._find_callback = find_callback
-        # True if closing the connection should wait for its events to be delivered.
-        self.are_expected = False
 
-    def expect_ready(self) -> bool:
+    def wants_ready(self) -> bool:
         """Returns whether the log or on_event wants the "ready" event even if nothing failed."""
         logs_it = _log.least_level(*self._log_settings) <= logging.INFO
-        self.are_expected = logs_it or self._find_callback() is not None
-        return self.are_expected
+        return logs_it or self._find_callback() is not None
 
     def add(self, message: dict[str, Any]) -> None:
         event = read_event(message["time"], json.loads(message["json"]))
-        self.are_expected = True
         # "text" is null if the C++ core has logged the event itself, as under `python -m redial`.
         if message["text"]:
             line = message["json" if self._log_settings[0] == "json" else "text"]

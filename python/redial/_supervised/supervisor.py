@@ -101,8 +101,10 @@ class Supervisor:
         result: int = self._core.note_write(self._handle, first_socket)
         return result
 
-    def close(self) -> None:
-        self._core.close(self._handle)
+    def close(self) -> bool:
+        """Stops connecting. Returns whether the connection has had any event, such as "ready"."""
+        has_had_events: bool = self._core.close(self._handle)
+        return has_had_events
 
     def flush(self) -> None:
         """Blocks until the last events of the closed connection are queued for Python."""
