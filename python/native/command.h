@@ -4,11 +4,13 @@
 #include <string>
 
 #include "command/results.h"
-#include "news.h"
+#include "diagnosis/json.h"
 
 // The C++ side of `python -m redial`. A process runs only one such command. The Python side is
 // redial/_command.py.
 namespace redial::python {
+
+using internal::Json;
 
 // Answers each request from Python whose name, `what`, begins with "command_". Main thread only.
 Json AnswerForCommand(const std::string& what, const Json& question);

@@ -24,12 +24,10 @@ const char* RedialEnvironment() {
   return latest_text.c_str();
 }
 
-// Returns the messages that are queued for Python (news.h) as a JSON array, or null if there are
-// none. The text is valid until this thread calls again.
+// Returns the messages that are queued for Python (news.h). The text is valid until this thread
+// calls again.
 const char* RedialTakeNews() {
-  const Json news = TakeNews();
-  if (news.empty()) return nullptr;
-  latest_text = internal::Dump(news);
+  latest_text = TakeNews();
   return latest_text.c_str();
 }
 

@@ -1,10 +1,14 @@
 #include "driver.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
 #include "diagnosis/call_rules.h"
 #include "diagnosis/explain.h"
 #include "diagnosis/health_reply.h"
 #include "grpc/compat/early_goaway.h"
 #include "log/format.h"
+#include "news.h"
 #include "options/arguments.h"
 #include "probe/health.h"
 #include "probe/probe.h"
@@ -14,6 +18,7 @@
 namespace redial::python {
 
 using internal::ChannelState;
+using internal::Dump;
 using internal::Health;
 using internal::Job;
 using internal::MutexLock;
@@ -43,7 +48,7 @@ bool PythonDriver::Mutate(int64_t mutator, int fd) {
   // unless calls must also wait for the user's on_connect callback or a health check.
   if (replaces && plan_.has_retry_policy && !plan_.calls_need_ready())
     internal::Post([self = shared_from_this()] { self->ChangeState(ChannelState::kConnecting); });
-  if (replaces) Say("dials_again", mutator);
+  if (replaces) Say("dials_again", absl::StrCat(mutator));
   bool dials = false;
   if (spent_mutator_ == mutator) {
     hand_off.Refuse();
@@ -70,7 +75,7 @@ void PythonDriver::Wake(bool /*skip_backoff*/) {
   // Read `spent_mutator_` before calling IsOnOffer(). In the other order, a channel could take the
   // socket in between, and Python would be told to replace a channel that had only just connected.
   const int64_t spent = spent_mutator_;
-  Say("wake", runner()->hand_off()->IsOnOffer() ? spent : 0);
+  Say("wake", absl::StrCat(runner()->hand_off()->IsOnOffer() ? spent : 0));
 }
 
 void PythonDriver::OnEvent(const Event& event) {
@@ -83,7 +88,7 @@ void PythonDriver::OnEvent(const Event& event) {
     const MutexLock lock(mutex_);
     arrival_ = std::make_unique<Event>(event);
   }
-  Say("event", std::move(message));
+  Say("event", Dump(message));
 }
 
 command::Result PythonDriver::ResultOfWait() const {
@@ -121,8 +126,7 @@ void PythonDriver::Check() {
           const std::shared_ptr<PythonDriver> alive = self->shared_from_this();
           // ExplainCheck() reads /proc, which is too slow for the event loop's thread.
           internal::Workers::ForFiles().RunEvenIfStarved([alive, seen, began] {
-            alive->Say("checked",
-                       {{"diagnosis", internal::ToJson(ExplainCheck(alive->plan_, seen, began))}});
+            alive->Say("checked", Dump(internal::ToJson(ExplainCheck(alive->plan_, seen, began))));
           });
           self->check_.reset();
         });
@@ -360,18 +364,16 @@ Job PythonDriver::AskGrpc(internal::AddressObservation* seen, internal::Depth de
                });
 }
 
-void PythonDriver::Say(const char* what, Json message) const {
-  Tell(Json::array({id_, what, std::move(message)}));
-}
+void PythonDriver::Say(const char* what, absl::string_view json) const { Tell(id_, what, json); }
 
 Job PythonDriver::Order(const char* what, Json order, OnAnswer on_answer) const {
   const int64_t job = ++last_job_;
   jobs_[job] = std::move(on_answer);
   order["job"] = job;
-  Say(what, std::move(order));
+  Say(what, Dump(order));
   return {&jobs_, [self = shared_from_this(), job](void* /*unused*/) {
             self->jobs_.erase(job);
-            self->Say("cancel", {{"job", job}});
+            self->Say("cancel", absl::StrCat(job));
           }};
 }
 
@@ -391,11 +393,11 @@ void PythonDriver::OnReport(const internal::Report& report) {
                         report.failure != nullptr, report.times_ready, states_);
   if (std::exchange(told_, news) == news) return;
   // The order is that of the fields of Report in redial/_supervised/supervisor.py.
-  Say("report", Json::array({static_cast<int>(report.admission),
-                             Json::array({report.cutoffs.one_attempt, report.cutoffs.budget}),
-                             report.connections, report.times_ready, states_, sockets().latest(),
-                             report.ready, report.failure != nullptr, report.stopped.has_value(),
-                             report.stopped == StopReason::kIncurable}));
+  const std::tuple fields(static_cast<int>(report.admission), report.cutoffs.one_attempt,
+                          report.cutoffs.budget, report.connections, report.times_ready, states_,
+                          sockets().latest(), report.ready, report.failure != nullptr,
+                          report.stopped.has_value(), report.stopped == StopReason::kIncurable);
+  Say("report", absl::StrCat("[", absl::StrJoin(fields, ","), "]"));
 }
 
 internal::CallCounts PythonDriver::calls() const {

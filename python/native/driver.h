@@ -101,8 +101,8 @@ class PythonDriver : public internal::Driver,
   class HealthOrders;
   using OnAnswer = std::function<void(const Json&)>;
 
-  // Queues a message of the kind `what` for Python.
-  void Say(const char* what, Json message = nullptr) const;
+  // Queues a message of the kind `what` for Python, with the content `json`.
+  void Say(const char* what, absl::string_view json = "null") const;
   // Asks Python to do the job `what`. `on_answer` gets each of Python's answers until the returned
   // Job is destroyed, which cancels the work.
   internal::Job Order(const char* what, Json order, OnAnswer on_answer) const;

@@ -11,6 +11,7 @@
 #include "dial/hand_off.h"
 #include "driver.h"
 #include "mutators.h"
+#include "news.h"
 #include "options/environment.h"
 #include "runtime/process.h"
 #include "runtime/workers.h"

@@ -2,6 +2,12 @@
 
 #include <sys/eventfd.h>
 
+#include <utility>
+#include <vector>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
 #include "runtime/mutex.h"
 
 namespace redial::python {
@@ -15,26 +21,27 @@ struct News {
 
   const int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   internal::Mutex mutex;
-  Json messages ABSL_GUARDED_BY(mutex) = Json::array();
+  std::vector<std::string> messages ABSL_GUARDED_BY(mutex);
 };
 
 }  // namespace
 
 int NewsFd() { return News::Get().fd; }
 
-void Tell(Json message) {
+void Tell(int64_t listener, absl::string_view kind, absl::string_view content) {
+  std::string message = absl::StrCat("[", listener, ",\"", kind, "\",", content, "]");
   News& news = News::Get();
   const internal::MutexLock lock(news.mutex);
   news.messages.push_back(std::move(message));
   if (news.messages.size() == 1) eventfd_write(news.fd, 1);
 }
 
-Json TakeNews() {
+std::string TakeNews() {
   News& news = News::Get();
   const internal::MutexLock lock(news.mutex);
   eventfd_t count = 0;
   eventfd_read(news.fd, &count);
-  return std::exchange(news.messages, Json::array());
+  return absl::StrCat("[", absl::StrJoin(std::exchange(news.messages, {}), ","), "]");
 }
 
 }  // namespace redial::python

@@ -5,12 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "news.h"
+#include "diagnosis/json.h"
 #include "options/header.h"
 #include "options/plan.h"
 #include "tls/renewal.h"
 
 namespace redial::python {
+
+using internal::Json;
 
 // The validated target, keywords and credentials of one Python channel.
 struct Request {

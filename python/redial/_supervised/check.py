@@ -45,10 +45,10 @@ class Check:
             self._jobs[message["job"]] = Job(supervisor, message["job"])
             self._jobs[message["job"]].probe(self._maker, message)
         elif what == "cancel":
-            self._jobs.pop(message["job"]).cancel()
+            self._jobs.pop(message).cancel()
         else:
             del self._service.listeners[supervisor.number]
-            self.result = message["diagnosis"]
+            self.result = message
             self._on_done()
 
     def update(self) -> None:

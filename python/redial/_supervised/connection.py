@@ -411,7 +411,7 @@ class Connection:
         elif what == "poll_soon":
             self._poll_soon()
         elif what == "cancel":
-            self._jobs.pop(message["job"]).cancel()
+            self._jobs.pop(message).cancel()
         else:
             self._begin_job(what, message)
 
@@ -470,7 +470,9 @@ class Connection:
         Call this only while calls cannot be sent.
         """
         report, channels = self.report, self.channels
-        cutoffs = report.cutoffs if self._is_report_current() else _NO_CUTOFFS
+        cutoffs = _NO_CUTOFFS
+        if self._is_report_current():
+            cutoffs = (report.one_attempt_cutoff, report.budget_cutoff)
         if report.admission == ENDED:
             cutoffs = _ALL_CUT_OFF
             self.calls.end_all(functools.partial(self.endings.describe, UNAVAILABLE))

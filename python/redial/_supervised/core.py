@@ -67,8 +67,7 @@ class Core:
 
     def take_news(self) -> Any:
         """Returns the library's queued messages, each as (listener's number, kind, content)."""
-        news = self._take_news()
-        return _DECODE(news.decode())[0] if news else ()
+        return _DECODE(self._take_news().decode())[0]
 
     def ask(
         self, what: str, driver: int | None = None, blocks: bool = False, **arguments: Any

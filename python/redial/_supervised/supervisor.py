@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._compat.real_channel import Pointer
@@ -18,13 +18,17 @@ _NUMBERS = itertools.count(1)
 
 
 class Report(NamedTuple):
-    """The state of a connection, which the C++ core sends whenever that changes."""
+    """The state of a connection, which the C++ core sends whenever that changes.
+
+    The core sends each field as a number, so a flag may be 0 or 1.
+    """
 
     admission: int = WAITING
-    # Says which calls must stop waiting for a connection, and fail. Waiting calls are numbered in
-    # order. With (7, 3), calls that wait for only one connection attempt fail if their number is 7
-    # or less. Calls that wait for `timeout` or `outage_timeout` fail if their number is 3 or less.
-    cutoffs: Sequence[int] = (0, 0)
+    # These say which calls must stop waiting for a connection, and fail. Waiting calls are numbered
+    # in order. A call that waits for only one connection attempt fails if its number is at most the
+    # first. A call that waits for `timeout` or `outage_timeout` fails if it is at most the second.
+    one_attempt_cutoff: int = 0
+    budget_cutoff: int = 0
     # How many connections have been made so far. A connection counts only once the user's calls may
     # be sent on it, which may be after on_connect or a health check.
     connections: int = 0
