@@ -19,8 +19,6 @@ from .._types import Backoff, Event, Keepalive, Tls
 
 ChannelOptions = Optional[Iterable[tuple[str, Any]]]
 _INT_RANGE = range(-(2**31), 2**31)
-# The types of option value that gRPC takes as they are. It takes any other value as a pointer.
-_PLAIN_VALUES = (int, str, bytes)
 _SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
 # The launcher `redial-run` puts this folder on PYTHONPATH. Finding it there shows that the program
 # was started that way, so messages can suggest the launcher's flags.
@@ -210,19 +208,18 @@ class Settings:
         self.options = list(map(_read_option, options or ()))
         # The options that can be sent to redial's C++ library as JSON. If two options have the same
         # name, gRPC uses the first.
-        self._arguments = {
-            name: int(value) if isinstance(value, int) else _decode(value)
-            for name, value in reversed(self.options)
-            if isinstance(value, _PLAIN_VALUES)
-        }
+        self._arguments: dict[str, int | str] = {}
+        has_pointer = False
+        for name, value in self.options:
+            if isinstance(value, int):
+                self._arguments.setdefault(name, int(value))
+            elif isinstance(value, (str, bytes)):
+                self._arguments.setdefault(name, _decode(value))
+            else:
+                has_pointer = True  # gRPC takes any other type of value as a pointer
         # As in plain grpcio, only plaintext channels share a socket. Sharing needs the same
         # credentials object, and grpcio makes new credentials for each secure channel.
-        self.may_share = (
-            like_grpcio
-            and not keywords
-            and credentials is None
-            and all(isinstance(value, _PLAIN_VALUES) for _, value in self.options)
-        )
+        self.may_share = like_grpcio and not keywords and credentials is None and not has_pointer
         self._values = _read_keywords(keywords)
         kind, tls = _read_security(credentials, keywords.get("tls"))
         if tls is not None:

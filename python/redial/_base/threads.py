@@ -32,8 +32,10 @@ def start_thread(name: str, function: Callable[[], object]) -> None:
 def call_on(
     loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: object
 ) -> None:
-    with contextlib.suppress(RuntimeError):  # the loop is closed, so nobody is waiting
+    try:
         loop.call_soon_threadsafe(function, *arguments)
+    except RuntimeError:
+        return  # the loop is closed, so nobody is waiting
 
 
 def is_exiting() -> bool:

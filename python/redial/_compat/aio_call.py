@@ -50,7 +50,13 @@ class AioCallBase(Call, StandInCall):
     Threads other than the event loop's may use only the methods that are inherited from Call.
     """
 
-    _status: Any = None
+    # CPython stores an object's attributes more slowly once its class has about 30 different ones,
+    # as this class would. Slots do not count toward that limit.
+    __slots__ = (
+        "_callbacks", "_channel", "_credentials", "_loop", "_named", "_real", "_rest", "_status",
+        "_waiters", "deadline", "method", "wait_for_ready",
+    )  # fmt: skip
+
     # True if a new cygrpc call may be made when gRPC fails the current one unsent.
     _may_restart = False
     _is_cancelled_here = False
@@ -75,6 +81,8 @@ class AioCallBase(Call, StandInCall):
         self._loop = loop
         self.method, self.deadline, self.wait_for_ready = method, deadline, wait_for_ready
         self._credentials, self._rest, self._named = credentials, rest, named
+        self._real = None
+        self._status: Any = None
         self._callbacks: list[Callable[[], object]] = []
         self._waiters: list[asyncio.Future[None]] = []
 

@@ -69,7 +69,7 @@ class Channels:
         self._is_in_doubt = False
         self._poll_requested_at = 0.0
         self._poll_at = math.inf
-        # When the poll that is under way began, or None if there is none.
+        # When the poll that is under way on another thread began, or None if there is none.
         self._poll_began: float | None = None
         # A gRPC bug can leave a channel READY for ever after its socket has ended. While `current`
         # looks like that, this is the time at which to give up on the channel and replace it.
@@ -136,7 +136,8 @@ class Channels:
             self._replace()
         if self._poll_began is None and now >= self._poll_at:
             self._poll(now)
-        self._close_unused(now)
+        if self._retired:
+            self._close_unused(now)
         return self._is_moving()
 
     def next_poll(self, now: float) -> float:
@@ -193,34 +194,45 @@ class Channels:
             # the socket on a GOAWAY, and redial notices a closed socket without asking grpcio.
             return self._schedule_poll(now)
         wakes, self._wake_is_due = self._wake_is_due, False
-        may_pause = is_moving and (real_channel.may_be_locked() or self._service.take_pause())
-        read_state = functools.partial(
-            _read_state, real_channel, self.reported_state, wakes, may_pause
-        )
-        finish = functools.partial(self._finish_poll, real_channel, self.times_reported)
-        self._poll_began = now
-        if not real_channel.may_be_locked():
-            return finish(read_state())
+        if real_channel.may_be_locked():
+            self._poll_began = now
+            return self._poll_on_thread(wakes, may_pause=is_moving)
+        may_pause = is_moving and self._service.take_pause()
+        state = _read_state(real_channel, self.reported_state, wakes, may_pause)
+        if not self._is_closed:
+            self._follow_state(state)
+            self._end_poll(now)
 
-        def poll_on_thread() -> None:
-            self._service.post_quietly(finish, read_state())
+    def _poll_on_thread(self, wakes: bool, may_pause: bool) -> None:
+        """Polls on the channel's own thread, which may block for ever on the channel's lock."""
+        real_channel, last_state = self.current, self.reported_state
+        times_reported = self.times_reported
+
+        def read() -> None:
+            state = _read_state(real_channel, last_state, wakes, may_pause)
+            self._service.post_quietly(finish, state)
             self._service.post(self._service.update_soon, self._maker.supervisor.number)
 
-        self._service.run_on_thread(real_channel.locking_thread, poll_on_thread)
+        def finish(state: int) -> None:
+            if real_channel is not self.current or self._poll_began is None or self._is_closed:
+                return
+            began, self._poll_began = self._poll_began, None
+            # If the service thread has recorded a change of state meanwhile, as `note_new_dial`
+            # does, then `state` is out of date.
+            if times_reported == self.times_reported:
+                self._follow_state(state)
+            self._end_poll(began)
 
-    def _finish_poll(self, real_channel: RealChannel, times_reported: int, state: int) -> None:
-        if real_channel is not self.current or self._poll_began is None or self._is_closed:
-            return
-        began, self._poll_began = self._poll_began, None
-        # The poll may have run on another thread. If this thread has recorded a change of state
-        # meanwhile, as `note_new_dial` does, then `state` is out of date.
-        if times_reported == self.times_reported:
-            self._follow_state(min(state, FAILED))
+        self._service.run_on_thread(real_channel.locking_thread, read)
+
+    def _end_poll(self, began: float) -> None:
+        """Schedules the next poll, unless `poll_soon` has asked for one since this poll `began`."""
         if self._poll_requested_at <= began:
             self._is_in_doubt = False
             self._schedule_poll(time.monotonic())
 
     def _follow_state(self, state: int) -> None:
+        state = min(state, FAILED)  # the core has no state for a channel that is shut down
         if self.reported_state == READY and state != READY and self._try_to_free():
             return self._replace()
         self._tell(state)
@@ -228,13 +240,13 @@ class Channels:
             self._replace()
 
     def _schedule_poll(self, now: float) -> None:
-        quiet = (now - self._poll_requested_at) * _SHARE_OF_QUIET_TIME
         if self._is_moving():
-            self._poll_at = min(
-                self.next_tick(now), now + quiet if quiet > _SHORTEST_SLEEP else now
-            )
+            pause = (now - self._poll_requested_at) * _SHARE_OF_QUIET_TIME
+            self._poll_at = min(self.next_tick(now), now + pause) if pause > _SHORTEST_SLEEP else now
+        elif self.reported_state == READY:
+            self._poll_at = self.next_tick(now)
         else:
-            self._poll_at = self.next_tick(now) if self.reported_state == READY else math.inf
+            self._poll_at = math.inf
 
     def _tell(self, state: int) -> None:
         if state == self.reported_state:

@@ -49,9 +49,12 @@ def open_like_grpcio(handle: Handle, channel_class: Any, keywords: Keywords, bla
         plain = handle.open_plain()
         warn_once(f"leaving channels to grpcio: {refusal}")
         return plain
-    channel = object.__new__(channel_class) if blank is None else blank
-    channel.__class__ = channel_class
-    channel.__init__(handle)
+    if blank is None:
+        channel = channel_class(handle)
+    else:
+        channel = blank
+        channel.__class__ = channel_class
+        channel.__init__(handle)
     if handle.connection and keywords:
         handle.check_connectivity_state(try_to_connect=True)
     return channel
