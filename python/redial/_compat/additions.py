@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 
@@ -30,17 +30,19 @@ class RegisteredMethod(int):
 
 
 def for_real_channel(
-    channel: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+    channel: Any, arguments: Iterable[Any], keywords: dict[str, Any]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
     """Returns a call's arguments, with each RegisteredMethod turned into a handle of `channel`."""
-    if not keywords and RegisteredMethod not in map(type, arguments):
-        return arguments, keywords
-
-    def convert(value: Any) -> Any:
-        is_stand_in = type(value) is RegisteredMethod
-        return channel.get_registered_call_handle(value.method) if is_stand_in else value
-
-    return list(map(convert, arguments)), dict(zip(keywords, map(convert, keywords.values())))
+    converted = []
+    for value in arguments:
+        if type(value) is RegisteredMethod:
+            converted.append(channel.get_registered_call_handle(value.method))
+        else:
+            converted.append(value)
+    if keywords:
+        values, _ = for_real_channel(channel, keywords.values(), {})
+        keywords = dict(zip(keywords, values))
+    return converted, keywords
 
 
 class StandInCall:
@@ -54,10 +56,9 @@ class StandInCall:
     # is set. That can happen more than once, because redial restarts an RPC that was never sent.
     _added_calls: tuple[Callable[[Any], object], ...] = ()
 
-    def _adopt_real(self, real: Any) -> None:
-        self._real = real
+    def _replay_added_calls(self) -> None:
         for call in self._added_calls:
-            call(real)
+            call(self._real)
 
 
 _StandIn = TypeVar("_StandIn", bound=type)

@@ -39,6 +39,15 @@ _HEADERS_WERE_NEVER_WRITTEN = (
 )
 
 
+def _only_once(function: Callable[[], object]) -> Callable[[], object]:
+    """Returns a callback that runs `function` the first time, and then lets go of it.
+
+    A cygrpc call may run its callbacks twice, and never releases them.
+    """
+    pending = [function]
+    return lambda: pending and pending.pop()()
+
+
 class AioCallBase(Call, StandInCall):
     """Begins and ends an asyncio call. The subclass AioCall adds the messages of streams.
 
@@ -114,6 +123,7 @@ class AioCallBase(Call, StandInCall):
         while self._route(metadata) or await self._await_real():
             real = self._real
             response = await real.unary_unary(request, metadata, *rest, **named)
+            self._on_done()
             if self._real is real:
                 return response
 
@@ -162,7 +172,8 @@ class AioCallBase(Call, StandInCall):
             self._cause = error
         self._is_cancelled_here = True
         if self._real:
-            return self._real.cancel(details, *rest, **named)  # type: ignore[no-any-return]
+            self._real.cancel(details, *rest, **named)
+            return self._on_done()
         self.ending = make_ending(CANCELLED, details, None, never_sent=True)
         if self._is_held and (connection := self._channel.connection):
             self.ending = connection.endings.describe(CANCELLED)._replace(message=details)
@@ -189,6 +200,7 @@ class AioCallBase(Call, StandInCall):
         try:
             while self._route(metadata) or await self._await_real():
                 real = self._real
+                real.add_done_callback(_only_once(self._on_done))
                 response = await open_real(real)
                 # If the call failed unsent, `_on_done` cleared `_real` when the status arrived. So
                 # on failure `open_real` must wait for the status, or the retry would be missed.
@@ -248,20 +260,18 @@ class AioCallBase(Call, StandInCall):
         rest, named = self._rest, self._named
         if rest or named:
             rest, named = for_real_channel(channel, rest, named)
-        self._adopt_real(
-            channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
-        )
-        # A cygrpc call never releases its callbacks, which would keep `self` alive. So the callback
-        # reaches `self` through a list, and empties the list when it runs.
-        once = [self._on_done]
-        self._real.add_done_callback(lambda: once and once.pop()())
+        self._real = channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
+        if self._added_calls:
+            self._replay_added_calls()
         if self._waiters:
             self._wake()
 
     def _on_done(self) -> None:
-        status, connection = self._real._status, self._channel.connection
+        """Handles the end of the cygrpc call. Does nothing if this call already has its status."""
+        connection = self._channel.connection
         if self._status or not connection or not self.real_channel:
             return
+        status = self._real._status
         code = status.code()
         if code == OK:
             self.real_channel.calls.discard(self)

@@ -64,7 +64,6 @@ class _Call(Call, StandInCall):
 
     _heard = False
     _is_cancelled = False
-    _is_stream = False  # True if the requests, the responses or both are streamed
     # Keeps a stream's batches of operations for as long as the stream might be restarted.
     _replay: Replay | None = None
     # A blocking unary call needs no lock, so it never sets this attribute.
@@ -88,8 +87,6 @@ class _Call(Call, StandInCall):
             raise ValueError(_CLOSED)
         self._handle, self.method, self.deadline = handle, method, deadline
         self._opening, self._first = opening, opening[0][0]
-        if len(opening) > 1:
-            self._is_stream, self._replay = True, Replay()
 
     @property
     def wait_for_ready(self) -> bool | None:  # type: ignore[override]
@@ -147,20 +144,13 @@ class _Call(Call, StandInCall):
         if credentials is not None:
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
-        rest, named = for_real_channel(carrier.cython_channel, rest, named)
-        self._adopt_real(
-            make(
-                flags,
-                self.method,
-                host,
-                self.deadline,
-                metadata,
-                credentials,
-                *batches,
-                *rest,
-                **named,
-            )
+        if named or any(rest):
+            rest, named = for_real_channel(carrier.cython_channel, rest, named)
+        self._real = make(
+            flags, self.method, host, self.deadline, metadata, credentials, *batches, *rest, **named
         )
+        if self._added_calls:
+            self._replay_added_calls()
 
     def _first_batch(self, real_channel: RealChannel) -> Batch:
         """Returns the batch that starts the call, with its wait_for_ready flags adjusted.
@@ -273,15 +263,13 @@ class _Call(Call, StandInCall):
 
 @forwards_additions_of(getattr(cygrpc, "SegregatedCall", object))
 class BlockingCall(_Call):
-    """A call for which the user's thread blocks until the response arrives.
+    """A call with one request, for which the user's thread blocks until the response arrives."""
 
-    It has one request or a stream of them, and one response.
-    """
-
+    # How the call's wait for a connection has ended, or None if it has not.
     _fate: RealChannel | Ending | None = None
     _over: Signal | None = None
-    # A stream's events that have been read from the cygrpc call, but not yet passed on to grpcio.
-    _events: collections.deque[Any]
+    # The batches that start the cygrpc call, after the first. Each is paired with cygrpc's tag.
+    _later_batches: tuple[tuple[Batch, None], ...] = ()
 
     @staticmethod
     def begin(
@@ -300,8 +288,7 @@ class BlockingCall(_Call):
         if len(batches) == 1:
             call = BlockingCall(handle, method, deadline, [batches[0][0]])
         else:
-            call = BlockingCall(handle, method, deadline, [batch for batch, _ in batches])
-            call._lock, call._events = threading.RLock(), collections.deque()
+            call = BlockingUpload(handle, method, deadline, [batch for batch, _ in batches])
         call._arguments = (flags, host, metadata, credentials, rest, named)
         if attempt := TIMED_ATTEMPT.get():
             attempt._add_call(call)
@@ -319,8 +306,6 @@ class BlockingCall(_Call):
 
     def next_event(self) -> Any:
         try:
-            if self._is_stream:
-                return self._next_stream_event()
             while True:
                 event = self._real.next_event()
                 status = event.batch_operations[-1]
@@ -355,35 +340,21 @@ class BlockingCall(_Call):
     def end(self, ending: Ending) -> None:
         self._settle(ending)
 
-    def _next_stream_event(self) -> Any:
-        while not self._events:
-            events = self._take_stream_event(self._real.next_event())
-            if events is not None:
-                self._events.extend(events)
-            elif self._send():
-                with self._lock:
-                    return self._make_last_event()
-        return self._follow(self._events.popleft())
-
     def _send(self) -> Ending | None:
         """Waits for a connection, and makes the cygrpc call on it.
 
         Returns None if the cygrpc call was made, and otherwise the status that ends this RPC.
         """
         assert self._handle
-        self._fate = None
         fate = self._handle.route(self) or self._wait()
         if isinstance(fate, tuple):
             self.ending = self.shown = fate
             if self.real_channel:
                 self.real_channel.calls.discard(self)
             return fate
-        carrier, first = self.member.carrier(fate), self._first_batch(fate)
-        batches = ((first, None), (self._opening[1], None)) if self._is_stream else ((first, None),)
+        carrier = self.member.carrier(fate)
+        batches = ((self._first_batch(fate), None),) + self._later_batches
         self._make_real_call(carrier, carrier.cython_channel.segregated_call, batches)
-        if self._is_stream:
-            with self._lock:
-                self._begin_replay()
         # Another thread may have called cancel() before there was a cygrpc call to cancel.
         if self._is_cancelled:
             self._real.cancel(CANCELLED, "Cancelled")
@@ -405,12 +376,47 @@ class BlockingCall(_Call):
         except BaseException:
             self._stop_waiting(connection)
             raise
-        return self._fate or self._stop_waiting(connection)
+        fate, self._fate = self._fate, None
+        return fate or self._stop_waiting(connection)
 
     def _stop_waiting(self, connection: Connection) -> Ending:
         self.ending = make_ending(CANCELLED, "Cancelled", None, never_sent=True)
         connection.withdraw(self)
         return self.ending
+
+
+class BlockingUpload(BlockingCall):
+    """A blocking call that streams its requests. grpcio writes them from a thread of its own."""
+
+    def __init__(
+        self, handle: Handle, method: bytes, deadline: float | None, opening: list[Batch]
+    ) -> None:
+        super().__init__(handle, method, deadline, opening)
+        self._lock, self._replay = threading.RLock(), Replay()
+        # The events that have been read from the cygrpc call, but not yet passed on to grpcio.
+        self._events: collections.deque[Any] = collections.deque()
+
+    def next_event(self) -> Any:
+        try:
+            while not self._events:
+                events = self._take_stream_event(self._real.next_event())
+                if events is not None:
+                    self._events.extend(events)
+                elif self._send():
+                    with self._lock:
+                        return self._make_last_event()
+            return self._follow(self._events.popleft())
+        except BaseException:
+            self._give_up()
+            raise
+
+    def _send(self) -> Ending | None:
+        self._later_batches = tuple((batch, None) for batch in self._opening[1:])
+        ending = super()._send()
+        if not ending:
+            with self._lock:
+                self._begin_replay()
+        return ending
 
 
 @forwards_additions_of(getattr(cygrpc, "IntegratedCall", object))
@@ -437,6 +443,10 @@ class BackgroundCall(_Call):
     ) -> None:
         super().__init__(handle, method, deadline, list(batches))
         self._arguments = (flags, host, metadata, credentials, rest, named)
+        # True if the requests, the responses or both are streamed.
+        self._is_stream = len(batches) > 1
+        if self._is_stream:
+            self._replay = Replay()
         self._on_event = on_event
         self._context = contextvars.copy_context()
         self._lock = threading.RLock()
