@@ -1,5 +1,6 @@
 #include "dial/tcp_dial.h"
 
+#include <fcntl.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 
@@ -108,7 +109,7 @@ std::optional<int> TcpDial::Poll() {
 void TcpDial::CheckOpen() {
   // This socket may be handed to gRPC. gRPC always creates a socket of its own, which our socket
   // mutator then replaces with this one. So gRPC needs one more free descriptor.
-  if (!HasSpareDescriptors(1)) error_ = EMFILE;
+  if (!Fd(fcntl(fd(), F_DUPFD_CLOEXEC, 0))) error_ = EMFILE;
   if (!ConnectedToItself(fd(), address_)) return;
   SetOption(fd(), SOL_SOCKET, SO_LINGER, linger{1, 0});
   error_ = ECONNREFUSED;

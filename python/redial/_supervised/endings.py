@@ -43,11 +43,7 @@ class _Failure(NamedTuple):
 class Endings:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
-        # When redial supplies the sockets, gRPC is given a made-up address to dial.
-        # This is that address. It is empty when gRPC connects its own sockets.
-        self._placeholder = (
-            supervisor.plan.uri.removeprefix("ipv4:") if supervisor.plan.supplies_sockets else ""
-        )
+        self._placeholder = supervisor.plan.placeholder
         self._failure: _Failure | None = None
 
     def forget_failure(self) -> None:
@@ -96,7 +92,7 @@ class Endings:
     def is_refusal(self, code: int, message: str) -> bool:
         """Whether the local gRPC certainly made this status itself, for want of a connection.
 
-        Such a status contains `_placeholder`, the random address that redial gave gRPC to dial. No
+        Such a status contains the placeholder, the random address that redial gave gRPC to dial. No
         server can know that address.
         """
         return (

@@ -89,6 +89,9 @@ class Plan:
         arguments, warnings = fields.pop("arguments"), fields.pop("warnings")
         for name, value in fields.items():
             setattr(self, name, value)
+        # When redial supplies the sockets, gRPC is given a made-up address to dial. This is that
+        # address. It is empty when gRPC connects its own sockets.
+        self.placeholder = self.uri.removeprefix("ipv4:") if self.supplies_sockets else ""
         # The options to give to grpcio, apart from the socket mutator.
         self.options = settings.options_with(dict(arguments))
         self.has_service_config = "grpc.service_config" in dict(self.options)

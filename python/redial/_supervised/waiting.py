@@ -45,7 +45,7 @@ _MOST_NUMBERS = 10
 # lasts longer is taken to be queued in gRPC, waiting for the next connection.
 _LOOKS_UNTIL_STRANDED = 2
 _MOST_RULES_KEPT = 1000
-_WARN_AT_MOST_EVERY = 0.5
+_LOOK_FOR_WARNINGS_EVERY = 0.2
 _CHECK_BUDGETS_AT_MOST_EVERY = 0.02
 
 
@@ -75,7 +75,7 @@ class WaitingCalls:
         self._unnumbered: collections.deque[Call] = collections.deque()
         self._stranded: set[Call] = set()
         self._latest_number = 0
-        self._warn_at = math.inf
+        self._look_for_warnings_at = 0.0
         self._reported_waiting = 0
         # A channel that joins a shared connection in the middle of a wait gets its own time limit
         # for connecting. This is the earliest time at which such a limit ends for a waiting call.
@@ -97,6 +97,7 @@ class WaitingCalls:
             call.deadline = time.time() + rule.timeout
 
     def hold(self, call: Call) -> None:
+        call.warn_at = time.monotonic() + self._supervisor.plan.warn_of_held_call_after
         self._held[call.patience][call] = True
         self._unnumbered.append(call)
 
@@ -122,7 +123,6 @@ class WaitingCalls:
                 if _has_waited_enough(call, cutoffs):
                     continue
                 waited += 1
-                self._plan_warning(call)
                 self._note_own_budget(call)
             self._give_number(call)
         self._tell_core(waited=waited)
@@ -145,7 +145,7 @@ class WaitingCalls:
         for call in self._stranded:
             call.looks_without_socket = 0
         self._stranded.clear()
-        self._warn_at = self.own_budget_ends_at = math.inf
+        self.own_budget_ends_at = math.inf
         calls = [call for held in self._held for call in list(held) if held.pop(call, False)]
         if waited or self._reported_waiting:
             self._tell_core(waited=waited)
@@ -190,7 +190,7 @@ class WaitingCalls:
                 start(call)
         if due:
             self._end(due, self._endings.describe_no_server)
-        if time.monotonic() >= self._warn_at:
+        if time.monotonic() >= self._look_for_warnings_at:
             self._warn_of_held_calls()
 
     def has_calls(self) -> bool:
@@ -292,19 +292,13 @@ class WaitingCalls:
         self.own_budget_ends_at = max(self.own_budget_ends_at, soonest)
         return spent
 
-    def _plan_warning(self, call: Call) -> None:
-        if call.patience == BUDGET:
-            call.warn_at = time.monotonic() + self._supervisor.plan.warn_of_held_call_after
-            self._warn_at = min(self._warn_at, call.warn_at)
-
     def _warn_of_held_calls(self) -> None:
-        now, soonest = time.monotonic(), math.inf
+        now = time.monotonic()
+        self._look_for_warnings_at = now + _LOOK_FOR_WARNINGS_EVERY
         for call in list(self._held[BUDGET]):
             if call.warn_at <= now and call.rule:
                 warn_once(call.rule.warning, self._supervisor.plan.log_format)
                 call.warn_at = math.inf
-            soonest = min(soonest, call.warn_at)
-        self._warn_at = max(soonest, now + _WARN_AT_MOST_EVERY)
 
     def _tell_core(self, waited: int = 0, failed: int = 0) -> None:
         stranded = self._stranded.copy()
