@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
@@ -230,11 +231,10 @@ bool HandOffIsTurnedOff() { return Variables().Switch("REDIAL_HAND_OFF") == fals
 std::string EnvironmentKey() {
   std::string key;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const absl::string_view text = *entry;
-    const absl::string_view name = text.substr(0, text.find('='));
+    const absl::string_view name(*entry, std::strcspn(*entry, "="));
     if (absl::StartsWith(name, "REDIAL_") || absl::StartsWith(name, "GRPC_") ||
         absl::EndsWithIgnoreCase(name, "_proxy"))
-      absl::StrAppend(&key, text.size(), ":", text);
+      absl::StrAppend(&key, std::strlen(*entry), ":", *entry);
   }
   return key;
 }

@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple, Optional, TypedDict
+from typing import Any, NamedTuple, Optional, SupportsInt, TypedDict
 
 import grpc
 
@@ -18,7 +18,7 @@ from .._compat import credentials as _credentials
 from .._types import Backoff, Event, Keepalive, Tls
 
 ChannelOptions = Optional[Iterable[tuple[str, Any]]]
-_INT_RANGE = range(-(2**31), 2**31)
+_INT_LIMIT = 2**31
 _SOCKET_HOOKS = {"grpc.socket_mutator", "grpc.socket_factory"}
 # The launcher `redial-run` puts this folder on PYTHONPATH. Finding it there shows that the program
 # was started that way, so messages can suggest the launcher's flags.
@@ -82,7 +82,7 @@ def read_number(name: str, value: Any) -> float:
 
 def read_count(name: str, value: Any) -> int:
     count = operator.index(require(name, value, numbers.Integral, "an int"))
-    if count not in _INT_RANGE:
+    if not -_INT_LIMIT <= count < _INT_LIMIT:
         raise ValueError(f"{name} is {count}: it must be less than 2**31")
     return count
 
@@ -205,18 +205,7 @@ class Settings:
         if compression is not None:
             require("compression", compression, int, "a grpc.Compression")
         self.call_credentials = keywords.get("call_credentials")
-        self.options = list(map(_read_option, options or ()))
-        # The options that can be sent to redial's C++ library as JSON. If two options have the same
-        # name, gRPC uses the first.
-        self._arguments: dict[str, int | str] = {}
-        has_pointer = False
-        for name, value in self.options:
-            if isinstance(value, int):
-                self._arguments.setdefault(name, int(value))
-            elif isinstance(value, (str, bytes)):
-                self._arguments.setdefault(name, _decode(value))
-            else:
-                has_pointer = True  # gRPC takes any other type of value as a pointer
+        self.options, has_pointer = _read_options(options or ())
         # As in plain grpcio, only plaintext channels share a socket. Sharing needs the same
         # credentials object, and grpcio makes new credentials for each secure channel.
         self.may_share = like_grpcio and not keywords and credentials is None and not has_pointer
@@ -265,7 +254,7 @@ class Settings:
             "settings": self._values,
             "lax": self.like_grpcio,
             "credentials": self.credentials_kind,
-            "arguments": self._arguments,
+            "arguments": self._plain_options(),
             "grpc_release": _GRPC_RELEASE,
             "default_roots_file": _credentials.default_roots_file(),
             "has_call_credentials": self.call_credentials is not None,
@@ -280,20 +269,32 @@ class Settings:
             "wait_for_name": self._name_wait_for(),
         }
 
-    def sharing_key(self) -> Hashable:
-        """Returns a key that is equal for equal settings.
+    def key(self) -> tuple[Hashable, ...]:
+        """Returns a key that is equal for settings that were given in just the same way.
 
-        Meaningful only if `may_share` is true.
+        This and `sharing_key` are meaningful only if `may_share` is true.
         """
         patterns = self.take_over and self.take_over.wait_for
         return (
             self.target,
             self.compression,
-            frozenset(self._arguments.items()),
             bool(self.interceptors),
             self.is_taken_over,
             None if patterns is None else tuple(patterns),
+            self.options,
         )
+
+    def sharing_key(self) -> Hashable:
+        """Like `key`, but ignores the order of the options, and whether text is str or bytes."""
+        return (*self.key()[:-1], frozenset(self._plain_options().items()))
+
+    def _plain_options(self) -> dict[str, int | str]:
+        """Returns the options that are no pointers. Of two with one name, gRPC uses the first."""
+        return {
+            name: int(value) if isinstance(value, int) else _decode(value)
+            for name, value in reversed(self.options)
+            if isinstance(value, (int, str, bytes))
+        }
 
     def _name_wait_for(self) -> str:
         """Names, for messages, the setting with which this user can choose which calls wait."""
@@ -321,17 +322,23 @@ def _encode(name: str, value: Any) -> str:
     return base64.b64encode(os.fsencode(value)).decode()
 
 
-def _read_option(option: Any) -> tuple[str, Any]:
-    if isinstance(option, (str, bytes)) or not hasattr(option, "__len__") or len(option) != 2:
-        raise ValueError("options must be a list of (name, value) pairs")
-    name, value = option
-    name = _as_text("an option's name", name)
-    if isinstance(value, int) and int(value) not in _INT_RANGE:
-        raise ValueError(f"the option {name!r} is {int(value)}: it must be less than 2**31")
-    # Any value that has __int__ is allowed, because grpcio passes it to gRPC as a pointer.
-    if not hasattr(value, "__int__"):
-        require(f"the option {name!r}", value, (str, bytes), "an int, a str or bytes")
-    return name, value
+def _read_options(options: Iterable[Any]) -> tuple[tuple[tuple[str, Any], ...], bool]:
+    """Returns the checked channel options, and whether gRPC takes any of them as a pointer."""
+    pairs, has_pointer = [], False
+    for option in options:
+        if isinstance(option, (str, bytes)) or not hasattr(option, "__len__") or len(option) != 2:
+            raise ValueError("options must be a list of (name, value) pairs")
+        name, value = option
+        name = _as_text("an option's name", name)
+        if isinstance(value, int):
+            if not -_INT_LIMIT <= value < _INT_LIMIT:
+                raise ValueError(f"the option {name!r} is {int(value)}: it must be less than 2**31")
+        elif not isinstance(value, (str, bytes)):
+            # grpcio passes any other value that has __int__ to gRPC as a pointer.
+            require(f"the option {name!r}", value, SupportsInt, "an int, a str or bytes")
+            has_pointer = True
+        pairs.append((name, value))
+    return tuple(pairs), has_pointer
 
 
 def _read_keywords(keywords: Keywords) -> dict[str, Any]:

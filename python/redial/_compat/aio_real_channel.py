@@ -20,7 +20,7 @@ from .._supervised import service as _service
 from . import constructors as _grpcio
 from .real_channel import CONNECTING, PAUSE, Options, RealChannel
 
-_POLL_EVERY = 0.0002
+_POLL_EVERY = 0.0003
 
 
 class AioRealChannel(RealChannel):

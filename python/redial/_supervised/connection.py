@@ -97,9 +97,10 @@ class Connection:
         self._maker = ChannelMaker(service, settings, plan)
         self.supervisor = self._maker.supervisor
         self.channels = Channels(service, self._maker, open_real_channel)
-        if self.channels.current.state() != IDLE:
+        if not plan.is_accepted_by_grpc and self.channels.current.state() != IDLE:
             self.channels.close()
             raise self._maker.explain_unusable_channel()
+        plan.is_accepted_by_grpc = True
         self._settings, self._open_real_channel = settings, open_real_channel
         self._plain: RealChannel | None = None
         self._owner = owner

@@ -9,7 +9,7 @@ import contextlib
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
@@ -82,28 +82,29 @@ class Handle:
             self._service = service
 
     def _join_or_make(self, service: Service) -> tuple[Connection, Member]:
-        settings_key = sharing_key = None
-        if self._settings.may_share:
-            settings_key = (self._settings.sharing_key(), service.core.environment())
-            sharing_key = (self._sharing_scope(), settings_key)
-            if joined := service.shared.join(sharing_key, self.uses_twins):
-                self.has_joined = True
-                return joined
-        plan = service.plans.get(settings_key) or self._make_plan(service, settings_key)
+        plan = self._find_plan(service)
+        sharing_key = (self._sharing_scope(), plan.sharing_key) if plan.is_shared else None
+        if sharing_key and (joined := service.shared.join(sharing_key, self.uses_twins)):
+            self.has_joined = True
+            return joined
         made = Connection(service, self._settings, plan, self._open_real_channel, weakref.ref(self))
         member = Member(made)
         made.members.add(member)
-        if plan.is_shared and not service.shared.offer(sharing_key, made):
+        if sharing_key and not service.shared.offer(sharing_key, made):
             made.leave(member)
             return self._join_or_make(service)
         return made, member
 
-    def _make_plan(self, service: Service, settings_key: Hashable) -> Plan:
-        plan = Plan(service.core, self._settings, find_abilities(service))
-        if settings_key is not None:
+    def _find_plan(self, service: Service) -> Plan:
+        """Returns the Plan of a recent channel that had the same settings, or else a new one."""
+        settings = self._settings
+        if not settings.may_share:
+            return Plan(service.core, settings, find_abilities(service))
+        key = (settings.key(), service.core.environment())
+        if not (plan := service.plans.get(key)):
             if len(service.plans) >= _MOST_PLANS_KEPT:
                 service.plans.clear()
-            service.plans[settings_key] = plan
+            plan = service.plans[key] = Plan(service.core, settings, find_abilities(service))
         return plan
 
     def _sharing_scope(self) -> object:

@@ -89,6 +89,10 @@ class Plan:
         arguments, warnings = fields.pop("arguments"), fields.pop("warnings")
         for name, value in fields.items():
             setattr(self, name, value)
+        # Channels may share a connection only if their plans have equal keys.
+        self.sharing_key = (settings.sharing_key(), core.environment()) if self.is_shared else None
+        # True once gRPC has made a working channel from this plan. It will then always do so.
+        self.is_accepted_by_grpc = False
         # When redial supplies the sockets, gRPC is given a made-up address to dial. This is that
         # address. It is empty when gRPC connects its own sockets.
         self.placeholder = self.uri.removeprefix("ipv4:") if self.supplies_sockets else ""

@@ -87,7 +87,7 @@ class WaitingCalls:
         rule = call.rule = plan.rules.get(call.method) or self._read_rule(call.method)
         if call.wait_for_ready is not None:
             call.patience = OWN_DEADLINE if call.wait_for_ready else ONE_ATTEMPT
-        elif rule.patience == BUDGET and (is_exiting() or call.member.has_spent_own_budget()):
+        elif rule.patience == BUDGET and call.member.has_spent_own_budget():
             call.patience = ONE_ATTEMPT
         else:
             call.patience = rule.patience
