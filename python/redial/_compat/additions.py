@@ -10,39 +10,26 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-
-class RegisteredMethod(int):
-    """A placeholder for the handle that grpcio gets when it registers a method with a channel.
-
-    Such a handle is valid on only one cygrpc channel, but redial replaces that channel when it
-    reconnects. So this object keeps the method's name, and each call looks up the handle afresh.
-    """
-
-    method: bytes
-
-    def __new__(cls, method: bytes) -> RegisteredMethod:
-        made = super().__new__(cls, 1)
-        made.method = method
-        return made
+# What grpcio gets in place of a handle when it registers a method with one of redial's channels. A
+# real handle is valid on only one cygrpc channel, but redial replaces that channel when it
+# reconnects. So each call looks up its handle afresh.
+REGISTERED_METHOD = object()
 
 
 def for_real_channel(
-    channel: Any, arguments: Iterable[Any], keywords: dict[str, Any]
+    channel: Any, method: bytes, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
-    """Returns a call's arguments, with each RegisteredMethod turned into a handle of `channel`."""
-    converted = []
-    for value in arguments:
-        if type(value) is RegisteredMethod:
-            converted.append(channel.get_registered_call_handle(value.method))
-        else:
-            converted.append(value)
-    if keywords:
-        values, _ = for_real_channel(channel, keywords.values(), {})
-        keywords = dict(zip(keywords, values))
-    return converted, keywords
+    """Returns a call's arguments, with `channel`'s handle in place of REGISTERED_METHOD."""
+    if REGISTERED_METHOD in arguments:
+        arguments = list(arguments)
+        arguments[arguments.index(REGISTERED_METHOD)] = channel.get_registered_call_handle(method)
+    for name in keywords:
+        if keywords[name] is REGISTERED_METHOD:
+            return arguments, {**keywords, name: channel.get_registered_call_handle(method)}
+    return arguments, keywords
 
 
 class StandInCall:

@@ -259,7 +259,7 @@ class AioCallBase(Call, StandInCall):
             waits = self.real_wait_for_ready()
         rest, named = self._rest, self._named
         if rest or named:
-            rest, named = for_real_channel(channel, rest, named)
+            rest, named = for_real_channel(channel, self.method, rest, named)
         self._real = channel.call(self.method, self.deadline, credentials, waits, *rest, **named)
         if self._added_calls:
             self._replay_added_calls()

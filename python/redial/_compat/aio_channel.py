@@ -97,7 +97,7 @@ class AioHandle(Handle):
             # channel. A real call is created here only to trigger that exception. The call is never
             # started, so it opens no connection.
             real = self.real_channel().cython_channel
-            real_rest, real_named = for_real_channel(real, rest, named)
+            real_rest, real_named = for_real_channel(real, method, rest, named)
             real.call(method, deadline, credentials, wait_for_ready, *real_rest, **real_named)
         return AioCall(self, self.loop, method, deadline, credentials, wait_for_ready, rest, named)
 

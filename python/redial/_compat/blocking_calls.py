@@ -145,7 +145,7 @@ class _Call(Call, StandInCall):
             self.plugins = []
             credentials = with_timed_plugins(credentials, self.plugins)
         if named or any(rest):
-            rest, named = for_real_channel(carrier.cython_channel, rest, named)
+            rest, named = for_real_channel(carrier.cython_channel, self.method, rest, named)
         self._real = make(
             flags, self.method, host, self.deadline, metadata, credentials, *batches, *rest, **named
         )

@@ -15,7 +15,7 @@ from typing import Any
 import grpc
 
 from .._base.settings import Keywords, Settings
-from .._compat.additions import RegisteredMethod
+from .._compat.additions import REGISTERED_METHOD
 from .._compat.real_channel import FAILED, SHUTDOWN, OpenRealChannel, RealChannel
 from .._types import Counters
 from . import service as _service
@@ -126,10 +126,8 @@ class Handle:
             self._unused_channel = self._open_real_channel("unix:/", [], None)
         return self._unused_channel
 
-    def get_registered_call_handle(
-        self, method: bytes, *_: object, **__: object
-    ) -> RegisteredMethod:
-        return RegisteredMethod(method)
+    def get_registered_call_handle(self, *_: object, **__: object) -> object:
+        return REGISTERED_METHOD
 
     def own_connection(self) -> Connection | None:
         """Returns the connection, if any.
