@@ -143,8 +143,10 @@ ChannelState PythonDriver::State() {
 }
 
 bool PythonDriver::Close() {
-  is_closed_ = true;
   const std::shared_ptr<internal::SupervisorRunner> started = runner();
+  // A call can succeed before the "ready" event has been queued. Closing must not lose that event.
+  if (started && state_ == ChannelState::kReady) started->CatchUp();
+  is_closed_ = true;
   if (!started) return false;
   started->BeginClose(internal::Dispatch);
   return started->has_emitted();

@@ -15,23 +15,30 @@ void PublishedState::Set(const Report& report) {
       report.ready != report_.ready || report.stopped != report_.stopped || is_first_failure;
   report_ = report;
   if (is_first_failure && !subscribers_.empty()) on_awaited_();
-  if (!is_news) return;
-  // A subscriber wakes a thread, which then reads the report. It must not find the lock still held.
-  const std::list<Task> subscribers = subscribers_;
   lock.Unlock();
-  for (const Task& subscriber : subscribers) subscriber();
+  if (is_news) TellSubscribers();
 }
 
 bool PublishedState::Close() {
-  const MutexLock lock(mutex_);
+  MutexLock lock(mutex_);
   if (report_.stopped == StopReason::kClosed) return false;
   report_.admission = Admission::kEnded;
   if (std::exchange(report_.is_outage, false)) report_.past_downtime += Now() - report_.began;
   if (!report_.ready) report_.ended = Now();
   report_.attempts_until_stopped = report_.attempts;
   report_.stopped = StopReason::kClosed;
-  for (const Task& subscriber : subscribers_) subscriber();
+  lock.Unlock();
+  TellSubscribers();
   return true;
+}
+
+// A subscriber wakes a thread, which then reads the report. So that the thread does not find the
+// lock still held, the subscribers are copied and then called without it.
+void PublishedState::TellSubscribers() const {
+  MutexLock lock(mutex_);
+  const std::list<Task> subscribers = subscribers_;
+  lock.Unlock();
+  for (const Task& subscriber : subscribers) subscriber();
 }
 
 Report PublishedState::report() const {

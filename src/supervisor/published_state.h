@@ -46,6 +46,8 @@ class PublishedState {
   bool has_subscribers() const;
 
  private:
+  void TellSubscribers() const ABSL_LOCKS_EXCLUDED(mutex_);
+
   const std::string target_;
   const Task on_awaited_;
   mutable Mutex mutex_;

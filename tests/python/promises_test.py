@@ -262,6 +262,47 @@ class PromisesTest(ChannelTest):
             self.assertEqual(set(threads.map(call_once, range(200))), {b"hi"})
             eventually(lambda: len(os.listdir("/proc/self/fd")) < before + 10)
 
+    def test_close_delivers_the_events_so_far(self):
+        self.set_variables(REDIAL_LOG="text")
+
+        def events_of_one_call(level, request):
+            with (
+                self.assertLogs("redial", level) as logs,
+                redial.insecure_channel(self.v4, [("grpc.max_receive_message_length", 9)]) as one,
+            ):
+                one.unary_unary("/echo/Unary").future(request).exception()
+            return [record.event for record in logs.records]
+
+        with serve(self.v4):
+            for _ in range(50):
+                self.assertEqual(events_of_one_call("INFO", b"hi"), ["ready"])
+                self.assertEqual(events_of_one_call("WARNING", b"large"), ["call_failed"])
+
+    def test_closed_channel_is_freed_without_a_collection(self):
+        script = """
+import gc, sys, time, weakref, redial
+gc.disable()
+with redial.insecure_channel(sys.argv[1]) as channel:
+    channel.unary_unary("/echo/Unary")(b"")
+    connection = weakref.ref(channel._channel.connection)
+del channel
+while connection(): time.sleep(0.001)
+print("freed")"""
+        with serve(self.v4):
+            self.assertEqual(run_python(script, self.v4).stdout, "freed\n")
+
+    def test_methods_of_a_generated_stub_outlive_their_connection(self):
+        channel = self.open()
+        unary = channel.unary_unary("/echo/Unary", _registered_method=True)
+        split = channel.unary_stream("/echo/Split", _registered_method=True)
+        join = channel.stream_unary("/echo/Join", _registered_method=True)
+        for _ in range(3):
+            with serve(self.v4):
+                self.assertEqual((unary(b"a"), unary.future(b"b").result()), (b"a", b"b"))
+                self.assertEqual(list(split(b"c d")), [b"c", b"d"])
+                self.assertEqual(join(iter([b"e", b"f"])), b"ef")
+            self.await_event("lost")
+
     def test_channel_may_be_closed_from_a_calls_callback_while_it_follows_health(self):
         closed = threading.Event()
         with serve(self.v4, health=lambda: True):

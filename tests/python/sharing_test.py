@@ -45,12 +45,14 @@ class SharingTest(unittest.TestCase):
         unix = f"unix:{folder}/socket"
         policy = [("grpc.service_config", RETRY_POLICY)]
         own_pool = [("grpc.use_local_subchannel_pool", 1)]
+        spellings = [[("x", "a"), ("y", 1)], [("y", True), ("x", "a")], [(b"x", b"a"), ("y", 1)]]
         makers = {
             "the same": lambda module, _: module.insecure_channel(self.target),
             "a name": lambda module, _: module.insecure_channel(f"localhost:{self.port}"),
             "a retry policy": lambda module, _: module.insecure_channel(self.target, policy),
             "own pools": lambda module, _: module.insecure_channel(self.target, own_pool),
             "other arguments": lambda module, n: module.insecure_channel(self.target, [("x", n)]),
+            "other spellings": lambda module, n: module.insecure_channel(self.target, spellings[n]),
             "TLS": lambda module, _: module.secure_channel(secure, roots),
         }
         with serve(self.target), serve(secure, stem), serve(unix):

@@ -146,10 +146,8 @@ class AioHandle(Handle):
         was_closed, self._is_closing, self.is_closed = self.is_closed, True, True
         connection = self.own_connection()
         if connection and not was_closed and connection.leave(self.member):
-            self.flushed = self.loop.create_future()
-            connection.when_closed(
-                functools.partial(call_on, self.loop, self.flushed.set_result, None)
-            )
+            flushed = self.flushed = self.loop.create_future()
+            connection.when_closed(functools.partial(call_on, self.loop, flushed.set_result, None))
 
 
 class Channel(_channel.Channel):  # type: ignore[misc]

@@ -1,6 +1,6 @@
 """A blocking grpcio channel in which redial's Handle takes the place of the Cython channel.
 
-This module and blocking_calls.py use grpcio's private names. `check_grpcio` tries them out.
+This module and its stand-ins for calls use grpcio's private names. `check_grpcio` tries them out.
 
 Relies on: the fields of grpc._channel.Channel, and _managed_call in each of its callables.
 Shown by: tests/python/parity_test.py and tests/python/other_grpcio_test.py.
@@ -28,8 +28,9 @@ from .._supervised.jobs import Job
 from .._supervised.member import Member
 from .._supervised.opening import SupervisedOpening, open_like_grpcio
 from .additions import forwards_additions_of
-from .blocking_calls import BackgroundCall, BlockingCall
-from .real_channel import IDLE, RealChannel
+from .background_calls import BackgroundCall
+from .blocking_calls import BlockingCall
+from .real_channel import IDLE, BlockingRealChannel, RealChannel
 from .status import never_sent
 
 
@@ -37,21 +38,19 @@ from .status import never_sent
 class BlockingHandle(Handle):
     uses_twins = True
     segregated_call = BlockingCall.begin
+    managed_call = BackgroundCall.begin
 
     def __init__(self, settings: Settings, keywords: Keywords) -> None:
         super().__init__(
             settings,
             keywords,
-            functools.partial(RealChannel.open, compression=settings.compression),
+            functools.partial(BlockingRealChannel.open, compression=settings.compression),
         )
 
     def open(self) -> None:
         if self.on_connect:
             self._on_connects = TaskThread("on-connect")
         super().open()
-
-    def managed_call(self, *arguments: Any, **named: Any) -> BackgroundCall:
-        return BackgroundCall(self, *arguments, **named)
 
     def watch_connectivity_state(self, state: int, deadline: float, *_: object) -> SimpleNamespace:
         changed = Signal()
@@ -237,7 +236,7 @@ def check_grpcio() -> None:
     """
     settings = Settings("", None, None, {})
     for handle in (BlockingHandle(settings, {}), _HandleOfTest(settings, {})):
-        real = handle._unused_channel = RealChannel.open(_NOWHERE, _OPTIONS_OF_TEST, None)
+        real = handle._unused_channel = BlockingRealChannel.open(_NOWHERE, _OPTIONS_OF_TEST, None)
         with real.channel, Channel(handle) as channel:
             is_redials = type(handle) is BlockingHandle
             if any(never_sent(error) != is_redials for error in _fail_calls(channel)):

@@ -9,7 +9,7 @@ Can go: when grpcio lets a channel be supplied through a public interface.
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import grpc
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 IDLE, CONNECTING, READY, FAILED, SHUTDOWN = range(5)
 PAUSE = 0.001
 
-Options = list[tuple[str, Any]]
+Options = Sequence[tuple[str, Any]]
 
 
 class Pointer:
@@ -41,7 +41,7 @@ class Pointer:
 
 
 class RealChannel:
-    """A grpcio channel, and the user's calls that are on it. A subclass adapts it to asyncio."""
+    """A grpcio channel, and the user's calls on it. Blocking and asyncio each have a subclass."""
 
     # Runs tasks that need the channel's lock, so that redial's main background thread never blocks
     # on that lock.
@@ -67,27 +67,9 @@ class RealChannel:
         self.has_had_user_calls = False
         self._status = {"is_open": True}
 
-    @classmethod
-    def open(
-        cls,
-        uri: str,
-        options: Options,
-        credentials: grpc.ChannelCredentials | None,
-        compression: grpc.Compression | None = None,
-    ) -> RealChannel:
-        return cls(_grpcio.open_plain(_grpcio.BLOCKING, uri, options, credentials, compression))
-
     def has_mutator(self, number: int) -> bool:
         """Whether redial's C++ library means this channel when it names mutator `number`."""
         return self.mutator is not None and self.mutator.number == number
-
-    def may_be_locked(self) -> bool:
-        """Whether calling a method of the grpcio channel might block for ever on its lock.
-
-        Every method of the grpcio channel takes that lock. A KeyboardInterrupt in the middle of one
-        of the user's calls can leave the main thread holding it.
-        """
-        return self.has_had_user_calls
 
     def state(self, wake: bool = False) -> int:
         try:
@@ -95,6 +77,60 @@ class RealChannel:
             return state
         except ValueError:
             return SHUTDOWN
+
+    def with_twins(self) -> list[RealChannel]:
+        return [self, *self.twins.copy().values()]
+
+    def is_closed(self) -> bool:
+        return not self._status
+
+    def close(self) -> None:
+        # pop() is atomic, so only one thread gets True.
+        if self._status.pop("is_open", False):
+            self._close_channel()
+
+    def may_be_locked(self) -> bool:
+        """Whether calling a method of the grpcio channel might block for ever on its lock."""
+        raise NotImplementedError
+
+    def await_settling(self, last_state: int) -> int:
+        """Waits a moment for a state other than `last_state` and CONNECTING. Returns the state."""
+        raise NotImplementedError
+
+    def call(
+        self, method: str, request: bytes, timeout: float | None, metadata: Options
+    ) -> tuple[Iterator[bytes], Callable[[], object]]:
+        """Starts a health-check RPC. Returns its responses, and a function that cancels the RPC.
+
+        Pass a timeout for a unary method (Check), and None for a streaming method (Watch).
+        """
+        raise NotImplementedError
+
+    def is_unused(self) -> bool:
+        """Whether this channel and those in `twins` have no calls, so closing would not block."""
+        raise NotImplementedError
+
+    def _close_channel(self) -> None:
+        raise NotImplementedError
+
+
+class BlockingRealChannel(RealChannel):
+    """A real channel that does not use asyncio."""
+
+    @classmethod
+    def open(
+        cls,
+        uri: str,
+        options: Options,
+        credentials: grpc.ChannelCredentials | None,
+        compression: grpc.Compression | None = None,
+    ) -> BlockingRealChannel:
+        return cls(_grpcio.open_plain(_grpcio.BLOCKING, uri, options, credentials, compression))
+
+    def may_be_locked(self) -> bool:
+        # Every method of the grpcio channel takes its lock. A KeyboardInterrupt in the middle of
+        # one of the user's calls can leave the main thread holding that lock.
+        return self.has_had_user_calls
 
     def wait(self, state: int, seconds: float = PAUSE) -> bool:
         """Returns whether the channel leaves `state` within `seconds`.
@@ -109,7 +145,6 @@ class RealChannel:
             return True
 
     def await_settling(self, last_state: int) -> int:
-        """Waits a moment for a state other than `last_state` and CONNECTING. Returns the state."""
         state = self.state()
         if state == last_state != CONNECTING:
             if not self.wait(state):
@@ -120,11 +155,6 @@ class RealChannel:
     def call(
         self, method: str, request: bytes, timeout: float | None, metadata: Options
     ) -> tuple[Iterator[bytes], Callable[[], object]]:
-        """Starts a health-check RPC. Returns its responses, and a function that cancels the RPC.
-
-        Pass a timeout for a unary method (Check), and None for a streaming method (Watch). The
-        asyncio subclass tells the two kinds apart that way. This class reads both as streams.
-        """
         # A single-threaded stream does not use grpcio's thread that runs the user's callbacks. If
         # the call used that thread, closing the channel would wait for the thread. That would
         # deadlock when one of those callbacks closes the channel.
@@ -133,21 +163,9 @@ class RealChannel:
         return stream, stream.cancel
 
     def is_unused(self) -> bool:
-        """Whether this channel and those in `twins` have no calls, so closing would not block."""
         return not self.calls and not any(
             one.channel._call_state.managed_calls for one in self.with_twins()
         )
-
-    def with_twins(self) -> list[RealChannel]:
-        return [self, *self.twins.copy().values()]
-
-    def is_closed(self) -> bool:
-        return not self._status
-
-    def close(self) -> None:
-        # pop() is atomic, so only one thread gets True.
-        if self._status.pop("is_open", False):
-            self._close_channel()
 
     def _close_channel(self) -> None:
         """Closes the grpcio channel.

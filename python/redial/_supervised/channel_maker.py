@@ -9,7 +9,7 @@ import grpc
 
 from .._base.settings import Settings
 from .._compat import credentials as _credentials
-from .._compat.real_channel import IDLE, OpenRealChannel, Pointer, RealChannel
+from .._compat.real_channel import IDLE, BlockingRealChannel, OpenRealChannel, Pointer, RealChannel
 from .plan import Plan
 from .service import Service
 from .supervisor import Supervisor
@@ -73,7 +73,7 @@ class ChannelMaker:
         supervised.make_twin = make_with_mutator
         return supervised
 
-    def make_probe(self, uri: str, mutator: int) -> RealChannel:
+    def make_probe(self, uri: str, mutator: int) -> BlockingRealChannel:
         """Returns a channel for probing one address.
 
         `mutator` is the memory address of the socket mutator that supplies its socket, or 0 for
@@ -87,7 +87,7 @@ class ChannelMaker:
         options = self._settings.options_with(dict(self.supervisor.ask("probe_arguments")))
         if mutator:
             options.append(("grpc.socket_mutator", Pointer(mutator)))
-        return RealChannel.open(uri, options, credentials)
+        return BlockingRealChannel.open(uri, options, credentials)
 
     def explain_unusable_channel(self) -> ValueError:
         """Returns the error to raise when gRPC has made a channel that fails every call.
@@ -96,7 +96,7 @@ class ChannelMaker:
         too.
         """
         settings = self._settings
-        plain = RealChannel.open(settings.target, settings.options, settings.credentials)
+        plain = BlockingRealChannel.open(settings.target, settings.options, settings.credentials)
         with contextlib.closing(plain):
             probe = plain if plain.state() != IDLE else self.make_probe("unix:/", 0)
             with contextlib.closing(probe):

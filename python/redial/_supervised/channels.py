@@ -41,7 +41,8 @@ class Channels:
     then redials on that channel ten times a second. These dials fail until redial's C++ library has
     a connected socket to hand to gRPC.
 
-    Any thread may call `close` and `close_twins_of`. Only redial's service thread may call the other methods.
+    Any thread may call `close`, `close_twins_of` and `all`. Only redial's service thread may call
+    the other methods.
     """
 
     def __init__(
@@ -242,7 +243,9 @@ class Channels:
     def _schedule_poll(self, now: float) -> None:
         if self._is_moving():
             pause = (now - self._poll_requested_at) * _SHARE_OF_QUIET_TIME
-            self._poll_at = min(self.next_tick(now), now + pause) if pause > _SHORTEST_SLEEP else now
+            self._poll_at = (
+                min(self.next_tick(now), now + pause) if pause > _SHORTEST_SLEEP else now
+            )
         elif self.reported_state == READY:
             self._poll_at = self.next_tick(now)
         else:

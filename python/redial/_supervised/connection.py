@@ -380,7 +380,7 @@ class Connection:
             if has_work_left:
                 self.service.post(self._finish_closing)
             else:
-                del self.service.listeners[self.supervisor.number]
+                self.service.listeners.pop(self.supervisor.number, None)
         self._tell_watchers()
         self.channels.close()
         if self._plain:
@@ -388,7 +388,7 @@ class Connection:
         return has_work_left
 
     def when_closed(self, task: Callable[[], object]) -> None:
-        """Runs `task` once the closed connection's last events have reached on_event and the log."""
+        """Call this after `leave`. Runs `task` once the last events have been delivered."""
         self.service.post(self._events.after_all, task)
 
     def is_in_callback(self) -> bool:
@@ -418,7 +418,7 @@ class Connection:
 
     def update(self) -> None:
         """Reads the grpcio channel's state, then sends the waiting calls or fails overdue ones."""
-        # The service thread keeps calling update() on a closed connection until `_finish_closing` has run.
+        # The service thread may still call update() for a moment after another has closed this.
         if self.is_closed:
             return
         is_replacing_channel = self.channels.follow()

@@ -13,7 +13,7 @@ from typing import Any
 import grpc
 
 from .._base.threads import start_thread
-from .._compat.real_channel import CONNECTING, IDLE, READY, RealChannel
+from .._compat.real_channel import CONNECTING, IDLE, READY, BlockingRealChannel, RealChannel
 from .channel_maker import ChannelMaker
 from .supervisor import Supervisor
 
@@ -76,7 +76,7 @@ class Job:
                 reply = _read_to_end(self._start_check(real_channel))
             self.answer(**reply, is_connected=real_channel.state() == READY)
 
-    def _connects(self, real_channel: RealChannel) -> bool:
+    def _connects(self, real_channel: BlockingRealChannel) -> bool:
         """Dials, and returns whether the channel becomes READY.
 
         A channel that goes back to IDLE has lost a short-lived connection, which counts as failure.

@@ -7,7 +7,7 @@ import time
 
 from .._base.threads import Signal, start_thread
 from .._compat.quirks import FAILED_CHANNEL_LINGERS_FOR
-from .._compat.real_channel import FAILED, Pointer, RealChannel
+from .._compat.real_channel import FAILED, BlockingRealChannel, Pointer
 from .plan import Abilities
 from .service import Service
 
@@ -58,7 +58,7 @@ def _test(service: Service) -> Abilities:
     unshared = [*options, ("grpc.use_local_subchannel_pool", 1)]
     try:
         first, second, third = (
-            RealChannel.open(test["uri"], one, None) for one in (options, options, unshared)
+            BlockingRealChannel.open(test["uri"], one, None) for one in (options, options, unshared)
         )
     except (TypeError, ValueError):
         return Abilities()
@@ -77,7 +77,7 @@ def _test(service: Service) -> Abilities:
     return Abilities(dials > 0, dials == 2 or (dials > 2 and may_have_redialled))
 
 
-def _await_failure(real_channel: RealChannel, deadline: float) -> None:
+def _await_failure(real_channel: BlockingRealChannel, deadline: float) -> None:
     while (state := real_channel.state(wake=True)) < FAILED and time.monotonic() < deadline:
         real_channel.wait(state, deadline - time.monotonic())
 

@@ -171,7 +171,7 @@ class Plan:
         return grpc.composite_channel_credentials(credentials, settings.call_credentials)
 
     def _choose_arguments(self) -> tuple[str, list[tuple[str, Any]]]:
-        values, given = self._values, self._settings.options
+        values, given = self._values, list(self._settings.options)
         names = {name for name, _ in given}
         # For a loopback target, redial normally gives gRPC a second address to fall back on, such
         # as [::1] for 127.0.0.1. A load-balancing policy would spread calls over both addresses. So
