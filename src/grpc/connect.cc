@@ -1,3 +1,4 @@
+#include "grpc/compat/queue.h"
 #include "grpc/open.h"
 #include "redial/redial.h"
 #include "supervisor/waits.h"
@@ -6,9 +7,10 @@ namespace redial {
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(std::string_view target,
                                                        const Options& options) {
-  const auto opened = internal::Open({std::string(target)}, options);
+  const auto opened = internal::Prepare({std::string(target)}, options);
   if (!opened.ok()) return opened.status();
   const auto& [channel, state] = opened->front();
+  internal::ReadWhileConnecting(*channel, [&state = *state] { state.Start(); });
   absl::Status status =
       internal::WaitForOne(state->published(), absl::InfiniteDuration(), /*since_open=*/true);
   if (status.ok()) return channel;

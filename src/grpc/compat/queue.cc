@@ -1,5 +1,6 @@
 #include "grpc/compat/queue.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_split.h>
 #include <grpcpp/grpcpp.h>
 
@@ -17,6 +18,8 @@ constexpr int kFirstReleaseWithOwnPoller = 1068;
 constexpr absl::Duration kLookInEvery = absl::Milliseconds(100);
 constexpr absl::Duration kLookInFor = absl::Milliseconds(1);
 constexpr absl::Duration kReadAfterNewsFor = absl::Milliseconds(20);
+// A server on the same machine finishes its handshake within about this time.
+constexpr absl::Duration kCallerReadsFor = absl::Milliseconds(1);
 
 // Owns the completion queue, and passes its completions to the event loop. It is never destroyed,
 // which also keeps gRPC from shutting down while the loop is using it.
@@ -29,22 +32,22 @@ class QueueReader {
 
   [[noreturn]] void Run() {
     const bool stands_aside = GrpcRelease() < kFirstReleaseWithOwnPoller;
-    for (;;) {
-      const absl::Duration limit = stands_aside ? AwaitTurn() : absl::InfiniteDuration();
-      const gpr_timespec deadline =
-          limit == absl::InfiniteDuration()
-              ? gpr_inf_future(GPR_CLOCK_MONOTONIC)
-              : gpr_time_from_micros(absl::ToInt64Microseconds(limit), GPR_TIMESPAN);
-      void* tag = nullptr;
-      bool ok = false;
-      if (queue.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT)
-        Dispatch(Take(tag));
-    }
+    for (;;) ReadOne(stands_aside ? AwaitTurn() : absl::InfiniteDuration());
+  }
+
+  void ReadWhileConnecting(grpc::Channel& channel, const Task& start) {
+    if (!TakeTurnForCaller()) return start();
+    const absl::Cleanup end_turn = [this] { EndTurnOfCaller(); };
+    start();
+    const Time deadline = Now() + kCallerReadsFor;
+    while (channel.GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_CONNECTING &&
+           Now() < deadline)
+      ReadOne(deadline - Now());
   }
 
   void* Tag(Task task, bool urgent) {
     const MutexLock lock(mutex_);
-    if (urgent && urgent_++ == 0) wanted_.Signal();
+    if (urgent && urgent_++ == 0 && reader_ == Reader::kNobody) wanted_.Signal();
     return new Completion{std::move(task), urgent};
   }
 
@@ -62,14 +65,51 @@ class QueueReader {
     bool urgent;
   };
 
-  // Blocks until the queue should be polled, and returns for how long to poll it.
+  enum class Reader { kNobody, kQueueThread, kCaller };
+
+  // Waits up to `limit` for a completion, and passes it to the event loop.
+  void ReadOne(absl::Duration limit) {
+    const gpr_timespec deadline =
+        limit == absl::InfiniteDuration()
+            ? gpr_inf_future(GPR_CLOCK_MONOTONIC)
+            : gpr_time_from_micros(absl::ToInt64Microseconds(limit), GPR_TIMESPAN);
+    void* tag = nullptr;
+    bool ok = false;
+    if (queue.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT)
+      Dispatch(Take(tag));
+  }
+
+  // Returns how much longer the queue should be polled. Zero or less means that it should not be.
+  absl::Duration TimeToRead() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return urgent_ > 0 ? absl::InfiniteDuration() : read_until_ - Now();
+  }
+
+  // Blocks until the queue thread should poll the queue, and returns for how long.
   absl::Duration AwaitTurn() {
     const MutexLock lock(mutex_);
-    for (const Time look_in_at = read_until_ + kLookInEvery; urgent_ == 0;) {
-      if (const absl::Duration left = read_until_ - Now(); left > absl::ZeroDuration()) return left;
-      if (!wanted_.WaitUntil(mutex_, look_in_at)) read_until_ = Now() + kLookInFor;
+    reader_ = Reader::kNobody;
+    for (;;) {
+      const absl::Duration left = TimeToRead();
+      if (left > absl::ZeroDuration() && reader_ == Reader::kNobody) {
+        reader_ = Reader::kQueueThread;
+        return left;
+      }
+      if (!wanted_.WaitUntil(mutex_, read_until_ + kLookInEvery)) read_until_ = Now() + kLookInFor;
     }
-    return absl::InfiniteDuration();
+  }
+
+  // Makes the calling thread the queue's reader. Returns false if it has a reader already.
+  bool TakeTurnForCaller() {
+    const MutexLock lock(mutex_);
+    if (reader_ != Reader::kNobody) return false;
+    reader_ = Reader::kCaller;
+    return true;
+  }
+
+  void EndTurnOfCaller() {
+    const MutexLock lock(mutex_);
+    reader_ = Reader::kNobody;
+    if (TimeToRead() > absl::ZeroDuration()) wanted_.Signal();
   }
 
   Task Take(void* tag) {
@@ -92,6 +132,8 @@ class QueueReader {
 
   Mutex mutex_;
   CondVar wanted_;
+  // The thread that may poll the queue now. From gRPC 1.68 on, it is always the queue thread.
+  Reader reader_ ABSL_GUARDED_BY(mutex_) = Reader::kQueueThread;
   // The number of outstanding completions that must be delivered promptly: those that were tagged
   // with `urgent` set, because someone is waiting for them.
   int64_t urgent_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -127,6 +169,10 @@ void* BackgroundTag(Task task) { return QueueReader::Get().Tag(std::move(task), 
 void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task task) {
   channel.NotifyOnStateChange(state, gpr_inf_future(GPR_CLOCK_MONOTONIC), GrpcQueue(),
                               QueueReader::Get().Tag(std::move(task), state != GRPC_CHANNEL_READY));
+}
+
+void ReadWhileConnecting(grpc::Channel& channel, const Task& start) {
+  QueueReader::Get().ReadWhileConnecting(channel, start);
 }
 
 void ReadSocketsNow() { QueueReader::Get().ReadNow(); }

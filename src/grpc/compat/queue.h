@@ -21,8 +21,8 @@
 // is noticed later.
 // Shown by: the tests in tests/grpc/supervision_test.cc. Retire(), below, avoids a socket leak in
 // gRPC 1.51, and is tested in tests/grpc/users_code_test.cc.
-// Can go: the occasional polling and Retire() can be deleted when the oldest supported gRPC is
-// 1.68.
+// Can go: the occasional polling, ReadWhileConnecting() and Retire() can be deleted when the oldest
+// supported gRPC is 1.68.
 namespace redial::internal {
 
 // Starts redial's runtime and the thread that reads the completion queue, unless they are running.
@@ -44,6 +44,12 @@ void* BackgroundTag(Task task);
 // watch cannot be cancelled, so `task` must keep alive the objects that it uses, or check that they
 // still exist.
 void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task task);
+
+// Runs `start`, which begins to connect `channel`. Call this on a thread that is about to wait for
+// the connection, and that holds no lock. If the queue thread is not polling, the calling thread
+// then polls in its place, for a millisecond at most. A nearby server's handshake thus ends on the
+// calling thread, which saves waking first the queue thread and then the caller.
+void ReadWhileConnecting(grpc::Channel& channel, const Task& start);
 
 // Polls the completion queue for the next few milliseconds, so that a gRPC older than 1.68 reads
 // its sockets now. Thread-safe.
