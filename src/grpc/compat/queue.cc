@@ -122,9 +122,10 @@ class QueueReader {
       // which is slower than letting the callers read their own.
       --urgent_;
       read_until_ = std::max(read_until_, Now());
-    } else {
+    } else if (reader_ == Reader::kQueueThread) {
       // A long wait has ended, such as a watch on a READY channel. Usually a connection has broken
-      // and more completions will follow, so poll a little longer.
+      // and more completions will follow, so poll a little longer. This is skipped for a caller of
+      // ReadWhileConnecting(), which would wake the queue thread just as its first call began.
       read_until_ = std::max(read_until_, Now() + kLookInFor);
     }
     return std::move(completion->task);
