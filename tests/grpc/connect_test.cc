@@ -18,6 +18,29 @@ TEST(Connect, WaitsForAServerThatStartsLate) {
   EXPECT_EQ(Say(*Echo::NewStub(connecting.get().value())).code, StatusCode::OK);
 }
 
+// On an old gRPC the callers take turns with redial's own thread at reading gRPC's queue.
+TEST(Connect, WorksFromManyThreadsWhileAnotherConnectionRecovers) {
+  const Port steady_port;
+  const Server steady(steady_port.v4());
+  const auto connect_and_call = [&] {
+    for (int n = 0; n < 50; ++n)
+      EXPECT_EQ(Say(*Echo::NewStub(Connect(steady_port.v4(), Quiet()).value())).code,
+                StatusCode::OK);
+  };
+  const Port port;
+  Recorder recorder;
+  const Connection restarted = Connection::Open(port.v4(), recorder.options()).value();
+  std::vector<std::future<void>> callers(4);
+  for (auto& caller : callers) caller = std::async(std::launch::async, connect_and_call);
+  for (int restarts = 0; restarts < 3; ++restarts) {
+    std::optional<Server> server(port.v4());
+    EXPECT_EQ(Say(*Echo::NewStub(restarted.channel())).code, StatusCode::OK);
+    server.reset();
+    recorder.Await(Type::kLost);
+  }
+  for (auto& caller : callers) caller.get();
+}
+
 TEST(Connect, CleanConnectionIsOneEvent) {
   const Port port;
   const Server server(port.v4());

@@ -18,13 +18,7 @@ from grpc import _channel
 from grpc._cython import cygrpc
 
 from .._base.attempt import TIMED_ATTEMPT
-from .._supervised.calls import (
-    CANCELLED,
-    INTERNAL,
-    OK,
-    Ending,
-    make_ending,
-)
+from .._supervised.calls import CANCELLED, INTERNAL, OK, Ending, make_ending
 from .._supervised.handle import Handle
 from .additions import forwards_additions_of
 from .real_channel import RealChannel

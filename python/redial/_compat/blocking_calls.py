@@ -17,12 +17,7 @@ from grpc._cython import cygrpc
 
 from .._base.attempt import TIMED_ATTEMPT
 from .._base.threads import Signal
-from .._supervised.calls import (
-    CANCELLED,
-    OK,
-    Ending,
-    make_ending,
-)
+from .._supervised.calls import CANCELLED, OK, Ending, make_ending
 from .._supervised.connection import Connection
 from .._supervised.handle import Handle
 from .additions import forwards_additions_of
