@@ -40,8 +40,7 @@ class QueueReader {
     const absl::Cleanup end_turn = [this] { EndTurnOfCaller(); };
     start();
     const Time deadline = Now() + kCallerReadsFor;
-    while (channel.GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_CONNECTING &&
-           Now() < deadline)
+    while (channel.GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY && Now() < deadline)
       ReadOne(deadline - Now());
   }
 
