@@ -192,9 +192,10 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
       if (weak.expired()) return;
       // The first call reads /etc/gai.conf, so make it here and not on the event loop.
       AddressPolicy::OfSystem();
-      Post([weak, questions = std::make_shared<Questions>(name, port), more = SystemKnowsMore()] {
-        if (const auto self = weak.lock()) self->OnAsked(questions, more);
-      });
+      Dispatch(
+          [weak, questions = std::make_shared<Questions>(name, port), more = SystemKnowsMore()] {
+            if (const auto self = weak.lock()) self->OnAsked(questions, more);
+          });
     });
   }
 
