@@ -48,7 +48,8 @@ class PythonDriver : public internal::Driver,
   void Start(bool wants_ready);
   // Examines each of the target's addresses once.
   void Check();
-  // Returns whether the connection has had any event. If so, Python may not have received it yet.
+  // Stops the supervisor. Returns true if the connection has ever had a log event, such as "ready".
+  // The latest events may then still be on their way to Python.
   bool Close();
   // Call this after Close(). When it returns, the connection's last events are queued for Python.
   void Flush() const;

@@ -24,10 +24,9 @@ enum class DialTiming {
 // Returns the arguments that redial sets on a channel. Each replaces any argument of the same name
 // that the user gave.
 Arguments MakeArguments(const Plan& plan, DialTiming timing);
-// Like MakeArguments(), for a channel that carries the program's calls rather than a diagnostic
-// channel. Such a channel has a socket mutator, which makes some of the arguments needless, and
-// those are left out. Two channels with these arguments can share a connection only if they
-// also have the same socket mutator.
+// Like MakeArguments(), for the channel that carries the program's calls. That channel has a socket
+// mutator, which makes some of the arguments needless, so those are left out. Two channels with
+// these arguments can share a connection only if they also have the same socket mutator.
 Arguments MakeSupervisedArguments(const Plan& plan, DialTiming timing);
 
 // How long gRPC lets a keepalive ping go unanswered. Infinite if it sends none.

@@ -88,10 +88,12 @@ void AdoptReconnectBackoff(const Arguments& arguments, Settings& settings) {
   changes.ApplyTo(settings.backoff);
 }
 
-// Returns how long a plain gRPC channel would wait for an answer to a connection attempt. gRPC
-// waits for its initial backoff or for grpc.min_reconnect_backoff_ms, whichever is longer. (Despite
-// its name, that argument is a timeout.) If the argument is not set, returns redial's own limit for
-// a slow handshake instead. By default that limit is 20 s, the same as gRPC's.
+// Returns how long to wait for an answer to a connection attempt.
+//
+// Despite its name, grpc.min_reconnect_backoff_ms is gRPC's timeout for one attempt. If the program
+// has set it, this returns what gRPC would use: that timeout or the initial backoff, whichever is
+// longer. Otherwise this returns redial's limit for a slow handshake, which by default is the same
+// 20 s as gRPC's.
 absl::Duration SilenceLimit(const Arguments& arguments, const Settings& settings) {
   const int dial_ms = FindArgument<int>(arguments, "grpc.min_reconnect_backoff_ms").value_or(0);
   if (dial_ms <= 0) return kSlowHandshakeFactor * settings.attempt_timeout;

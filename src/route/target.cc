@@ -245,7 +245,7 @@ absl::StatusOr<Target> PassThrough(string_view scheme, string_view rest, Syntax 
     return InvalidArgumentError("nothing follows the scheme");
   }
   Target target;
-  // Here a dns target names its DNS server, in the form dns://server/host:port.
+  // A dns target reaches this function only if it names a DNS server: dns://server/host:port.
   if (scheme == "dns") {
     const size_t slash = rest.find('/', 2);
     if (slash == kNowhere || slash + 1 == rest.size()) {

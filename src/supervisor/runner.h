@@ -47,10 +47,11 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   void Start(Parts parts);
   // Schedules a Supervisor::Update(), which rereads the channel's state and the waiting calls.
   void Nudge();
-  // Blocks until the supervisor has run another update. Returns at once if the published report
-  // already says that the connection is ready or has ended, or if called on the event-loop thread.
-  // This is needed because waiting calls are released just before the "ready" report is published,
-  // so a caller whose call has succeeded could still read "not ready".
+  // Brings the published report up to date. Waiting calls are released just before the "ready"
+  // report is published, so a caller whose call has succeeded could otherwise read "not ready".
+  //
+  // Blocks until the supervisor has run another update. Returns at once if the report already says
+  // that the connection is ready or has ended, or if called on the event-loop thread.
   void CatchUp();
   // Wakes the threads that wait for the connection, and then stops the supervisor. Does not block.
   // `run_on_loop` runs the stopping task on the event loop. The default, Post(), queues the task. A

@@ -270,9 +270,10 @@ class Settings:
         }
 
     def key(self) -> tuple[Hashable, ...]:
-        """Returns a key that is equal for settings that were given in just the same way.
+        """Returns a key under which to cache what is computed from these settings.
 
-        This and `sharing_key` are meaningful only if `may_share` is true.
+        Two keys are equal only if their options are equal and in the same order. This key and
+        `sharing_key` are meaningful only if `may_share` is true.
         """
         patterns = self.take_over and self.take_over.wait_for
         return (
@@ -289,7 +290,10 @@ class Settings:
         return (*self.key()[:-1], frozenset(self._plain_options().items()))
 
     def _plain_options(self) -> dict[str, int | str]:
-        """Returns the options that are no pointers. Of two with one name, gRPC uses the first."""
+        """Returns the options whose values are numbers or text.
+
+        If two options have the same name, this keeps the first, as gRPC does.
+        """
         return {
             name: int(value) if isinstance(value, int) else _decode(value)
             for name, value in reversed(self.options)

@@ -13,9 +13,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-# What grpcio gets in place of a handle when it registers a method with one of redial's channels. A
-# real handle is valid on only one cygrpc channel, but redial replaces that channel when it
-# reconnects. So each call looks up its handle afresh.
+# grpcio registers each method of a stub with its channel, and gets back a handle to pass with each
+# call. redial's channels return this placeholder instead. A real handle is valid on only one cygrpc
+# channel, and redial replaces that channel when it reconnects, so each call looks up its own.
 REGISTERED_METHOD = object()
 
 

@@ -30,7 +30,8 @@ from .threaded_call import ThreadedCall
 class BlockingCall(ThreadedCall):
     """A call with one request, for which the user's thread blocks until the response arrives."""
 
-    # How the call's wait for a connection has ended, or None if it has not.
+    # The result of waiting for a connection: the channel to send the call on, or the status to end
+    # it with. None until the wait is over.
     _fate: RealChannel | Ending | None = None
     _over: Signal | None = None
 

@@ -41,7 +41,10 @@ class Pointer:
 
 
 class RealChannel:
-    """A grpcio channel, and the user's calls on it. Blocking and asyncio each have a subclass."""
+    """A grpcio channel, and the user's calls that are on it.
+
+    The subclasses are BlockingRealChannel, below, and AioRealChannel for asyncio.
+    """
 
     # Runs tasks that need the channel's lock, so that redial's main background thread never blocks
     # on that lock.

@@ -369,14 +369,16 @@ class Connection:
             self.service.post(leave)
 
     def _close(self) -> bool:
-        """Closes the connection and cancels its calls. Returns as `leave` does."""
-        was_open = self.channels.open is not None
+        """Closes the connection and cancels its calls.
+
+        Returns True if the service thread still has to deliver events, end calls or cancel jobs.
+        """
+        calls_may_be_waiting = self.channels.open is None
         was_closed, self.is_closed, self.channels.open = self.is_closed, True, None
         has_work_left = False
         if self._state != IDLE and not was_closed:
             has_had_events = self.supervisor.close()
-            # Calls can be waiting only if the connection was not open.
-            has_work_left = has_had_events or not was_open or bool(self._jobs)
+            has_work_left = has_had_events or calls_may_be_waiting or bool(self._jobs)
             if has_work_left:
                 self.service.post(self._finish_closing)
             else:
@@ -418,7 +420,7 @@ class Connection:
 
     def update(self) -> None:
         """Reads the grpcio channel's state, then sends the waiting calls or fails overdue ones."""
-        # The service thread may still call update() for a moment after another has closed this.
+        # Another thread may have closed the connection since this update became due.
         if self.is_closed:
             return
         is_replacing_channel = self.channels.follow()

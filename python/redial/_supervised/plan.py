@@ -91,7 +91,8 @@ class Plan:
             setattr(self, name, value)
         # Channels may share a connection only if their plans have equal keys.
         self.sharing_key = (settings.sharing_key(), core.environment()) if self.is_shared else None
-        # True once gRPC has made a working channel from this plan. It will then always do so.
+        # True once gRPC has accepted this plan's target and options for one channel. Later channels
+        # have the same ones, and so need no check.
         self.is_accepted_by_grpc = False
         # When redial supplies the sockets, gRPC is given a made-up address to dial. This is that
         # address. It is empty when gRPC connects its own sockets.

@@ -24,10 +24,10 @@ class Report(NamedTuple):
     """
 
     admission: int = WAITING
-    # These say which calls must stop waiting for a connection, and fail. Waiting calls are numbered
-    # in order. A call that waits for only one connection attempt fails if its number is at most the
-    # first. A call that waits for `timeout` or `outage_timeout` fails if it is at most the second.
+    # Calls are numbered in the order in which they begin to wait for a connection. A call that
+    # waits for only one connection attempt must fail if its number is this or less.
     one_attempt_cutoff: int = 0
+    # A call that waits for `timeout` or `outage_timeout` must fail if its number is this or less.
     budget_cutoff: int = 0
     # How many connections have been made so far. A connection counts only once the user's calls may
     # be sent on it, which may be after on_connect or a health check.

@@ -79,8 +79,8 @@ class Plan:
         """
         credentials = self._credentials
         make = module.insecure_channel if credentials is None else module.secure_channel
-        # Prefer `theirs`. But if the program called insecure_channel and redial's settings have
-        # added TLS, secure_channel must be used instead.
+        # Use `theirs` unless redial's settings have added TLS to a channel that had no credentials.
+        # `theirs` is then an insecure_channel function, which cannot take credentials.
         if theirs and (credentials is None) == (self._settings.credentials is None):
             make = theirs
         security = () if credentials is None else (credentials,)

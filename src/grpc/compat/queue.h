@@ -46,9 +46,11 @@ void* BackgroundTag(Task task);
 void WatchChannel(grpc::Channel& channel, grpc_connectivity_state state, Task task);
 
 // Runs `start`, which begins to connect `channel`. Call this on a thread that is about to wait for
-// the connection, and that holds no lock. If the queue thread is not polling, the calling thread
-// then polls in its place, for a millisecond at most. A nearby server's handshake thus ends on the
-// calling thread, which saves waking first the queue thread and then the caller.
+// the connection, and that holds no lock.
+//
+// If the queue thread is asleep, the calling thread polls the queue in its place, until `channel`
+// is ready or about a millisecond has passed. A nearby server connects within that time, so neither
+// thread has to be woken.
 void ReadWhileConnecting(grpc::Channel& channel, const Task& start);
 
 // Polls the completion queue for the next few milliseconds, so that a gRPC older than 1.68 reads
