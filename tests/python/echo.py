@@ -35,9 +35,10 @@ def wrote_too_late(error):
     """Whether a stream failed because it wrote to a socket that an ageing server had just closed.
 
     gRPC then never reads the GOAWAY that would let it start the stream again. On a busy machine a
-    plain channel loses a stream in this way too, about once in 1,500 connections.
+    plain channel loses a stream in this way too, about once in 1,500 connections. gRPC 1.51 says
+    "Broken pipe", and 1.83 "Stream removed (sendmsg: Broken pipe (32))".
     """
-    return error.code() == grpc.StatusCode.UNAVAILABLE and error.details().startswith("Broken pipe")
+    return error.code() == grpc.StatusCode.UNAVAILABLE and "Broken pipe" in error.details()
 
 
 def _begin(context):

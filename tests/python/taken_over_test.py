@@ -1,6 +1,7 @@
 """Random programs that know nothing of redial, each beside itself under install().
 
-Nothing may differ but the text of a failure, and an earlier success. REDIAL_SEED replays one.
+Nothing may differ but the text of a failure, an earlier success, and what the manual says of a
+refused stream with a retry policy. REDIAL_SEED replays one.
 """
 
 import asyncio
@@ -40,6 +41,8 @@ SHORT_DEADLINE, YEAR = 0.1, 365 * 86400
 
 class Step:
     def __init__(self, draw):
+        # Whether the channel has a retry policy, and whether the server replaces old connections.
+        self.retries = self.server_ages = False
         self.server = draw.choice(("stays",) * 4 + ("restarts", "is away"))
         self.kind = draw.choice(list(METHODS))
         self.is_future = draw.random() < 0.5
@@ -60,11 +63,17 @@ class Step:
         return request, {"timeout": self.timeout, "wait_for_ready": self.wait_for_ready}
 
     def name(self, error):
-        is_shared_fault = self.kind != "unary_unary" and self.server_ages and wrote_too_late(error)
-        return "wrote too late" if is_shared_fault else error.code().name
+        if self.kind != "unary_unary" and self.server_ages and wrote_too_late(error):
+            return "wrote too late"
+        # If a server refuses a stream that has written, gRPC starts it again and can drop a
+        # message. Under a retry policy redial cannot send it again whole, and so ends it.
+        may_be_refused = self.server_ages and self.retries and self.kind.startswith("stream")
+        if may_be_refused and "Stream removed by a GOAWAY" in error.details():
+            return "ended by redial"
+        return error.code().name
 
     def outcomes(self):
-        return [*self._intended_outcomes(), "wrote too late"]
+        return [*self._intended_outcomes(), "wrote too late", "ended by redial"]
 
     def _intended_outcomes(self):
         if self.server == "is away":
@@ -157,7 +166,8 @@ class TakenOverTest(unittest.TestCase):
                 plain = module.insecure_channel(target, options)
             self.assertTrue(redial.counters(ours) and not redial.counters(plain))
             for step in run_server(target, draw):
-                with self.subTest(seed=seed, retries=bool(options), **vars(step)):
+                step.retries = bool(options)
+                with self.subTest(seed=seed, **vars(step)):
                     self.assertIn(call(ours, step), step.outcomes())
                     self.check_oracle(step, functools.partial(call, plain), module is grpc.aio)
             close(ours)
