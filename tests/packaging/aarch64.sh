@@ -27,4 +27,4 @@ export PYTHONPATH=$work/site:$ROOT/tests/support PYTHONPYCACHEPREFIX=$work/cache
 ./python -c 'import platform, redial
 assert platform.machine() == "aarch64" and redial.check("127.0.0.1:1").cause == "refused"'
 printf '%s\n' "$ROOT"/tests/python/{promises,aio,causes,parity,retry,upload}_test.py |
-  xargs -n 1 -P "$(nproc)" "$work/python"
+  xargs -n 1 -P "$(nproc)" "$ROOT/tests/support/quietly.sh" "$work/python"

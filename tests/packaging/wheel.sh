@@ -33,7 +33,8 @@ for python in "$@"; do
   environment/bin/redial-run environment/bin/python -c \
     'import grpc; assert "redial" in type(grpc.insecure_channel("127.0.0.1:1")).__module__'
   printf '%s\n' "$ROOT"/tests/python/*_test.py |
-    PYTHONPATH=$ROOT/tests/support xargs -n 1 -P "$((2 * $(nproc)))" environment/bin/python -B
+    PYTHONPATH=$ROOT/tests/support xargs -n 1 -P "$((2 * $(nproc)))" \
+      "$ROOT/tests/support/quietly.sh" environment/bin/python -B
 done
 
 try_upload() { PYTHONPATH=$ROOT/tests/support environment/bin/python -B "$ROOT/tests/python/upload_test.py"; }

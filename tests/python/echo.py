@@ -138,6 +138,15 @@ def failure(function, *arguments, **keywords):
     raise AssertionError("the call has succeeded")
 
 
+def logged_events(logs):
+    """The records of assertLogs that are events.
+
+    The other records are warnings that a process logs once, such as that this kernel lacks a
+    feature. Which test sees those depends on the machine and on the order of the tests.
+    """
+    return [record for record in logs.records if hasattr(record, "event")]
+
+
 def eventually(condition):
     """For a condition that no event announces."""
     deadline = time.monotonic() + PATIENCE

@@ -67,10 +67,9 @@ class OperatorsTest(unittest.TestCase):
         with self.assertLogs("redial") as logs:
             for _ in range(2):
                 redial.insecure_channel(self.address, options).close()
-        self.assertEqual(len(logs.output), 2)
-        self.assertRegex(
-            " ".join(logs.output), "max_send_msg_length.*max_send_message_length.*float"
-        )
+        warnings = [line for line in logs.output if "grpc." in line]
+        self.assertEqual(len(warnings), 2)
+        self.assertRegex(" ".join(warnings), "max_send_msg_length.*max_send_message_length.*float")
 
 
 if __name__ == "__main__":
