@@ -1,16 +1,14 @@
 #!/usr/bin/env bash
 # quietly.sh COMMAND...: runs a test, and shows its output only if it fails.
 #
-# A failure exits with 255, at which xargs starts no more tests. So when xargs runs many tests side
-# by side, the report of the one that failed is in one piece, at the end of the log.
+# Use it for tests that run side by side, whose mixed output would bury the report of a failure.
 set -euo pipefail
 output=$(mktemp)
 trap 'rm "$output"' EXIT
 if "$@" >"$output" 2>&1; then
   grep -a SKIPPED "$output" || true
 else
-  status=$?
+  echo "FAILED with exit code $?: $*" >>"$output"
   cat "$output"
-  echo "FAILED with exit code $status: $*"
-  exit 255
+  exit 1
 fi

@@ -269,12 +269,19 @@ class Settings:
             "wait_for_name": self._name_wait_for(),
         }
 
-    def key(self) -> tuple[Hashable, ...]:
+    def key(self) -> Hashable:
         """Returns a key under which to cache what is computed from these settings.
 
         Two keys are equal only if their options are equal and in the same order. This key and
         `sharing_key` are meaningful only if `may_share` is true.
         """
+        return self._key_with(self.options)
+
+    def sharing_key(self) -> Hashable:
+        """Like `key`, but ignores the order of the options, and whether text is str or bytes."""
+        return self._key_with(frozenset(self._plain_options().items()))
+
+    def _key_with(self, options: Hashable) -> Hashable:
         patterns = self.take_over and self.take_over.wait_for
         return (
             self.target,
@@ -282,12 +289,8 @@ class Settings:
             bool(self.interceptors),
             self.is_taken_over,
             None if patterns is None else tuple(patterns),
-            self.options,
+            options,
         )
-
-    def sharing_key(self) -> Hashable:
-        """Like `key`, but ignores the order of the options, and whether text is str or bytes."""
-        return (*self.key()[:-1], frozenset(self._plain_options().items()))
 
     def _plain_options(self) -> dict[str, int | str]:
         """Returns the options whose values are numbers or text.
