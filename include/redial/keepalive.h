@@ -5,7 +5,8 @@
 
 namespace redial {
 
-// These defaults are the fastest that a stock server allows.
+// A gRPC server with default settings disconnects a client that keeps pinging at a shorter
+// `interval` than this default, or while no call is under way.
 struct Keepalive {
   absl::Duration interval = absl::Minutes(5);  // silence before a ping
   absl::Duration timeout = absl::Seconds(20);  // an unanswered ping breaks the connection

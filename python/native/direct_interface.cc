@@ -40,7 +40,8 @@ DriverHandle* RedialNewDriver(const PlanHandle* plan, int64_t id) {
 
 void RedialFreeDriver(const DriverHandle* driver) {
   if (!(*driver)->has_started()) return delete driver;
-  // A started driver cancels timers as it is destroyed. Dispatch() saves waking the event loop.
+  // A started driver cancels timers as it is destroyed, which only the event loop may do. If the
+  // loop is idle, Dispatch() does the loop's work on this thread, and need not wake another.
   internal::Dispatch([driver] { delete driver; });
 }
 

@@ -139,7 +139,7 @@ def failure(function, *arguments, **keywords):
 
 
 def logged_events(logs):
-    """The records of assertLogs that are events.
+    """Returns those log records that are redial's events. `logs` comes from assertLogs.
 
     The other records are warnings that a process logs once, such as that this kernel lacks a
     feature. Which test sees those depends on the machine and on the order of the tests.

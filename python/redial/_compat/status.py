@@ -52,10 +52,11 @@ class Result:
 
 
 def get_diagnosis(error: object) -> Diagnosis | None:
-    """Returns the diagnosis inside a call's error, if redial made or explained its status.
+    """Returns the diagnosis inside a call's error, or None if it has none.
 
-    Returns None for a status that a server sent, even if the server was relaying a status that
-    redial had made.
+    An error has one if redial failed the call itself, or added a cause and a remedy to the status
+    that gRPC gave. A diagnosis is never read from a status's text. So there is none if a server
+    merely relays a status that redial had made in the server's own process.
     """
     return (
         getattr(error, "diagnosis", None)

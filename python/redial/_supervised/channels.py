@@ -80,9 +80,10 @@ class Channels:
     def wake(self, spent_mutator: int) -> None:
         """Makes the current channel dial, at the request of redial's C++ library.
 
-        `spent_mutator` is the mutator number of a channel that has used up the one
-        connection that redial allows it, or 0. If that is the current channel, it is replaced
-        first. ChannelsAreSingleUse in native/request.h explains the limit.
+        In some set-ups a channel may connect only once (ChannelsAreSingleUse in native/request.h
+        says why). `spent_mutator` then identifies a channel that has already connected, by the
+        number of its socket mutator. It is 0 if there is no such channel. If it identifies the
+        current channel, a new channel takes over and dials.
         """
         # The C++ library repeats its request until it hears that the channel has connected.
         if self.reported_state == READY:
@@ -179,7 +180,10 @@ class Channels:
             real_channel.close()
 
     def close_twins_of(self, member: Member) -> None:
-        """Closes the private duplicates of these channels on which `member` has made its calls."""
+        """Closes the grpcio channels that only `member`, one of the user's channels, has used.
+
+        Each of them is a "twin": a duplicate of the current channel or of a retired one.
+        """
         for real_channel in self.all():
             if twin := real_channel.twins.get(member):
                 twin.close()

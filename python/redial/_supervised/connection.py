@@ -213,8 +213,9 @@ class Connection:
 
     def _seems_lost(self, real_channel: RealChannel, member: Member) -> bool:
         """Whether the socket has ended, or `real_channel` has left READY."""
-        # A member with `uses_twins` makes its calls on a duplicate of `real_channel`. It must not
-        # take the lock of `real_channel`, so for such a member only the socket is tested.
+        # `member` stands for one of the user's channels, several of which may share `real_channel`.
+        # state() takes a lock that a KeyboardInterrupt in any of them can leave held for ever. A
+        # member with `uses_twins` must not hang on that lock, so only its socket is tested.
         has_left_ready = not member.uses_twins and real_channel.state() != READY
         return has_left_ready or self.supervisor.has_ended()
 
