@@ -64,6 +64,14 @@ void ChannelSockets::NoteFailure() {
   unproven_ = false;
 }
 
+void ChannelSockets::NoteFailureIfWordless(int own_fd) {
+  const MutexLock lock(mutex_);
+  // Cut() makes the kernel forget whether the peer had spoken.
+  if (!unproven_ || last_dead_ == latest_.load()) return;
+  if ((PollNow(own_fd, POLLRDHUP) & POLLRDHUP) != 0 && !PeerMayHaveSpoken(own_fd))
+    unproven_ = false;
+}
+
 void ChannelSockets::NoteAnswer(int64_t first) {
   const int64_t last = latest();
   latest_of_last_answer_.store(last, std::memory_order_relaxed);

@@ -36,6 +36,10 @@ class ChannelSockets : public std::enable_shared_from_this<ChannelSockets> {
   void NoteUse();
   // Records that the handshake on the latest socket has failed, so no call was sent on it.
   void NoteFailure();
+  // Does NoteFailure() if the latest socket has ended without a byte from the peer, since gRPC
+  // sends no call until the server has spoken. `own_fd` is the caller's descriptor of that socket,
+  // which can still be examined after gRPC has closed its own.
+  void NoteFailureIfWordless(int own_fd);
   // Records that the server has answered a call that was sent on socket number `first` or a later
   // one.
   void NoteAnswer(int64_t first);

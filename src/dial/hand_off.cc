@@ -62,10 +62,7 @@ HandOff::HandOff(const Plan& plan)
 
 bool HandOff::Mutate(int fd, bool (*has_goaway)(int fd), const std::function<bool()>& is_current) {
   const MutexLock lock(mutex_);
-  // gRPC is asking for a new socket, so the handshake on the previous one is over. Had that
-  // handshake failed, gRPC would normally have stayed in its long backoff until redial recorded the
-  // failure and told it to dial again. So if no outcome is recorded, count it as a success.
-  if (supplies_sockets_ && sockets_->has_unproven()) sockets_->NoteUse();
+  if (supplies_sockets_) SettleLastHandshake();
   if (ended_) return false;
   if (supplies_sockets_) {
     if (has_retry_policy_ && offer_ < 0 && !asked_ && taken_address_) AwaitReplacement();
@@ -80,7 +77,7 @@ bool HandOff::Mutate(int fd, bool (*has_goaway)(int fd), const std::function<boo
       if (on_refused_) on_refused_();
       return false;
     }
-    offer_ = -1;
+    taken_ = std::exchange(offer_, -1);
     taken_address_ = offered_address_;
   }
   sockets_->Add(fd);
@@ -90,9 +87,19 @@ bool HandOff::Mutate(int fd, bool (*has_goaway)(int fd), const std::function<boo
 void HandOff::Refuse() {
   const MutexLock lock(mutex_);
   if (!supplies_sockets_) return;
-  if (sockets_->has_unproven()) sockets_->NoteUse();
+  SettleLastHandshake();
   asked_ = true;
   if (on_refused_) on_refused_();
+}
+
+// Called when gRPC asks for a new socket, which shows that the handshake on the previous one is
+// over. After a failed handshake, gRPC normally stays in its long backoff until redial has recorded
+// the failure and told it to dial again. But if redial's last request to dial reached gRPC during
+// that handshake, gRPC dials again at once. With no outcome on record, the socket may have carried
+// calls, unless the peer never spoke on it.
+void HandOff::SettleLastHandshake() {
+  if (taken_ >= 0) sockets_->NoteFailureIfWordless(taken_);
+  if (sockets_->has_unproven()) sockets_->NoteUse();
 }
 
 // Called when gRPC has lost its connection and dials again before redial has a socket ready. Asks
@@ -118,7 +125,8 @@ void HandOff::Offer(int fd, const Address& address) {
 
 void HandOff::Withdraw() {
   const MutexLock lock(mutex_);
-  offer_ = -1;
+  if (taken_ >= 0) sockets_->NoteFailureIfWordless(taken_);
+  offer_ = taken_ = -1;
 }
 
 void HandOff::RenewOffer() {

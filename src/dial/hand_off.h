@@ -47,8 +47,8 @@ class HandOff {
   // instead of Mutate(), and then makes gRPC's dial fail.
   void Refuse();
 
-  // Makes `fd` the socket for gRPC's next dial. `fd` must stay open until gRPC takes it or
-  // Withdraw() is called.
+  // Makes `fd` the socket for gRPC's next dial. `fd` must stay open until Withdraw() is called,
+  // even if gRPC has taken the socket.
   void Offer(int fd, const Address& address);
   void Withdraw();
   // Replaces the socket passed to Offer() with a fresh connection to the same address. Call this if
@@ -76,6 +76,7 @@ class HandOff {
   ChannelSockets& sockets() const { return *sockets_; }
 
  private:
+  void SettleLastHandshake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AwaitReplacement() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const bool supplies_sockets_;
@@ -86,6 +87,8 @@ class HandOff {
   Mutex mutex_;
   CondVar offered_;
   int offer_ ABSL_GUARDED_BY(mutex_) = -1;
+  // The descriptor that was passed to Offer(), from when gRPC takes its socket until Withdraw().
+  int taken_ ABSL_GUARDED_BY(mutex_) = -1;
   Address offered_address_ ABSL_GUARDED_BY(mutex_);
   std::optional<Address> taken_address_ ABSL_GUARDED_BY(mutex_);
   bool asked_ ABSL_GUARDED_BY(mutex_) = false;

@@ -3,6 +3,7 @@
 #include "dial/socket_calls.h"
 #include "dial/tcp_dial.h"
 #include "grpc/compat/early_goaway.h"
+#include "runtime/process.h"
 #include "support/sockets.h"
 #include "support/testing.h"
 
@@ -66,6 +67,34 @@ TEST(Offer, IsKeptIfTheServerAwaitsTheClient) {
   shutdown(offer.grpcs.get(), SHUT_WR);
   ASSERT_TRUE(Eventually([&] { return PollNow(offer.grpcs.get(), POLLIN) != 0; }));
   EXPECT_EQ(Receive(offer.grpcs.get()), "");
+}
+
+// Hands a socket over, ends it, and has gRPC dial again before redial has seen how the handshake
+// went. Returns whether the socket then counts as one that may have carried calls.
+bool CountsAsUsedAfterASuddenRedial(const std::string& first_words, bool is_withdrawn_first) {
+  Offer offer(first_words);
+  EXPECT_TRUE(offer.hand_off.Mutate(offer.grpcs.get(), internal::HasEarlyGoaway));
+  shutdown(offer.grpcs.get(), SHUT_WR);
+  EXPECT_TRUE(Eventually([&] { return PollNow(offer.grpcs.get(), POLLRDHUP) != 0; }));
+  if (is_withdrawn_first) offer.hand_off.Withdraw();
+  const Fd next(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  EXPECT_FALSE(offer.hand_off.Mutate(next.get(), internal::HasEarlyGoaway));
+  return offer.hand_off.sockets().times_used() > 0;
+}
+
+TEST(Offer, MayHaveCarriedCallsOnlyIfTheServerHasSpoken) {
+  ASSERT_TRUE(internal::StartRuntime().ok());
+  for (const bool is_withdrawn_first : {false, true}) {
+    EXPECT_FALSE(CountsAsUsedAfterASuddenRedial("", is_withdrawn_first));
+    EXPECT_TRUE(CountsAsUsedAfterASuddenRedial(std::string(kSettings), is_withdrawn_first));
+  }
+}
+
+TEST(Offer, StaysInDoubtIfItIsWithdrawnWhileTheServerMayStillSpeak) {
+  Offer offer("");
+  ASSERT_TRUE(offer.hand_off.Mutate(offer.grpcs.get(), internal::HasEarlyGoaway));
+  offer.hand_off.Withdraw();
+  EXPECT_TRUE(offer.hand_off.sockets().has_unproven());
 }
 
 }  // namespace

@@ -145,6 +145,7 @@ TEST(Threads, EachOfferedSocketIsTakenByExactlyOneDial) {
       EXPECT_TRUE(Eventually([&] { return taken >= offer; }));
       EXPECT_FALSE(hand_off.IsOnOffer());
       offer % 2 == 0 ? sockets.NoteUse() : sockets.NoteFailure();
+      hand_off.Withdraw();
     }
   });
   EXPECT_EQ(taken, kOffers);
