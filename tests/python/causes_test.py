@@ -11,7 +11,7 @@ from pathlib import Path
 
 import grpc
 import redial
-from echo import failure, logged_events, say, serve
+from echo import failure, records_of, say, serve
 from servers import reserve_port, self_signed
 
 
@@ -50,7 +50,7 @@ class CausesTest(unittest.TestCase):
                 "over the server's limit",
             )
         self.assertEqual(
-            [(one.event, one.cause) for one in logged_events(logs)], [("call_failed", "too_large")]
+            [(one.event, one.cause) for one in records_of(logs)], [("call_failed", "too_large")]
         )
 
     def test_asyncio_call_is_explained_too(self):

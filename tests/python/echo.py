@@ -138,13 +138,13 @@ def failure(function, *arguments, **keywords):
     raise AssertionError("the call has succeeded")
 
 
-def logged_events(logs):
-    """Returns those log records that are redial's events. `logs` comes from assertLogs.
+def records_of(logs):
+    """Returns the records that assertLogs has caught, but for the warning that TCP_INFO is missing.
 
-    The other records are warnings that a process logs once, such as that this kernel lacks a
-    feature. Which test sees those depends on the machine and on the order of the tests.
+    redial gives that warning once in a process, on a host such as qemu-user. Which test sees it
+    depends on the order of the tests.
     """
-    return [record for record in logs.records if hasattr(record, "event")]
+    return [record for record in logs.records if "(TCP_INFO)" not in record.getMessage()]
 
 
 def eventually(condition):

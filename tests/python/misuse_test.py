@@ -9,7 +9,7 @@ from pathlib import Path
 
 import grpc
 import redial
-from echo import eventually, failure, logged_events, run_python, say, serve
+from echo import eventually, failure, records_of, run_python, say, serve
 from servers import PATIENCE, reserve_port, self_signed
 
 
@@ -141,20 +141,20 @@ class ServersGrpcTest(unittest.TestCase):
             redial.insecure_channel(self.address) as channel,
         ):
             error = failure(say, channel, b"status CANCELLED CANCELLED")
-            eventually(lambda: logged_events(logs))
+            eventually(lambda: records_of(logs))
         self.assertEqual((error.details(), redial.get_diagnosis(error)), ("CANCELLED", None))
-        self.assertIn("in its queue when it stops", logged_events(logs)[0].getMessage())
+        self.assertIn("in its queue when it stops", records_of(logs)[0].getMessage())
 
     def test_the_end_of_an_outage_is_logged_at_the_level_of_its_start(self):
         with self.assertLogs("redial", "WARNING") as logs:
             with serve(self.address):
                 channel = redial.connect(self.address)
             with channel:
-                eventually(lambda: logged_events(logs))
+                eventually(lambda: records_of(logs))
                 with serve(self.address):
                     say(channel)
                     channel.close()
-        events = [record.event for record in logged_events(logs)]
+        events = [record.event for record in records_of(logs)]
         self.assertEqual((events[0], events[-1]), ("lost", "recovered"))
 
 

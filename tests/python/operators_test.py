@@ -8,7 +8,7 @@ import unittest
 
 import grpc
 import redial
-from echo import eventually, failure, say, serve
+from echo import eventually, failure, records_of, say, serve
 from servers import reserve_port
 
 logging.getLogger("redial").addHandler(logging.NullHandler())
@@ -67,7 +67,7 @@ class OperatorsTest(unittest.TestCase):
         with self.assertLogs("redial") as logs:
             for _ in range(2):
                 redial.insecure_channel(self.address, options).close()
-        warnings = [line for line in logs.output if "grpc." in line]
+        warnings = [record.getMessage() for record in records_of(logs)]
         self.assertEqual(len(warnings), 2)
         self.assertRegex(" ".join(warnings), "max_send_msg_length.*max_send_message_length.*float")
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import grpc
 import redial
 from channel_case import ChannelTest
-from echo import eventually, failure, logged_events, run_python, say, serve
+from echo import eventually, failure, records_of, run_python, say, serve
 from servers import PATIENCE, reserve_port, self_signed
 
 # Adding a variable can crash a thread of gRPC's that is reading one, so all are added beforehand.
@@ -234,8 +234,8 @@ class PromisesTest(ChannelTest):
         self.set_variables(REDIAL_LOG="text", REDIAL_TIMEOUT="inf", REDIAL_FALLBACK="perhaps")
         with self.assertLogs("redial") as logs:
             self.assertRaises(redial.ConnectError, redial.connect, self.v4, timeout=0)
-        self.assertRegex("\n".join(logs.output), "ignored.*REDIAL_FALLBACK")
-        last = logs.records[-1]
+        ignored, *_, last = records_of(logs)
+        self.assertIn("REDIAL_FALLBACK", ignored.getMessage())
         self.assertEqual((last.levelname, last.event, last.cause), ("ERROR", "gave_up", "refused"))
 
     def test_channel_without_keywords_is_idle_until_it_is_used(self):
@@ -271,7 +271,7 @@ class PromisesTest(ChannelTest):
                 redial.insecure_channel(self.v4, [("grpc.max_receive_message_length", 9)]) as one,
             ):
                 one.unary_unary("/echo/Unary").future(request).exception()
-            return [record.event for record in logged_events(logs)]
+            return [record.event for record in records_of(logs)]
 
         with serve(self.v4):
             for _ in range(50):
