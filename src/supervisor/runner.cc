@@ -107,6 +107,7 @@ void SupervisorRunner::CatchUp() {
 void SupervisorRunner::BeginClose(void (*run_on_loop)(Task)) {
   MutexLock lock(announcing_);
   if (!state_.Close()) return;
+  EmitFailedCalls();
   hand_off_->End();
   lock.Unlock();
   run_on_loop([self = shared_from_this()] { self->running_.reset(); });
@@ -146,28 +147,48 @@ std::optional<Diagnosis> SupervisorRunner::ExplainCall(FailedCall call, int64_t 
   std::optional<Diagnosis> why = ExplainFailedCall(*plan_, call);
   if (!why) {
     if (const char* const guess = GuessWhyCancelled(call))
-      LogFailedCall(Cause::kUnknown, guess, Event::Level::kWarning);
+      LogFailedCall(Cause::kUnknown, guess, Event::Level::kWarning, channel_is_ready);
     return why;
   }
   // A broken connection is logged separately, as a `lost` event, if the outage lasts. So a call
   // that failed for that reason is logged only at the info level.
   const bool is_plain_break = call.loss && why->cause != Cause::kUnknown;
   LogFailedCall(*why->cause, why->hint,
-                is_plain_break ? Event::Level::kInfo : Event::Level::kWarning);
+                is_plain_break ? Event::Level::kInfo : Event::Level::kWarning, channel_is_ready);
   return why;
 }
 
-void SupervisorRunner::LogFailedCall(Cause cause, const std::string& hint, Event::Level level) {
+void SupervisorRunner::LogFailedCall(Cause cause, const std::string& hint, Event::Level level,
+                                     bool channel_is_ready) {
   Event event;
   event.type = Event::Type::kCallFailed;
   event.level = level;
   event.cause = cause;
   event.hint = hint;
-  event.connections = state_.report().connections;
-  MutexLock lock(calls_mutex_);
-  const bool is_shown = failed_calls_[cause].Admit(event, Now());
-  lock.Unlock();
-  if (is_shown) Emit(std::move(event));
+  {
+    const MutexLock lock(calls_mutex_);
+    if (!failed_calls_[cause].Admit(event, Now())) return;
+  }
+  const MutexLock lock(announcing_);
+  failed_calls_to_emit_.push_back(std::move(event));
+  const Report report = state_.report();
+  const bool connection_was_announced =
+      report.ready || (!channel_is_ready && report.times_ready > 0);
+  if (connection_was_announced) return EmitFailedCalls();
+  // A call can be sent, and fail, before the supervisor has seen that the channel is connected. Let
+  // the supervisor catch up, so that the connection's "ready" event comes before the call's event.
+  Post([self = shared_from_this()] {
+    self->Update();
+    const MutexLock emitting(self->announcing_);
+    self->EmitFailedCalls();
+  });
+}
+
+void SupervisorRunner::EmitFailedCalls() {
+  for (Event& event : std::exchange(failed_calls_to_emit_, {})) {
+    event.connections = state_.report().connections;
+    Emit(std::move(event));
+  }
 }
 
 void SupervisorRunner::Update() {

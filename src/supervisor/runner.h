@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "diagnosis/call_rules.h"
 #include "dial/driver.h"
@@ -82,7 +83,9 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   struct Running;
 
   void Update();
-  void LogFailedCall(Cause cause, const std::string& hint, Event::Level level);
+  void LogFailedCall(Cause cause, const std::string& hint, Event::Level level,
+                     bool channel_is_ready);
+  void EmitFailedCalls() ABSL_EXCLUSIVE_LOCKS_REQUIRED(announcing_);
   void Announce(Supervisor& supervisor);
   void Emit(Event event, std::function<std::string()> find_warning = nullptr);
 
@@ -96,6 +99,8 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   // takes it too, so a thread that sees the report and then closes the connection does not lose
   // those events.
   Mutex announcing_;
+  // "call_failed" events that are held back until their connection's "ready" event is queued.
+  std::vector<Event> failed_calls_to_emit_ ABSL_GUARDED_BY(announcing_);
   mutable Mutex calls_mutex_;
   std::map<Cause, CallRepeatFilter> failed_calls_ ABSL_GUARDED_BY(calls_mutex_);
   // Null before Start() and after BeginClose(). Use only on the event-loop thread.

@@ -183,7 +183,9 @@ TEST(NoReconnect, AnyEndOfTheFirstConnectionIsFinal) {
 }
 
 // The connection is made, answers a call and ends, all while redial's own thread gets no turn.
-Connection OpenForOneCallUnwatched(const Port& front, const Options& options) {
+// `make_calls` may make further calls before the connection ends.
+Connection OpenForOneCallUnwatched(const Port& front, const Options& options,
+                                   const std::function<void(const Connection&)>& make_calls = {}) {
   const Port back;
   const Server server(back.v4());
   std::promise<void> greeted;
@@ -202,6 +204,7 @@ Connection OpenForOneCallUnwatched(const Port& front, const Options& options) {
   const StalledLoop stalled;
   pause.unlock();
   EXPECT_EQ(Say(connection).code, StatusCode::OK);
+  if (make_calls) make_calls(connection);
   relay.reset();
   EXPECT_TRUE(
       Eventually([&] { return connection.channel()->GetState(false) != GRPC_CHANNEL_READY; }));
@@ -226,6 +229,30 @@ TEST(Counters, CountAConnectionThatEndsBeforeItIsSeen) {
   recorder.Await(Type::kLost, Cause::kRefused);
   EXPECT_EQ(connection.counters().connections, 1);
   EXPECT_EQ(connection.counters().outages, 1);
+}
+
+void MakeCallThatIsTooLarge(const Connection& connection) {
+  EXPECT_EQ(Say(connection, WithPayload(std::string(2000, 'w'))).code,
+            StatusCode::RESOURCE_EXHAUSTED);
+}
+
+TEST(Events, CallThatFailsBeforeItsConnectionIsSeenIsLoggedAfterReady) {
+  const Port port;
+  Recorder recorder;
+  Options options = recorder.options();
+  options.max_receive_message_bytes = 1000;
+  const Connection connection = OpenForOneCallUnwatched(port, options, MakeCallThatIsTooLarge);
+  EXPECT_EQ(recorder.Await(Type::kCallFailed, Cause::kTooLarge).connections, 1);
+  EXPECT_EQ(recorder.types().front(), Type::kReady);
+}
+
+TEST(Events, CallThatFailsBeforeItsConnectionIsSeenIsLoggedThoughItIsClosedAtOnce) {
+  const Port port;
+  Recorder recorder;
+  Options options = recorder.options();
+  options.max_receive_message_bytes = 1000;
+  OpenForOneCallUnwatched(port, options, MakeCallThatIsTooLarge).Close();
+  EXPECT_THAT(recorder.types(), testing::Contains(Type::kCallFailed));
 }
 
 TEST(Counters, TellOfOutagesAndOfCallsThatWaited) {
