@@ -36,7 +36,11 @@ TEST(CallCause, LimitOnSizeSaysWhoseItIsAndIsLoggedOnce) {
   EXPECT_THAT(Call(kStyles[0], connection.channel(), {}, &context).error_message(),
               HasSubstr("over the server's limit"));
   connection.Close();
-  EXPECT_THAT(recorder.types(), ElementsAre(Event::Type::kReady, Event::Type::kCallFailed));
+  // gRPC 1.51 drops the connection over the last call's metadata, on a plain channel too. redial
+  // may or may not have replaced that connection before Close().
+  std::vector<Event::Type> types = recorder.types();
+  if (types.size() == 3 && types.back() == Event::Type::kRecovered) types.pop_back();
+  EXPECT_THAT(types, ElementsAre(Event::Type::kReady, Event::Type::kCallFailed));
 }
 
 std::shared_ptr<grpc::CallCredentials> TokenAfter(const std::shared_future<void>& ready) {

@@ -40,8 +40,14 @@ TEST(Kills, NoCallHangsOrRunsTwice) {
     });
   }
   std::mt19937 random(5);
+  std::string address = port.v4();
   for (int kill = 0; kill < kKills; ++kill) {
-    ServerProcess server(random() % 2 == 0 ? port.v4() : port.v6(), journal);
+    const std::string previous = std::exchange(address, random() % 2 == 0 ? port.v4() : port.v6());
+    // A server that listens on ::1 before redial has seen the loss of 127.0.0.1 is taken for
+    // another job. The first of these two attempts may have begun before the kill, but the second
+    // has not.
+    if (previous == port.v4() && address == port.v6()) AwaitAttempts(connection, 2);
+    ServerProcess server(address, journal);
     // Some die before, or while, the client connects.
     const int goal = random() % 5 == 0 ? 0 : answered + static_cast<int>(random() % 60);
     server.Listen();

@@ -107,6 +107,9 @@ TEST_F(Sharing, ChannelsWaitAndRecoverOnOneSocket) {
     const Server server(life == 1 ? port_.v6() : port_.v4(), NotingPeers());
     for (PendingCall& call : calls) EXPECT_EQ(call.Get().code, grpc::StatusCode::OK);
     EXPECT_EQ(TakePeerCount(), 1);
+    // Once the state has been kReady, the next wait for another state proves that redial has seen
+    // the loss. A server that listened on ::1 before then would be taken for another job.
+    ASSERT_TRUE(connection.Wait().ok());
   }
 }
 
