@@ -147,6 +147,7 @@ add_library(redial_driver OBJECT
   grpc/compat/private_fields.cc
   grpc/compat/queue.cc
   grpc/compat/self_test.cc
+  grpc/compat/shared_backoff.cc
   grpc/compat/tls_credentials.cc
   grpc/compat/socket_mutator.cc)
 target_link_libraries(redial_driver PUBLIC redial_core ${redial_grpc} ${redial_protobuf})

@@ -12,6 +12,7 @@
 #include "grpc/compat/held_call.h"
 #include "grpc/compat/own_calls.h"
 #include "grpc/compat/private_fields.h"
+#include "grpc/compat/shared_backoff.h"
 #include "grpc/connection_state.h"
 #include "runtime/process.h"
 
@@ -92,6 +93,10 @@ class Gate : public grpc::experimental::Interceptor {
       //
       // Otherwise clear the flag, so that Begin() can detect a later set_wait_for_ready().
       HasSetWaitForReady(context) = patience_ != Patience::kBudget;
+    } else if (state.plan().is_shared && keeps_connection_) {
+      // gRPC fails this call only when the call's own channel has failed to connect. So that
+      // channel must not sit in a backoff that another channel began.
+      ConnectSharedChannel(*keeps_connection_, state.sockets());
     }
     if (!state.holds_calls()) return;
     // redial may delay this call until the connection is ready. The user's interceptors then run

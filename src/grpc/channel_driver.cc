@@ -1,6 +1,7 @@
 #include "grpc/channel_driver.h"
 
 #include "grpc/compat/queue.h"
+#include "grpc/compat/shared_backoff.h"
 #include "grpc/health_stub.h"
 #include "runtime/workers.h"
 
@@ -35,12 +36,14 @@ Job ChannelDriver::Watch(ChannelState state, Task on_left) {
 }
 
 void ChannelDriver::Wake(bool skip_backoff) {
-  Task wake = [weak = channel_, skip_backoff] {
+  Task wake = [weak = channel_, sockets = sockets_, is_shared = plan_->is_shared, skip_backoff] {
     const std::shared_ptr<grpc::Channel> channel = weak.lock();
-    if (channel && channel->GetState(/*try_to_connect=*/true) == GRPC_CHANNEL_TRANSIENT_FAILURE &&
-        skip_backoff) {
+    if (!channel) return;
+    const grpc_connectivity_state state = is_shared && skip_backoff
+                                              ? ConnectSharedChannel(*channel, *sockets)
+                                              : channel->GetState(/*try_to_connect=*/true);
+    if (state == GRPC_CHANNEL_TRANSIENT_FAILURE && skip_backoff)
       grpc::experimental::ChannelResetConnectionBackoff(channel.get());
-    }
   };
   // On a secure channel, GetState() may load every root certificate before it returns. That is too
   // slow for the event loop, so a worker does it.

@@ -17,9 +17,11 @@ class ChannelDriver : public Driver {
  public:
   // `calls` and `on_connect` must outlive this object.
   ChannelDriver(std::shared_ptr<const Plan> plan, std::weak_ptr<grpc::Channel> channel,
-                CallList& calls, OnConnectRunner& on_connect)
+                std::shared_ptr<const ChannelSockets> sockets, CallList& calls,
+                OnConnectRunner& on_connect)
       : plan_(std::move(plan)),
         channel_(std::move(channel)),
+        sockets_(std::move(sockets)),
         calls_(calls),
         on_connect_(on_connect) {}
 
@@ -36,6 +38,7 @@ class ChannelDriver : public Driver {
  private:
   const std::shared_ptr<const Plan> plan_;
   const std::weak_ptr<grpc::Channel> channel_;
+  const std::shared_ptr<const ChannelSockets> sockets_;
   CallList& calls_;
   OnConnectRunner& on_connect_;
 };

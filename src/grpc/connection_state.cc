@@ -144,8 +144,9 @@ void ConnectionState::Start() {
   // The `on_report` callback holds `self`, which keeps `calls_` and `on_connect_` alive for as long
   // as the ChannelDriver refers to them.
   runner_->Start(
-      {std::make_shared<ChannelDriver>(maker_->plan(), channel_, *calls_, on_connect_), maker_,
-       maker_->certificates(),
+      {std::make_shared<ChannelDriver>(maker_->plan(), channel_, sockets().shared_from_this(),
+                                       *calls_, on_connect_),
+       maker_, maker_->certificates(),
        [self = shared_from_this()](const Report& report) { self->calls_->OnReport(report); },
        [calls = calls_] { return calls->counts(); }});
   has_started_ = true;
