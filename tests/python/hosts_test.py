@@ -14,7 +14,7 @@ import unittest
 from pathlib import Path
 
 from echo import eventually, serve
-from servers import PATIENCE, reserve_port, run_in_own_network, self_signed
+from servers import PATIENCE, require_own_network, reserve_port, run_in_own_network, self_signed
 
 HOST = "192.0.2.10"
 # It makes one call for each line of its input, which is the request.
@@ -29,6 +29,10 @@ for line in sys.stdin:
 """
 QEMU = [f"qemu-{platform.machine()}-static"]
 GRPC_DIALS = "gRPC dials for itself"
+
+
+def setUpModule():
+    require_own_network()
 
 
 class HostTest(unittest.TestCase):

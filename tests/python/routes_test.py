@@ -23,7 +23,7 @@ from unittest import mock
 import grpc
 import redial
 from echo import eventually, failure, run_python, say, serve
-from servers import PATIENCE, reserve_port, run_in_own_network, self_signed
+from servers import PATIENCE, require_own_network, reserve_port, run_in_own_network, self_signed
 
 os.environ["REDIAL_LOG"] = "off"
 HOST, OTHER_HOST = "192.0.2.10", "192.0.2.11"
@@ -51,6 +51,10 @@ def copy(source, destination):
             destination.sendall(data)
     with contextlib.suppress(OSError):
         destination.shutdown(socket.SHUT_RDWR)
+
+
+def setUpModule():
+    require_own_network()
 
 
 class RouteTest(unittest.TestCase):

@@ -72,6 +72,15 @@ def run_in_own_network():
     os.execv(own_network, [own_network, sys.executable, "-B", *sys.argv])
 
 
+def require_own_network():
+    """Stops tests that were started without run_in_own_network(), as by `python -m unittest`.
+
+    They rewrite /etc/hosts and the firewall's rules, which would then be the machine's real ones.
+    """
+    if "REDIAL_TEST_OWN_NETWORK" not in os.environ:
+        raise RuntimeError("these tests need a network of their own: run their file as a script")
+
+
 def self_signed(directory, names):
     stem = f"{directory}/server"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
