@@ -91,6 +91,17 @@ class SharingTest(unittest.TestCase):
                     self.assertEqual(len({future.result() for future in futures}), 1)
                 eventually(lambda last=channels[-1]: last._channel.check_connectivity_state() != 2)
 
+    def test_all_recover_when_a_later_channel_is_the_first_to_dial_again(self):
+        # gRPC dials a unix socket itself, and redial asks for that only once in each attempt. So a
+        # request that went unheard would stall the calls for longer than the test waits.
+        self.enterContext(mock.patch.dict(os.environ, REDIAL_ATTEMPT_TIMEOUT="3600"))
+        self.target = f"unix:{self.enterContext(tempfile.TemporaryDirectory())}/socket"
+        first, later = self.open(options=[("grpc.service_config", RETRY_POLICY)])
+        for _ in range(40):
+            future = later.unary_unary("/echo/Unary").future(b"hi", PATIENCE, wait_for_ready=True)
+            with serve(self.target):
+                self.assertEqual([future.result(), say(first), say(later)], [b"hi"] * 3)
+
     def test_an_ageing_server_costs_no_call(self):
         with serve(self.target, options=ageing(20)):
             channels, peers = self.open(3), set()

@@ -85,7 +85,7 @@ class Channels:
         number of its socket mutator. It is 0 if there is no such channel. If it identifies the
         current channel, a new channel takes over and dials.
         """
-        # The C++ library repeats its request until it hears that the channel has connected.
+        # The request is out of date: the C++ library made it before it heard of this connection.
         if self.reported_state == READY:
             return
         is_spent = self.current.has_mutator(spent_mutator)
