@@ -43,6 +43,7 @@ class Step:
     def __init__(self, draw):
         # Whether the channel has a retry policy, and whether the server replaces old connections.
         self.retries = self.server_ages = False
+        self.details = ""  # the text of the latest failure
         self.server = draw.choice(("stays",) * 4 + ("restarts", "is away"))
         self.kind = draw.choice(list(METHODS))
         self.is_future = draw.random() < 0.5
@@ -63,6 +64,7 @@ class Step:
         return request, {"timeout": self.timeout, "wait_for_ready": self.wait_for_ready}
 
     def name(self, error):
+        self.details = error.details()
         if self.kind != "unary_unary" and self.server_ages and wrote_too_late(error):
             return "wrote too late"
         # If a server refuses a stream that has written, gRPC starts it again and can drop a
@@ -168,7 +170,7 @@ class TakenOverTest(unittest.TestCase):
             for step in run_server(target, draw):
                 step.retries = bool(options)
                 with self.subTest(seed=seed, **vars(step)):
-                    self.assertIn(call(ours, step), step.outcomes())
+                    self.assertIn(call(ours, step), step.outcomes(), step.details)
                     self.check_oracle(step, functools.partial(call, plain), module is grpc.aio)
             close(ours)
             close(plain)
@@ -188,7 +190,7 @@ class TakenOverTest(unittest.TestCase):
             vars(first).update(kind="unary_unary", request=b"hi", ending=None, timeout=PATIENCE)
             if call(first) == "UNAVAILABLE" and has_short_deadline:
                 return
-        self.assertIn(call(step), [*step.outcomes(), *faults])
+        self.assertIn(call(step), [*step.outcomes(), *faults], step.details)
 
     def test_blocking(self):
         self.compare(grpc, call_blocking, lambda channel: channel.close())
