@@ -53,6 +53,7 @@ redial_add_tests(server_tests
   grpc/own_settings_test.cc
   grpc/readiness_test.cc
   grpc/retry_test.cc
+  grpc/shared_backoff_test.cc
   grpc/sharing_test.cc
   grpc/soak_test.cc
   grpc/statuses_test.cc

@@ -56,7 +56,7 @@ std::string Summarize(const Diagnosis& diagnosis) {
   if (diagnosis.cause) {
     absl::StrAppend(&text, std::string(Name(*diagnosis.cause)), ": ", diagnosis.hint);
   } else {
-    text += "not connected";
+    text += "not connected.";
   }
   if (diagnosis.stopped && diagnosis.stopped != StopReason::kLost) {
     absl::StrAppendFormat(&text, " (%s after %d attempt%s in %.1f s)", Describe(*diagnosis.stopped),

@@ -113,41 +113,6 @@ TEST_F(Sharing, ChannelsWaitAndRecoverOnOneSocket) {
   }
 }
 
-// With so long an attempt, gRPC's own backoff outlasts the test. So redial must cut it short.
-TEST_F(Sharing, ServerIsFoundThoughALaterChannelFailedToDialFirst) {
-  const Variable attempt_timeout("REDIAL_ATTEMPT_TIMEOUT", "3600");
-  const Variable timeout("REDIAL_TIMEOUT", absl::FormatDuration(kPatience));
-  for (const char* hand_off : {"on", "off"}) {
-    const Variable who_dials("REDIAL_HAND_OFF", hand_off);
-    for (const bool first_is_idle : {true, false}) {
-      const Port port;
-      const Channel first = redial::CreateChannel(port.v4(), grpc::InsecureChannelCredentials());
-      const Channel later = redial::CreateChannel(port.v4(), grpc::InsecureChannelCredentials());
-      PendingCall call(later);
-      ASSERT_TRUE(
-          Eventually([&] { return later->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE; }));
-      first->GetState(/*try_to_connect=*/!first_is_idle);
-      const Server server(port.v4());
-      const Said said = call.Get();
-      EXPECT_EQ(said.code, grpc::StatusCode::OK)
-          << hand_off << " " << first_is_idle << ": " << said.message;
-    }
-  }
-}
-
-TEST_F(Sharing, RetryPolicyRunsThoughAnotherChannelFailedToDialFirst) {
-  const Variable attempt_timeout("REDIAL_ATTEMPT_TIMEOUT", "3600");
-  const Variable calls_wait("REDIAL_CALLS_WAIT", "off");
-  grpc::ChannelArguments arguments;
-  arguments.SetServiceConfigJSON(R"({"methodConfig": [{"name": [{}], "retryPolicy": {
-    "maxAttempts": 2, "initialBackoff": "0.01s", "maxBackoff": "0.01s", "backoffMultiplier": 1,
-    "retryableStatusCodes": ["UNAVAILABLE"]}}]})");
-  for (const Channel& channel : {Make(arguments), Make(arguments), Make(arguments)}) {
-    const Said said = Say(*Echo::NewStub(channel), {}, kPatience);
-    EXPECT_EQ(said.code, grpc::StatusCode::UNAVAILABLE) << said.message;
-  }
-}
-
 TEST_F(Sharing, ClosingOneEndsItsOwnWaitsAlone) {
   for (const int closed : {0, 1}) {
     const std::array<Channel, 2> channels = {Make(), Make()};

@@ -11,7 +11,7 @@
 // long, so the channel would be stuck for many seconds.
 //
 // Relies on: the experimental ChannelResetConnectionBackoff().
-// Shown by: the tests in tests/grpc/sharing_test.cc in which another channel fails to dial first.
+// Shown by: tests/grpc/shared_backoff_test.cc.
 // Can go: when the oldest supported gRPC is 1.58.
 namespace redial::internal {
 
