@@ -10,7 +10,8 @@ namespace {
 constexpr absl::Duration kFirstWakeInterval = absl::Milliseconds(1);
 // Used instead of kFirstWakeInterval for a channel that has never dialled. Such a channel obeys the
 // first request to connect, so a repeat is seldom needed. Frequent repeats would only take CPU time
-// away from the handshake.
+// away from the handshake. It is also used when gRPC opens its own sockets, because a repeat that
+// arrived just after a failed handshake would then cost the server an extra connection.
 constexpr absl::Duration kWakeNewChannelAgainAfter = absl::Milliseconds(50);
 
 }  // namespace
@@ -22,7 +23,8 @@ Dial::Dial(World& world, Driver& driver, std::unique_ptr<Socket> socket, Time de
       socket_(std::move(socket)),
       deadline_(deadline),
       follows_silence_(previous == Previous::kTimedOut),
-      wake_interval_(previous == Previous::kNone ? kWakeNewChannelAgainAfter : kFirstWakeInterval) {
+      wake_interval_(previous == Previous::kNone || !socket_ ? kWakeNewChannelAgainAfter
+                                                             : kFirstWakeInterval) {
   Begin(now);
 }
 
@@ -33,7 +35,7 @@ void Dial::Begin(Time now) {
   }
   wake_again_at_ = kNever;
   state_before_ = driver_.State();
-  if (!socket_) return driver_.Wake(/*skip_backoff=*/!follows_silence_);
+  if (!socket_) return Wake(now, /*skip_backoff=*/!follows_silence_);
   if (state_before_ == ChannelState::kFailed) world_.NoteFailed();
   socket_->Offer();
   Wake(now);
@@ -51,20 +53,9 @@ Dial::~Dial() {
 
 std::optional<Dial::Failure> Dial::Advance(Time now) {
   if (!state_before_) Begin(now);
-  if (state_before_ && socket_) {
-    if (const std::optional<Failure> failure = FollowSocket(now)) return failure;
-  } else if (state_before_) {
-    // gRPC uses its own socket, so only the channel's state can show a failure. But a channel that
-    // was already kFailed stays kFailed until it connects, and shows no new failure. For such a
-    // channel we guess from the previous dial:
-    // - If that dial timed out (`follows_silence_`), the handshake may just be slow. Wait for the
-    //   deadline.
-    // - Otherwise report a failure at once. If the guess is wrong, the caller will still see the
-    //   channel become ready.
-    const bool has_failed = state_before_ == ChannelState::kFailed
-                                ? !follows_silence_
-                                : driver_.State() == ChannelState::kFailed;
-    if (has_failed && now < deadline_) return Failure::kOther;
+  if (state_before_) {
+    const std::optional<Failure> failure = socket_ ? FollowSocket(now) : FollowChannel(now);
+    if (failure) return failure;
   }
   return now >= deadline_ ? std::optional(Failure::kSilent) : std::nullopt;
 }
@@ -98,8 +89,30 @@ std::optional<Dial::Failure> Dial::FollowSocket(Time now) {
   return std::nullopt;
 }
 
-void Dial::Wake(Time now) {
-  driver_.Wake(/*skip_backoff=*/true);
+// Used when gRPC opens its own socket, so that only the channel's state can show a failure.
+std::optional<Dial::Failure> Dial::FollowChannel(Time now) {
+  const ChannelState state = driver_.State();
+  // A channel that was already kFailed stays kFailed until it connects, and shows no new failure.
+  // For such a channel we guess from the previous dial:
+  // - If that dial timed out (`follows_silence_`), the handshake may just be slow. Wait for the
+  //   deadline.
+  // - Otherwise report a failure at once. If the guess is wrong, the caller will still see the
+  //   channel become ready.
+  const bool has_failed =
+      state_before_ == ChannelState::kFailed ? !follows_silence_ : state == ChannelState::kFailed;
+  if (has_failed && now < deadline_) return Failure::kOther;
+  // A channel that is idle may have connected, and lost that connection, before we looked. It would
+  // then stay idle until the deadline, so tell it to connect again.
+  if (state != ChannelState::kIdle) {
+    wake_again_at_ = kNever;
+  } else if (now >= wake_again_at_ || wake_again_at_ == kNever) {
+    Wake(now);
+  }
+  return std::nullopt;
+}
+
+void Dial::Wake(Time now, bool skip_backoff) {
+  driver_.Wake(skip_backoff);
   wake_again_at_ = now + std::exchange(wake_interval_, 2 * wake_interval_);
 }
 

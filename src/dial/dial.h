@@ -49,7 +49,8 @@ class Dial {
  private:
   void Begin(Time now);
   std::optional<Failure> FollowSocket(Time now);
-  void Wake(Time now);
+  std::optional<Failure> FollowChannel(Time now);
+  void Wake(Time now, bool skip_backoff = true);
 
   World& world_;
   Driver& driver_;

@@ -13,6 +13,7 @@
 #include "grpc/compat/own_calls.h"
 #include "grpc/compat/queue.h"
 #include "grpc/compat/self_test.h"
+#include "grpc/compat/shared_backoff.h"
 #include "grpc/compat/socket_mutator.h"
 #include "grpc/compat/tls_credentials.h"
 #include "options/arguments.h"
@@ -75,6 +76,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
     facts.vocabulary.interface = Interface::kVariablesOnly;
     facts.vocabulary.wait_for = "REDIAL_WAIT_FOR";
     facts.may_share = !options.interceptors && ChannelsShareSubchannels();
+    facts.may_share_address_list = !ChannelsStickInSharedBackoff();
   }
   Settings settings;
   CopySettings(options, settings);

@@ -65,6 +65,8 @@ struct DriverFacts {
   // redial::CreateChannel(). The gRPC in use must also give channels with equal arguments the same
   // subchannel.
   bool may_share = false;
+  // False if the channel may not share when gRPC itself dials it and has several addresses to try.
+  bool may_share_address_list = true;
   // Whether a call waits for a connection when no setting says if it should. This is normally true.
   // The exception is a channel that a Python program made with plain grpcio, and that redial
   // intercepted through redial.install(). Calls on such a channel wait by default only if an

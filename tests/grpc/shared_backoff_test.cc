@@ -11,8 +11,15 @@
 namespace redial::test {
 namespace {
 
-// The parameter is the value of REDIAL_HAND_OFF.
-class SharedBackoff : public testing::TestWithParam<const char*> {
+struct WhoDials {
+  const char* name;
+  const char* hand_off;  // the value of REDIAL_HAND_OFF
+  const char* fallback;  // the value of REDIAL_FALLBACK
+};
+
+void PrintTo(const WhoDials& who, std::ostream* out) { *out << who.name; }
+
+class SharedBackoff : public testing::TestWithParam<WhoDials> {
  protected:
   using Channel = std::shared_ptr<grpc::Channel>;
 
@@ -37,7 +44,8 @@ class SharedBackoff : public testing::TestWithParam<const char*> {
   }
 
  private:
-  const Variable hand_off_{"REDIAL_HAND_OFF", GetParam()};
+  const Variable hand_off_{"REDIAL_HAND_OFF", GetParam().hand_off};
+  const Variable fallback_{"REDIAL_FALLBACK", GetParam().fallback};
   const Variable quiet_{"REDIAL_LOG", "off"};
   // redial makes gRPC's own backoff at least as long as an attempt. With this setting, a call that
   // was left to that backoff fails, where by default it would only be late.
@@ -84,6 +92,8 @@ TEST_P(SharedBackoff, EveryChannelRecoversWhicheverAsksFirst) {
     };
     ServerOptions settings;
     if (uses_tls) settings.certificate = certificate;
+    const Port back;
+    const Server server(back.v4(), settings);
     std::vector<Channel> channels = {make(), make()};
     for (int outage = 0; outage < 3; ++outage) {
       channels.push_back(make());
@@ -96,22 +106,28 @@ TEST_P(SharedBackoff, EveryChannelRecoversWhicheverAsksFirst) {
         if (choice == 1) ExpectCallThatDoesNotWaitToFail(channel);
         if (choice == 2) channel->GetState(/*try_to_connect=*/true);
       }
-      std::optional<Server> server(std::in_place, port.v4(), settings);
+      // A port forward comes and goes in the server's place, since it closes every socket as it
+      // ends.
+      std::optional<TcpServer> forward(std::in_place, "127.0.0.1", port.number(),
+                                       [&](int fd) { Forward(fd, back.number()); });
       for (const Channel& channel : channels) calls.emplace_back(channel);
       for (PendingCall& call : calls) {
         const Said said = call.Get();
         EXPECT_EQ(said.code, grpc::StatusCode::OK) << said.message;
       }
-      // A call that began before its channel had seen the server go could be cut.
-      server.reset();
+      forward.reset();
+      // A call could be cut if it began before its channel had seen the connection end.
       for (const Channel& channel : channels)
         ASSERT_TRUE(Eventually([&] { return channel->GetState(false) != GRPC_CHANNEL_READY; }));
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(HandOff, SharedBackoff, testing::Values("on", "off"),
-                         [](const auto& value) { return std::string(value.param); });
+INSTANTIATE_TEST_SUITE_P(When, SharedBackoff,
+                         testing::Values(WhoDials{"RedialDials", "on", "on"},
+                                         WhoDials{"GrpcDialsOneAddress", "off", "off"},
+                                         WhoDials{"GrpcDialsTwoAddresses", "off", "on"}),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace redial::test

@@ -134,13 +134,16 @@ TEST(Ageing, IsNoExcuseAfterABreak) {
   EXPECT_EQ(world.report().failure->cause, Cause::kNameNotFound);
 }
 
+// A world whose channel is idle whenever redial looks.
+struct AlwaysIdle : FakeWorld {
+  AlwaysIdle() : FakeWorld({}) {}
+  void Wake(bool /*skip_backoff*/) override { ++wakes; }
+  int wakes = 0;
+};
+
 // Otherwise nothing would happen until the attempt ran out of time.
 TEST(Ageing, ChannelThatDrainedUnseenIsWokenAgain) {
-  struct Idle : FakeWorld {
-    Idle() : FakeWorld({}) {}
-    void Wake(bool /*skip_backoff*/) override { ++wakes; }
-    int wakes = 0;
-  } world;
+  AlwaysIdle world;
   struct Taken : internal::Socket {
     std::optional<int> error() const override { return 0; }
     void Offer() override {}
@@ -152,6 +155,15 @@ TEST(Ageing, ChannelThatDrainedUnseenIsWokenAgain) {
   dial.Advance(dial.wake_at());
   EXPECT_EQ(world.wakes, 2);
   EXPECT_LT(dial.wake_at(), Milliseconds(10));
+}
+
+TEST(Ageing, ChannelThatDrainedUnseenIsWokenAgainWhereGrpcDials) {
+  AlwaysIdle world;
+  internal::Dial dial(world, world, /*socket=*/nullptr, Seconds(5),
+                      internal::Dial::Previous::kOther, Time());
+  EXPECT_LT(dial.wake_at(), Milliseconds(100));
+  EXPECT_EQ(dial.Advance(dial.wake_at()), std::nullopt);
+  EXPECT_EQ(world.wakes, 2);
 }
 
 TEST(Attempts, StartOverAfterAStableConnection) {

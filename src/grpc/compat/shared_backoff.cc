@@ -9,11 +9,13 @@ constexpr int kFirstReleaseToReportSharedBackoff = 1058;
 
 }  // namespace
 
+bool ChannelsStickInSharedBackoff() { return GrpcRelease() < kFirstReleaseToReportSharedBackoff; }
+
 grpc_connectivity_state ConnectSharedChannel(grpc::Channel& channel,
                                              const ChannelSockets& sockets) {
   const int64_t socket_before = sockets.latest();
   const grpc_connectivity_state state = channel.GetState(/*try_to_connect=*/true);
-  if (GrpcRelease() >= kFirstReleaseToReportSharedBackoff) return state;
+  if (!ChannelsStickInSharedBackoff()) return state;
   // A new socket shows that the channel has begun a handshake, and so is not stuck. Resetting the
   // backoff now would make gRPC dial again at once if that handshake failed.
   const bool has_dialled = sockets.latest() != socket_before;

@@ -15,6 +15,10 @@
 // Can go: when the oldest supported gRPC is 1.58.
 namespace redial::internal {
 
+// Whether the gRPC in use has this fault. If so, a channel that tries several addresses in turn can
+// get stuck at any of them, too late for ConnectSharedChannel() to help. It must not be shared.
+bool ChannelsStickInSharedBackoff();
+
 // Does channel.GetState(true), for a channel that may share its subchannel. If the channel may then
 // be stuck as described above, also cuts the backoff short. `sockets` are the subchannel's sockets.
 grpc_connectivity_state ConnectSharedChannel(grpc::Channel& channel, const ChannelSockets& sockets);
