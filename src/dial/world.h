@@ -28,7 +28,8 @@ class Socket {
     kOnOffer,
     // gRPC has taken the socket, and its handshake is under way or has succeeded.
     kTaken,
-    // gRPC has asked for another socket, although this socket is still open.
+    // gRPC has asked for another socket, though this one is still open or the peer has spoken on
+    // it. gRPC backs off after a failed handshake, so this handshake has most likely succeeded.
     kGivenUp,
     // The peer sent a GOAWAY before gRPC had taken the socket.
     kSentAway,
@@ -36,7 +37,8 @@ class Socket {
     kClosedWordless,
     // The socket closed before gRPC took it, or gRPC closed it without having sent a byte.
     kClosedUnused,
-    // The socket closed after gRPC had taken it and the peer had sent data.
+    // The socket closed after gRPC had taken it and the peer had sent data. gRPC has not asked for
+    // another.
     kClosed,
   };
 
