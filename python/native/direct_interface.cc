@@ -40,8 +40,8 @@ DriverHandle* RedialNewDriver(const PlanHandle* plan, int64_t id) {
 
 void RedialFreeDriver(const DriverHandle* driver) {
   if (!(*driver)->has_started()) return delete driver;
-  // A started driver cancels timers as it is destroyed, which only the event loop may do. If the
-  // loop is idle, Dispatch() does the loop's work on this thread, and need not wake another.
+  // A started driver cancels timers as it is destroyed, which must be done as a task of the event
+  // loop. If the loop is idle, Dispatch() runs that task on this thread, and so wakes no thread.
   internal::Dispatch([driver] { delete driver; });
 }
 

@@ -40,6 +40,9 @@ bool PythonDriver::Mutate(int64_t mutator, int fd) {
   // Python only polls the channel's state, and could miss the gap between two connections. So
   // Python is told when a channel that was last reported READY dials again.
   const bool replaces = state_ == ChannelState::kReady && !plan_.is_load_balanced;
+  // This message makes Python stop treating the channel as READY. It must be sent before the state
+  // is changed below. That change makes the supervisor send Python a "wake" message, and Python
+  // ignores "wake" for a READY channel.
   if (replaces) Say("dials_again", absl::StrCat(mutator));
   // If this mutator returns false, a call with a retry policy uses up a retry. To avoid that,
   // hand_off.Mutate() below blocks briefly while redial connects a new socket.
@@ -47,9 +50,6 @@ bool PythonDriver::Mutate(int64_t mutator, int fd) {
   // redial reconnects only after the state has left kReady. Python cannot be relied on to report
   // that, because this thread may hold the GIL while it blocks. So the state is changed here,
   // unless calls must also wait for the user's on_connect callback or a health check.
-  //
-  // The change leads to a "wake" message. Python ignores that message while it takes the channel
-  // for READY, so "dials_again" has to be said first.
   if (replaces && plan_.has_retry_policy && !plan_.calls_need_ready())
     internal::Post([self = shared_from_this()] { self->ChangeState(ChannelState::kConnecting); });
   bool dials = false;

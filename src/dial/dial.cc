@@ -10,8 +10,11 @@ namespace {
 constexpr absl::Duration kFirstWakeInterval = absl::Milliseconds(1);
 // Used instead of kFirstWakeInterval for a channel that has never dialled. Such a channel obeys the
 // first request to connect, so a repeat is seldom needed. Frequent repeats would only take CPU time
-// away from the handshake. It is also used when gRPC opens its own sockets, because a repeat that
-// arrived just after a failed handshake would then cost the server an extra connection.
+// away from the handshake.
+//
+// This interval is also used when gRPC opens its own sockets. There, a repeat that reached gRPC
+// after a failed handshake would make gRPC connect to the server a second time. A long interval
+// gives redial time to see that the channel has left kIdle, and so to cancel the repeat.
 constexpr absl::Duration kWakeNewChannelAgainAfter = absl::Milliseconds(50);
 
 }  // namespace

@@ -28,8 +28,10 @@ class Socket {
     kOnOffer,
     // gRPC has taken the socket, and its handshake is under way or has succeeded.
     kTaken,
-    // gRPC has asked for another socket, though this one is still open or the peer has spoken on
-    // it. gRPC backs off after a failed handshake, so this handshake has most likely succeeded.
+    // gRPC has taken this socket, and has since asked for another. Either this socket is still
+    // open, or it closed after the peer had sent data. After a failed handshake, gRPC would back
+    // off before it asked again. So the handshake most likely succeeded, and the server then sent a
+    // GOAWAY.
     kGivenUp,
     // The peer sent a GOAWAY before gRPC had taken the socket.
     kSentAway,

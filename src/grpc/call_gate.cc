@@ -94,8 +94,10 @@ class Gate : public grpc::experimental::Interceptor {
       // Otherwise clear the flag, so that Begin() can detect a later set_wait_for_ready().
       HasSetWaitForReady(context) = patience_ != Patience::kBudget;
     } else if (state.plan().is_shared && keeps_connection_) {
-      // gRPC fails this call only when the call's own channel has failed to connect. So that
-      // channel must not sit in a backoff that another channel began.
+      // This is a fail-fast call with a retry policy. With no server, gRPC fails it once its
+      // channel reports a failed connection. A shared channel can instead be stuck in CONNECTING,
+      // during a backoff that another channel began, and the call would then hang until the backoff
+      // ended.
       ConnectSharedChannel(*keeps_connection_, state.sockets());
     }
     if (!state.holds_calls()) return;

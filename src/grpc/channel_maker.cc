@@ -76,7 +76,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(absl::string_view target,
     facts.vocabulary.interface = Interface::kVariablesOnly;
     facts.vocabulary.wait_for = "REDIAL_WAIT_FOR";
     facts.may_share = !options.interceptors && ChannelsShareSubchannels();
-    facts.may_share_address_list = !ChannelsStickInSharedBackoff();
+    facts.sticks_in_shared_backoff = ChannelsStickInSharedBackoff();
   }
   Settings settings;
   CopySettings(options, settings);

@@ -171,9 +171,11 @@ bool CanBeShared(const Plan& plan) {
   const bool has_fixed_addresses =
       plan.supplies_sockets ||
       (!plan.route.opaque && !plan.route.proxy && !plan.route.addresses.empty());
+  // redial can free a channel that is stuck in another channel's backoff, but only if the channel
+  // is stuck at the first address that it tries.
   const bool grpc_tries_several_addresses =
       !plan.supplies_sockets && !plan.is_load_balanced && plan.route.addresses.size() > 1;
-  if (grpc_tries_several_addresses && !plan.driver.may_share_address_list) return false;
+  if (grpc_tries_several_addresses && plan.driver.sticks_in_shared_backoff) return false;
   // A channel with `max_attempts` must count its own attempts, so it cannot share a connection.
   return plan.driver.may_share && !wants_own_socket && has_fixed_addresses && settings.reconnect &&
          settings.max_attempts == 0;

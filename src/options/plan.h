@@ -65,8 +65,9 @@ struct DriverFacts {
   // redial::CreateChannel(). The gRPC in use must also give channels with equal arguments the same
   // subchannel.
   bool may_share = false;
-  // False if the channel may not share when gRPC itself dials it and has several addresses to try.
-  bool may_share_address_list = true;
+  // True if a channel that shares a connection can be stuck for seconds in a backoff that another
+  // channel began. That happens in C++ before gRPC 1.58: see grpc/compat/shared_backoff.h.
+  bool sticks_in_shared_backoff = false;
   // Whether a call waits for a connection when no setting says if it should. This is normally true.
   // The exception is a channel that a Python program made with plain grpcio, and that redial
   // intercepted through redial.install(). Calls on such a channel wait by default only if an

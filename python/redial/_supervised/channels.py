@@ -85,7 +85,8 @@ class Channels:
         number of its socket mutator. It is 0 if there is no such channel. If it identifies the
         current channel, a new channel takes over and dials.
         """
-        # The request is out of date: the C++ library made it before it heard of this connection.
+        # If the channel is READY, the request is out of date. The C++ library made the request
+        # before it had heard that the channel was connected.
         if self.reported_state == READY:
             return
         is_spent = self.current.has_mutator(spent_mutator)

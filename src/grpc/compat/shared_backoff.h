@@ -15,8 +15,9 @@
 // Can go: when the oldest supported gRPC is 1.58.
 namespace redial::internal {
 
-// Whether the gRPC in use has this fault. If so, a channel that tries several addresses in turn can
-// get stuck at any of them, too late for ConnectSharedChannel() to help. It must not be shared.
+// Whether the gRPC in use has this fault. ConnectSharedChannel() frees a channel only as the
+// channel starts to connect. A channel with several addresses can get stuck later, when gRPC moves
+// on to the next address. So with this fault, redial does not let such channels share a connection.
 bool ChannelsStickInSharedBackoff();
 
 // Does channel.GetState(true), for a channel that may share its subchannel. If the channel may then
