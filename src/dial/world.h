@@ -28,10 +28,7 @@ class Socket {
     kOnOffer,
     // gRPC has taken the socket, and its handshake is under way or has succeeded.
     kTaken,
-    // gRPC has taken this socket, and has since asked for another. Either this socket is still
-    // open, or it closed after the peer had sent data. After a failed handshake, gRPC would back
-    // off before it asked again. So the handshake most likely succeeded, and the server then sent a
-    // GOAWAY.
+    // gRPC has asked for another socket, although this socket is still open.
     kGivenUp,
     // The peer sent a GOAWAY before gRPC had taken the socket.
     kSentAway,
@@ -39,8 +36,7 @@ class Socket {
     kClosedWordless,
     // The socket closed before gRPC took it, or gRPC closed it without having sent a byte.
     kClosedUnused,
-    // The socket closed after gRPC had taken it and the peer had sent data. gRPC has not asked for
-    // another.
+    // The socket closed after gRPC had taken it and the peer had sent data.
     kClosed,
   };
 

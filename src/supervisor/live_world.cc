@@ -62,7 +62,7 @@ class LiveSocket : public Socket {
                                       (PollNow(dial_.fd(), 0) & (POLLHUP | POLLERR)) == POLLHUP;
       if (is_dropped_by_grpc) return Fate::kClosedUnused;
       if (!PeerMayHaveSpoken(dial_.fd())) return Fate::kClosedWordless;
-      if (taken) return given_up ? Fate::kGivenUp : Fate::kClosed;
+      if (taken) return Fate::kClosed;
       return hand_off_.OfferWasSentAway() ? Fate::kSentAway : Fate::kClosedUnused;
     }
     if (given_up) return Fate::kGivenUp;
