@@ -253,8 +253,11 @@ void Supervisor::OnProbed(const Observation& seen) {
 }
 
 // Called when a probe (a diagnostic connection) has reached the server at `address`. Normally
-// redial still waits for the next scheduled attempt. In two cases, this starts an attempt at once:
+// redial still waits for the next scheduled attempt. In three cases, this starts an attempt at
+// once:
 //   - The probe ran instead of a scheduled attempt.
+//   - Calls are about to be failed because their attempt has failed. The server may be healthy: if
+//     it keeps connections only briefly, one can come and go unseen and look like a failure.
 //   - No attempt is left before redial gives up. This extra attempt is allowed only once while
 //     waiting for the first connection, and once in each outage.
 void Supervisor::OnProbeConnected(std::optional<Address> address) {
@@ -262,7 +265,9 @@ void Supervisor::OnProbeConnected(std::optional<Address> address) {
   if (!context_.plan.route.can_connect()) address.reset();
   if (attempt_ || session_ || (address && !Contains(book_.addresses(), *address))) return;
   const bool no_attempt_left = OutOfAttempts() || next_attempt_at_ >= wait_.deadline;
-  if (failures_.latest_probe_is_attempt() ||
+  const bool calls_would_fail = calls_.is_decisive() && owed_.cause_due_at != kNever;
+  if (calls_would_fail) owed_.cause_due_at = kNever;
+  if (failures_.latest_probe_is_attempt() || calls_would_fail ||
       (no_attempt_left && !std::exchange(wait_.has_made_extra_attempt, true)))
     StartAttempt(std::move(address));
 }

@@ -1,8 +1,10 @@
 """Which calls wait, and how a call that does not wait fares."""
 
+import contextlib
 import gc
 import math
 import os
+import socketserver
 import sys
 import threading
 import time
@@ -153,6 +155,30 @@ class CallThatDoesNotWaitTest(ChannelTest):
         with serve(self.v4):
             errors.append(failure(say, channel, b"fail"))
         self.assertNotIn(made_up, str(errors))
+
+    def test_costs_a_peer_that_is_slow_to_refuse_the_handshake_no_extra_connections(self):
+        connections = []
+
+        class RefusesSlowly(socketserver.BaseRequestHandler):
+            def handle(self):
+                connections.append(self.client_address)
+                # This outlasts gRPC's own backoff, so gRPC asks for a new socket straight away.
+                time.sleep(0.15)
+                with contextlib.suppress(OSError):
+                    self.request.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+                    while self.request.recv(65536):
+                        pass
+
+        server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), RefusesSlowly)
+        server.daemon_threads = True
+        self.enterContext(server)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        self.addCleanup(server.shutdown)
+        target = f"127.0.0.1:{server.server_address[1]}"
+        with redial.insecure_channel(target, calls_wait=False, backoff=NEVER_AGAIN) as channel:
+            self.assertEqual(redial.get_diagnosis(failure(say, channel)).cause, "not_grpc")
+        # One is the attempt's. The probe that finds the cause makes the others.
+        self.assertLessEqual(len(connections), 3)
 
     def test_absent_server_is_dialled_seldom_until_something_waits(self):
         began, channel = time.monotonic(), self.open(calls_wait=False)

@@ -103,6 +103,8 @@ class FakeWorld : public internal::World, public internal::Driver {
   virtual void OnRegistered() {}
   virtual void Publish(const internal::Report& report, Time wake_at);
   void Wake(bool skip_backoff) override;
+  std::unique_ptr<internal::Probe> StartProbe(
+      internal::ProbeOrder order, std::function<void(internal::Observation)> on_done) override;
   bool HasNewAnswer() override { return new_answer_from_.has_value(); }
   Ending LatestEnding() override { return ending_; }
   const Address& AddressOf(int index) const;
@@ -118,8 +120,6 @@ class FakeWorld : public internal::World, public internal::Driver {
                                             internal::Task on_news) override;
   internal::Job AskGrpc(internal::AddressObservation* seen, internal::Depth depth,
                         internal::Task on_done) override;
-  std::unique_ptr<internal::Probe> StartProbe(
-      internal::ProbeOrder order, std::function<void(internal::Observation)> on_done) override;
   internal::LocalFacts ReadLocalFacts(const internal::Observation& /*seen*/) override { return {}; }
   std::optional<Address> NoteConnected() override;
   void NoteFailed() override {}

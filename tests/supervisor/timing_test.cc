@@ -166,6 +166,25 @@ TEST(Ageing, ChannelThatDrainedUnseenIsWokenAgainWhereGrpcDials) {
   EXPECT_EQ(world.wakes, 2);
 }
 
+TEST(Attempts, CallThatDoesNotWaitGetsAnotherIfAProbeFindsTheServerHealthy) {
+  FakeWorld::Setup setup;
+  setup.settings.calls_wait = false;
+  setup.settings.backoff = {absl::Hours(1), 1, absl::Hours(1), 0};
+  struct HealsAtTheProbe : FakeWorld {
+    using FakeWorld::FakeWorld;
+    std::unique_ptr<internal::Probe> StartProbe(
+        internal::ProbeOrder order, std::function<void(internal::Observation)> on_done) override {
+      SetServer(0, Server::kUp);
+      return FakeWorld::StartProbe(std::move(order), std::move(on_done));
+    }
+  } world(setup);
+  world.RunUntil(Seconds(1));
+  world.SetServer(0, Server::kBadCertificate);
+  world.BeginCall();
+  world.RunUntil(Seconds(5));
+  EXPECT_TRUE(world.calls.at(0).was_sent);
+}
+
 TEST(Attempts, StartOverAfterAStableConnection) {
   FakeWorld world(Tripling());
   world.At(Seconds(1), [&] { world.SetServer(0, Server::kUp); });
