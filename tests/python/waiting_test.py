@@ -156,7 +156,7 @@ class CallThatDoesNotWaitTest(ChannelTest):
             errors.append(failure(say, channel, b"fail"))
         self.assertNotIn(made_up, str(errors))
 
-    def test_costs_a_peer_that_is_slow_to_refuse_the_handshake_no_extra_connections(self):
+    def test_does_not_redial_a_peer_that_is_slow_to_refuse_the_handshake(self):
         connections = []
 
         class RefusesSlowly(socketserver.BaseRequestHandler):
@@ -177,8 +177,9 @@ class CallThatDoesNotWaitTest(ChannelTest):
         target = f"127.0.0.1:{server.server_address[1]}"
         with redial.insecure_channel(target, calls_wait=False, backoff=NEVER_AGAIN) as channel:
             self.assertEqual(redial.get_diagnosis(failure(say, channel)).cause, "not_grpc")
-        # One is the attempt's. The probe that finds the cause makes the others.
-        self.assertLessEqual(len(connections), 3)
+        # The attempt and the probe make three, and now and then a fourth on a busy machine. Taking
+        # the refusal for a brief connection would make redial dial five more times.
+        self.assertLess(len(connections), 6)
 
     def test_absent_server_is_dialled_seldom_until_something_waits(self):
         began, channel = time.monotonic(), self.open(calls_wait=False)

@@ -56,8 +56,8 @@ class AioCall(AioCallBase):
     _requests: _Requests | None = None
     _streams_responses = False
     _is_reading = False
-    # Responses that were read before the program asked for them, because gRPC delivers the status
-    # only after the last response. The last entry is EOF.
+    # Responses that redial read before the program asked for them. After a failed write redial
+    # needs the status, which gRPC delivers only after the last response. The last entry is EOF.
     _read_ahead: collections.deque[Any] | None = None
 
     async def initiate_unary_stream(
