@@ -83,11 +83,11 @@ std::optional<Dial::Failure> Dial::FollowSocket(Time now) {
   // Keep telling the channel to connect until gRPC has taken our socket for its handshake.
   if (fate == Socket::Fate::kTaken && state != ChannelState::kIdle) {
     wake_again_at_ = kNever;
-  } else if (now >= wake_again_at_ || wake_again_at_ == kNever) {
+  } else {
     // We also get here if gRPC took the socket but the channel is idle again. The server has then
     // sent a GOAWAY, so the socket is of no use for new calls and this dial should fail. Wake()
     // brings that about: gRPC asks for another socket, and the fate becomes kGivenUp.
-    Wake(now);
+    WakeIfDue(now);
   }
   return std::nullopt;
 }
@@ -108,10 +108,15 @@ std::optional<Dial::Failure> Dial::FollowChannel(Time now) {
   // then stay idle until the deadline, so tell it to connect again.
   if (state != ChannelState::kIdle) {
     wake_again_at_ = kNever;
-  } else if (now >= wake_again_at_ || wake_again_at_ == kNever) {
-    Wake(now);
+  } else {
+    WakeIfDue(now);
   }
   return std::nullopt;
+}
+
+// Tells the channel to connect, unless a repeat of that request is scheduled for later.
+void Dial::WakeIfDue(Time now) {
+  if (now >= wake_again_at_ || wake_again_at_ == kNever) Wake(now);
 }
 
 void Dial::Wake(Time now, bool skip_backoff) {

@@ -50,6 +50,7 @@ class Dial {
   void Begin(Time now);
   std::optional<Failure> FollowSocket(Time now);
   std::optional<Failure> FollowChannel(Time now);
+  void WakeIfDue(Time now);
   void Wake(Time now, bool skip_backoff = true);
 
   World& world_;
