@@ -99,7 +99,7 @@ class SupervisorRunner : public std::enable_shared_from_this<SupervisorRunner> {
   // takes it too, so a thread that sees the report and then closes the connection does not lose
   // those events.
   Mutex announcing_;
-  // "call_failed" events that are held back until their connection's "ready" event is queued.
+  // "call_failed" events that are held back until the supervisor has seen their connection.
   std::vector<Event> failed_calls_to_emit_ ABSL_GUARDED_BY(announcing_);
   mutable Mutex calls_mutex_;
   std::map<Cause, CallRepeatFilter> failed_calls_ ABSL_GUARDED_BY(calls_mutex_);

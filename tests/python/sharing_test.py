@@ -92,8 +92,8 @@ class SharingTest(unittest.TestCase):
                 eventually(lambda last=channels[-1]: last._channel.check_connectivity_state() != 2)
 
     def test_all_recover_when_a_later_channel_is_the_first_to_dial_again(self):
-        # gRPC dials a unix socket itself, and redial asks for that only once in each attempt. So a
-        # request that went unheard would stall the calls for longer than the test waits.
+        # gRPC dials a unix socket itself, when redial asks it to. With so long an attempt, calls
+        # that were left to wait for the next attempt would stall for longer than the test waits.
         self.enterContext(mock.patch.dict(os.environ, REDIAL_ATTEMPT_TIMEOUT="3600"))
         self.target = f"unix:{self.enterContext(tempfile.TemporaryDirectory())}/socket"
         first, later = self.open(options=[("grpc.service_config", RETRY_POLICY)])
